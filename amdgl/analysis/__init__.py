@@ -1,0 +1,1 @@
+"""Analyses of Triton IR. They read the IR and never change it."""

@@ -1,0 +1,38 @@
+"""How much LDS an op borrows while it runs.
+
+Scratch holds nothing before the op or after it. The allocator places it, the barrier pass keeps it apart from
+the accesses of other ops, and the op's lowering emits only the barriers between its own writes and reads.
+"""
+
+import importlib
+import pkgutil
+from functools import cache, singledispatch
+
+from xdsl.ir import Operation
+
+from amdgl import analysis
+
+
+@singledispatch
+def scratch_bytes(op: Operation) -> int:
+    """The op's scratch size. A plan module registers its ops here; read it through `scratch_size`."""
+    return 0
+
+
+@singledispatch
+def scratch_has_barrier(op: Operation) -> bool:
+    """Whether an op with scratch always passes a barrier after its last write, and then only reads."""
+    return True
+
+
+def scratch_size(op: Operation) -> int:
+    """`scratch_bytes`, with every plan module's registrations loaded."""
+    _import_plans()
+    return scratch_bytes(op)
+
+
+@cache
+def _import_plans() -> None:
+    for module in pkgutil.iter_modules(analysis.__path__):
+        if module.name.endswith("_plan"):
+            importlib.import_module(f"{analysis.__name__}.{module.name}")
