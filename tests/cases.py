@@ -5,7 +5,7 @@ import json
 import shutil
 import sys
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +30,20 @@ def import_file(path):
     return module
 
 
+@cache
+def _spec(name):
+    return import_file(CORPUS / name / "case.py")
+
+
 @dataclass(frozen=True)
 class Case:
+    """One kernel of the corpus, on one target."""
+
     name: str
+    arch: str = "gfx1250"
 
     def __str__(self):
-        return self.name
+        return f"{self.name}-{self.arch}"
 
     @property
     def folder(self):
@@ -43,15 +51,19 @@ class Case:
 
     @property
     def ttgir(self):
-        return self.folder / "gfx1250.ttgir"
+        return self.folder / f"{self.arch}.ttgir"
 
-    @cached_property
+    @property
+    def ttir(self):
+        return self.folder / f"{self.arch}.ttir"
+
+    @property
     def spec(self):
-        return import_file(self.folder / "case.py")
+        return _spec(self.name)
 
-    @cached_property
+    @property
     def triton_figures(self):
-        return json.loads((self.folder / "triton.json").read_text())["gfx1250"]
+        return json.loads((self.folder / "triton.json").read_text())[self.arch]
 
     def get(self, name, default=None):
         return getattr(self.spec, name, default)
@@ -60,8 +72,10 @@ class Case:
         return self.spec.arguments(np.random.default_rng(0))
 
 
-CASES = {path.parent.name: Case(path.parent.name) for path in sorted(CORPUS.glob("*/case.py"))}
+ALL_CASES = [Case(path.parent.name, path.stem) for path in sorted(CORPUS.glob("*/*.ttgir"))]
+CASES = {case.name: case for case in ALL_CASES if case.arch == "gfx1250"}
 
 
-def group(*names):
-    return [case for case in CASES.values() if case.spec.GROUP in names]
+def group(*names, arch=None):
+    """The cases of those groups, on one target or on all of theirs."""
+    return [case for case in ALL_CASES if case.spec.GROUP in names and arch in (None, case.arch)]
