@@ -1,0 +1,1 @@
+"""TTGIR to an llvmlite module. Each file lowers one family of ops; `module.py` drives them."""

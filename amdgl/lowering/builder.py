@@ -1,0 +1,187 @@
+"""The instruction builder: floats, pointers, memory and calls, on top of integers and blocks."""
+
+from collections.abc import Mapping, Sequence
+
+from llvmlite import ir
+
+from amdgl.lowering.integers import IntegerBuilder, Operand, possible_bits
+from amdgl.lowering.values import (
+    I1,
+    I32,
+    I64,
+    LDS_POINTER,
+    VOID,
+    Value,
+    bits_of,
+    float_bits,
+    is_float,
+    vector_type,
+)
+
+Metadata = Mapping[str, ir.Value] | None
+
+
+class Builder(IntegerBuilder):
+    def _float(self, opcode: str, left: Value | float, right: Value | float) -> Value:
+        return self.binary(opcode, *self._float_pair(left, right))
+
+    def _float_pair(self, left: Value | float, right: Value | float) -> tuple[Value, Value]:
+        type = next(operand.type for operand in (left, right) if isinstance(operand, Value))
+        first, second = (
+            each if isinstance(each, Value) else self.const(type, each) for each in (left, right)
+        )
+        return first, second
+
+    def fadd(self, left: Value | float, right: Value | float, contract: bool = True) -> Value:
+        """A Python number may stand for an operand. With `contract`, LLVM may fuse a product into the sum."""
+        return self._float("fadd contract" if contract else "fadd", left, right)
+
+    def fsub(self, left: Value | float, right: Value | float, contract: bool = True) -> Value:
+        return self._float("fsub contract" if contract else "fsub", left, right)
+
+    def fmul(self, left: Value | float, right: Value | float, contract: bool = True) -> Value:
+        return self._float("fmul contract" if contract else "fmul", left, right)
+
+    def fdiv(self, left: Value | float, right: Value | float) -> Value:
+        return self._float("fdiv", left, right)
+
+    def fneg(self, value: Value) -> Value:
+        return self.emit(value.type, f"fneg {value.typed}", value, pure=True)
+
+    def fcmp(self, predicate: str, left: Value | float, right: Value | float) -> Value:
+        left, right = self._float_pair(left, right)
+        return self.emit(I1, f"fcmp {predicate} {left.typed}, {right.reference}", left, right, pure=True)
+
+    def bitcast(self, value: Value, type: ir.Type) -> Value:
+        """The same bits as another type. Pointers convert to and from integers."""
+        value = value.bitcast_of or value
+        if value.type == type:
+            return value
+        if value.reference == "poison":
+            return self.poison(type)
+        number = value.constant
+        if number is not None and number == number and (is_float(type) or isinstance(type, ir.IntType)):
+            bits = float_bits(value.type, number) if is_float(value.type) else possible_bits(value)
+            return self.const_from_bits(type, bits)
+        integer = ir.IntType(bits_of(type))
+        if value.type.is_pointer:
+            return self.bitcast(self.cast("ptrtoint", value, integer), type)
+        if type.is_pointer:
+            return self.cast("inttoptr", self.bitcast(value, integer), type)
+        result = self.cast("bitcast", value, type)
+        result.bitcast_of = value
+        return result
+
+    def pack(self, elements: Sequence[Value], type: ir.Type) -> Value:
+        """The bits of the scalars, first one lowest, as a value of `type`."""
+        if elements[0].type.is_pointer and len(elements) > 1:
+            elements = [self.bitcast(element, ir.IntType(bits_of(element.type))) for element in elements]
+        return self.bitcast(self.vector(elements), type)
+
+    def unpack(self, value: Value, element: ir.Type) -> list[Value]:
+        """The inverse of `pack`."""
+        if element.is_pointer:
+            return [self.bitcast(bits, element) for bits in self.unpack(value, ir.IntType(bits_of(element)))]
+        return self.elements(
+            self.bitcast(value, vector_type(element, bits_of(value.type) // bits_of(element)))
+        )
+
+    def advance(self, pointer: Value, index: Operand, element_bytes: int = 1) -> Value:
+        """`pointer` moved by a signed count of elements. The constant part is added last, as an immediate."""
+        pointer, offset = pointer.sum_of or (pointer, 0)
+        index = self.const(I64, index) if isinstance(index, int) else index
+        if index.constant is not None or bits_of(index.type) >= bits_of(pointer.type):
+            index, steps = self.split(index)
+        else:
+            index, steps = self.split_disjoint(index)
+        if index.constant != 0:
+            pointer = self._element_pointer(pointer, index, element_bytes)
+        offset += steps * element_bytes
+        if offset == 0:
+            return pointer
+        result = self._element_pointer(pointer, self.const(ir.IntType(bits_of(pointer.type)), offset), 1)
+        result.sum_of = (pointer, offset)
+        return result
+
+    def _element_pointer(self, pointer: Value, index: Value, element_bytes: int) -> Value:
+        text = f"getelementptr i{8 * element_bytes}, {pointer.typed}, {index.typed}"
+        return self.emit(pointer.type, text, pointer, index, pure=True)
+
+    def lds_pointer(self, address: Operand) -> Value:
+        """A kernel has no static LDS, so its dynamic LDS starts at address 0."""
+        base, offset = self.split(self.i32(address))
+        return self.advance(self.cast("inttoptr", base, LDS_POINTER), offset)
+
+    def load(
+        self,
+        type: ir.Type,
+        pointer: Value,
+        align: int | None = None,
+        volatile: bool = False,
+        metadata: Metadata = None,
+    ) -> Value:
+        """`align` defaults to the size of `type`."""
+        align = align or _natural_alignment(type)
+        text = f"load {'volatile ' * volatile}{type}, {pointer.typed}, align {align}"
+        return self.emit(type, text, pointer, metadata=metadata)
+
+    def store(
+        self,
+        value: Value,
+        pointer: Value,
+        align: int | None = None,
+        volatile: bool = False,
+        metadata: Metadata = None,
+    ) -> None:
+        align = align or _natural_alignment(value.type)
+        text = f"store {'volatile ' * volatile}{value.typed}, {pointer.typed}, align {align}"
+        self.emit(VOID, text, value, pointer, metadata=metadata)
+
+    def atomic_rmw(
+        self,
+        operation: str,
+        pointer: Value,
+        value: Value,
+        ordering: str,
+        scope: str,
+        metadata: Metadata = None,
+    ) -> Value:
+        """`scope` is `wavefront`, `workgroup`, `cluster`, `agent`, or empty for the system."""
+        text = f"atomicrmw {operation} {pointer.typed}, {value.typed} {synchronization(scope, ordering)}"
+        return self.emit(value.type, text, pointer, value, metadata=metadata)
+
+    def fence(self, ordering: str, scope: str, only_lds: bool = False) -> None:
+        metadata = None
+        if only_lds:
+            metadata = {"mmra": self.function.module.add_metadata(["amdgpu-synchronize-as", "local"])}
+        self.emit(VOID, f"fence {synchronization(scope, ordering)}", metadata=metadata)
+
+    def intrinsic(
+        self, name: str, type: ir.Type, *arguments: Value | int, pure: bool = False, metadata: Metadata = None
+    ) -> Value:
+        """Call `llvm.<...>`; LLVM adds the overload suffix. A Python bool is an `i1`, an int an `i32`."""
+        values = [
+            self.const(I1 if isinstance(each, bool) else I32, each) if isinstance(each, int) else each
+            for each in arguments
+        ]
+        text = f"call {type} @{name}({', '.join(value.typed for value in values)})"
+        return self.emit(VOID if type == VOID else type, text, *values, pure=pure, metadata=metadata)
+
+    def call(self, name: str, type: ir.Type, *arguments: Value, pure: bool = False) -> Value:
+        """Call a function of the module, or declare an external one."""
+        module = self.function.module
+        if name not in module.globals:
+            ir.Function(module, ir.FunctionType(type, [argument.type for argument in arguments]), name)
+        callee = module.globals[name]
+        text = f"call {callee.calling_convention} {type} {callee.get_reference()}"
+        text += f"({', '.join(argument.typed for argument in arguments)})"
+        return self.emit(VOID if type == VOID else type, text, *arguments, pure=pure)
+
+
+def synchronization(scope: str, ordering: str) -> str:
+    return f'syncscope("{scope}") {ordering}' if scope else ordering
+
+
+def _natural_alignment(type: ir.Type) -> int:
+    size = max(bits_of(type) // 8, 1)
+    return size & -size
