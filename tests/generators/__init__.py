@@ -1,0 +1,1 @@
+"""Seeded generators of random kernels. Each module but `trial` has `generate(rng) -> Trial`."""
