@@ -1,10 +1,20 @@
-"""A compiled kernel, its metadata, and how its arguments are packed."""
+"""A compiled kernel and its metadata, in memory and on disk.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+The metadata keeps Triton's field names, so that either compiler's JSON can launch either's code.
+"""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any, Literal
+from uuid import uuid4
 
-from amdgl.diagnostics import Remark
+from amdgl.diagnostics import AmdglError, Remark
+
+FORMAT_VERSION = 1
+"""The version of the JSON form of `Metadata`. A reader refuses later ones."""
 
 MESSAGE_PORT = 0x7FF00000
 """An LDS address beyond any allocation, so hardware drops stores to it. The simulator listens there.
@@ -47,6 +57,35 @@ class Metadata:
     """The parameters as the IR declares them; None for another compiler's code."""
     messages: tuple[Message, ...] = ()
 
+    def to_json(self) -> str:
+        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=2) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes, origin: str = "the metadata") -> "Metadata":
+        """Read what `to_json` writes, or the JSON that Triton keeps beside a code object."""
+        try:
+            record = json.loads(text)
+            if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+                raise AmdglError(f"{origin} has format version {record['format_version']}; upgrade amdgl")
+            parameters = record.get("parameters")
+            return cls(
+                name=str(record["name"]),
+                arch=str(record["arch"]),
+                num_warps=int(record["num_warps"]),
+                num_ctas=int(record.get("num_ctas", 1)),
+                warp_size=int(record["warp_size"]),
+                shared=int(record["shared"]),
+                tensordesc_meta=list(record.get("tensordesc_meta") or []),
+                parameters=None if parameters is None else tuple(Parameter(**each) for each in parameters),
+                messages=tuple(
+                    Message(**{**each, "shape": tuple(each["shape"])}) for each in record.get("messages", ())
+                ),
+            )
+        except KeyError as error:
+            raise AmdglError(f"{origin} lacks the field {error}") from None
+        except (ValueError, TypeError, AttributeError) as error:
+            raise AmdglError(f"{origin} is not a kernel's metadata: {error}") from None
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -54,3 +93,49 @@ class Kernel:
     asm: Mapping[str, Any]
     """The stages by name: `ttgir`, `llir` and `amdgcn` are text, `hsaco` is bytes."""
     remarks: tuple[Remark, ...] = ()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the code object to `path`, and the metadata beside it with the suffix `.json`."""
+        code_path = Path(path)
+        if code_path.suffix == ".json" or not code_path.name:
+            raise AmdglError(f"cannot save a code object as '{path}'; give a name that ends in .hsaco")
+        metadata = self.metadata.to_json().encode()
+        write_files({code_path: self.asm["hsaco"], code_path.with_suffix(".json"): metadata})
+
+
+@dataclass(frozen=True, eq=False)
+class TensorDescriptor:
+    """A host-made descriptor argument: the NumPy array `base`, moved in tiles of `block_shape`."""
+
+    base: Any
+    block_shape: Sequence[int]
+    layout: Any = None
+    """The shared layout of a tile, which a Gluon kernel needs."""
+    padding: Literal["zero", "nan"] = "zero"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.base.shape)
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+        return tuple(stride // self.base.itemsize for stride in self.base.strides)
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Write files so that a failure leaves none half written: each is complete before any takes its name."""
+    drafts = {path: path.parent / f".amdgl-{uuid4().hex}" for path in contents}
+    try:
+        for path, content in contents.items():
+            if path.exists() and not path.is_file():
+                raise AmdglError(f"cannot write {path}: it is not a regular file")
+            drafts[path].write_bytes(content)
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise AmdglError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        for draft in drafts.values():
+            if draft.exists():
+                draft.unlink()
