@@ -1,3 +1,15 @@
+import pytest
+
+
 def pytest_addoption(parser):
     parser.addoption("--trials", type=int, default=16, help="random kernels to run from each generator")
     parser.addoption("--first-seed", type=int, default=0, help="the seed of the first of them")
+    parser.addoption("--no-skips", action="store_true", help="fail a test whose peer is missing")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("no_skips"):
+        report.outcome, report.longrepr = "failed", f"would have been skipped: {report.longrepr}"
+    return report
