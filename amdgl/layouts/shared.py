@@ -8,10 +8,12 @@ it adds up over offsets that share no bit, which is what lets an address be a ba
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from math import prod
 from typing import NamedTuple
 
 from amdgl.layouts.algebra import Bases, Shape, Span, coordinates, flat_index, identity, log2, union
+from amdgl.layouts.distributed import DistributedLayout
 from amdgl.layouts.encodings import require
 
 
@@ -74,6 +76,23 @@ class SharedLayout:
     def offsets(self, indices: Iterable[int]) -> Bases:
         """The offset of each flat index in the window; bases of a distributed layout give offset bases."""
         return tuple(self.place(index).offset for index in indices)
+
+    def positions(self, layout: DistributedLayout) -> DistributedLayout:
+        """`layout`, with each element renamed to where it lies in its own workgroup's LDS.
+
+        A position is the offset, with the partition's number in the bits above it.
+        """
+        local = Span(self.offset + self.partition)
+        tiled = layout
+        if layout.shape != self.shape:
+            tiled = layout.mapped(self.shape, lambda index: flat_index(self.shape, layout.coordinates(index)))
+        block = tuple(wanted ^ held for wanted, held in zip_longest(tiled.block, self.block, fillvalue=0))
+        tiled = replace(tiled, block=block)
+        require(
+            all(basis in local for basis in tiled.register + tiled.thread),
+            "a workgroup cannot reach the LDS of another; give the tensor and the buffer the same CGALayout",
+        )
+        return tiled.mapped((self.num_partitions << len(self.offset),), local.preimage)
 
     @cached_property
     def view_bits(self) -> int:

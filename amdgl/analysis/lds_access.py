@@ -1,0 +1,154 @@
+"""The instructions that move a tensor between registers and LDS.
+
+An instruction moves a piece of consecutive offsets a lane. That is right when registers of one thread
+fill the piece and no thread's own part of the offset reaches into it. In a transposed load, neighbouring
+lanes fill the piece instead, and the hardware deals its elements out to them.
+"""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import zip_longest
+
+from amdgl.layouts import DistributedLayout, SharedLayout
+from amdgl.layouts.algebra import Bases, Span, apply, identity, images, log2, lowest_bit, union
+from amdgl.layouts.encodings import require
+from amdgl.targets import Target
+
+WIDEST_ACCESS_BITS = 128
+
+
+@dataclass(frozen=True)
+class TransposedLoad:
+    """An instruction in which lane l receives element `l % elements` of other lanes' pieces."""
+
+    intrinsic: str
+    elements: int
+    sender: str
+    """The bits of the lane whose piece gives element e of lane l, lowest first: `e0` is bit 0 of e."""
+
+    def sender_bases(self, element: Bases, lane: Bases) -> Bases:
+        return tuple({"e": element, "l": lane}[bit[0]][int(bit[1])] for bit in self.sender.split())
+
+
+TRANSPOSED_LOADS = {
+    ("gfx12", 16): TransposedLoad("llvm.amdgcn.ds.load.tr16.b128", 8, "e0 e1 e2 l3 l4"),
+    ("gfx12", 8): TransposedLoad("llvm.amdgcn.ds.load.tr8.b64", 8, "e0 e1 l3 e2 l4"),
+    ("gfx12", 4): TransposedLoad("llvm.amdgcn.ds.load.tr4.b64", 16, "e0 e1 e2 l4 e3"),
+    ("gfx9", 16): TransposedLoad("llvm.amdgcn.ds.read.tr16.b64", 4, "l2 l3 e0 e1 l4 l5"),
+    ("gfx9", 8): TransposedLoad("llvm.amdgcn.ds.read.tr8.b64", 8, "l3 e0 e1 e2 l4 l5"),
+    ("gfx9", 4): TransposedLoad("llvm.amdgcn.ds.read.tr4.b64", 16, "e0 e1 e2 e3 l4 l5"),
+}
+
+
+@dataclass(frozen=True)
+class LdsAccess:
+    """The plan of one load or store."""
+
+    shared: SharedLayout
+    element_bits: int
+    is_load: bool
+    starts: DistributedLayout
+    """The position of each piece (see `SharedLayout.positions`); its registers are the instructions."""
+    within: Bases
+    """From the number of an element in an instruction's data to the number of its register."""
+    across: Bases
+    """From the number of an instruction to the number of its first register."""
+    reason: str
+    """Why the instructions are no wider."""
+    transposed: TransposedLoad | None = None
+
+    @property
+    def width_bits(self) -> int:
+        return self.element_bits << len(self.within)
+
+    @property
+    def instruction_count(self) -> int:
+        return 1 << len(self.across)
+
+    @property
+    def alignment(self) -> int:
+        """The bytes that every address is a multiple of. Padding can make them fewer than the width."""
+        amounts = (amount * self.element_bits for _, amount in self.shared.padding)
+        return min((self.width_bits, *amounts)) // 8
+
+    def registers(self) -> list[list[int]]:
+        """For each instruction, the registers that it moves, lowest bits first."""
+        within = images(self.within)
+        return [[first ^ other for other in within] for first in images(self.across)]
+
+
+def transposed_load(target: Target, element_bits: int) -> TransposedLoad | None:
+    has_it = element_bits in target.transposed_load_element_bits
+    return TRANSPOSED_LOADS[target.family, element_bits] if has_it else None
+
+
+@lru_cache(maxsize=4096)
+def plan_access(
+    layout: DistributedLayout, shared: SharedLayout, element_bits: int, target: Target, is_load: bool
+) -> LdsAccess:
+    """The load or store that takes the fewest instructions. An `i1` takes a byte."""
+    if not is_load:
+        _check_fills_every_copy(layout, shared)
+    positions = shared.positions(layout)
+    plain = _plan_plain(positions, shared, max(element_bits, 8), is_load)
+    transposed = plan_transposed(positions, shared, plain.element_bits, target) if is_load else None
+    return transposed if transposed and transposed.instruction_count < plain.instruction_count else plain
+
+
+def _check_fills_every_copy(layout: DistributedLayout, shared: SharedLayout) -> None:
+    held = Span(layout.register + layout.lane + layout.warp)
+    require(
+        all(kept or basis in held for basis, kept in zip_longest(layout.block, shared.block, fillvalue=0)),
+        "each workgroup has its own copy of this buffer but holds only a part of the tensor; "
+        "give the two the same CGALayout",
+    )
+
+
+def _plan_plain(
+    positions: DistributedLayout, shared: SharedLayout, element_bits: int, is_load: bool
+) -> LdsAccess:
+    held = Span(positions.register)
+    run = 1
+    while not (reason := _obstacle(run, held, positions, shared, element_bits)):
+        run *= 2
+    within = tuple(map(held.preimage, identity(log2(run))))
+    # Renumber the other registers so that each instruction starts at the start of a piece.
+    others = Span(within).extend(identity(len(positions.register)))
+    across = tuple(bit ^ apply(within, apply(positions.register, bit) % run) for bit in others)
+    starts = replace(positions, register=tuple(apply(positions.register, each) for each in across))
+    return LdsAccess(shared, element_bits, is_load, starts, within, across, reason)
+
+
+def _obstacle(
+    run: int, held: Span, positions: DistributedLayout, shared: SharedLayout, element_bits: int
+) -> str:
+    """What keeps a piece of `run` elements from doubling, if anything does."""
+    if run * element_bits >= WIDEST_ACCESS_BITS:
+        return "no LDS instruction is wider"
+    if run not in held or run >> len(shared.offset):
+        return f"a thread holds runs of only {run} of the elements that are neighbours in LDS"
+    if (union(positions.thread) | shared.origin_bits) & run:
+        return f"the swizzle moves elements in groups of {run}"
+    if any(interval <= run for interval, _ in shared.padding):
+        return f"padding falls after every {run} elements"
+    return ""
+
+
+def plan_transposed(
+    positions: DistributedLayout, shared: SharedLayout, element_bits: int, target: Target
+) -> LdsAccess | None:
+    instruction = transposed_load(target, element_bits)
+    if instruction is None or 1 << len(positions.lane) != target.wave_size:
+        return None
+    bits = log2(instruction.elements)
+    others = positions.register + positions.thread[bits:] + (shared.origin_bits,)
+    cuts = (union(others), 1 << len(shared.offset), *(size for pair in shared.padding for size in pair))
+    if positions.lane[:bits] != identity(bits) or lowest_bit(union(cuts)) < instruction.elements:
+        return None
+    # A thread with too few registers receives each several times.
+    numbers = identity(len(positions.register))
+    within, elements = ((*bases, *(0,) * bits)[:bits] for bases in (numbers, positions.register))
+    lane = instruction.sender_bases(elements, positions.lane)
+    starts = replace(positions, register=positions.register[bits:], lane=lane)
+    reason = "it is a transposed load, which has one width"
+    return LdsAccess(shared, element_bits, True, starts, within, numbers[bits:], reason, instruction)
