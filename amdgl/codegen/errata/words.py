@@ -1,0 +1,60 @@
+"""Faults that show in single instructions, or at a fixed place."""
+
+from collections.abc import Iterator
+
+from amdgl.assembly import Constant
+from amdgl.codegen.errata.flow import Flow
+from amdgl.codegen.errata.spacing import V_NOP
+from amdgl.codegen.job import Code, Patch
+
+_SET_REPLAY_MODE = Code("s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1", (0xB9800641, 1))
+_FIRST_ACCESS = (
+    Code("s_mov_b64 s[64:65], 0", (0xBEC00180,)),
+    V_NOP,
+    Code("global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE", (0xEE174040, 0x00040000, 0)),
+)
+_ENTRY_WINDOW = 8
+
+
+def scan_entry(flow: Flow) -> Iterator[Patch]:
+    for name in flow.program.kernels:
+        start = flow.program.labels[name]
+        opening = flow.instructions[start : start + _ENTRY_WINDOW]
+        vector = [
+            instruction.mnemonic for instruction in opening if not instruction.mnemonic.startswith("s_")
+        ]
+        if sorted(vector[:2]) == ["global_prefetch_b8", "v_nop"]:
+            continue
+        if opening[0].text == _SET_REPLAY_MODE.text:
+            yield Patch(start, after=_FIRST_ACCESS)
+        else:
+            yield Patch(start, before=(_SET_REPLAY_MODE, *_FIRST_ACCESS))
+
+
+def scan_bf16_constants(flow: Flow) -> Iterator[Patch]:
+    """An inline float constant has its value in the upper half, so both lanes must select that half."""
+    for index in flow.find("v_pk_"):
+        instruction = flow.instructions[index]
+        if instruction.mnemonic.endswith("_bf16"):
+            low, high = (
+                instruction.modifiers.get("op_sel", (0, 0, 0)),
+                instruction.modifiers.get("op_sel_hi", (1, 1, 1)),
+            )
+            assert isinstance(low, tuple) and isinstance(high, tuple)
+            for operand, low_half, high_half in zip(instruction.operands[1:], low, high):
+                if (
+                    isinstance(operand, Constant)
+                    and isinstance(operand.value, float)
+                    and not (low_half or high_half)
+                ):
+                    yield Patch(index)
+
+
+def scan_bf16_products(flow: Flow) -> Iterator[Patch]:
+    for index in flow.find("v_fma_mixlo_bf16", "v_fma_mixhi_bf16"):
+        if flow.instructions[index].operands[3] == Constant(0):
+            yield Patch(index)
+
+
+def scan_long_branches(flow: Flow) -> Iterator[Patch]:
+    return map(Patch, flow.find("s_add_pc_i64"))

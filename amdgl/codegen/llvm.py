@@ -1,0 +1,149 @@
+"""LLVM's optimizer and the three code generators. A call may end the process, so only children call."""
+
+import ctypes
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import llvmlite.binding as llvm
+
+from amdgl.codegen.client import summarize
+from amdgl.codegen.job import Job
+from amdgl.diagnostics import CompileError
+
+TRIPLE = "amdgcn-amd-amdhsa"
+_TARGET_LINES = re.compile(r"^target (?:triple|datalayout) = .*", re.MULTILINE)
+
+_ZERO4, _ZERO8 = "<4 x i32> zeroinitializer, ", "<8 x i32> zeroinitializer, "
+_TDM = r"(call void @llvm\.amdgcn\.tensor\.(?:load\.to|store\.from)\.lds)"
+_NAMED_BARRIER = r"(@llvm\.amdgcn\.s\.(?:barrier\.(?:init|join|signal\.var)|wakeup\.barrier)\(ptr )"
+SIGNATURE_CHANGES = (
+    # The LLVM version, a pattern of LLVM 22's text, and its replacement. LLVM upgrades the rest itself.
+    (23, r"(?m)^declare void @llvm\.amdgcn\.tensor\..*", ""),
+    (23, _TDM + r"\((.*, )(i32 \d+\))", rf"\1(\2{_ZERO8}\3"),
+    (23, _TDM + r"\.d2\((.*, )(i32 \d+\))", rf"\1(\2{_ZERO4}{_ZERO4}{_ZERO8}\3"),
+    (24, r'addrspace\(3\)( global target\("amdgcn\.named\.barrier")', r"addrspace(15)\1"),
+    (24, _NAMED_BARRIER + r"addrspace\(3\)", r"\1addrspace(15)"),
+)
+
+_DWARF_VERSION = "-dwarf-version=4"
+"""The version that `dwarf.py` can adjust after a repair."""
+
+
+def initialize() -> None:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.set_option("", "-disable-auto-upgrade-debug-info")  # or else invalid IR aborts the parser
+    llvm.set_option("", _DWARF_VERSION)
+
+
+@cache
+def _machine(arch: str, features: str) -> llvm.TargetMachine:
+    return llvm.Target.from_triple(TRIPLE).create_target_machine(arch, features, 2, "pic", "default")
+
+
+def parse(llvm_ir: str, job: Job) -> llvm.ModuleRef:
+    target = f'target triple = "{TRIPLE}" target datalayout = "{_machine(job.arch, "").target_data}" '
+    try:
+        module = llvm.parse_assembly(target + _TARGET_LINES.sub("", llvm_ir))
+        module.verify()
+    except RuntimeError as error:
+        raise CompileError(f"the LLVM IR is not valid: {summarize(str(error).encode())}") from None
+    return module
+
+
+def optimize(job: Job, features: str) -> llvm.ModuleRef:
+    module = parse(job.llvm_ir, job)
+    if job.ocml:
+        _link_ocml(module, job, job.ocml)
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.slp_vectorization = True
+    options.loop_vectorization = options.loop_interleaving = False
+    builder = llvm.create_pass_builder(_machine(job.arch, features), options)
+    builder.getModulePassManager().run(module, builder)
+    return module
+
+
+def _link_ocml(module: llvm.ModuleRef, job: Job, path: str) -> None:
+    try:
+        library = llvm.parse_bitcode(Path(path).read_bytes())
+    except (OSError, RuntimeError) as error:
+        raise CompileError(
+            f"cannot read '{path}' as ocml.bc: {error}; set AMDGL_OCML to another copy"
+        ) from None
+    major, minor, stepping = job.arch[3:-2], job.arch[-2], job.arch[-1]
+    settings = {
+        "finite_only_opt": "i8 0",
+        "unsafe_math_opt": "i8 0",
+        "daz_opt": "i8 0",
+        "correctly_rounded_sqrt32": "i8 1",
+        "wavefrontsize64": f"i8 {int(job.wave_size == 64)}",
+        "ISA_version": f"i32 {int(major) * 1000 + int(minor) * 100 + int(stepping, 16)}",
+    }
+    definitions = [f"@__oclc_{name} = addrspace(4) constant {value}" for name, value in settings.items()]
+    library.data_layout = module.data_layout
+    module.link_in(library)
+    module.link_in(parse("\n".join(definitions), job))
+    for value in (*module.functions, *module.global_variables):
+        if value.name.startswith(("__ocml", "__oclc")) and not value.is_declaration:
+            value.linkage = "internal"
+
+
+def emit(module: llvm.ModuleRef, job: Job, features: str, form: Literal["obj", "asm"]) -> bytes:
+    """Generate code with llvmlite or llc. The module is used up."""
+    if job.generator.kind == "llvmlite":
+        machine = _machine(job.arch, features)
+        return bytes(machine.emit_object(module) if form == "obj" else machine.emit_assembly(module).encode())
+    options = [f"-mcpu={job.arch}", f"-mattr={features}", f"-filetype={form}", "-relocation-model=pic"]
+    command = [job.generator.path, *options, _DWARF_VERSION]
+    result = subprocess.run(command, input=_upgraded_text(module, job), capture_output=True)
+    if result.returncode:
+        raise CompileError(f"{job.generator.path} failed: {summarize(result.stderr)}")
+    return result.stdout
+
+
+def _upgraded_text(module: llvm.ModuleRef, job: Job) -> bytes:
+    text = str(module)
+    for version, pattern, replacement in SIGNATURE_CHANGES:
+        if version <= job.generator.llvm_version:
+            text = re.sub(pattern, replacement, text)
+    return text.encode()
+
+
+class _TritonOptions(ctypes.Structure):
+    _fields_ = [
+        ("abi_version", ctypes.c_uint32),
+        *(
+            (name, ctypes.c_char_p)
+            for name in ("triple", "arch", "features", "abi", "flags", "disabled_passes")
+        ),
+        ("switches", ctypes.c_uint8 * 5),
+    ]
+
+
+class TritonBackend:
+    """The LLVM in Triton's code generation library, which makes assembly and assembles it."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.library = ctypes.CDLL(job.generator.path)
+        self.arch = job.arch.encode()
+        self.triple = f"amdgpu{job.arch[3:-2]}.{job.arch[-2:]}-amd-amdhsa".encode()
+
+    def compile(self, module: llvm.ModuleRef, features: str) -> str:
+        options = _TritonOptions(1, self.triple, self.arch, features.encode(), b"", b"", b"")
+        return self._run("compile", _upgraded_text(module, self.job), ctypes.byref(options)).decode()
+
+    def assemble(self, assembly: str) -> bytes:
+        return self._run("assemble", assembly.encode(), self.triple, self.arch, b"")
+
+    def _run(self, step: str, source: bytes, *settings: object) -> bytes:
+        output, size, error = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_char_p()
+        function = getattr(self.library, f"triton_amdgpu_{step}")
+        if function(
+            source, ctypes.c_size_t(len(source)), *settings, *map(ctypes.byref, (output, size, error))
+        ):
+            raise CompileError(f"Triton's LLVM failed: {summarize(error.value or b'')}")
+        return ctypes.string_at(output, size.value)

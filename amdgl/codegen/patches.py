@@ -1,0 +1,123 @@
+"""Applies one list of patches, sorted and with one patch an instruction, to each form of the same code."""
+
+import struct
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate, pairwise
+
+from amdgl.assembly import Instruction, Program
+from amdgl.codegen.dwarf import move_debug_info
+from amdgl.codegen.elf import ALLOC, SECTION_SYMBOL, Elf, Section
+from amdgl.codegen.job import Code, Patch
+from amdgl.codegen.listing import Listing
+from amdgl.diagnostics import CompileError
+
+S_NOP = Code("s_nop 0", (0xBF800000,))
+_KERNEL_ALIGNMENT = 256
+
+
+def _mover(growth: Sequence[tuple[int, int]]) -> Callable[[int], int]:
+    """Maps old positions to new ones, given sorted (position, amount) pairs that move all that lies after."""
+    positions = [position for position, _ in growth]
+    totals = [0, *accumulate(amount for _, amount in growth)]
+    return lambda position: position + totals[bisect_left(positions, position)]
+
+
+def _texts(patch: Patch, original: Instruction) -> list[str]:
+    middle = patch.replacement.text if patch.replacement else original.text
+    return [*(code.text for code in patch.before), middle, *(code.text for code in patch.after)]
+
+
+def patch_assembly(text: str, program: Program, patches: Sequence[Patch]) -> str:
+    lines = text.split("\n")
+    for patch in patches:
+        original = program.instructions[patch.index]
+        new_lines = [f"\t{line}" for line in _texts(patch, original)]
+        if not patch.replacement:
+            new_lines[len(patch.before)] = lines[original.line - 1]
+        lines[original.line - 1] = "\n".join(new_lines)
+    return "\n".join(lines)
+
+
+def patch_program(program: Program, patches: Sequence[Patch]) -> Program:
+    instructions = list(program.instructions)
+    for patch in reversed(patches):
+        instructions[patch.index : patch.index + 1] = map(
+            Instruction, _texts(patch, instructions[patch.index])
+        )
+    moved = _mover([(patch.index, len(patch.before) + len(patch.after)) for patch in patches])
+    labels = {name: moved(index) for name, index in program.labels.items()}
+    return Program(program.arch, instructions, labels, program.kernels)
+
+
+def _encode(codes: Iterable[Code]) -> bytes:
+    return b"".join(word.to_bytes(4, "little") for code in codes for word in code.words)
+
+
+def patch_object(elf: Elf, listing: Listing, patches: Sequence[Patch]) -> None:
+    """Insert code, and move what refers to code: branches, symbols, relocations and debug information."""
+    code = elf.section(b".text")
+    if not code or not patches:
+        return
+    _refuse_long_branches(listing)
+    edits = []
+    for patch in patches:
+        start, size = listing.spans[patch.index]
+        middle = _encode([patch.replacement]) if patch.replacement else code.data[start : start + size]
+        edits.append((start, size, _encode(patch.before) + middle + _encode(patch.after)))
+    for start in sorted(listing.spans[listing.program.labels[name]][0] for name in listing.program.kernels):
+        shift = sum(len(new) - size for position, size, new in edits if position < start)
+        if shift % _KERNEL_ALIGNMENT:
+            padding = _encode([S_NOP] * (-shift % _KERNEL_ALIGNMENT // 4))
+            edits.append((start - 1, 1, bytes(code.data[start - 1 : start]) + padding))
+    edits.sort()
+    for start, size, new in reversed(edits):
+        code.data[start : start + size] = new
+    moved = _mover([(start, len(new) - size) for start, size, new in edits])
+
+    lead_in = {patch.index: len(_encode(patch.before)) for patch in patches}
+    for index, target in listing.branches.items():
+        position = moved(listing.spans[index][0]) + lead_in.get(index, 0)
+        distance = (moved(target) - position - 4) // 4
+        if not -0x8000 <= distance < 0x8000:
+            raise _too_long()
+        struct.pack_into("<h", code.data, position, distance)
+    move_debug_info(elf, moved, edits[-1][0])
+    _move_references(elf, code, moved)
+
+
+def _move_references(elf: Elf, code: Section, moved: Callable[[int], int]) -> None:
+    starts = [function.value for function in elf.functions()]
+    for section in elf.sections:
+        for relocation in section.relocations:
+            if section is code:
+                relocation.offset = moved(relocation.offset)
+            if relocation.symbol.section is code and relocation.symbol.type == SECTION_SYMBOL:
+                place = relocation.addend
+                if section.flags & ALLOC:  # a call: the addend is a function's start plus a bias
+                    place = max(start for start in starts if start < relocation.addend)
+                relocation.addend += moved(place) - place
+    for function in elf.functions():
+        function.value, function.size = (
+            moved(function.value),
+            moved(function.value + function.size) - moved(function.value),
+        )
+
+
+def _refuse_long_branches(listing: Listing) -> None:
+    """A branch by computed address holds its distance in a literal, which is not moved."""
+    instructions = listing.program.instructions
+    for previous, instruction in pairwise(instructions):
+        if (
+            instruction.mnemonic == "s_setpc_b64"
+            and previous.mnemonic == "s_addc_u32"
+            and "@" not in previous.text
+        ):
+            raise _too_long()
+
+
+def _too_long() -> CompileError:
+    return CompileError(
+        "the kernel branches over more than 128 KiB of code, where LLVM 22's faults cannot be repaired; "
+        "use smaller blocks or less unrolling, or the code generator 'triton'"
+    )
