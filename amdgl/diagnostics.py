@@ -40,6 +40,22 @@ class CompileError(AmdglError):
     """The kernel is invalid, or amdgl cannot compile it. The message names the cause and the cure."""
 
 
+class InternalError(CompileError):
+    """A fault of amdgl's own, met while compiling. Its `__cause__` has the traceback."""
+
+
+@contextmanager
+def reporting_faults(activity: str) -> Iterator[None]:
+    """Turn an unexpected exception into an `InternalError`, so that a caller has one kind to handle."""
+    try:
+        yield
+    except AmdglError:
+        raise
+    except Exception as fault:
+        cause = f"{type(fault).__name__}: {fault}"
+        raise InternalError(f"amdgl failed while {activity} ({cause}); please report this") from fault
+
+
 class SimulationError(AmdglError):
     """The simulator cannot run a launch: wrong arguments, an unknown instruction, or a trap."""
 

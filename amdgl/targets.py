@@ -19,6 +19,8 @@ class Target:
     max_waves_per_simd: int
 
     lds_bytes: int
+    lds_partition_bytes: int
+    """LDS is served in partitions of this size, each with its own port."""
     lds_banks: int
     lds_bank_bytes: int
     transposed_load_element_bits: tuple[int, ...]
@@ -69,6 +71,7 @@ GFX1250 = Target(
     vgprs_per_simd=1024,
     max_waves_per_simd=16,
     lds_bytes=320 * 1024,
+    lds_partition_bytes=64 * 1024,
     lds_banks=64,
     lds_bank_bytes=4,
     transposed_load_element_bits=(16, 8, 4),
@@ -106,6 +109,7 @@ GFX942 = Target(
     vgprs_per_simd=512,
     max_waves_per_simd=8,
     lds_bytes=64 * 1024,
+    lds_partition_bytes=64 * 1024,
     lds_banks=32,
     lds_bank_bytes=4,
     transposed_load_element_bits=(),
@@ -138,6 +142,7 @@ GFX950 = replace(
     GFX942,
     name="gfx950",
     lds_bytes=160 * 1024,
+    lds_partition_bytes=160 * 1024,
     lds_banks=64,
     transposed_load_element_bits=(16, 8, 4),
     async_load_bits=(128, 32),

@@ -15,6 +15,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.diagnostics import CompileError
 from amdgl.dialects.queries import error, location_of, num_ctas_of, num_warps_of
+from amdgl.kernel import Message
 from amdgl.layouts import DistributedLayout
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.emitter import Label
@@ -62,8 +63,8 @@ class Context:
         self.group = WarpGroup(0, num_warps_of(function))
         self.total_warps = self.group.num_warps
         """The warps of the workgroup, those of all partitions included."""
-        self.lds_base = build.i32(0)
-        """Where this function's `allocation.offset`s count from."""
+        self.messages: list[Message] = []
+        """The texts of the module's prints and asserts, which its code names by number."""
         self.labels: dict[Block, Label] = {}
         self._lines = lines
         self._values: dict[SSAValue, list[Value]] = {}
@@ -197,7 +198,7 @@ class Context:
         offset: Any = op.attributes.get("allocation.offset")
         if offset is None:
             raise error(op, f"'{op.name}' has no LDS yet; run allocate-shared-memory first")
-        return self.build.add(self.lds_base, offset.value.data)
+        return self.build.i32(offset.value.data)
 
     def lds_pointer(self, address: Operand) -> Value:
         return self.build.lds_pointer(address)
