@@ -1,0 +1,422 @@
+"""The `amdg` dialect: what only AMD GPUs have. Triton before 3.6 spells its prefix `amdgpu`."""
+
+from typing import Any
+
+from xdsl.dialects.builtin import i32, i64
+
+from amdgl.dialects import kinds
+from amdgl.dialects.fields import (
+    Boolean,
+    CacheHints,
+    Choice,
+    Flag,
+    Integer,
+    Integers,
+    Operand,
+    Operands,
+    OptionalOperand,
+    OptionalResult,
+    Result,
+)
+from amdgl.dialects.op import PURE, READS, READS_AND_WRITES, WRITES, ElementwiseOp, Op, dialect
+from amdgl.dialects.tt import CONVERSION, RMW_OPERATIONS, SCOPES, SEMANTICS
+from amdgl.dialects.ttg import token_result
+from amdgl.dialects.types import mask_like, pointee_like, with_element
+
+# Tensors in registers
+
+
+class ExtractSliceOp(Op):
+    """A box of a tensor, made of whole registers: no element changes its thread."""
+
+    name = "amdg.extract_slice"
+    traits = PURE
+    syntax = "$source [ $static_offsets ] attrs : type(source) to type(result)"
+    source = Operand(kinds.TENSOR)
+    static_offsets = Integers(type=i64)
+    result = Result(kinds.TENSOR)
+
+
+class ConcatOp(Op):
+    """Tiles tensors, in row-major order, into a larger one: no element changes its thread."""
+
+    name = "amdg.concat"
+    traits = PURE
+    syntax = "$sources attrs : type(sources) -> type(result)"
+    sources = Operands(kinds.TENSOR)
+    result = Result(kinds.TENSOR)
+
+
+class InThreadTransposeOp(Op):
+    """A layout conversion that only reorders each thread's registers."""
+
+    name = "amdg.in_thread_transpose"
+    traits = PURE
+    syntax = CONVERSION
+    src = Operand(kinds.TENSOR)
+    result = Result(kinds.TENSOR)
+
+
+class ScaledUpcastFp4Op(Op):
+    """Unpacks two e2m1 floats from each byte along an axis, and scales them."""
+
+    name = "amdg.scaled_upcast_fp4"
+    traits = PURE
+    syntax = "$input scale $scale attrs : type(input) , type(scale) -> type(output)"
+    input = Operand(kinds.tensor_of("i8"))
+    scale = Operand(kinds.tensor_of("bf16", "i8"))
+    axis = Integer()
+    output = Result(kinds.tensor_of("f16", "bf16"))
+
+
+class ScaledUpcastFp8Op(ElementwiseOp):
+    """Widens 8-bit floats and scales them."""
+
+    name = "amdg.scaled_upcast_fp8"
+    syntax = "$input scale $scale attrs : type(input) , type(scale) -> type(output)"
+    input = Operand(kinds.tensor_of("f8E4M3FN", "f8E5M2"))
+    scale = Operand(kinds.tensor_of("bf16", "i8"))
+    output = Result(kinds.tensor_of("f16", "bf16"))
+
+
+# Buffer accesses: a scalar base and 32-bit offsets, in elements
+
+_OFFSETS = kinds.tensor_of("i32")
+
+
+def _accessed(op: Any) -> Any:
+    return with_element(op.offsets.type, pointee_like(op.ptr.type))
+
+
+def _mask(op: Any) -> Any:
+    return mask_like(op.offsets.type)
+
+
+class BufferLoadOp(Op):
+    """Loads `ptr[offsets]`. Where the mask is false, the result is `other`, or zero."""
+
+    name = "amdg.buffer_load"
+    traits = READS
+    syntax = (
+        "$ptr [ $offsets ] {, $mask} {, $other} cache {stride = $stride} attrs : type(ptr) -> type(result)"
+    )
+    ptr = Operand(kinds.POINTER)
+    offsets = Operand(_OFFSETS)
+    stride = OptionalOperand(kinds.I32)
+    mask = OptionalOperand(like=_mask)
+    other = OptionalOperand(like=_accessed)
+    result = Result(like=_accessed)
+    cache_policy = CacheHints()
+    contiguity = Integer(1)
+
+
+class BufferStoreOp(Op):
+    """Stores to `ptr[offsets]`, where the mask is true."""
+
+    name = "amdg.buffer_store"
+    traits = WRITES
+    syntax = "$value , $ptr [ $offsets ] {, $mask} cache {stride = $stride} attrs : type(ptr) -> type(value)"
+    value = Operand(like=_accessed)
+    ptr = Operand(kinds.POINTER)
+    offsets = Operand(_OFFSETS)
+    stride = OptionalOperand(kinds.I32)
+    mask = OptionalOperand(like=_mask)
+    cache_policy = CacheHints()
+    contiguity = Integer(1)
+
+
+class BufferAtomicRMWOp(Op):
+    """Combines values into `ptr[offsets]` atomically, and gives what was there."""
+
+    name = "amdg.buffer_atomic_rmw"
+    traits = READS_AND_WRITES
+    syntax = """$atomic_rmw_op , $sem , $scope , $value , $ptr [ $offsets ] {, $mask} {stride = $stride} attrs
+        : type(ptr) -> type(result)"""
+    atomic_rmw_op = Choice(RMW_OPERATIONS)
+    ptr = Operand(kinds.POINTER)
+    offsets = Operand(_OFFSETS)
+    value = Operand(like=_accessed)
+    stride = OptionalOperand(kinds.I32)
+    sem = Choice(SEMANTICS)
+    scope = Choice(SCOPES)
+    mask = OptionalOperand(like=_mask)
+    result = Result(like=_accessed)
+
+
+class BufferAtomicCASOp(Op):
+    """Stores `val` where `ptr[offsets]` equals `cmp`, atomically, and gives what was there."""
+
+    name = "amdg.buffer_atomic_cas"
+    traits = READS_AND_WRITES
+    syntax = (
+        "$sem , $scope , $cmp , $val , $ptr [ $offsets ] {stride = $stride} attrs : type(ptr) -> type(result)"
+    )
+    ptr = Operand(kinds.POINTER)
+    offsets = Operand(_OFFSETS)
+    cmp = Operand(like=_accessed)
+    val = Operand(like=_accessed)
+    stride = OptionalOperand(kinds.I32)
+    sem = Choice(SEMANTICS)
+    scope = Choice(SCOPES)
+    result = Result(like=_accessed)
+
+
+for _op in (BufferLoadOp, BufferStoreOp, BufferAtomicRMWOp, BufferAtomicCASOp):
+    _op.older_syntax = str(_op.syntax).replace("type(ptr) ->", "")
+
+
+class BufferLoadToLocalOp(Op):
+    """Starts a copy from `ptr[offsets]` into a view."""
+
+    name = "amdg.buffer_load_to_local"
+    traits = READS_AND_WRITES
+    syntax = """$ptr [ $offsets ] {mask = $mask} {other = $other} {stride = $stride}
+        {cachePolicy = $cache_policy} cache into $dest attrs
+        : type(ptr) [ type(offsets) ] type(other) -> short(dest)"""
+    dest = Operand(kinds.MEMDESC)
+    ptr = Operand(kinds.POINTER)
+    offsets = Operand(_OFFSETS)
+    mask = OptionalOperand(like=_mask)
+    other = OptionalOperand(like=_accessed)
+    stride = OptionalOperand(kinds.I32)
+    token = token_result()
+    cache_policy = CacheHints()
+    contiguity = Integer(1)
+
+
+# LDS and asynchronous copies
+
+
+class LocalLoadPackedTransposedOp(Op):
+    """Reads 4-bit elements that are packed along M or N into an operand that is packed along K."""
+
+    name = "amdg.local_load_packed_transposed"
+    traits = READS
+    syntax = "$src {token $token} attrs : type(src) -> type(result)"
+    src = Operand(kinds.MEMDESC)
+    result = Result(kinds.TENSOR)
+    token = OptionalOperand(kinds.ASYNC_TOKEN)
+
+
+class AsyncCopyLocalToGlobalOp(Op):
+    """Starts a copy from a view to pointers, where the mask is true."""
+
+    name = "amdg.async_copy_local_to_global"
+    traits = READS_AND_WRITES
+    syntax = "$src , $dst {mask $mask} cache attrs : type(src) -> type(dst)"
+    src = Operand(kinds.MEMDESC)
+    dst = Operand(kinds.POINTER_TENSOR)
+    mask = OptionalOperand(like=lambda op: mask_like(op.dst.type))
+    token = token_result()
+    cache_policy = CacheHints()
+    contiguity = Integer(1)
+
+
+class AsyncWaitOp(Op):
+    """Waits until at most `num_inst` asynchronous copy instructions are in flight."""
+
+    name = "amdg.async_wait"
+    syntax = "$async_token attrs"
+    async_token = Operands(kinds.ASYNC_TOKEN)
+    num_inst = Integer()
+    ret_token = token_result()
+
+
+class MemoryCounterWaitOp(Op):
+    """Waits until at most so many loads, stores and LDS accesses are in flight. Triton 3.9 dropped it."""
+
+    name = "amdg.memory_counter_wait"
+    syntax = "{load ( $load ) | store ( $store ) | ds ( $ds )} attrs"
+    load = Integer(None)
+    store = Integer(None)
+    ds = Integer(None)
+
+
+# The tensor data mover
+
+
+class UpdateTensorDescriptorOp(Op):
+    """A descriptor with its block moved, its bounds replaced, or its predicate set."""
+
+    name = "amdg.update_tensor_descriptor"
+    traits = PURE
+    syntax = """$desc {add_offsets = [ $add_offsets ] | set_bounds = [ $set_bounds ] | pred = $pred} attrs
+        : type(desc)"""
+    desc = Operand(kinds.DESCRIPTOR)
+    add_offsets = Operands(kinds.I32)
+    set_bounds = Operands(kinds.I32)
+    pred = OptionalOperand(kinds.I32)
+    clamp_bounds = Flag()
+    result = Result(like=lambda op: op.desc.type)
+
+
+class AsyncTDMCopyGlobalToLocalOp(Op):
+    """Starts a copy of the descriptor's block into the view `result`."""
+
+    name = "amdg.async_tdm_copy_global_to_local"
+    traits = READS_AND_WRITES
+    syntax = "$desc into $result {, barrier = $barrier} attrs : type(desc) {, type(barrier)} -> type(result)"
+    desc = Operand(kinds.DESCRIPTOR)
+    result = Operand(kinds.MEMDESC)
+    barrier = OptionalOperand(kinds.MEMDESC)
+    token = token_result()
+    cache_policy = CacheHints()
+    warp_used_hint = Integer(None)
+
+
+class AsyncTDMFusedCopyGlobalToLocalOp(Op):
+    """Starts several block copies with one instruction; each is issued by the warps in its hint's bits."""
+
+    name = "amdg.async_tdm_fused_copy_global_to_local"
+    traits = READS_AND_WRITES
+    syntax = "$descs into $dests attrs : type(descs) -> type(dests)"
+    equal_operand_groups = True
+    descs = Operands(kinds.DESCRIPTOR)
+    dests = Operands(kinds.MEMDESC)
+    warp_used_hints = Integers()
+    token = token_result()
+    cache_policy = CacheHints()
+
+
+class AsyncTDMCopyLocalToGlobalOp(Op):
+    """Starts a copy of a view to the descriptor's block."""
+
+    name = "amdg.async_tdm_copy_local_to_global"
+    traits = READS_AND_WRITES
+    syntax = "$desc from $src {, barrier = $barrier} attrs : type(src) {, type(barrier)} -> type(desc)"
+    desc = Operand(kinds.DESCRIPTOR)
+    src = Operand(kinds.MEMDESC)
+    barrier = OptionalOperand(kinds.MEMDESC)
+    token = token_result()
+    cache_policy = CacheHints()
+
+
+class AsyncTDMGatherOp(Op):
+    """Starts a copy of the indexed rows into a view."""
+
+    name = "amdg.async_tdm_gather"
+    traits = READS_AND_WRITES
+    syntax = """$desc [ $src_row_indices ] to $dst {, barrier = $barrier} attrs
+        : type(src_row_indices) , type(dst) {, type(barrier)} -> type(desc)"""
+    desc = Operand(kinds.DESCRIPTOR)
+    src_row_indices = Operand(kinds.tensor_of("i16", "i32"))
+    dst = Operand(kinds.MEMDESC)
+    barrier = OptionalOperand(kinds.MEMDESC)
+    token = token_result()
+
+
+class AsyncTDMScatterOp(Op):
+    """Starts a copy of a view's rows to the indexed rows."""
+
+    name = "amdg.async_tdm_scatter"
+    traits = READS_AND_WRITES
+    syntax = """$desc [ $dst_row_indices ] from $src {, barrier = $barrier} attrs
+        : type(dst_row_indices) , type(src) {, type(barrier)} -> type(desc)"""
+    desc = Operand(kinds.DESCRIPTOR)
+    dst_row_indices = Operand(kinds.tensor_of("i16", "i32"))
+    src = Operand(kinds.MEMDESC)
+    barrier = OptionalOperand(kinds.MEMDESC)
+    ret_token = token_result()
+
+
+class AsyncTDMWait(Op):
+    """Waits until at most `num` TDM ops are in flight, or for the ops of the tokens."""
+
+    name = "amdg.async_tdm_wait"
+    syntax = "$async_token attrs"
+    async_token = Operands(kinds.ASYNC_TOKEN)
+    num = Integer()
+    ret_token = token_result()
+
+
+class AsyncTDMIntrinsicWait(Op):
+    """Waits until at most `count` TDM instructions are in flight."""
+
+    name = "amdg.async_tdm_intrinsic_wait"
+    syntax = "$async_token attrs"
+    async_token = Operands(kinds.ASYNC_TOKEN)
+    count = Integer()
+    ret_token = token_result()
+
+
+class TDMPrefetchOp(Op):
+    """Brings the block at the indices into the L2 cache."""
+
+    name = "amdg.tdm_prefetch"
+    traits = READS_AND_WRITES
+    syntax = """$desc [ $indices ] , $pred , speculative = $speculative {returnOffsets $return_offsets} attrs
+        : type(desc) {-> type(maybe_offsets)}"""
+    desc = Operand(kinds.DESCRIPTOR)
+    indices = Operands(kinds.I32)
+    pred = Operand(kinds.I1)
+    speculative = Boolean()
+    return_offsets = Flag("returnOffsets")
+    maybe_offsets = OptionalResult(kinds.tensor_of("i64"))
+
+
+# Barriers
+
+
+class InitBarrierOp(Op):
+    """Sets up an LDS barrier whose phase ends after `count` arrivals."""
+
+    name = "amdg.init_barrier"
+    traits = WRITES
+    syntax = "$alloc , $count attrs : type(alloc)"
+    alloc = Operand(kinds.MEMDESC)
+    count = Integer()
+
+
+class WaitBarrierOp(Op):
+    """Waits until an LDS barrier has left the given phase."""
+
+    name = "amdg.wait_barrier"
+    traits = READS_AND_WRITES
+    syntax = "$alloc , $phase attrs : type(alloc)"
+    alloc = Operand(kinds.MEMDESC)
+    phase = Operand(kinds.I32)
+
+
+class ArriveBarrierOp(Op):
+    """Each thread arrives `count` times at an LDS barrier. The result is the phase before that."""
+
+    name = "amdg.arrive_barrier"
+    traits = READS_AND_WRITES
+    syntax = "$alloc , $count attrs : type(alloc) -> type(result)"
+    alloc = Operand(kinds.MEMDESC)
+    count = Integer()
+    result = Result(like=lambda op: i32)
+
+
+class AsyncCopyMbarrierArriveOp(Op):
+    """Each thread arrives at an LDS barrier once its earlier asynchronous loads have landed."""
+
+    name = "amdg.async_copy_mbarrier_arrive"
+    traits = READS_AND_WRITES
+    syntax = "$barrier attrs : type(barrier)"
+    barrier = Operand(kinds.MEMDESC)
+
+
+class CondBarrierOp(Op):
+    """A workgroup barrier for the warps whose predicate holds. It puts groups of warps out of step."""
+
+    name = "amdg.cond_barrier"
+    syntax = "$pred attrs"
+    pred = Operand(kinds.I1)
+
+
+class ClusterBarrierArriveOp(Op):
+    """Tells the cluster that this workgroup has arrived."""
+
+    name = "amdg.cluster_barrier_arrive"
+    syntax = "attrs"
+
+
+class ClusterBarrierWaitOp(Op):
+    """Waits until every workgroup of the cluster has arrived."""
+
+    name = "amdg.cluster_barrier_wait"
+    syntax = "attrs"
+
+
+DIALECT = dialect("amdg", globals())

@@ -1,0 +1,176 @@
+"""Attributes that xDSL lacks, and conversions between attributes and plain Python values."""
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+    UnitAttr,
+    i1,
+    i32,
+)
+from xdsl.ir import Attribute, Data
+
+from amdgl.layouts.encodings import Encoding
+
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.printer import Printer
+
+Payload = TypeVar("Payload")
+Number = int | float
+
+
+class TritonAttribute(Data[Payload]):
+    """An attribute or type that wraps one hashable value. `amdgl.dialects.syntax` holds its text form."""
+
+    @classmethod
+    def parse_parameter(cls, parser: "AttrParser") -> Payload:
+        parser.raise_error("read Triton IR with amdgl.dialects.parse")
+
+    def print_parameter(self, printer: "Printer") -> None:
+        text = str(self)
+        printer.print_string(text[text.index("<") :] if "<" in text else "")
+
+    def __str__(self) -> str:
+        from amdgl.dialects.syntax.attribute_printer import spell
+
+        return spell(self)
+
+
+class EncodingAttr(TritonAttribute[Encoding]):
+    """The encoding of a tensor, memdesc or descriptor. `.data` is a dataclass of `layouts.encodings`."""
+
+    name = "ttg.encoding"
+
+
+class SharedMemoryAttr(TritonAttribute[None]):
+    """`#ttg.shared_memory`: LDS, the only memory space that a memdesc has on AMD GPUs."""
+
+    name = "ttg.shared_memory"
+
+
+class CachePolicy(NamedTuple):
+    modifier: str = "none"
+    eviction: str = "evict_normal"
+
+
+CACHE_MODIFIERS = ("none", "ca", "cg", "wb", "cs", "wt", "cv")
+EVICTION_POLICIES = ("evict_normal", "evict_first", "evict_last")
+
+
+class CachePolicyAttr(TritonAttribute[CachePolicy]):
+    """The cache hints of a memory access."""
+
+    name = "tt.cache_policy"
+
+
+class Dense(NamedTuple):
+    type: TensorType[Any]
+    elements: tuple[Attribute, ...]
+    """Row-major. A splat has one element, whatever the shape."""
+
+
+class DenseAttr(TritonAttribute[Dense]):
+    """`dense<...> : tensor<...>`. Unlike xDSL's, it does not store a splat once for each element."""
+
+    name = "tt.dense"
+
+
+class SegmentsAttr(TritonAttribute[tuple[int, ...]]):
+    """How many operands each operand field has, for an op whose fields are ambiguous without that."""
+
+    name = "tt.segments"
+
+
+class OpaqueAttr(TritonAttribute[str]):
+    """An attribute that amdgl does not interpret, kept as its text."""
+
+    name = "tt.opaque"
+
+
+SHARED_MEMORY = SharedMemoryAttr(None)
+UNIT = UnitAttr()
+
+
+@lru_cache(maxsize=4096)
+def integer_attr(value: int, type: IntegerType | IndexType = i32) -> IntegerAttr[Any]:
+    """The value wraps to the type's width."""
+    return IntegerAttr(value, type, truncate_bits=True)
+
+
+@lru_cache(maxsize=1024)
+def array_attr(values: tuple[int, ...], type: IntegerType = i32) -> DenseArrayBase[Any]:
+    return DenseArrayBase.from_list(type, values)
+
+
+def dense_attr(type: TensorType[Any], elements: tuple[Attribute, ...]) -> DenseAttr:
+    is_splat = all(element == elements[0] for element in elements)
+    return DenseAttr(Dense(type, elements[:1] if is_splat else elements))
+
+
+def number_attr(value: Number | tuple[Number, ...], type: Any) -> Attribute:
+    """A constant of a scalar or tensor type. One number fills a whole tensor."""
+    if isinstance(type, TensorType):
+        values = value if isinstance(value, tuple) else (value,)
+        return dense_attr(type, tuple(number_attr(each, type.element_type) for each in values))
+    assert not isinstance(value, tuple)
+    if isinstance(type, IntegerType | IndexType):
+        return integer_attr(int(value), type)
+    try:
+        return FloatAttr(float(value), type)
+    except OverflowError:
+        return FloatAttr(float("inf") if value > 0 else float("-inf"), type)
+
+
+def to_attribute(value: Any) -> Attribute:
+    """An int becomes `i32`, a tuple `array<i32>`, a list `[...]`, a mapping `{...}`."""
+    match value:
+        case bool():
+            return integer_attr(value, i1)
+        case int():
+            return integer_attr(value)
+        case str():
+            return StringAttr(value)
+        case tuple():
+            return array_attr(value)
+        case list():
+            return ArrayAttr([to_attribute(each) for each in value])
+        case Mapping():
+            return DictionaryAttr({key: to_attribute(each) for key, each in value.items()})
+    return value
+
+
+def to_python(attribute: Attribute | None) -> Any:
+    """The plain value of an attribute. Integers are signed, but `i1` is a bool; a splat is one number."""
+    match attribute:
+        case IntegerAttr():
+            return bool(attribute.value.data) if attribute.type == i1 else attribute.value.data
+        case FloatAttr():
+            return attribute.value.data
+        case DenseAttr():
+            values = tuple(map(to_python, attribute.data.elements))
+            return values[0] if len(values) == 1 else values
+        case StringAttr() | CachePolicyAttr():
+            return attribute.data
+        case SymbolRefAttr():
+            return attribute.root_reference.data
+        case UnitAttr():
+            return True
+        case DenseArrayBase():
+            return tuple(attribute.get_values())
+        case ArrayAttr():
+            return [to_python(each) for each in attribute.data]
+        case DictionaryAttr():
+            return {key: to_python(each) for key, each in attribute.data.items()}
+    return attribute

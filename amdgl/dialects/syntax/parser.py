@@ -1,0 +1,357 @@
+"""Reads modules, ops and regions.
+
+xDSL's own parser takes several times as long as the rest of a compilation, and lacks what Triton's dumps
+use: locations defined after their use, and types without their dialect's prefix.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp, NoneType
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove
+
+from amdgl.diagnostics import CompileError
+from amdgl.dialects import fields, limits
+from amdgl.dialects.attributes import (
+    CACHE_MODIFIERS,
+    EVICTION_POLICIES,
+    CachePolicy,
+    CachePolicyAttr,
+    to_python,
+)
+from amdgl.dialects.op import MissingField, Op
+from amdgl.dialects.registry import OPS
+from amdgl.dialects.syntax import special
+from amdgl.dialects.syntax.attribute_parser import AttributeParser, file_location
+from amdgl.dialects.syntax.formats import Draft, pieces_of
+from amdgl.dialects.syntax.scanner import token
+from amdgl.dialects.syntax.special import Argument
+from amdgl.layouts.encodings import LayoutError
+
+_VALUE = token(r"%([\w$.-]+)(?:#([0-9]{1,9}))?")
+_RESULT = token(r"%([\w$.-]+)(?:\s*:\s*([0-9]{1,9}))?")
+_LABEL = token(r"\^([\w$.-]+)")
+_ALIAS = token(r"([#!])([\w$.-]+)\s*=")
+_HINT = re.compile(r"(?!arg[0-9]+$)[A-Za-z_$.][A-Za-z0-9_$.-]*")
+_RENAMED = {"amdg.local_load_packed_tranposed": "amdg.local_load_packed_transposed"}
+_UNTYPED = NoneType()
+
+
+def parse(text: str, filename: str = "<input>") -> ModuleOp:
+    """Read Triton IR. Raises `CompileError` if it is malformed."""
+    if len(text) > limits.MAX_FILE_BYTES:
+        raise CompileError(f"{filename} is larger than {limits.MAX_FILE_BYTES >> 20} MiB, which is the limit")
+    return Parser(text, filename).module()
+
+
+@dataclass(eq=False, repr=False)
+class _Forward(SSAValue[Attribute]):
+    """Stands for a value until its definition, which a later block may hold."""
+
+    position: int
+
+    @property
+    def owner(self) -> Operation:
+        raise AssertionError("a value that is not defined yet has no owner")
+
+
+class Parser(AttributeParser):
+    def __init__(self, text: str, filename: str) -> None:
+        super().__init__(text, filename)
+        self._values: dict[str, Sequence[SSAValue]] = {}
+        """In order of definition, so that leaving a region drops the last ones."""
+        self._forward: dict[str, dict[int, _Forward]] = {}
+        self._labels: dict[str, tuple[Block, int]] = {}
+
+    def module(self) -> ModuleOp:
+        ops = []
+        while not self.at_end():
+            if not self._alias_definition():
+                ops.append(self._operation())
+        self._refuse_undefined_values()
+        if len(ops) == 1 and isinstance(ops[0], ModuleOp):
+            return ops[0]
+        module = ModuleOp(ops)
+        module.location = file_location(self.filename, 1, 1)
+        return module
+
+    def _alias_definition(self) -> bool:
+        start = self.position
+        found = self.match(_ALIAS)
+        if not found:
+            return False
+        sigil, name = found.groups()
+        defined = self.aliases if sigil == "#" else self.type_aliases
+        if name in defined and not self.at("loc"):
+            raise self.error(
+                f"{sigil}{name} is defined twice; a file of several modules needs splitting", start
+            )
+        defined[name] = self.attribute() if sigil == "#" else self.type()
+        return True
+
+    # Values
+
+    def operand(self) -> SSAValue:
+        start = self.position
+        name, number = self.require(_VALUE, "a value, such as %0").groups()
+        index = int(number or 0)
+        values = self._values.get(name)
+        if values is None:
+            return self._forward.setdefault(name, {}).setdefault(index, _Forward(_UNTYPED, start))
+        if index >= len(values):
+            raise self.error(f"%{name} has only {len(values)} results", start)
+        return values[index]
+
+    def check_type(self, value: SSAValue, stated: Attribute, position: int) -> None:
+        if value.type is _UNTYPED:
+            value._type = stated
+        elif value.type is not stated and value.type != stated:
+            raise self.error(f"the value has type {value.type}, but is used here as {stated}", position)
+
+    def check_types(self, values: Sequence[SSAValue], stated: Sequence[Attribute], position: int) -> None:
+        if len(values) != len(stated):
+            raise self.error(f"there are {len(values)} values, but {len(stated)} types", position)
+        for value, each in zip(values, stated):
+            self.check_type(value, each, position)
+
+    def checked_signature(self, operands: Sequence[SSAValue]) -> list[Attribute]:
+        """Read `(operand types) -> result types`, and give the latter."""
+        start = self.position
+        inputs, outputs = self.signature()
+        self.check_types(operands, inputs, start)
+        return outputs
+
+    def _define(self, name: str, values: Sequence[SSAValue], position: int) -> None:
+        if name in self._values:
+            raise self.error(f"%{name} is defined twice", position)
+        self._values[name] = values
+        if _HINT.fullmatch(name):
+            for value in values:
+                value._name = name
+        for index, forward in self._forward.pop(name, {}).items():
+            if index >= len(values):
+                raise self.error(f"%{name} has only {len(values)} results", forward.position)
+            if forward.type is not _UNTYPED:
+                self.check_type(values[index], forward.type, forward.position)
+            forward.replace_all_uses_with(values[index])
+
+    def _refuse_undefined_values(self) -> None:
+        for name, uses in self._forward.items():
+            raise self.error(f"%{name} is not defined here", next(iter(uses.values())).position)
+
+    def argument_name(self) -> tuple[str, int]:
+        start = self.position
+        return self.require(_VALUE, "an argument, such as %x")[1], start
+
+    def argument(self) -> Argument:
+        name = self.argument_name()
+        self.expect(":")
+        return Argument(*name, self.type(), self.optional_location())
+
+    # Regions
+
+    def successor(self) -> Block:
+        start = self.position
+        return self._labels.setdefault(self.require(_LABEL, "a block, such as ^bb1")[1], (Block(), start))[0]
+
+    def region(self, arguments: Sequence[Argument] | None = None, is_isolated: bool = False) -> Region:
+        """Read `{...}`. `arguments` are those of the entry block, where the op's own syntax declares them."""
+        outer = self._values, self._forward, self._labels
+        if is_isolated:
+            self._values, self._forward = {}, {}
+        self._labels = {}
+        visible = len(self._values)
+        region = Region()
+        self.expect("{")
+        with self.nested():
+            if arguments is not None or not (self.at("^") or self.at("}")):
+                self._block_body(region, Block(), arguments or ())
+            while self.at("^"):
+                self._labeled_block(region)
+        self.expect("}")
+        for label, (block, position) in self._labels.items():
+            if block.parent is None:
+                raise self.error(f"the block ^{label} is not defined in this region", position)
+        if is_isolated:
+            self._refuse_undefined_values()
+        while len(self._values) > visible:
+            self._values.popitem()
+        self._values, self._forward, self._labels = outer
+        return region
+
+    def _labeled_block(self, region: Region) -> None:
+        start = self.position
+        block = self.successor()
+        if block.parent is not None:
+            raise self.error("this block is defined twice", start)
+        arguments = self.delimited("()", self.argument) if self.at("(") else []
+        self.expect(":")
+        self._block_body(region, block, arguments)
+
+    def _block_body(self, region: Region, block: Block, arguments: Sequence[Argument]) -> None:
+        region.add_block(block)
+        for index, argument in enumerate(arguments):
+            value = block.insert_arg(argument.type, index, argument.location)
+            self._define(argument.name, (value,), argument.position)
+        while not self.text.startswith(("}", "^"), self.position):
+            block.add_op(self._operation())
+
+    # Ops
+
+    def _operation(self) -> Operation:
+        start = self.position
+        names = []
+        if self.at("%"):
+            names = self.separated(lambda: self.require(_RESULT, "a result, such as %0"))
+            self.expect("=")
+        name_start = self.position
+        is_generic = self.at('"')
+        name = self.name_or_string("an op")
+        if name in ("module", "builtin.module"):
+            op: Operation = special.parse_generic_module(self) if is_generic else special.parse_module(self)
+        else:
+            cls = self._op_class(name, name_start)
+            draft = self._generic(cls) if is_generic else self._custom(cls)
+            op = self.finish(cls, draft, name_start)
+        op.location = self.optional_location() or self.location_at(name_start)
+        if names:
+            self._name_results(op, names, start)
+        return op
+
+    def location_at(self, position: int) -> Any:
+        place = self.place(position)
+        return file_location(place.file, place.line, place.column)
+
+    def _op_class(self, name: str, position: int) -> Any:
+        if name in OPS:
+            return OPS[name]
+        newer = re.sub(r"^amdgpu\.", "amdg.", name)
+        newer = _RENAMED.get(newer, newer)
+        if newer not in OPS:
+            raise self.unknown("op", name, position)
+        return OPS[newer]
+
+    def _name_results(self, op: Operation, names: list[re.Match[str]], start: int) -> None:
+        results = tuple(op.results)
+        counts = [int(name[2] or 1) for name in names]
+        if sum(counts) != len(results) or 0 in counts:
+            raise self.error(f"{op.name} has {len(results)} results here, but {sum(counts)} are named", start)
+        for name, count in zip(names, counts):
+            self._define(name[1], results[:count], name.start())
+            results = results[count:]
+
+    def _custom(self, cls: type[Op]) -> Draft:
+        if cls in special.PARSERS:
+            return special.PARSERS[cls](self)
+        if cls.syntax is None:
+            raise self.error(f'{cls.name} is written in generic form only: "{cls.name}"(...)')
+        start = self.position
+        try:
+            return self._formatted(cls, cls.syntax)
+        except CompileError as fault:
+            if cls.older_syntax is None:
+                raise
+            self.position = start
+            try:
+                return self._formatted(cls, cls.older_syntax)
+            except CompileError:
+                raise fault from None
+
+    def _formatted(self, cls: type[Op], syntax: str) -> Draft:
+        draft = Draft()
+        for piece in pieces_of(cls, syntax):
+            piece.parse(self, draft)
+        return draft
+
+    def _generic(self, cls: type[Op]) -> Draft:
+        start, draft = self.position, Draft()
+        operands = self.delimited("()", self.operand)
+        successors = self.delimited("[]", self.successor) if self.at("[") else []
+        if self.accept("<"):
+            draft.attributes = self.dictionary()
+            self.expect(">")
+        is_isolated = cls.has_trait(IsolatedFromAbove)
+        regions = self.delimited("()", lambda: self.region(None, is_isolated)) if self.at("(") else []
+        draft.attributes |= self.dictionary()
+        self.expect(":")
+        self.give_results(cls, draft, self.checked_signature(operands))
+        sizes = to_python(draft.attributes.pop(fields.SEGMENTS, None))
+        self._give_operands(
+            cls, draft, operands, sizes if cls.has_segments else cls.even_sizes(len(operands)), start
+        )
+        self._give(cls, "successors", cls.successor_fields, successors, draft)
+        if cls.region_fields and isinstance(cls.region_fields[0], fields.Bodies):
+            regions = [regions]  # type: ignore[list-item]
+        self._give(cls, "regions", cls.region_fields, regions, draft)
+        return draft
+
+    def _give_operands(
+        self, cls: type[Op], draft: Draft, operands: list[SSAValue], sizes: Any, start: int
+    ) -> None:
+        if not isinstance(sizes, tuple) or len(sizes) != len(cls.operand_fields):
+            raise self.error(
+                f"{cls.name} needs {fields.SEGMENTS}, with {len(cls.operand_fields)} sizes", start
+            )
+        fits = all(each.admits(size) for each, size in zip(cls.operand_fields, sizes))
+        if not fits or sum(sizes) != len(operands):
+            names = ", ".join(each.name for each in cls.operand_fields) or "none"
+            raise self.error(f"{cls.name} cannot take these {len(operands)} operands; it has: {names}", start)
+        for each, size in zip(cls.operand_fields, sizes):
+            draft.given[each.name], operands = operands[:size], operands[size:]
+
+    def _give(
+        self, cls: type[Op], what: str, each: Sequence[fields.Field], values: Sequence[Any], draft: Draft
+    ) -> None:
+        if len(each) != len(values):
+            raise self.error(f"{cls.name} has {len(each)} {what}, not {len(values)}")
+        draft.given.update((field.name, value) for field, value in zip(each, values))
+
+    def give_results(self, cls: type[Op], draft: Draft, types: Sequence[Attribute]) -> None:
+        is_group = len(cls.result_fields) == 1 and cls.result_fields[0].admits(len(types))
+        self._give(cls, "results", cls.result_fields, [types] if is_group else types, draft)
+
+    def property(self, field: fields.Property[Any], attribute: Any, position: int) -> Any:
+        """The attribute, if the field can hold it; None if it is the field's default."""
+        if not field.accepts(attribute):
+            raise self.error(f"'{field.key}' must be {field.description}, not {attribute}", position)
+        is_default = field.default is not fields.REQUIRED and field.decode(attribute) == field.default
+        return None if is_default else attribute
+
+    def finish(self, cls: type[Op], draft: Draft, position: int) -> Op:
+        if draft.attributes:
+            if "cache_policy" in cls.fields:
+                _upgrade_cache_hints(draft.attributes)
+            for key, field in cls.property_fields.items():
+                if key in draft.attributes:
+                    draft.given[field.name] = self.property(field, draft.attributes.pop(key), position)
+        if cls.equal_operand_groups:
+            varying = [each for each in cls.operand_fields if each.is_variadic]
+            if len({len(draft.given.get(each.name, ())) for each in varying}) > 1:
+                names = " and ".join(each.name for each in varying)
+                raise self.error(f"{cls.name} needs equally many {names}", position)
+        op = cls.__new__(cls)
+        try:
+            op.fill(draft.given, None)
+        except MissingField as missing:
+            raise self.error(str(missing), position) from None
+        except LayoutError as fault:
+            raise self.error(fault.message, position) from None
+        op.attributes = draft.attributes
+        return op
+
+
+def _upgrade_cache_hints(attributes: dict[str, Attribute]) -> None:
+    """Triton 3.8 keeps the hints as two numbers, counted from 1."""
+    policy = CachePolicy()
+    for key, field, words in (
+        ("cache", "modifier", CACHE_MODIFIERS),
+        ("evict", "eviction", EVICTION_POLICIES),
+    ):
+        if (number := to_python(attributes.get(key))) in range(1, len(words) + 1):
+            policy = policy._replace(**{field: words[int(number) - 1]})
+            del attributes[key]
+    if policy != CachePolicy():
+        attributes["cachePolicy"] = CachePolicyAttr(policy)
