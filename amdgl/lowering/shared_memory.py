@@ -14,10 +14,9 @@ from xdsl.ir import SSAValue
 
 from amdgl.analysis.lds_access import LdsAccess
 from amdgl.dialects import ttg
-from amdgl.dialects.queries import bit_width, error, shared_layout_of
+from amdgl.dialects.queries import attribute_of, bit_width, error, shared_layout_of
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import apply
-from amdgl.lowering.builder import Metadata
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.integers import Operand, possible_bits
 from amdgl.lowering.types import represents
@@ -97,38 +96,38 @@ class SharedView:
             bases = [build.select(is_odd, odd, even) for even, odd in zip(bases[::2], bases[1::2])]
         return build.add(bases[0], self.padded(build.and_(position, tile_bytes - 1)))
 
-    def pointers(self, access: LdsAccess) -> list[Value]:
+    def _pointers(self, access: LdsAccess) -> list[Value]:
         """The address operand of each instruction of a planned access."""
         addresses = self.locate(self.thread_position(access.starts), access.starts.register_indices)
         return [self.ctx.lds_pointer(address) for address in addresses]
 
-    def load(self, access: LdsAccess, element: ir.Type, metadata: Metadata = None) -> list[Value]:
+    def load(self, access: LdsAccess, element: ir.Type) -> list[Value]:
         """The registers that a planned load gives."""
         build = self.ctx.build
         stored = I8 if element == I1 else element
         loaded: dict[int, Value] = {}
-        for registers, pointer in zip(access.registers(), self.pointers(access), strict=True):
-            piece = self.load_piece(access, pointer, stored, metadata)
+        for registers, pointer in zip(access.registers(), self._pointers(access), strict=True):
+            piece = self._load_piece(access, pointer, stored)
             loaded.update(zip(registers, build.unpack(piece, stored), strict=True))
         return [build.trunc(loaded[each], I1) if element == I1 else loaded[each] for each in sorted(loaded)]
 
-    def load_piece(self, access: LdsAccess, pointer: Value, element: ir.Type, metadata: Metadata) -> Value:
+    def _load_piece(self, access: LdsAccess, pointer: Value, element: ir.Type) -> Value:
         build = self.ctx.build
         if access.transposed is None:
-            return build.load(_piece_type(access, element), pointer, access.alignment, metadata=metadata)
+            return build.load(_piece_type(access, element), pointer, access.alignment)
         unit = I16 if access.element_bits == 16 else I32
         piece_type = vector_type(unit, access.width_bits // unit.width)
-        return build.intrinsic(access.transposed.intrinsic, piece_type, pointer, metadata=metadata)
+        return build.intrinsic(access.transposed.intrinsic, piece_type, pointer)
 
-    def store(self, access: LdsAccess, values: Sequence[Value], metadata: Metadata = None) -> None:
+    def store(self, access: LdsAccess, values: Sequence[Value]) -> None:
         """Emit a planned store of these registers."""
         build = self.ctx.build
         if values[0].type == I1:
             values = [build.zext(value, I8) for value in values]
         piece_type = _piece_type(access, values[0].type)
-        for registers, pointer in zip(access.registers(), self.pointers(access), strict=True):
+        for registers, pointer in zip(access.registers(), self._pointers(access), strict=True):
             piece = build.pack([values[register] for register in registers], piece_type)
-            build.store(piece, pointer, access.alignment, metadata=metadata)
+            build.store(piece, pointer, access.alignment)
 
 
 def _piece_type(access: LdsAccess, element: ir.Type) -> ir.Type:
@@ -148,9 +147,8 @@ def element_bytes(of: Any) -> int:
 def allocation(ctx: Context, op: ttg.LocalAllocOp) -> SharedView:
     """The buffer that the allocator gave to the op."""
     layout = shared_layout_of(op.result.type)
-    offsets: Any = op.attributes.get("allocation.offset")
-    if layout.partition and offsets is not None:
-        bases = [ctx.build.add(ctx.lds_base, offset.value.data) for offset in offsets.data]
+    if layout.partition and (offsets := attribute_of(op, "allocation.offset")):
+        bases = [ctx.build.add(ctx.lds_base, offset) for offset in offsets]
     else:
         bases = [ctx.scratch(op)]
     return SharedView(ctx, layout, element_bytes(op.result.type), bases)
@@ -178,8 +176,7 @@ def lower_index(ctx: Context, op: ttg.MemDescIndexOp) -> None:
 def lower_subslice(ctx: Context, op: ttg.MemDescSubsliceOp) -> None:
     build, view = ctx.build, SharedView.of(ctx, op.src)
     layout, size = shared_layout_of(op.result.type), view.element_bytes
-    offsets = tuple(op.offsets.get_values())
-    stages, corner = offsets[: -len(layout.shape)], offsets[-len(layout.shape) :]
+    stages, corner = op.offsets[: -len(layout.shape)], op.offsets[-len(layout.shape) :]
     start = layout.place_of(corner)
     if start.block:
         raise error(
