@@ -1,0 +1,100 @@
+"""Turns accesses through tensor descriptors into TDM transfers, each with a buffer of its own.
+
+A buffer takes its padding from the descriptor, and its shape and its split across workgroups from the
+tensor, since a workgroup can reach only its own LDS.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from amdgl.analysis.descriptor_padding import (
+    DESCRIPTOR_LOADS,
+    DESCRIPTOR_STORES,
+    cga_layout_of,
+    moved_tensor,
+    row_major_encoding,
+)
+from amdgl.analysis.tdm_plan import ROW_INDEX_BITS, require_tdm
+from amdgl.dialects import amdg, arith, tt, ttg
+from amdgl.dialects.queries import error, num_warps_of, warp_size_of
+from amdgl.dialects.types import MemDescType, bit_width, element_type, encoding_of, shape_of, with_encoding
+from amdgl.layouts import shared_layout
+from amdgl.layouts.encodings import BlockedEncoding, SliceEncoding
+from amdgl.transforms.base import PatternPass
+
+DescriptorAccess = tt.DescriptorLoadOp | tt.DescriptorGatherOp | tt.DescriptorStoreOp | tt.DescriptorScatterOp
+
+
+def buffer_type(access: DescriptorAccess) -> MemDescType:
+    """The buffer that the access goes through."""
+    require_tdm(access)
+    tensor, encoding = moved_tensor(access).type, encoding_of(access.desc.type)
+    if encoding is None:
+        raise error(
+            access, "the descriptor has no encoding; run tritonamdgpu-optimize-descriptor-encoding first"
+        )
+    shape, block_shape = shape_of(tensor), shape_of(access.desc.type)
+    if (shape, cga_layout_of(tensor)) != (block_shape, encoding.cga_layout):
+        encoding = row_major_encoding(
+            shape, shared_layout(encoding, block_shape).padding, cga_layout_of(tensor)
+        )
+    return MemDescType(shape, element_type(tensor), encoding)
+
+
+def start_transfer(
+    access: DescriptorAccess, buffer: SSAValue, predicate: SSAValue | None = None
+) -> list[Operation]:
+    """New ops that start the access's transfer if the `i32` predicate is set. The last gives its token."""
+    if isinstance(access, tt.DescriptorLoadOp | tt.DescriptorStoreOp):
+        placed = amdg.UpdateTensorDescriptorOp(access.desc, access.indices, pred=predicate, clamp_bounds=True)
+        if isinstance(access, tt.DescriptorStoreOp):
+            return [placed, amdg.AsyncTDMCopyLocalToGlobalOp(placed, buffer)]
+        return [placed, amdg.AsyncTDMCopyGlobalToLocalOp(placed, buffer, cache_policy=access.cache_policy)]
+
+    first_row = arith.ConstantOp(0, i32)
+    offsets = [first_row.result, access.y_offset]
+    placed = amdg.UpdateTensorDescriptorOp(access.desc, offsets, pred=predicate, clamp_bounds=True)
+    wanted = with_encoding(access.x_offsets.type, _row_index_encoding(access))
+    conversion = [] if wanted == access.x_offsets.type else [ttg.ConvertLayoutOp(access.x_offsets, wanted)]
+    rows = conversion[0].result if conversion else access.x_offsets
+    transfer = amdg.AsyncTDMGatherOp if isinstance(access, tt.DescriptorGatherOp) else amdg.AsyncTDMScatterOp
+    return [first_row, *conversion, placed, transfer(placed, rows, buffer)]
+
+
+def _row_index_encoding(access: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> SliceEncoding:
+    """All lanes of a wave hold the same indices, in runs as long as one instruction takes."""
+    run = ROW_INDEX_BITS // bit_width(access.x_offsets.type)
+    rows_across_ctas = tuple((0, row) for row, _ in cga_layout_of(moved_tensor(access).type))
+    lanes, warps = (warp_size_of(access), 1), (1, num_warps_of(access))
+    return SliceEncoding(0, BlockedEncoding((1, run), lanes, warps, (0, 1), rows_across_ctas))
+
+
+class LoadThroughBuffer(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if not isinstance(op, DESCRIPTOR_LOADS):
+            return
+        buffer, always = ttg.LocalAllocOp(result=buffer_type(op)), arith.ConstantOp(1, i32)
+        transfer = start_transfer(op, buffer.result, always.result)
+        read = ttg.LocalLoadOp(buffer, result=op.result.type)
+        rewriter.replace_op(op, [buffer, always, *transfer, amdg.AsyncTDMWait(num=0), read])
+
+
+class StoreThroughBuffer(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if not isinstance(op, DESCRIPTOR_STORES):
+            return
+        buffer = ttg.LocalAllocOp(op.src, result=buffer_type(op))
+        rewriter.replace_op(op, [buffer, *start_transfer(op, buffer.result), amdg.AsyncTDMWait(num=0)], [])
+
+
+@dataclass(frozen=True)
+class ConvertTensorOps(PatternPass):
+    """Replaces each load, store, gather and scatter through a descriptor by a TDM transfer and a wait."""
+
+    name = "tritonamdgpu-convert-tensor-ops"
+
+    def patterns(self, module: ModuleOp) -> list[RewritePattern]:
+        return [LoadThroughBuffer(), StoreThroughBuffer()]
