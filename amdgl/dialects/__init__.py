@@ -1,6 +1,22 @@
-"""Triton's IR as xDSL dialects, with its text form: `parse`, `print_module` and `verify`."""
+"""Triton's IR as xDSL dialects, with its text form and its rules."""
 
-from amdgl.dialects.syntax.parser import parse
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from amdgl.dialects.syntax.parser import Parser
 from amdgl.dialects.syntax.printer import print_module
+from amdgl.dialects.syntax.source import check_size, read_source
+from amdgl.dialects.verifier import verify
 
-__all__ = ["parse", "print_module"]
+__all__ = ["parse", "print_module", "read_source", "verify"]
+
+
+def parse(
+    text: str, filename: str = "<input>", context: Context | None = None, verified: bool = True
+) -> ModuleOp:
+    """Read and verify Triton IR, or raise `CompileError`. `context` supplies further xDSL dialects."""
+    check_size(len(text), filename)
+    module = Parser(text, filename, context).module()
+    if verified:
+        verify(module)
+    return module

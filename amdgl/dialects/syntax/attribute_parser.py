@@ -7,6 +7,7 @@ from functools import cached_property
 from math import prod
 from typing import Any, TypeVar
 
+from xdsl.context import Context
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, Signedness, StringAttr
 from xdsl.ir import Attribute
@@ -56,8 +57,9 @@ def file_location(file: str, line: int, column: int) -> builtin.FileLineColLoc:
 
 
 class AttributeParser(Scanner):
-    def __init__(self, text: str, filename: str) -> None:
+    def __init__(self, text: str, filename: str, context: Context | None = None) -> None:
         super().__init__(text, filename)
+        self.context = context
         self.aliases: dict[str, Any] = {}
         self.type_aliases: dict[str, Attribute] = {}
         self._types: dict[tuple[str, str], Attribute] = {}

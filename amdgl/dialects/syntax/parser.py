@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, NoneType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove
 
 from amdgl.diagnostics import CompileError
-from amdgl.dialects import fields, limits
+from amdgl.dialects import fields
 from amdgl.dialects.attributes import (
     CACHE_MODIFIERS,
     EVICTION_POLICIES,
@@ -40,13 +41,6 @@ _RENAMED = {"amdg.local_load_packed_tranposed": "amdg.local_load_packed_transpos
 _UNTYPED = NoneType()
 
 
-def parse(text: str, filename: str = "<input>") -> ModuleOp:
-    """Read Triton IR. Raises `CompileError` if it is malformed."""
-    if len(text) > limits.MAX_FILE_BYTES:
-        raise CompileError(f"{filename} is larger than {limits.MAX_FILE_BYTES >> 20} MiB, which is the limit")
-    return Parser(text, filename).module()
-
-
 @dataclass(eq=False, repr=False)
 class _Forward(SSAValue[Attribute]):
     """Stands for a value until its definition, which a later block may hold."""
@@ -59,8 +53,8 @@ class _Forward(SSAValue[Attribute]):
 
 
 class Parser(AttributeParser):
-    def __init__(self, text: str, filename: str) -> None:
-        super().__init__(text, filename)
+    def __init__(self, text: str, filename: str, context: Context | None = None) -> None:
+        super().__init__(text, filename, context)
         self._values: dict[str, Sequence[SSAValue]] = {}
         """In order of definition, so that leaving a region drops the last ones."""
         self._forward: dict[str, dict[int, _Forward]] = {}

@@ -1,0 +1,47 @@
+"""Files of IR as people save them, and their division into chunks."""
+
+import codecs
+import re
+import sys
+from pathlib import Path
+
+from amdgl.diagnostics import CompileError, Location
+from amdgl.dialects.limits import MAX_FILE_BYTES
+
+STANDARD_INPUT = "<stdin>"
+_SEPARATOR = re.compile(r"^[ \t]*// -----.*$", re.MULTILINE)
+
+
+def read_source(path: Path | str) -> str:
+    """The text of a file, or of standard input for `-`. It is UTF-8, or UTF-16 with a byte order mark."""
+    name = STANDARD_INPUT if str(path) == "-" else str(path)
+    try:
+        if name == STANDARD_INPUT:
+            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+        else:
+            with open(path, "rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CompileError(f"cannot read {name}: {error.strerror}") from None
+    check_size(len(data), name)
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    # Other encodings can only show in comments and file names, which need not be exact.
+    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise CompileError("this is a binary file; amdgl reads Triton IR as text", Location(name, 1, 1))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def check_size(size: int, name: str) -> None:
+    if size > MAX_FILE_BYTES:
+        message = f"the input is larger than {MAX_FILE_BYTES >> 20} MiB, which is the limit"
+        raise CompileError(message, Location(name, 1, 1))
+
+
+def split_chunks(text: str) -> list[str]:
+    """The parts between `// -----` lines. Each starts with enough empty lines to keep its line numbers."""
+    chunks, lines_before = [], 0
+    for chunk in _SEPARATOR.split(text):
+        chunks.append("\n" * lines_before + chunk)
+        lines_before += chunk.count("\n")
+    return chunks
