@@ -50,7 +50,8 @@ def _pad_after_wmma(flow: Flow, origin: int, slots: int, padding: dict[int, int]
     def step(index: int, elapsed: int) -> int | None:
         instruction = flow.instructions[index]
         if not _is_vector(instruction):
-            return elapsed
+            # LLVM 24 gives a slot to a TDM instruction, though not to any other copy.
+            return elapsed + instruction.mnemonic.startswith("tensor_")
         elapsed += padding.get(index, 0)
         if instruction.mnemonic.startswith(_MATRIX):
             needed = slots + 1 if _matrix_operands(flow, index)[1] & result else 0
