@@ -1,0 +1,145 @@
+"""Where values come from when control flow, rather than an op, defines them.
+
+A block argument, the result of a region op and the result of a call each stand for one of a few other values,
+their *sources*. An analysis that holds for every source holds for the value, so `solve` can find any forward
+fact on demand, from the values that lead to it alone.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
+
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
+
+from amdgl.dialects import tt, ttg
+from amdgl.dialects.queries import ancestors, callee_of, functions_of
+
+Fact = TypeVar("Fact")
+
+LOOP_BOUNDS = 3
+"""`scf.for` takes a lower bound, an upper bound and a step before the values that it carries."""
+
+
+def exits(region: Region) -> Iterator[Operation]:
+    """The terminators that leave a region."""
+    for block in region.blocks:
+        if block.last_op is not None and not block.last_op.successors:
+            yield block.last_op
+
+
+def worker_region_of(op: Operation) -> Region | None:
+    """The partition that the op is in, if worker warps run it."""
+    inside = (each for each in ancestors(op) if type(each.parent_op()) is ttg.WarpSpecializePartitionsOp)
+    return next((each.parent_region() for each in inside), None)
+
+
+def branch_operands(branch: Operation, edge: int) -> Sequence[SSAValue]:
+    """What a `cf` branch passes to its `edge`th successor: the last operands, in the successors' order."""
+    start = len(branch.operands) - sum(len(block.args) for block in branch.successors[edge:])
+    return branch.operands[start : start + len(branch.successors[edge].args)]
+
+
+class Flow:
+    """The control flow and call graph of one module."""
+
+    def __init__(self, module: Operation) -> None:
+        self.module = module
+
+    @cached_property
+    def functions(self) -> list[tt.FuncOp]:
+        return functions_of(self.module)
+
+    @cached_property
+    def _calls(self) -> dict[Operation, list[Operation]]:
+        calls: dict[Operation, list[Operation]] = {}
+        if len(self.functions) > 1:
+            for op in self.module.walk():
+                if op.name == "tt.call" and (callee := self.callee(op)) is not None:
+                    calls.setdefault(callee, []).append(op)
+        return calls
+
+    def callee(self, call: Operation) -> tt.FuncOp | None:
+        """The function that a call names, if the module has its body."""
+        function = callee_of(call) if isinstance(call, tt.CallOp) else None
+        return function if function is not None and function.regions[0].blocks else None
+
+    def calls_to(self, function: Operation) -> list[Operation]:
+        return self._calls.get(function, [])
+
+    def sources(self, value: SSAValue) -> Sequence[SSAValue]:
+        """The values that `value` may stand for; none if an op computes it or it comes from outside."""
+        if isinstance(value, BlockArgument):
+            return self._argument_sources(value.block, value.index)
+        assert isinstance(value, OpResult)
+        op = value.op
+        match op.name:
+            case "scf.for":
+                return self._argument_sources(op.regions[0].block, value.index + 1)
+            case "scf.while":
+                return [end.operands[value.index + 1] for end in exits(op.regions[0])]
+            case "scf.if" | "scf.execute_region" | "ttg.warp_specialize":
+                regions = op.regions[:1] if op.name == "ttg.warp_specialize" else op.regions
+                return [end.operands[value.index] for region in regions for end in exits(region)]
+            case "tt.call" if (callee := self.callee(op)) is not None:
+                return [end.operands[value.index] for end in exits(callee.regions[0])]
+        return ()
+
+    def _argument_sources(self, block: Block, index: int) -> Sequence[SSAValue]:
+        region, op = block.parent, block.parent_op()
+        if region is None or op is None:
+            return ()
+        if block is not region.first_block:
+            return [branch_operands(use.operation, use.index)[index] for use in block.uses]
+        match op.name:
+            case "scf.for" if index > 0:
+                carried = [end.operands[index - 1] for end in exits(region)]
+                return [op.operands[LOOP_BOUNDS + index - 1], *carried]
+            case "scf.while" if region is op.regions[0]:
+                return [op.operands[index], *(end.operands[index] for end in exits(op.regions[1]))]
+            case "scf.while":
+                return [end.operands[index + 1] for end in exits(op.regions[0])]
+            case "ttg.warp_specialize.partitions":
+                return [op.operands[index]]
+            case "tt.func":
+                return [call.operands[index] for call in self.calls_to(op)]
+        return ()
+
+
+def solve(
+    wanted: SSAValue,
+    known: dict[SSAValue, Fact],
+    inputs_of: Callable[[SSAValue], Sequence[SSAValue]],
+    transfer: Callable[[SSAValue], Fact | None],
+) -> Fact:
+    """Add `wanted`, and all that it depends on, to `known`.
+
+    `transfer` reads its inputs from `known`, and returns None while it has too few of them. Cycles start
+    optimistic and are revisited until nothing changes, so it must be monotonic over facts of finite height.
+    """
+    order: list[SSAValue] = []
+    finished = {wanted: False}
+    stack = [(wanted, iter(inputs_of(wanted)))]
+    cyclic = False
+    while stack:
+        value, inputs = stack[-1]
+        for needed in inputs:
+            if needed in finished:
+                cyclic |= not finished[needed]
+            elif needed not in known:
+                finished[needed] = False
+                stack.append((needed, iter(inputs_of(needed))))
+                break
+        else:
+            stack.pop()
+            finished[value] = True
+            order.append(value)
+
+    changed = True
+    while changed:
+        changed = False
+        for value in order:
+            fact = transfer(value)
+            if fact is not None and fact != known.get(value):
+                known[value] = fact
+                changed = cyclic
+    return known[wanted]
