@@ -1,0 +1,159 @@
+"""Which bytes of which allocation a memdesc can name.
+
+A memdesc is a *view*: a window into one or more stages of an allocation. Selects, branches, loops and calls
+give a value several possible views. Two views are apart only if that is proved: by their byte ranges, or,
+within the same tiles, by their windows or their stage numbers.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+from typing import Any
+
+from xdsl.ir import Operation, OpResult, SSAValue
+
+from amdgl.analysis.flow import Flow, solve
+from amdgl.dialects import ttg
+from amdgl.dialects.queries import bit_width, constant_of, shape_of, shared_layout_of
+from amdgl.layouts import SharedLayout
+from amdgl.layouts.algebra import Span, identity, log2, union
+from amdgl.layouts.shared import Place
+
+WINDOW_OPS = ("ttg.memdesc_subslice", "ttg.memdesc_trans", "ttg.memdesc_reshape")
+VIEW_OPS = (*WINDOW_OPS, "ttg.memdesc_index", "ttg.memdesc_reinterpret")
+
+
+def element_bytes(memdesc: Any) -> int:
+    return max(bit_width(memdesc) // 8, 1)
+
+
+def stages_of(memdesc: Any) -> int:
+    """The size of the leading dimension that the layout does not cover, or 1."""
+    return prod(memdesc.shape[: -len(shared_layout_of(memdesc).shape)])
+
+
+def buffer_bytes(memdesc: Any) -> int:
+    """The bytes that each partition of an allocation takes."""
+    return shared_layout_of(memdesc).footprint(stages_of(memdesc)) * element_bytes(memdesc)
+
+
+@dataclass(frozen=True)
+class View:
+    allocation: Operation | None
+    """The `ttg.local_alloc`; None for a memdesc that comes from outside the module."""
+    layout: SharedLayout
+    element_bytes: int
+    stages: int
+    start: int = 0
+    """The byte, in each partition, at which the first stage begins."""
+    slack: int = 0
+    """How many bytes later it may begin, after an index that is not constant."""
+    origin: int = 0
+    """The position of the window's first element in its tile; see `_position`."""
+    on_grid: bool = True
+    """Whether `slack` is a whole number of this layout's stages."""
+
+    @property
+    def stride(self) -> int:
+        return self.layout.stage_stride * self.element_bytes
+
+    @cached_property
+    def directions(self) -> tuple[int, ...]:
+        """The window is its origin XOR any of these positions."""
+        indices = identity(log2(prod(self.layout.view_shape)))
+        return tuple(_position(self.layout, self.layout.place(index)) for index in indices)
+
+    @cached_property
+    def extent(self) -> tuple[int, int]:
+        """The first byte that the view may name in each partition, and the one after the last."""
+        varying, tile = union(self.directions), (1 << len(self.layout.offset)) - 1
+        first = self.layout.padded(self.origin & ~varying & tile)
+        last = self.layout.padded((self.origin | varying) & tile)
+        later_stages = self.slack + (self.stages - 1) * self.stride
+        return self.start + first * self.element_bytes, self.start + later_stages + (
+            last + 1
+        ) * self.element_bytes
+
+    def _shares_tiles_with(self, other: "View") -> bool:
+        """Whether each stage of the one is either a stage of the other or apart from all of them."""
+        return (
+            self.allocation is other.allocation
+            and self.allocation is not None
+            and self.on_grid
+            and other.on_grid
+            and self._grid == other._grid
+        )
+
+    @property
+    def _grid(self) -> tuple[object, ...]:
+        return self.stride, self.start % self.stride, self.element_bytes, self.layout.padding
+
+    def is_apart_in_tiles(self, other: "View", in_other_stage: bool) -> bool:
+        """Whether two views whose extents overlap are in different stages, or different parts of a stage."""
+        if not self._shares_tiles_with(other):
+            return False
+        return in_other_stage or self.origin ^ other.origin not in Span(self.directions + other.directions)
+
+
+def _position(layout: SharedLayout, place: Place) -> int:
+    """An element's offset before padding, with its partition in the bits above."""
+    return place.offset | place.partition << len(layout.offset)
+
+
+def _whole(allocation: Operation | None, memdesc: Any) -> View:
+    return View(allocation, shared_layout_of(memdesc), element_bytes(memdesc), stages_of(memdesc))
+
+
+def _through(op: Operation, source: View) -> View:
+    """The view that a view op makes of `source`."""
+    result = op.results[0].type
+    view = replace(source, layout=shared_layout_of(result), stages=stages_of(result))
+    match op:
+        case ttg.MemDescIndexOp():
+            index = constant_of(op.operands[1])
+            if isinstance(index, int):
+                return replace(view, start=view.start + index * view.stride)
+            count = shape_of(op.operands[0].type)[0]
+            return replace(view, slack=view.slack + (count - 1) * view.stride)
+        case ttg.MemDescSubsliceOp():
+            offsets, rank = op.offsets, len(view.layout.shape)
+            moved = _position(source.layout, source.layout.place_of(offsets[-rank:]))
+            start = view.start + sum(offsets[:-rank]) * view.stride
+            return replace(view, start=start, origin=view.origin ^ moved)
+        case ttg.MemDescReinterpretOp():
+            start = source.extent[0]
+            return replace(
+                view, element_bytes=element_bytes(result), start=start, origin=0, on_grid=not view.slack
+            )
+    return view
+
+
+class Aliases:
+    """`Aliases(flow)[memdesc]` lists the views that the value can hold."""
+
+    def __init__(self, flow: Flow) -> None:
+        self._flow = flow
+        self._known: dict[SSAValue, tuple[View, ...]] = {}
+
+    def __getitem__(self, memdesc: SSAValue) -> tuple[View, ...]:
+        return self._known.get(memdesc) or solve(memdesc, self._known, self._inputs, self._transfer)
+
+    def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
+        if isinstance(value, OpResult) and value.op.name in VIEW_OPS:
+            return value.op.operands[:1]
+        if isinstance(value, OpResult) and value.op.name == "arith.select":
+            return value.op.operands[1:]
+        return self._flow.sources(value)
+
+    def _transfer(self, value: SSAValue) -> tuple[View, ...] | None:
+        op = value.op if isinstance(value, OpResult) else None
+        inputs = self._inputs(value)
+        if not inputs:
+            if op is not None and op.name == "ub.poison":
+                return ()
+            return (_whole(op if op is not None and op.name == "ttg.local_alloc" else None, value.type),)
+        views = [view for each in inputs for view in self._known.get(each, ())]
+        if op is not None and op.name in VIEW_OPS:
+            views = [_through(op, view) for view in views]
+        return tuple(dict.fromkeys([*self._known.get(value, ()), *views]))
