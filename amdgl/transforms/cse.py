@@ -1,0 +1,84 @@
+"""Common subexpression elimination.
+
+An op can stand for a later one that it dominates if both compute the same from the same values. For a read,
+both must also be in one block, with nothing between them that may write or synchronize.
+"""
+
+from collections import ChainMap
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove, MemoryEffectKind, get_effects
+
+from amdgl.transforms.base import Pass
+from amdgl.transforms.canonicalize.arithmetic import COMMUTATIVE
+from amdgl.transforms.canonicalize.dead_code import remove_dead_code
+
+Known: TypeAlias = ChainMap[Hashable, Operation]
+
+
+def _key(op: Operation, local: dict[SSAValue, int]) -> Hashable:
+    """Equal for ops that compute the same. Values defined inside the outermost op go by their number."""
+    operands = tuple(local.get(value, value) for value in op.operands)
+    return (
+        type(op),
+        frozenset(operands) if isinstance(op, COMMUTATIVE) else operands,
+        op.result_types,
+        frozenset(op.properties.items()),
+        frozenset(op.attributes.items()),
+        tuple(op.successors),
+        tuple(tuple(_block_key(block, local) for block in region.blocks) for region in op.regions),
+    )
+
+
+def _block_key(block: Block, local: dict[SSAValue, int]) -> Hashable:
+    for value in (*block.args, *(result for op in block.ops for result in op.results)):
+        local[value] = len(local)
+    return block.arg_types, tuple(_key(op, local) for op in block.ops)
+
+
+def _effects(op: Operation) -> set[MemoryEffectKind]:
+    if getattr(op, "is_pure", False):
+        return set()
+    effects = get_effects(op)
+    return {MemoryEffectKind.WRITE} if effects is None else {effect.kind for effect in effects}
+
+
+def _eliminate_inside(op: Operation, outer: Known) -> None:
+    for region in op.regions:
+        known: Known = ChainMap() if op.has_trait(IsolatedFromAbove) else outer.new_child()
+        for block in region.blocks:
+            # The entry block dominates the others.
+            _eliminate_in_block(block, known if block is region.first_block else known.new_child())
+
+
+def _eliminate_in_block(block: Block, known: Known) -> None:
+    reads: dict[Hashable, Operation] = {}
+    for op in block.ops:
+        _eliminate_inside(op, known)
+        effects = _effects(op)
+        if effects - {MemoryEffectKind.READ}:
+            reads.clear()
+        elif op.results and (first := (reads if effects else known).setdefault(_key(op, {}), op)) is not op:
+            for result, earlier in zip(op.results, first.results):
+                result.replace_all_uses_with(earlier)
+            block.erase_op(op)
+
+
+def eliminate_common_subexpressions(root: Operation) -> None:
+    _eliminate_inside(root, ChainMap())
+    remove_dead_code(root)
+
+
+@dataclass(frozen=True)
+class CsePass(Pass):
+    """Replaces an op with an equal one that dominates it, and removes dead code. Loads are merged within a
+    block, when nothing between them writes or synchronizes."""
+
+    name = "cse"
+
+    def run(self, module: ModuleOp) -> None:
+        eliminate_common_subexpressions(module)
