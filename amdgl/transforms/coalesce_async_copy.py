@@ -1,0 +1,108 @@
+"""Gives direct-to-LDS loads a layout in which each wave writes one unbroken run.
+
+A new layout is only taken if the transfer plan accepts it, so the pass never makes a copy illegal.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.transfer_plan import Transfer, TransferPlan, describe_copy, plan_transfer
+from amdgl.dialects import ttg
+from amdgl.dialects.types import encoding_of, with_encoding
+from amdgl.layouts import DistributedLayout, distributed_layout
+from amdgl.layouts.algebra import Shape, log2
+from amdgl.layouts.encodings import BlockedEncoding, DistributedEncoding
+from amdgl.transforms.base import Pass, rewrite
+
+
+def coalesce(transfer: Transfer, encoding: DistributedEncoding) -> tuple[DistributedEncoding, TransferPlan]:
+    """The encoding that the pass gives to a copy's pointers, and its plan then, legal or not."""
+    plan = plan_transfer(transfer)
+    spans_vectors = isinstance(encoding, BlockedEncoding) and max(encoding.size_per_thread) > plan.elements
+    if transfer.target.async_loads_scatter or (plan.is_legal and not spans_vectors):
+        return encoding, plan
+    element_bits = transfer.addresses.step * 8
+    for bits in transfer.target.async_load_bits:
+        elements = bits // element_bits
+        if not 1 <= elements <= plan.allowed:
+            continue
+        for candidate in _candidates(transfer, encoding, elements):
+            layout = distributed_layout(candidate, transfer.layout.shape)
+            coalesced = plan_transfer(replace(transfer, layout=layout, promised_run=elements))
+            if coalesced.is_legal:
+                return candidate, coalesced
+    return encoding, plan
+
+
+def _candidates(
+    transfer: Transfer, encoding: DistributedEncoding, elements: int
+) -> Iterator[DistributedEncoding]:
+    layout, shared = transfer.layout, transfer.shared
+    lanes, warps = len(layout.lane), len(layout.warp)
+    in_memory_order = None
+    if shared.view_shape == shared.shape and all(basis.bit_count() == 1 for basis in shared.offset):
+        bases = shared.offset + (0,) * (lanes + warps)
+        vector, rest = bases[: log2(elements)], bases[log2(elements) :]
+        registers = vector + rest[lanes + warps :] + shared.partition
+        in_memory_order = DistributedLayout(
+            layout.shape, registers, rest[:lanes], rest[lanes : lanes + warps]
+        )
+    if in_memory_order and shared.padding:
+        yield in_memory_order.to_encoding()
+    order = encoding.order if isinstance(encoding, BlockedEncoding) else shared.order
+    yield _blocked_along(layout.shape, shared.order, elements, 1 << lanes, 1 << warps, order)
+    yield _blocked_along(layout.shape, shared.order, elements, 1 << lanes, 1 << warps, shared.order)
+    if in_memory_order:
+        yield in_memory_order.to_encoding()
+
+
+def _blocked_along(
+    shape: Shape, memory_order: Shape, elements: int, lanes: int, warps: int, order: Shape
+) -> BlockedEncoding:
+    """One vector a thread; lanes, then warps, use up the dimensions in `memory_order`."""
+    per_thread, per_warp, per_workgroup = ([1] * len(shape) for _ in range(3))
+    per_thread[memory_order[0]] = elements
+    for dim in memory_order:
+        threads = lanes * warps if dim == memory_order[-1] else shape[dim] // per_thread[dim]
+        per_warp[dim] = min(threads, lanes)
+        per_workgroup[dim] = min(threads // per_warp[dim], warps)
+        lanes //= per_warp[dim]
+        warps //= per_workgroup[dim]
+    return BlockedEncoding(tuple(per_thread), tuple(per_warp), tuple(per_workgroup), order)
+
+
+@dataclass
+class ConvertToCoalescedLayout(RewritePattern):
+    axis: AxisAnalysis
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if not isinstance(op, ttg.AsyncCopyGlobalToLocalOp):
+            return
+        encoding = encoding_of(op.src.type)
+        coalesced, plan = coalesce(describe_copy(op, self.axis), encoding)
+        if coalesced == encoding:
+            return
+        for index, operand in enumerate(op.operands):
+            if operand is not op.result:
+                conversion = ttg.ConvertLayoutOp(operand, with_encoding(operand.type, coalesced))
+                op.operands[index] = rewriter.insert(conversion).result
+        op.contiguity = plan.elements
+
+
+@dataclass(frozen=True)
+class CoalesceAsyncCopy(Pass):
+    """Converts the pointers, mask and `other` of a direct-to-LDS load to a layout that the load can write.
+
+    Each thread gets one vector of a width that the target has, and the lanes follow the order of LDS.
+    Targets whose loads can scatter need none of this.
+    """
+
+    name = "tritonamdgpu-coalesce-async-copy"
+
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, ConvertToCoalescedLayout(AxisAnalysis(module)), repeat=False)
