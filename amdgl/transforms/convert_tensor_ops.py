@@ -73,17 +73,29 @@ def _row_index_encoding(access: tt.DescriptorGatherOp | tt.DescriptorScatterOp) 
 
 
 class LoadThroughBuffer(RewritePattern):
+    """A conversion of the loaded tensor reads the buffer itself, which the padding was chosen for."""
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if not isinstance(op, DESCRIPTOR_LOADS):
             return
         buffer, always = ttg.LocalAllocOp(result=buffer_type(op)), arith.ConstantOp(1, i32)
         transfer = start_transfer(op, buffer.result, always.result)
-        read = ttg.LocalLoadOp(buffer, result=op.result.type)
-        rewriter.replace_op(op, [buffer, always, *transfer, amdg.AsyncTDMWait(num=0), read])
+        rewriter.insert_op([buffer, always, *transfer, amdg.AsyncTDMWait(num=0)])
+        for user in [use.operation for use in op.result.uses]:
+            if isinstance(user, ttg.ConvertLayoutOp):
+                rewriter.replace_op(
+                    user, [], [rewriter.insert_op(ttg.LocalLoadOp(buffer, user.result.type)).result]
+                )
+        if op.result.first_use is None:
+            rewriter.erase_op(op)
+        else:
+            rewriter.replace_op(op, ttg.LocalLoadOp(buffer, op.result.type))
 
 
 class StoreThroughBuffer(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if isinstance(op, tt.DescriptorReduceOp):
+            raise error(op, "TDM cannot reduce into memory; use an atomic on pointers, such as tl.atomic_add")
         if not isinstance(op, DESCRIPTOR_STORES):
             return
         buffer = ttg.LocalAllocOp(op.src, result=buffer_type(op))

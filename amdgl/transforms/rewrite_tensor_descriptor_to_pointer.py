@@ -1,0 +1,303 @@
+"""Replaces tensor descriptors by pointers and masks, for targets that have no tensor data mover.
+
+A descriptor becomes a few scalars wherever it goes: through loops, branches, calls and kernel parameters.
+Their order is that in which Triton's launcher passes a host-made descriptor to such a target.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import (
+    DictionaryAttr,
+    FunctionType,
+    IntegerType,
+    ModuleOp,
+    Signedness,
+    f32,
+    i1,
+    i32,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from amdgl.dialects import arith, tt
+from amdgl.dialects.attributes import to_attribute
+from amdgl.dialects.op import Op
+from amdgl.dialects.queries import constant_of, error, functions_of
+from amdgl.dialects.types import (
+    PointerType,
+    Shape,
+    TensorDescType,
+    element_type,
+    encoding_of,
+    is_float,
+    shape_of,
+    tensor_type,
+    with_element,
+    with_shape,
+)
+from amdgl.transforms.base import Pass
+
+LOADS = tt.DescriptorLoadOp | tt.DescriptorGatherOp
+ACCESSES = LOADS | tt.DescriptorStoreOp | tt.DescriptorScatterOp | tt.DescriptorReduceOp
+
+# The atomic for each kind of reduction, on floats, on signed and on unsigned integers.
+ATOMICS = {
+    "add": ("fadd", "add", "add"),
+    "min": (None, "min", "umin"),
+    "max": (None, "max", "umax"),
+    "and": (None, "and", "and"),
+    "or": (None, "or", "or"),
+    "xor": (None, "xor", "xor"),
+}
+BITS_BELOW_TF32 = 13
+
+
+@dataclass(frozen=True)
+class RewriteTensorDescriptorToPointer(Pass):
+    """Turns each access through a tensor descriptor into a masked load, store or atomic. It runs on TTIR."""
+
+    name = "triton-rewrite-tensor-descriptor-to-pointer"
+
+    def run(self, module: ModuleOp) -> None:
+        for function in functions_of(module):
+            _Expansion().rewrite(function)
+
+
+class _Parts(NamedTuple):
+    base: SSAValue
+    sizes: Sequence[SSAValue]
+    strides: Sequence[SSAValue]
+    fills_with_nan: SSAValue
+    rounds_to_tf32: SSAValue
+
+
+def _is_descriptor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorDescType)
+
+
+def _part_types(type: Attribute) -> dict[str, Attribute]:
+    """The scalars that stand for a value of this type, by the suffix of their names."""
+    if not isinstance(type, TensorDescType):
+        return {"": type}
+    element = type.element_type
+    pointer = PointerType(IntegerType(element.bitwidth) if isinstance(element, IntegerType) else element)
+    extents = {f".{field}.{dim}": i64 for field in ("shape", "stride") for dim in range(len(type.shape))}
+    return {"": pointer, **extents, ".padding": i1, ".roundF32ToTF32": i1}
+
+
+def _expanded(types: Sequence[Attribute]) -> list[Attribute]:
+    return [part for type in types for part in _part_types(type).values()]
+
+
+class _Expansion:
+    """Rewrites one function: first every descriptor gets its parts, then every use takes those."""
+
+    def __init__(self) -> None:
+        self.parts: dict[SSAValue, Sequence[SSAValue]] = {}
+
+    def rewrite(self, function: tt.FuncOp) -> None:
+        _expand_signature(function)
+        ops: list[Any] = list(function.walk())
+        blocks = [block for op in ops for region in op.regions for block in region.blocks]
+        makers = tt.MakeTensorDescOp | arith.SelectOp
+        for block in blocks:
+            self._expand_arguments(block)
+        for op in ops:
+            if not isinstance(op, makers) and any(map(_is_descriptor, op.results)):
+                self._expand_results(op)
+        for op in ops:
+            if isinstance(op, ACCESSES):
+                _Access(op, self._parts_of(op.desc)).rewrite()
+            elif not isinstance(op, makers) and any(map(_is_descriptor, op.operands)):
+                self._expand_operands(op)
+        for op in reversed(ops):
+            if isinstance(op, makers) and _is_descriptor(op.result):
+                Rewriter.erase_op(op, safe_erase=False)
+        for block in blocks:
+            for argument in filter(_is_descriptor, block.args):
+                block.erase_arg(argument)
+
+    def _expand_arguments(self, block: Block) -> None:
+        for argument in filter(_is_descriptor, block.args):
+            parts = self.parts[argument] = []
+            for suffix, type in _part_types(argument.type).items():
+                parts.append(block.insert_arg(type, argument.index, argument.location))
+                parts[-1].name_hint = argument.name_hint and argument.name_hint + suffix
+
+    def _expand_results(self, op: Operation) -> None:
+        results: list[OpResult] = []
+        for old in op.results:
+            types = _part_types(old.type).values()
+            new = [OpResult(type, op, len(results) + place) for place, type in enumerate(types)]
+            results += new
+            if _is_descriptor(old):
+                self.parts[old] = new
+            else:
+                old.replace_all_uses_with(new[0])
+        op.results = SSAValues(results)
+
+    def _expand_operands(self, op: Op) -> None:
+        if op.dialect_name() not in ("scf", "cf", "tt"):
+            raise error(op, f"{op.name} needs a real descriptor, so it cannot be rewritten to pointers")
+        operands = iter(op.operands)
+        groups = [[next(operands) for _ in range(size)] for size in op.operand_sizes()]
+        op.set_operand_groups([[part for value in group for part in self._flat(value)] for group in groups])
+
+    def _flat(self, value: SSAValue) -> Sequence[SSAValue]:
+        if not _is_descriptor(value):
+            return [value]
+        if value not in self.parts:
+            self.parts[value] = self._make_parts(value.owner)
+        return self.parts[value]
+
+    def _make_parts(self, op: Any) -> Sequence[SSAValue]:
+        if isinstance(op, arith.SelectOp):
+            pairs = zip(self._flat(op.true_value), self._flat(op.false_value))
+            return [_before(op, arith.SelectOp(op.condition, *pair)) for pair in pairs]
+        sizes = [_before(op, arith.ExtSIOp(size, i64)) for size in op.shape]
+        flags = [_before(op, arith.ConstantOp(flag, i1)) for flag in (op.padding == "nan", False)]
+        return [op.base, *sizes, *op.strides, *flags]
+
+    def _parts_of(self, descriptor: SSAValue) -> _Parts:
+        base, *extents, fills_with_nan, rounds_to_tf32 = self._flat(descriptor)
+        rank = len(extents) // 2
+        return _Parts(base, extents[:rank], extents[rank:], fills_with_nan, rounds_to_tf32)
+
+
+def _expand_signature(function: tt.FuncOp) -> None:
+    inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
+
+    def spread(attributes: Any, types: Sequence[Attribute]) -> Any:
+        """A descriptor's attributes say nothing about its parts."""
+        blank = DictionaryAttr({})
+        return attributes and to_attribute(
+            [
+                blank if isinstance(type, TensorDescType) else own
+                for own, type in zip(attributes, types)
+                for _ in _part_types(type)
+            ]
+        )
+
+    function.arg_attrs, function.res_attrs = (
+        spread(function.arg_attrs, inputs),
+        spread(function.res_attrs, outputs),
+    )
+    function.function_type = FunctionType.from_lists(_expanded(inputs), _expanded(outputs))
+
+
+def _before(op: Operation, new: Operation) -> SSAValue:
+    new.location = op.location
+    Rewriter.insert_op(new, InsertPoint.before(op))
+    return new.results[0]
+
+
+class _Access:
+    """Replaces one access. Coordinates are 64-bit, and stay unbroadcast for as long as they can."""
+
+    def __init__(self, op: Any, parts: _Parts) -> None:
+        self.op, self.parts = op, parts
+        self.type = (op.result if isinstance(op, LOADS) else op.src).type
+        if encoding_of(self.type) is not None:
+            raise error(op, "descriptors are rewritten to pointers in TTIR, before tensors have layouts")
+
+    def rewrite(self) -> None:
+        op, (pointers, mask) = self.op, self._pointers_and_mask()
+        if isinstance(op, LOADS):
+            loaded = self._emit(
+                tt.LoadOp(pointers, mask, self._fill(), cache_policy=getattr(op, "cache_policy", None))
+            )
+            op.result.replace_all_uses_with(self._rounded(loaded))
+        elif isinstance(op, tt.DescriptorReduceOp):
+            self._emit(tt.AtomicRMWOp(self._atomic(), pointers, op.src, mask, "release", "gpu"))
+        else:
+            Rewriter.insert_op(
+                tt.StoreOp(pointers, op.src, mask, location=op.location), InsertPoint.before(op)
+            )
+        Rewriter.erase_op(op)
+
+    def _emit(self, new: Operation) -> SSAValue:
+        return _before(self.op, new)
+
+    def _splat(self, scalar: SSAValue, shape: Shape) -> SSAValue:
+        return self._emit(tt.SplatOp(scalar, tensor_type(shape, scalar.type)))
+
+    def _constant(self, number: float, like: SSAValue) -> SSAValue:
+        return self._emit(arith.ConstantOp(number, like.type))
+
+    def _widen(self, value: SSAValue) -> SSAValue:
+        return self._emit(arith.ExtSIOp(value, with_element(value.type, i64)))
+
+    def _pointers_and_mask(self) -> tuple[SSAValue, SSAValue]:
+        shape = shape_of(self.type)
+        pointers = self._splat(self.parts.base, shape)
+        mask = None
+        for coordinates, size, stride in zip(self._coordinates(), self.parts.sizes, self.parts.strides):
+            line = shape_of(coordinates.type)
+            from_start = self._emit(arith.CmpIOp("sge", coordinates, self._constant(0, coordinates)))
+            before_end = self._emit(arith.CmpIOp("slt", coordinates, self._splat(size, line)))
+            inside = self._broadcast(self._emit(arith.AndIOp(from_start, before_end)))
+            mask = inside if mask is None else self._emit(arith.AndIOp(mask, inside))
+            steps = self._emit(arith.MulIOp(coordinates, self._splat(stride, line)))
+            pointers = self._emit(tt.AddPtrOp(pointers, self._broadcast(steps)))
+        assert mask is not None
+        return pointers, mask
+
+    def _broadcast(self, line: SSAValue) -> SSAValue:
+        return self._emit(tt.BroadcastOp(line, with_shape(line.type, shape_of(self.type))))
+
+    def _coordinates(self) -> list[SSAValue]:
+        """For each of the descriptor's dimensions, the coordinates along it, in the tensor's rank."""
+        op, shape = self.op, shape_of(self.type)
+        if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
+            return [self._along(self._widen(op.x_offsets), 0), self._range(op.y_offset, 1)]
+        dropped = len(op.indices) - len(shape)
+        fixed = [self._splat(self._widen(start), (1,) * len(shape)) for start in op.indices[:dropped]]
+        return fixed + [self._range(start, dim) for dim, start in enumerate(op.indices[dropped:])]
+
+    def _range(self, start: SSAValue, dim: int) -> SSAValue:
+        side = shape_of(self.type)[dim]
+        steps = self._widen(self._emit(tt.MakeRangeOp(0, side, tensor_type((side,), i32))))
+        return self._along(self._emit(arith.AddIOp(self._splat(self._widen(start), (side,)), steps)), dim)
+
+    def _along(self, vector: SSAValue, dim: int) -> SSAValue:
+        for axis in range(len(shape_of(self.type))):
+            if axis != dim:
+                vector = self._emit(tt.ExpandDimsOp(vector, axis))
+        return vector
+
+    def _fill(self) -> SSAValue:
+        zeros = self._constant(0, self.op.result)
+        if not is_float(self.type) or constant_of(self.parts.fills_with_nan) is False:
+            return zeros
+        return self._emit(arith.SelectOp(self.parts.fills_with_nan, self._constant(nan, zeros), zeros))
+
+    def _rounded(self, loaded: SSAValue) -> SSAValue:
+        """A host-made descriptor may ask for TF32: round to nearest even, but leave a NaN as it is."""
+        if element_type(self.type) != f32 or constant_of(self.parts.rounds_to_tf32) is False:
+            return loaded
+        bits = self._emit(tt.BitcastOp(loaded, with_element(self.type, i32)))
+        kept = self._emit(arith.ShRUIOp(bits, self._constant(BITS_BELOW_TF32, bits)))
+        is_odd = self._emit(arith.AndIOp(kept, self._constant(1, bits)))
+        half = self._emit(arith.AddIOp(is_odd, self._constant((1 << BITS_BELOW_TF32 - 1) - 1, bits)))
+        raised = self._emit(arith.AddIOp(bits, half))
+        cut = self._emit(arith.AndIOp(raised, self._constant(-1 << BITS_BELOW_TF32, bits)))
+        is_number = self._emit(arith.CmpFOp("ord", loaded, loaded))
+        rounded = self._emit(arith.SelectOp(is_number, self._emit(tt.BitcastOp(cut, self.type)), loaded))
+        return self._emit(arith.SelectOp(self.parts.rounds_to_tf32, rounded, loaded))
+
+    def _atomic(self) -> str:
+        element = element_type(self.op.desc.type)
+        on_floats, on_signed, on_unsigned = ATOMICS.get(self.op.kind, (None, None, None))
+        if is_float(element):
+            atomic = on_floats
+        else:
+            atomic = on_unsigned if element.signedness.data == Signedness.UNSIGNED else on_signed
+        if atomic is None:
+            raise error(
+                self.op, f"no atomic does the reduction '{self.op.kind}' on {element}; use tl.atomic_*"
+            )
+        return atomic
