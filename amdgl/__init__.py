@@ -1,0 +1,42 @@
+"""Triton's AMD GPU pipeline in Python. Each name loads when it is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from amdgl.compiler import compile as compile
+    from amdgl.diagnostics import AmdglError as AmdglError
+    from amdgl.diagnostics import CompileError as CompileError
+    from amdgl.diagnostics import HazardError as HazardError
+    from amdgl.diagnostics import SimulationError as SimulationError
+    from amdgl.kernel import Kernel as Kernel
+    from amdgl.kernel import TensorDescriptor as TensorDescriptor
+    from amdgl.pipeline import Pipeline as Pipeline
+    from amdgl.simulator import load_kernel as load_kernel
+    from amdgl.simulator import simulate as simulate
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "compile": "compiler",
+    "Pipeline": "pipeline",
+    "simulate": "simulator",
+    "load_kernel": "simulator",
+    "Kernel": "kernel",
+    "TensorDescriptor": "kernel",
+    "AmdglError": "diagnostics",
+    "CompileError": "diagnostics",
+    "HazardError": "diagnostics",
+    "SimulationError": "diagnostics",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'amdgl' has no attribute '{name}'")
+    return getattr(import_module(f"amdgl.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

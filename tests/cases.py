@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import shutil
+import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from generators.trial import assert_launch_gives
+
+import amdgl
 
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT / "tests" / "corpus"
@@ -79,3 +83,32 @@ CASES = {case.name: case for case in ALL_CASES if case.arch == "gfx1250"}
 def group(*names, arch=None):
     """The cases of those groups, on one target or on all of theirs."""
     return [case for case in ALL_CASES if case.spec.GROUP in names and arch in (None, case.arch)]
+
+
+def launch_arguments(arguments):
+    """A case's arguments as `amdgl.simulate` takes them."""
+    return [amdgl.TensorDescriptor(**each) if isinstance(each, dict) else each for each in arguments.values()]
+
+
+def assert_right(case, kernel, **options):
+    """Simulate the kernel on the case's arguments, hold it to the reference, and give the counts."""
+    arguments = case.arguments()
+    expected = case.spec.expected(arguments) if hasattr(case.spec, "expected") else {}
+    by_place = {list(arguments).index(name): np.array(contents) for name, contents in expected.items()}
+    tolerances = case.get("RTOL", 0), case.get("ATOL", 0)
+    return assert_launch_gives(
+        kernel, case.spec.GRID, launch_arguments(arguments), by_place, *tolerances, **options
+    )
+
+
+def run_referee(case, kernel, folder):
+    """Run the code object in the outside emulator, in all of its schedules."""
+    metadata, code = kernel.metadata, folder / f"{case}.hsaco"
+    kernel.save(code)
+    options = ["--shared", metadata.shared, "--num-warps", metadata.num_warps]
+    if case.arch == "gfx1250":
+        options += ["--mode", "all", "--num-ctas", metadata.num_ctas]
+        options += ["--tensordesc-meta", json.dumps(metadata.tensordesc_meta)]
+    script = SHARED / "referee" / ("gfx1250" if case.arch == "gfx1250" else "gfx9") / "run.py"
+    command = [sys.executable, script, SHARED / "corpus" / case.name, code, *options]
+    return subprocess.run(list(map(str, command)), capture_output=True, text=True)

@@ -10,11 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.diagnostics import CompileError
-from amdgl.dialects.queries import error, location_of, num_ctas_of, num_warps_of
+from amdgl.dialects.queries import error, layout_of, location_of, num_ctas_of, num_warps_of
+from amdgl.dialects.types import is_tensor
 from amdgl.kernel import Message
 from amdgl.layouts import DistributedLayout
 from amdgl.lowering.builder import Builder
@@ -27,7 +28,6 @@ from amdgl.targets import Target
 Lowering = TypeVar("Lowering", bound=Callable[["Context", Any], None])
 
 _LOWERINGS: dict[type[Operation], Callable[["Context", Any], None]] = {}
-_ONLY_LDS_COUNT_IS_ZERO = 0xC07F  # The operand of gfx9's `s_waitcnt lgkmcnt(0)`.
 
 
 def lowers(*op_types: type[Operation]) -> Callable[[Lowering], Lowering]:
@@ -184,6 +184,20 @@ class Context:
         distinct = {step: self.build.xor(base, step) for step in dict.fromkeys(steps)}
         return [distinct[step] for step in steps]
 
+    def element_indices(self, type: Attribute) -> list[Value]:
+        """For each register of a tensor, the row-major index of its element. A scalar's is 0."""
+        if not is_tensor(type):
+            return [self.build.i32(0)]
+        layout = layout_of(type)
+        first = self.apply_to_thread(layout.thread)
+        return [self.build.xor(first, index) for index in layout.register_indices]
+
+    def repeats(self, type: Attribute) -> tuple[int, int, int]:
+        """The lane, warp and CTA bits in which threads hold the same elements. All hold a scalar."""
+        if is_tensor(type):
+            return layout_of(type).repeats
+        return self.target.wave_size - 1, self.group.num_warps - 1, self.num_ctas - 1
+
     def is_first(self, lane_bits: int = 0, warp_bits: int = 0, cta_bits: int = 0) -> Value:
         """Whether those bits of the thread's numbers are zero: `is_first(*layout.repeats)`, for instance."""
         build = self.build
@@ -208,7 +222,13 @@ class Context:
         if self.target.has_split_counters:
             self.build.emit(VOID, "call void @llvm.amdgcn.s.wait.dscnt(i16 0)")
         else:
-            self.build.intrinsic("llvm.amdgcn.s.waitcnt", VOID, _ONLY_LDS_COUNT_IS_ZERO)
+            self.wait_counters(lds=0)
+
+    def wait_counters(self, memory: int = 63, lds: int = 15) -> None:
+        """`s_waitcnt`, on a target without split counters. A count at its field's limit waits for nothing."""
+        exports = 7
+        fields = memory & 15 | exports << 4 | min(lds, 15) << 8 | memory >> 4 << 14
+        self.build.intrinsic("llvm.amdgcn.s.waitcnt", VOID, fields)
 
     def meet(self) -> None:
         """The warp group's bare barrier instruction, which orders no memory."""

@@ -1,0 +1,5 @@
+import sys
+
+from amdgl.tools.cli import main
+
+sys.exit(main())

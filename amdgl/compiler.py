@@ -1,0 +1,219 @@
+"""`amdgl.compile`: from any source to a kernel with its metadata."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from amdgl.codegen import MachineCode, generate, start
+from amdgl.diagnostics import CompileError, collect_remarks, reporting_faults
+from amdgl.dialects import parse, print_module, read_source, tt, verify
+from amdgl.dialects.queries import (
+    callee_of,
+    error,
+    functions_of,
+    inherited_attribute,
+    num_ctas_of,
+    target_of,
+)
+from amdgl.dialects.types import TensorDescType
+from amdgl.kernel import Kernel, Message, Metadata, Parameter
+from amdgl.lowering.descriptors import descriptor_metadata
+from amdgl.lowering.messages import signature_name
+from amdgl.lowering.module import is_kernel, lower_module, total_warps
+from amdgl.pipeline import Pipeline
+from amdgl.transforms.base import set_target
+
+
+def compile(
+    source: Any,
+    arch: str | None = None,
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    num_ctas: int | None = None,
+    use_async_copy: bool | None = None,
+    signature: Mapping[str, str] | None = None,
+    constexprs: Mapping[str, Any] | None = None,
+    *,
+    name: str | None = None,
+    pipeline: Pipeline | None = None,
+    code_generator: str | None = None,
+) -> Kernel:
+    """Compile one kernel to a code object, or raise `CompileError`.
+
+    `source` is a path to IR, IR text, a `ModuleOp` (left unchanged) or a `@gluon.jit` function, which needs
+    `signature` and `constexprs`. `arch`, `num_warps` and `num_ctas` default to what the module says.
+    `num_stages` and `use_async_copy` steer the pipeliner, which runs on TTIR only. `name` picks among several
+    kernels. `code_generator` is "llvmlite", "triton" or the path of an `llc`.
+    """
+    start()
+    pipeline = pipeline or Pipeline()
+    with collect_remarks() as remarks, reporting_faults("compiling"):
+        module = to_ttgir(
+            source,
+            arch,
+            num_warps,
+            num_stages,
+            num_ctas,
+            use_async_copy,
+            signature,
+            constexprs,
+            name=name,
+            pipeline=pipeline,
+        )
+        ttgir = print_module(module)
+        pipeline.run("prepare", module)
+        lowered = lower_module(module)
+        function = _choose_kernel(module, name)
+        code = generate(lowered.text, target_of(function), code_generator)
+        metadata = _metadata(function, lowered.messages)
+    return Kernel(metadata, _Stages(ttgir, lowered.text, code), tuple(remarks))
+
+
+def to_ttgir(
+    source: Any,
+    arch: str | None = None,
+    num_warps: int | None = None,
+    num_stages: int | None = None,
+    num_ctas: int | None = None,
+    use_async_copy: bool | None = None,
+    signature: Mapping[str, str] | None = None,
+    constexprs: Mapping[str, Any] | None = None,
+    *,
+    name: str | None = None,
+    pipeline: Pipeline | None = None,
+) -> ModuleOp:
+    """The first half of `compile`: a module of its own, with layouts, that holds one kernel."""
+    counts = {"num_warps": num_warps, "num_stages": num_stages, "num_ctas": num_ctas}
+    options: dict[str, Any] = {
+        key: _checked_count(key, count) for key, count in counts.items() if count is not None
+    }
+    if use_async_copy is not None:
+        options["use_async_copy"] = use_async_copy
+    if hasattr(source, "to_module"):
+        module = source.to_module(arch, num_warps, num_ctas, signature, constexprs)
+    else:
+        module = _read(source)
+    function = _choose_kernel(module, name)
+    _drop_unreachable(module, function)
+    if arch is not None:
+        set_target(module, arch)
+    target_of(function)
+    if inherited_attribute(function, "ttg.num-warps") is None:
+        (pipeline or Pipeline()).run("optimize", module, options)
+    else:
+        _check_agreement(function, num_warps, num_ctas)
+    return module
+
+
+def _checked_count(option: str, count: Any) -> int:
+    if isinstance(count, bool) or not hasattr(count, "__index__") or count < (option != "num_stages"):
+        raise CompileError(f"{option} must be a positive whole number, not {count!r}")
+    if option != "num_stages" and count & count - 1:
+        raise CompileError(f"{option} must be a power of two, not {count}")
+    return int(count)
+
+
+def _read(source: Any) -> ModuleOp:
+    if isinstance(source, ModuleOp):
+        verify(source)
+        return source.clone()
+    if isinstance(source, str) and ("{" in source or "\n" in source or not source.strip()):
+        return parse(source)
+    if not isinstance(source, str | os.PathLike):
+        kinds = "a path, IR text, a ModuleOp or a @gluon.jit function"
+        raise CompileError(f"cannot compile a {type(source).__name__}; give {kinds}")
+    return parse(read_source(source), os.fspath(source))
+
+
+def _choose_kernel(module: ModuleOp, name: str | None) -> tt.FuncOp:
+    public = {each.sym_name: each for each in functions_of(module) if each.is_public and each.body.blocks}
+    if not public:
+        raise error(module, "the module has no kernel: no public tt.func with a body")
+    if name is None and len(public) > 1:
+        raise error(
+            module,
+            f"the module has several kernels; choose one of {', '.join(public)} with --kernel or name=",
+        )
+    if name is not None and name not in public:
+        raise error(module, f"the module has no kernel '{name}'; it has {', '.join(public)}")
+    function = public[name or next(iter(public))]
+    if not is_kernel(function):
+        raise error(function, "a kernel takes only scalars, pointers and descriptors, and returns nothing")
+    return function
+
+
+def _drop_unreachable(module: ModuleOp, kernel: tt.FuncOp) -> None:
+    functions, reached = functions_of(module), [kernel]
+    if len(functions) == 1:
+        return
+    for function in reached:
+        for op in function.walk():
+            if isinstance(op, tt.CallOp) and (callee := callee_of(op)) and callee not in reached:
+                callee.sym_visibility = "private"
+                reached.append(callee)
+    for function in functions:
+        if function not in reached:
+            function.detach()
+            function.erase()
+
+
+def _check_agreement(function: tt.FuncOp, num_warps: int | None, num_ctas: int | None) -> None:
+    """Layouts fix the numbers of warps and CTAs."""
+    for things, asked, fixed in (
+        ("warps", num_warps, inherited_attribute(function, "ttg.num-warps")),
+        ("CTAs", num_ctas, num_ctas_of(function)),
+    ):
+        if asked not in (None, fixed):
+            raise error(
+                function,
+                f"the layouts are for {fixed} {things}, not {asked}; start from TTIR to change that",
+            )
+
+
+def _metadata(function: tt.FuncOp, messages: tuple[Message, ...]) -> Metadata:
+    target, types = target_of(function), [argument.type for argument in function.args]
+    parameters = tuple(
+        Parameter(
+            argument.name_hint or f"arg{argument.index}",
+            signature_name(argument.type),
+            function.argument_attribute(argument.index, "tt.divisibility") or 1,
+        )
+        for argument in function.args
+    )
+    return Metadata(
+        name=function.sym_name,
+        arch=target.name,
+        num_warps=total_warps(function),
+        num_ctas=num_ctas_of(function),
+        warp_size=target.wave_size,
+        shared=inherited_attribute(function, "ttg.shared", 0),
+        tensordesc_meta=[descriptor_metadata(each) for each in types if isinstance(each, TensorDescType)],
+        parameters=parameters,
+        messages=messages,
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Stages(Mapping[str, Any]):
+    """`Kernel.asm`. The assembly costs a second run of LLVM, so it is made when it is first read."""
+
+    ttgir: str
+    llir: str
+    code: MachineCode
+
+    def __getitem__(self, stage: str) -> Any:
+        if stage == "amdgcn":
+            return self.code.assembly
+        return {"ttgir": self.ttgir, "llir": self.llir, "hsaco": self.code.hsaco}[stage]
+
+    def __contains__(self, stage: object) -> bool:
+        return stage in list(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("ttgir", "llir", "amdgcn", "hsaco"))
+
+    def __len__(self) -> int:
+        return 4

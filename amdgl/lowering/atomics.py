@@ -1,0 +1,138 @@
+"""Atomics on global memory.
+
+An ordering belongs to the whole program, not to the thread that performs the atomic. So a release first
+gathers every wave's stores at a barrier, and after an acquire all waves meet again.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from llvmlite import ir
+
+from amdgl.analysis.atomic_plan import ATOMICS, shared_result_bytes
+from amdgl.dialects import amdg, tt
+from amdgl.dialects.queries import bit_width, element_type, error
+from amdgl.lowering.builder import synchronization
+from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.global_memory import Registers, buffer_operands, vectors_by_mask
+from amdgl.lowering.lanes import Route, move
+from amdgl.lowering.types import scalar_type
+from amdgl.lowering.values import BF16, F16, I1, Value, bits_of, is_float
+
+_SCOPES = {"cta": "workgroup", "gpu": "agent", "sys": ""}
+_BUFFER_NAMES = {"xchg": "swap", "max": "smax", "min": "smin"}
+_BUFFER_SCOPE_BITS = {"gfx9": {"sys": 16}, "gfx12": {"cta": 8, "gpu": 16, "sys": 24}}
+
+
+def _operation(op: Any) -> str:
+    """LLVM's name for what the atomic does."""
+    if isinstance(op, tt.AtomicCASOp | amdg.BufferAtomicCASOp):
+        return "cmpswap"
+    name = "xchg" if op.atomic_rmw_op == "exch" else op.atomic_rmw_op
+    on_floats = is_float(scalar_type(op.result.type))
+    if on_floats and name in ("add", "max", "min"):
+        return f"f{name}"
+    if name != "xchg" and on_floats != (name == "fadd"):
+        raise error(op, f"an atomic '{name}' does not apply to {element_type(op.result.type)}")
+    return name
+
+
+def _operands(ctx: Context, op: Any, registers: Registers) -> list[Value]:
+    """The new value and, for a swap, the expected one. Only arithmetic needs them as floats."""
+    sources = [op.value if isinstance(op, amdg.BufferAtomicRMWOp) else op.val]
+    sources += [op.cmp] if _operation(op) == "cmpswap" else []
+    vectors = [ctx.build.vector([ctx[source][register] for register in registers]) for source in sources]
+    if _operation(op) in ("cmpswap", "xchg"):
+        return [ctx.build.bitcast(vector, ir.IntType(bits_of(vector.type))) for vector in vectors]
+    return vectors
+
+
+def _through_pointer(ctx: Context, op: Any, registers: Registers) -> Value:
+    build, scope = ctx.build, _SCOPES[op.scope]
+    value, *expected = _operands(ctx, op, registers)
+    if hasattr(op, "offsets"):
+        pointer = build.advance(
+            ctx.scalar(op.ptr), ctx[op.offsets][registers[0]], bit_width(op.result.type) // 8
+        )
+    else:
+        pointer = ctx[op.ptr][registers[0]]
+    if not expected:
+        return build.atomic_rmw(_operation(op), pointer, value, "monotonic", scope)
+    operands = (pointer, *expected, value)
+    ordering = synchronization(scope, "monotonic monotonic")
+    text = f"cmpxchg {', '.join(each.typed for each in operands)} {ordering}"
+    return build.extract(build.emit(ir.LiteralStructType([value.type, I1]), text, *operands), 0)
+
+
+def _through_buffer(ctx: Context, op: Any, registers: Registers, mask: Value) -> Value:
+    operands, name = _operands(ctx, op, registers), _BUFFER_NAMES.get(_operation(op), _operation(op))
+    place = buffer_operands(
+        ctx, op, registers[0], mask, _BUFFER_SCOPE_BITS[ctx.target.family].get(op.scope, 0)
+    )
+    return ctx.build.intrinsic(
+        f"llvm.amdgcn.raw.ptr.buffer.atomic.{name}", operands[0].type, *operands, *place
+    )
+
+
+def _has_buffer_instruction(ctx: Context, op: Any, count: int) -> bool:
+    element = scalar_type(op.result.type)
+    lacks_bf16 = element == BF16 and not ctx.target.has_bf16_conversion
+    is_whole_word = bits_of(element) * count >= 32
+    return (
+        hasattr(op, "offsets") and is_whole_word and not lacks_bf16 and _operation(op) not in ("fmin", "fmax")
+    )
+
+
+def _perform(ctx: Context, op: Any) -> list[Value]:
+    build, element = ctx.build, scalar_type(op.result.type)
+    in_pairs = element in (F16, BF16) and _operation(op) == "fadd"
+    performs = ctx.is_first(*ctx.repeats(op.result.type))
+    results: dict[int, Value] = {}
+
+    def each(atomic: Callable[..., Value], vectors: Sequence[Registers]) -> list[Value]:
+        return [value for registers in vectors for value in build.unpack(atomic(ctx, op, registers), element)]
+
+    for mask, vectors in vectors_by_mask(ctx, op, performs, 32 if in_pairs else bits_of(element)).items():
+        registers = [register for vector in vectors for register in vector]
+        if _has_buffer_instruction(ctx, op, len(vectors[0])):
+            values = each(partial(_through_buffer, mask=mask), vectors)
+        else:
+            zeros = [build.const(element, 0)] * len(registers)
+            values = build.guarded(mask, partial(each, _through_pointer, vectors), zeros)
+        results.update(zip(registers, values))
+    return [results[register] for register in range(len(results))]
+
+
+def _share_through_lds(ctx: Context, op: Any, values: list[Value]) -> list[Value]:
+    build, type = ctx.build, op.result.type
+    offsets = [build.mul(index, bit_width(type) // 8) for index in ctx.element_indices(type)]
+    places = [ctx.lds_pointer(build.add(ctx.scratch(op), offset)) for offset in offsets]
+    with build.when(ctx.is_first(*ctx.repeats(type))):
+        for value, place in zip(values, places):
+            build.store(value, place)
+    ctx.barrier()
+    return [build.load(value.type, place) for value, place in zip(values, places)]
+
+
+@lowers(*ATOMICS)
+def lower_atomic(ctx: Context, op: Any) -> None:
+    lanes, _, ctas = ctx.repeats(op.result.type)
+    is_read = op.result.first_use is not None
+    if bit_width(op.result.type) < 8 or (bit_width(op.result.type) == 8 and _operation(op) == "fadd"):
+        raise error(op, f"there are no such atomics on {element_type(op.result.type)}")
+    if ctas and is_read:
+        raise error(op, "the result of an atomic cannot be shared between CTAs; give each its own elements")
+    if op.sem in ("release", "acq_rel"):
+        ctx.barrier(orders_global=True)
+        ctx.build.fence("release", _SCOPES[op.scope])
+    values = _perform(ctx, op)
+    acquires = op.sem in ("acquire", "acq_rel")
+    if acquires:
+        ctx.build.fence("acquire", _SCOPES[op.scope])
+    if shared_result_bytes(op):
+        ctx[op.result] = _share_through_lds(ctx, op, values)
+        return
+    if acquires:
+        ctx.barrier()
+    ctx[op.result] = [move(ctx, value, Route(keep=~lanes)) for value in values] if is_read else values

@@ -1,0 +1,163 @@
+"""Loops, branches and calls. Conditions are scalars, so a whole wave takes each branch together."""
+
+from collections.abc import Callable, Sequence
+from itertools import islice
+
+from llvmlite import ir
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir.post_order import PostOrderIterator
+
+from amdgl.dialects import cf, scf, tt
+from amdgl.dialects.queries import callee_of, error, function_of
+from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.emitter import Label
+from amdgl.lowering.integers import all_ones, is_nonnegative, possible_bits
+from amdgl.lowering.types import llvm_types
+from amdgl.lowering.values import VOID, Value
+from amdgl.lowering.warp_specialize import dismiss_workers
+
+
+def flat_types(types: Sequence[Attribute]) -> list[ir.Type]:
+    return [part for each in types for part in llvm_types(each)]
+
+
+def returned_type(types: Sequence[Attribute]) -> ir.Type:
+    parts = flat_types(types)
+    return ir.LiteralStructType(parts) if parts else VOID
+
+
+def bind(ctx: Context, values: Sequence[SSAValue], flat: Sequence[Value]) -> None:
+    """The inverse of `ctx.flatten`."""
+    parts = iter(flat)
+    for value in values:
+        ctx[value] = list(islice(parts, len(llvm_types(value.type))))
+
+
+def _label_for(ctx: Context, name: str, values: Sequence[SSAValue]) -> Label:
+    return ctx.build.label(name, flat_types([value.type for value in values]))
+
+
+def lower_blocks(ctx: Context, region: Region, leave: Callable[[list[Value]], None] | None = None) -> None:
+    """Lower a region from here. Its entry's arguments are bound; `leave` takes what it yields."""
+    entry, *others = reversed(list(PostOrderIterator(region.blocks[0])))
+    ctx.labels.update({block: _label_for(ctx, "block", block.args) for block in others})
+
+    def lower_block(block: Block) -> None:
+        yielded, terminator = ctx.lower_body(block), block.last_op
+        assert terminator is not None
+        if leave and not terminator.successors and not isinstance(terminator, tt.ReturnOp):
+            leave(ctx.flatten(yielded))
+        else:
+            ctx.lower(terminator)
+
+    with ctx.build.scope():
+        lower_block(entry)
+        for block in others:
+            with ctx.build.scope():
+                bind(ctx, block.args, ctx.build.enter(ctx.labels[block]))
+                lower_block(block)
+
+
+@lowers(cf.BranchOp)
+def lower_branch(ctx: Context, op: cf.BranchOp) -> None:
+    ctx.build.jump(ctx.labels[op.dest], ctx.flatten(op.dest_operands))
+
+
+@lowers(cf.CondBranchOp)
+def lower_conditional_branch(ctx: Context, op: cf.CondBranchOp) -> None:
+    build, condition = ctx.build, ctx.scalar(op.condition)
+    taken, otherwise = ctx.flatten(op.true_dest_operands), ctx.flatten(op.false_dest_operands)
+    if op.true_dest is op.false_dest:  # A phi has one value for each predecessor.
+        build.jump(
+            ctx.labels[op.true_dest], [build.select(condition, *pair) for pair in zip(taken, otherwise)]
+        )
+    else:
+        build.branch(condition, ctx.labels[op.true_dest], ctx.labels[op.false_dest], taken, otherwise)
+
+
+@lowers(scf.IfOp)
+def lower_if(ctx: Context, op: scf.IfOp) -> None:
+    build, after = ctx.build, _label_for(ctx, "after", op.results)
+    arms = {region: build.label("arm") for region in op.regions if region.blocks}
+    build.branch(ctx.scalar(op.condition), arms[op.then_region], arms.get(op.else_region, after))
+    for region, label in arms.items():
+        build.enter(label)
+        lower_blocks(ctx, region, lambda values: build.jump(after, values))
+    bind(ctx, op.results, build.enter(after))
+
+
+def evaluate_region(ctx: Context, region: Region) -> list[Value]:
+    """Run a region once, here, and give what it yields. Its entry's arguments are bound."""
+    if len(region.blocks) == 1:
+        return ctx.flatten(ctx.lower_body(region.block))
+    exits = (block.last_op for block in region.blocks if block.last_op and not block.last_op.successors)
+    after = _label_for(ctx, "after", next((op.operands for op in exits), ()))
+    lower_blocks(ctx, region, lambda values: ctx.build.jump(after, values))
+    return ctx.build.enter(after)
+
+
+@lowers(scf.ExecuteRegionOp)
+def lower_execute_region(ctx: Context, op: scf.ExecuteRegionOp) -> None:
+    bind(ctx, op.results, evaluate_region(ctx, op.region))
+
+
+@lowers(scf.ForOp)
+def lower_for(ctx: Context, op: scf.ForOp) -> None:
+    """The test stands before the loop and at its end, so that an iteration is one block with one branch."""
+    build, below = ctx.build, "ult" if op.unsigned_cmp else "slt"
+    start, end, step = (ctx.scalar(value) for value in (op.lower_bound, op.upper_bound, op.step))
+    body, after = _label_for(ctx, "loop", op.body.block.args), _label_for(ctx, "after", op.results)
+    initial = ctx.flatten(op.init_args)
+    build.branch(build.icmp(below, start, end), body, after, [start, *initial], initial)
+    with build.scope():
+        counter, *carried = build.enter(body)
+        bits = possible_bits(start) | possible_bits(step)
+        counter.possible_bits = -(bits & -bits) or -1
+        if is_nonnegative(start) and not op.unsigned_cmp:
+            counter.possible_bits &= all_ones(counter) >> 1
+        ctx[op.induction_var] = [counter]
+        bind(ctx, op.iter_args, carried)
+        yielded = ctx.flatten(ctx.lower_body(op.body.block))
+        following = build.add(counter, step)
+        build.branch(build.icmp(below, following, end), body, after, [following, *yielded], yielded)
+    bind(ctx, op.results, build.enter(after))
+
+
+@lowers(scf.WhileOp)
+def lower_while(ctx: Context, op: scf.WhileOp) -> None:
+    build = ctx.build
+    test, body, after = _label_for(ctx, "test", op.inits), build.label("loop"), build.label("after")
+    build.jump(test, ctx.flatten(op.inits))
+    bind(ctx, op.before.block.args, build.enter(test))
+    condition, *passed = ctx.flatten(ctx.lower_body(op.before.block))
+    build.branch(condition, body, after)
+    build.enter(body)
+    bind(ctx, op.after.block.args, passed)
+    lower_blocks(ctx, op.after, lambda values: build.jump(test, values))
+    build.enter(after)
+    bind(ctx, op.results, passed)
+
+
+@lowers(tt.ReturnOp)
+def lower_return(ctx: Context, op: tt.ReturnOp) -> None:
+    build, type = ctx.build, ctx.build.function.ftype.return_type
+    dismiss_workers(ctx, function_of(op) or op)
+    if type == VOID:
+        build.emit(VOID, "ret void")
+        return
+    whole = build.poison(type)
+    for index, part in enumerate(ctx.flatten(op.srcs)):
+        whole = build.emit(type, f"insertvalue {whole.typed}, {part.typed}, {index}", whole, part)
+    build.emit(VOID, f"ret {whole.typed}", whole)
+
+
+@lowers(tt.CallOp)
+def lower_call(ctx: Context, op: tt.CallOp) -> None:
+    callee = ctx.build.function.module.globals[op.callee]
+    function = callee_of(op)
+    if callee.calling_convention or function is None or not function.body.blocks:
+        raise error(op, f"@{op.callee} cannot be called: it must be a private function with a body")
+    type = callee.ftype.return_type
+    whole = ctx.build.call(op.callee, type, *ctx.flatten(op.args))
+    parts = range(0 if type == VOID else len(type.elements))
+    bind(ctx, op.results, [ctx.build.extract(whole, index) for index in parts])

@@ -1,0 +1,75 @@
+"""`tt.print` and `tt.assert`. A lane stores its message to an LDS address that hardware drops.
+
+The simulator listens there. So a print shows only in the simulator; a failed assert also traps on a GPU.
+"""
+
+from llvmlite import ir
+from xdsl.dialects import builtin
+from xdsl.ir import Attribute
+
+from amdgl.diagnostics import remark
+from amdgl.dialects import tt
+from amdgl.dialects.queries import bit_width, element_type, location_of, shape_of
+from amdgl.dialects.types import PointerType, TensorDescType
+from amdgl.kernel import MESSAGE_PORT, Message
+from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.values import I32, I64, VOID, Value, bits_of
+
+_FLOAT_NAMES = {
+    "f16": "fp16",
+    "f32": "fp32",
+    "f64": "fp64",
+    "f8E4M3FN": "fp8e4nv",
+    "f8E5M2": "fp8e5",
+    "f8E4M3FNUZ": "fp8e4b8",
+    "f8E5M2FNUZ": "fp8e5b16",
+}
+
+
+def signature_name(type: Attribute, signed: bool = True) -> str:
+    """The type as a Triton signature spells it."""
+    if isinstance(type, PointerType):
+        return f"*{signature_name(type.pointee_type)}"
+    if isinstance(type, TensorDescType):
+        return f"tensordesc<{signature_name(type.element_type)}{list(type.shape)}>"
+    if isinstance(type, builtin.IntegerType | builtin.IndexType):
+        return f"{'i' if signed else 'u'}{bit_width(type)}"
+    return _FLOAT_NAMES.get(type.name, type.name)
+
+
+def _number_of(ctx: Context, message: Message) -> int:
+    ctx.messages.append(message)
+    return len(ctx.messages) - 1
+
+
+def _send(ctx: Context, number: int, element: Value | int = 0, value: Value | int = 0) -> None:
+    build, value = ctx.build, ctx.build.i32(value)
+    bits = build.zext(build.bitcast(value, ir.IntType(bits_of(value.type))), I64)
+    record = build.vector([build.i32(number), build.i32(element), *build.unpack(bits, I32)])
+    build.store(record, ctx.lds_pointer(MESSAGE_PORT), volatile=True)
+
+
+@lowers(tt.PrintOp)
+def lower_print(ctx: Context, op: tt.PrintOp) -> None:
+    remark("this prints in the simulator only; a GPU shows nothing", location_of(op))
+    if not op.args:
+        with ctx.build.when(ctx.is_first(*ctx.repeats(builtin.i32))):
+            _send(ctx, _number_of(ctx, Message("print", op.prefix)))
+    for operand, signed in zip(op.args, op.is_signed):
+        name = signature_name(element_type(operand.type), bool(signed))
+        number = _number_of(ctx, Message("print", op.prefix, name, shape_of(operand.type), op.hex))
+        with ctx.build.when(ctx.is_first(*ctx.repeats(operand.type))):
+            for index, value in zip(ctx.element_indices(operand.type), ctx[operand]):
+                _send(ctx, number, index, value)
+
+
+@lowers(tt.AssertOp)
+def lower_assert(ctx: Context, op: tt.AssertOp) -> None:
+    build, holds, type = ctx.build, ctx[op.condition], op.condition.type
+    number = _number_of(ctx, Message("assert", op.message, shape=shape_of(type)))
+    with build.when(build.not_(build.all_of(*holds))):
+        *others, (culprit, _) = zip(ctx.element_indices(type), holds)
+        for index, condition in reversed(others):
+            culprit = build.select(condition, culprit, index)
+        _send(ctx, number, culprit)
+        build.intrinsic("llvm.trap", VOID)

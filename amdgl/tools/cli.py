@@ -1,0 +1,47 @@
+"""The `amdgl` command. A subcommand is a module with `add_arguments` and `run`, imported only when chosen."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from amdgl import __version__
+from amdgl.diagnostics import AmdglError
+
+COMMANDS = {
+    "compile": "compile a kernel to a code object",
+    "run": "run a kernel in the simulator, and check it for hazards",
+    "conformance": "score amdgl on a folder of Triton's test files",
+}
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="amdgl", description="Compile and simulate Triton kernels for AMD GPUs."
+    )
+    parser.add_argument("--version", action="version", version=f"amdgl {__version__}")
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    try:
+        for name, summary in COMMANDS.items():
+            subparser = subparsers.add_parser(
+                name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+            )
+            if words[:1] == [name]:
+                command = import_module(f"amdgl.tools.{name}")
+                command.add_arguments(subparser)
+                subparser.set_defaults(run=command.run)
+        arguments = parser.parse_args(words)
+        status = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except AmdglError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except KeyboardInterrupt:
+        return INTERRUPTED
