@@ -82,17 +82,20 @@ def choose_shared_layout(uses: Sequence[Use], element_bits: int, target: Target)
     bases = [basis for use in uses for basis in use.layout.lane + use.layout.warp]
     bases += [basis for use in uses for basis in use.layout.register]
     bases = [basis for basis in bases if basis in held]
-
-    def cost(shared: SharedLayout) -> tuple[int, int]:
-        accesses = plan_uses(uses, shared, element_bits, target)
-        conflicts = sum(conflict_cycles(access, target) for access in accesses)
-        return conflicts, sum(access.instruction_count for access in accesses)
-
-    def swizzled(run: Bases) -> SharedLayout:
+    candidates = []
+    for run in dict.fromkeys(_runs(uses, element_bits, target)):
         dense = SharedLayout(first.shape, Span().extend((*run, *bases)), first.block)
-        return _swizzle(dense, len(run), plan_uses(uses, dense, element_bits, target), target)
-
-    return min(map(swizzled, dict.fromkeys(_runs(uses, element_bits, target))), key=cost)
+        candidates.append((len(run), plan_uses(uses, dense, element_bits, target)))
+    candidates.sort(key=lambda candidate: sum(access.instruction_count for access in candidate[1]))
+    tried: dict[SharedLayout, int] = {}
+    for kept, accesses in candidates:
+        shared = _swizzle(accesses[0].shared, kept, accesses, target)
+        tried[shared] = sum(
+            conflict_cycles(each, target) for each in plan_uses(uses, shared, element_bits, target)
+        )
+        if tried[shared] == 0:
+            break
+    return min(tried, key=tried.__getitem__)
 
 
 def _runs(uses: Sequence[Use], element_bits: int, target: Target) -> Iterator[Bases]:

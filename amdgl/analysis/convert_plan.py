@@ -91,10 +91,6 @@ class ThroughLds:
     reason: str
 
     @property
-    def scratch_bytes(self) -> int:
-        return self.store.shared.footprint() * self.store.element_bits // 8
-
-    @property
     def cost(self) -> int:
         return (
             len(self.rounds.source) * (self.store.instruction_count + self.load.instruction_count)
@@ -252,7 +248,7 @@ def plan_convert_op(op: ttg.ConvertLayoutOp | amdg.InThreadTransposeOp) -> Conve
 
 
 def conversion_scratch(plan: Conversion) -> int:
-    return plan.scratch_bytes if isinstance(plan, ThroughLds) else 0
+    return plan.store.buffer_bytes if isinstance(plan, ThroughLds) else 0
 
 
 @scratch_bytes.register

@@ -71,6 +71,10 @@ class LdsAccess:
         amounts = (amount * self.element_bits for _, amount in self.shared.padding)
         return min((self.width_bits, *amounts)) // 8
 
+    @property
+    def buffer_bytes(self) -> int:
+        return self.shared.footprint() * self.element_bits // 8
+
     def registers(self) -> list[list[int]]:
         """For each instruction, the registers that it moves, lowest bits first."""
         within = images(self.within)

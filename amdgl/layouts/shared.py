@@ -77,22 +77,29 @@ class SharedLayout:
         """The offset of each flat index in the window; bases of a distributed layout give offset bases."""
         return tuple(self.place(index).offset for index in indices)
 
-    def positions(self, layout: DistributedLayout) -> DistributedLayout:
-        """`layout`, with each element renamed to where it lies in its own workgroup's LDS.
+    def local_positions(self, indices: Iterable[int], workgroups: Bases = ()) -> Bases:
+        """The position of each flat index in the window: its offset, with its partition in the bits above.
 
-        A position is the offset, with the partition's number in the bits above it.
+        Each is sought in the workgroup whose block basis `workgroups` gives; by default in the first.
         """
-        local = Span(self.offset + self.partition)
-        tiled = layout
-        if layout.shape != self.shape:
-            tiled = layout.mapped(self.shape, lambda index: flat_index(self.shape, layout.coordinates(index)))
-        block = tuple(wanted ^ held for wanted, held in zip_longest(tiled.block, self.block, fillvalue=0))
-        tiled = replace(tiled, block=block)
+        if self.view_shape != self.shape:
+            indices = (flat_index(self.shape, coordinates(self.view_shape, index)) for index in indices)
+        size = self.num_partitions << len(self.offset)
+        pairs = zip_longest(indices, workgroups, fillvalue=0)
+        positions = tuple(self._inverse.preimage(index ^ workgroup) for index, workgroup in pairs)
         require(
-            all(basis in local for basis in tiled.register + tiled.thread),
+            union(positions) < size,
             "a workgroup cannot reach the LDS of another; give the tensor and the buffer the same CGALayout",
         )
-        return tiled.mapped((self.num_partitions << len(self.offset),), local.preimage)
+        return positions
+
+    def positions(self, layout: DistributedLayout) -> DistributedLayout:
+        """`layout`, with each element renamed to its position in its own workgroup's LDS."""
+        if layout.shape != self.view_shape:
+            return replace(self, view_shape=layout.shape).positions(layout)
+        register, lane, warp = map(self.local_positions, (layout.register, layout.lane, layout.warp))
+        block = self.local_positions(layout.block, self.block)
+        return DistributedLayout((self.num_partitions << len(self.offset),), register, lane, warp, block)
 
     @cached_property
     def view_bits(self) -> int:

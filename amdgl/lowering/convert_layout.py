@@ -22,8 +22,8 @@ from amdgl.dialects import amdg, ttg
 from amdgl.layouts.algebra import Bases
 from amdgl.lowering import lanes
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.shared_memory import SharedView
-from amdgl.lowering.values import I1, I8, Value, bits_of
+from amdgl.lowering.shared_memory import SharedView, in_memory, in_register, stored_type
+from amdgl.lowering.values import Value, bits_of
 
 
 @lowers(ttg.ConvertLayoutOp, amdg.InThreadTransposeOp)
@@ -42,14 +42,12 @@ def convert(
     if isinstance(plan, ThroughLds):
         assert scratch is not None
         return _through_lds(ctx, plan, values, scratch)
-    if element == I1:
-        return [
-            build.trunc(value, I1) for value in convert(ctx, plan, [build.zext(each, I8) for each in values])
-        ]
-    word_type = ir.IntType(bits_of(element) * len(plan.words.source[0]))
-    words = [build.pack([values[register] for register in word], word_type) for word in plan.words.source]
+    stored = [in_memory(ctx, value) for value in values]
+    word_type = ir.IntType(bits_of(stored_type(element)) * len(plan.words.source[0]))
+    words = [build.pack([stored[register] for register in word], word_type) for word in plan.words.source]
     words = _swap(ctx, plan, words) if isinstance(plan, Swaps) else _shuffle(ctx, plan, words)
-    return _ungroup(plan.words.result, [build.unpack(word, element) for word in words])
+    moved = _ungroup(plan.words.result, [build.unpack(word, stored_type(element)) for word in words])
+    return [in_register(ctx, value, element) for value in moved]
 
 
 def _ungroup(table: RegisterTable, groups: Sequence[Sequence[Value]]) -> list[Value]:
@@ -93,7 +91,7 @@ def _through_lds(ctx: Context, plan: ThroughLds, values: Sequence[Value], scratc
         else:  # A wave's LDS instructions run in order, so only the compiler needs telling.
             ctx.build.fence("acq_rel", "wavefront", only_lds=True)
 
-    view = SharedView(ctx, plan.store.shared, plan.store.element_bits // 8, [scratch])
+    view = SharedView.of_scratch(ctx, plan.store, scratch)
     loaded: list[list[Value]] = []
     for registers in plan.rounds.source:
         if loaded:

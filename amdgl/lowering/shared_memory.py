@@ -48,6 +48,11 @@ class SharedView:
             ctx, layout, element_bytes(memdesc.type), bases, ctx.build.and_(origin, layout.origin_bits)
         )
 
+    @staticmethod
+    def of_scratch(ctx: Context, access: LdsAccess, address: Value) -> "SharedView":
+        """The buffer that an access was planned for, at `address`."""
+        return SharedView(ctx, access.shared, access.element_bits // 8, [address])
+
     @property
     def values(self) -> list[Value]:
         return [*self.bases, self.ctx.build.i32(self.origin)]
@@ -104,12 +109,12 @@ class SharedView:
     def load(self, access: LdsAccess, element: ir.Type) -> list[Value]:
         """The registers that a planned load gives."""
         build = self.ctx.build
-        stored = I8 if element == I1 else element
+        stored = stored_type(element)
         loaded: dict[int, Value] = {}
         for registers, pointer in zip(access.registers(), self._pointers(access), strict=True):
             piece = self._load_piece(access, pointer, stored)
             loaded.update(zip(registers, build.unpack(piece, stored), strict=True))
-        return [build.trunc(loaded[each], I1) if element == I1 else loaded[each] for each in sorted(loaded)]
+        return [in_register(self.ctx, loaded[register], element) for register in range(len(loaded))]
 
     def _load_piece(self, access: LdsAccess, pointer: Value, element: ir.Type) -> Value:
         build = self.ctx.build
@@ -122,12 +127,24 @@ class SharedView:
     def store(self, access: LdsAccess, values: Sequence[Value]) -> None:
         """Emit a planned store of these registers."""
         build = self.ctx.build
-        if values[0].type == I1:
-            values = [build.zext(value, I8) for value in values]
+        values = [in_memory(self.ctx, value) for value in values]
         piece_type = _piece_type(access, values[0].type)
         for registers, pointer in zip(access.registers(), self._pointers(access), strict=True):
             piece = build.pack([values[register] for register in registers], piece_type)
             build.store(piece, pointer, access.alignment)
+
+
+def stored_type(element: ir.Type) -> ir.Type:
+    """Outside a register, an `i1` takes a byte."""
+    return I8 if element == I1 else element
+
+
+def in_memory(ctx: Context, value: Value) -> Value:
+    return ctx.build.zext(value, I8) if value.type == I1 else value
+
+
+def in_register(ctx: Context, stored: Value, element: ir.Type) -> Value:
+    return ctx.build.trunc(stored, I1) if element == I1 else stored
 
 
 def _piece_type(access: LdsAccess, element: ir.Type) -> ir.Type:
