@@ -49,6 +49,15 @@ class Flow:
     def functions(self) -> list[tt.FuncOp]:
         return functions_of(self.module)
 
+    @property
+    def entry_points(self) -> list[tt.FuncOp]:
+        """The functions that no other function calls."""
+        return [
+            function
+            for function in self.functions
+            if function.body.blocks and all(function.is_ancestor(call) for call in self.calls_to(function))
+        ]
+
     @cached_property
     def _calls(self) -> dict[Operation, list[Operation]]:
         calls: dict[Operation, list[Operation]] = {}

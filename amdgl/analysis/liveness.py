@@ -47,7 +47,9 @@ class _Liveness(PendingWalk):
         self._abandoned: list[Pending] = []
         self._polled: set[Operation] = set()
         self._callers: dict[tuple[Operation, Operation], Region | None] = {}
-        self._end = max(map(self._duration, self.flow.functions), default=0)
+        self._end = 0
+        for kernel in self.flow.entry_points:
+            self._end = self._number(kernel, self._end + 1)
 
     def _duration(self, function: Operation) -> int:
         if function not in self._spans:

@@ -147,9 +147,8 @@ class PendingWalk:
         """No wait tells ages above this apart."""
 
     def run(self) -> None:
-        for function in self.flow.functions:
-            if function.regions[0].blocks and not self.flow.calls_to(function):
-                self.abandoned(self.region(function.regions[0], NOTHING, ()))
+        for kernel in self.flow.entry_points:
+            self.abandoned(self.region(kernel.body, NOTHING, ()))
 
     # What a subclass may override.
 
