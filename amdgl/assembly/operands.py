@@ -43,6 +43,8 @@ class Constant(Operand):
     """An integer is a bit pattern. A float is an inline constant, whose bits depend on the operand's type."""
 
     value: int | float
+    is_wide: bool = False
+    """Written `lit64(...)`: all 64 bits are given, even if the upper ones are zero."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,8 @@ def parse_operand(text: str) -> Operand:
         name, inside = match.groups()
         if name in _WRAPPERS:
             return replace(parse_operand(inside), **{_WRAPPERS[name]: True})
+        if name == "lit64" and _INTEGER.fullmatch(inside):
+            return Constant(int(inside, 0), is_wide=True)
         if name in ("lit", "lit64"):
             return parse_operand(inside)
         return Call(name, tuple(_number_or_text(part.strip()) for part in inside.split(",")))

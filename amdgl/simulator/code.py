@@ -1,0 +1,117 @@
+"""A kernel's machine code, ready to run: decoded instructions, source lines and descriptor settings."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from amdgl.assembly import Instruction, KernelInfo, Program, Symbol, read_assembly
+from amdgl.diagnostics import Location, SimulationError
+from amdgl.simulator.decoder import Decoder
+from amdgl.simulator.families import FAMILIES, canonical_name
+from amdgl.simulator.instructions import find_row
+from amdgl.simulator.wave import Mode, Step
+from amdgl.targets import TARGETS, Target
+
+ASSEMBLY_FILE = "<assembly>"
+DYNAMIC_STACK_BYTES = 4096
+REGISTER_GRANULE = 8
+_MODE_FIELDS = {  # descriptor field: first bit, default
+    "float_round_mode_32": (0, 0),
+    "float_round_mode_16_64": (2, 0),
+    "float_denorm_mode_32": (4, 0),
+    "float_denorm_mode_16_64": (6, 3),
+    "fp16_overflow": (23, 0),
+}
+
+
+def find_kernel(program: Program, name: str | None) -> tuple[Target, KernelInfo]:
+    if not program.kernels:
+        raise SimulationError("the assembly has no kernel: there is no .amdhsa_kernel block")
+    if program.arch not in TARGETS:
+        raise SimulationError(f"the code is for '{program.arch}'; the simulator runs {', '.join(TARGETS)}")
+    if name is None and len(program.kernels) == 1:
+        (name,) = program.kernels
+    if name not in program.kernels or name not in program.labels:
+        problem = "has several kernels" if name is None else f"has no kernel '{name}'"
+        raise SimulationError(f"the code {problem}; name one of {', '.join(program.kernels)}")
+    return TARGETS[program.arch], program.kernels[name]
+
+
+class Code:
+    """Holds nothing of a launch, so launches share it."""
+
+    def __init__(self, program: Program, name: str) -> None:
+        self.program = program
+        self.target, self.kernel = find_kernel(program, name)
+        self.family = FAMILIES[self.target.family]
+        last_line = program.instructions[-1].line if program.instructions else 0
+        self.instructions = [*program.instructions, Instruction("s_code_end", last_line)]
+        self._steps: dict[Mode, list[Step | None]] = {}
+
+        registers = self.setting("next_free_vgpr", self.target.vgprs_per_simd)
+        self.vector_registers = max(-(-registers // REGISTER_GRANULE), 1) * REGISTER_GRANULE
+        self.first_accumulator = self.setting("accum_offset", self.vector_registers)
+        self.named_barriers = 4 * self.setting("named_barrier_count")
+        self.scratch_bytes = self.setting("private_segment_fixed_size")
+        self.scratch_bytes += DYNAMIC_STACK_BYTES * self.setting("uses_dynamic_stack")
+        self.initial_mode = Mode(
+            sum(self.setting(field, default) << first for field, (first, default) in _MODE_FIELDS.items())
+        )
+        self.entry = program.labels[name]
+        if self.family.has_preload_prologue and self.setting("user_sgpr_kernarg_preload_length"):
+            self.entry = self._skip_prologue(self.entry)
+
+    def setting(self, field: str, default: int = 0) -> int:
+        """A field of the kernel descriptor."""
+        return self.kernel.descriptor.get(field, default)
+
+    def _skip_prologue(self, entry: int) -> int:
+        rest = (
+            each for each in self.instructions[entry:] if not each.mnemonic.startswith(("s_load", "s_wait"))
+        )
+        branch = next(rest)
+        if branch.mnemonic == "s_branch" and isinstance(label := branch.operands[0], Symbol):
+            return self.program.labels.get(label.name, entry)
+        return entry
+
+    def steps_in(self, mode: Mode) -> list[Step | None]:
+        return self._steps.get(mode) or self._steps.setdefault(mode, [None] * len(self.instructions))
+
+    def decode(self, pc: int, mode: Mode) -> Step:
+        steps = self.steps_in(mode)
+        if step := steps[pc]:
+            return step
+        decoder = Decoder(self, pc, mode)
+        row = find_row(decoder.name)
+        if row is None:
+            raise decoder.unknown()
+        try:
+            run = row.decode(decoder)
+        except (ValueError, TypeError, LookupError) as error:
+            raise decoder.unsupported("these operands") from error
+        reads, writes = decoder.reads, decoder.writes
+        step = steps[pc] = Step(run, reads, writes, reads | writes, decoder.load_queue, row.run_in_doubt)
+        return step
+
+    def class_of(self, pc: int) -> str:
+        row = find_row(canonical_name(self.family, self.instructions[pc].opcode))
+        return row.counted_as if row else "unknown"
+
+    def location(self, pc: int) -> Location:
+        """The line in the kernel's own file; an instruction with none takes that of the one before it."""
+        for instruction in map(self.instructions.__getitem__, range(pc, -1, -1)):
+            if location := instruction.location:
+                caller = instruction.call_site
+                return caller if caller and caller.file != location.file else location
+        return Location(ASSEMBLY_FILE, self.instructions[pc].line)
+
+    def source_line(self, pc: int) -> Location:
+        return replace(self.location(pc), column=0)
+
+    def line(self, pc: int) -> str:
+        location = self.location(pc)
+        return f"{location.file}:{location.line}"
+
+
+@lru_cache(maxsize=4)
+def load_code(assembly: str, name: str) -> Code:
+    return Code(read_assembly(assembly), name)

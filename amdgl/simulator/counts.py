@@ -1,0 +1,71 @@
+"""What a launch did."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from amdgl.diagnostics import Location
+from amdgl.simulator.code import Code
+from amdgl.simulator.memory import GlobalMemory
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Sums over the grid. An instruction counts once for each wave that executes it."""
+
+    by_class: Counter[str]
+    """`valu`, `salu`, `matrix`, `lds`, `vmem`, `smem`, `tdm`, `branch`, `barrier`, `wait` and `hint`."""
+    by_mnemonic: Counter[str]
+    """Without the encoding suffix. A dual instruction counts under its first half."""
+    global_bytes_read: int
+    global_bytes_written: int
+    conflicts_by_line: Counter[Location]
+    """LDS cycles lost to bank conflicts, for each source line that has any. Columns are 0."""
+    printed: tuple[str, ...]
+    """The lines of `tt.print`."""
+
+    @property
+    def instructions(self) -> int:
+        """All but hints, such as `s_nop` and `s_delay_alu`."""
+        return self.by_class.total() - self.by_class["hint"]
+
+    @property
+    def barriers(self) -> int:
+        """The times that a wave waited at a barrier."""
+        return self.by_class["barrier"]
+
+    @property
+    def conflict_cycles(self) -> int:
+        return self.conflicts_by_line.total()
+
+    def __str__(self) -> str:
+        classes = ", ".join(
+            f"{name} {count}" for name, count in self.by_class.most_common() if name != "hint"
+        )
+        lines = [
+            f"instructions: {self.instructions} ({classes})",
+            f"global bytes: {self.global_bytes_read} read, {self.global_bytes_written} written",
+            f"LDS bank-conflict cycles: {self.conflict_cycles}",
+        ]
+        lines += [
+            f"  {place.file}:{place.line}: {cycles}" for place, cycles in self.conflicts_by_line.most_common()
+        ]
+        return "\n".join(lines)
+
+
+def tally(
+    code: Code,
+    visits: Sequence[int],
+    conflict_cycles: Sequence[int],
+    memory: GlobalMemory,
+    printed: Sequence[str],
+) -> Counts:
+    """Sum up what was counted for each instruction."""
+    counts = Counts(Counter(), Counter(), memory.bytes_read, memory.bytes_written, Counter(), tuple(printed))
+    for pc, (instruction, count, cycles) in enumerate(zip(code.instructions, visits, conflict_cycles)):
+        if count:
+            counts.by_class[code.class_of(pc)] += count
+            counts.by_mnemonic[instruction.mnemonic if instruction.pair else instruction.opcode] += count
+        if cycles:
+            counts.conflicts_by_line[code.source_line(pc)] += cycles
+    return counts

@@ -1,0 +1,49 @@
+"""Gives the symbols of a program their addresses, and loads its data."""
+
+import numpy as np
+
+from amdgl.assembly import Program, Symbol
+from amdgl.diagnostics import SimulationError
+from amdgl.simulator.memory import GlobalMemory
+
+CODE_ADDRESS = 0x10_0000_0000
+INSTRUCTION_STRIDE = 4
+
+
+def address_of_instruction(pc: int) -> int:
+    """Instructions are not encoded, so their addresses need only be distinct."""
+    return CODE_ADDRESS + INSTRUCTION_STRIDE * pc
+
+
+class Image:
+    def __init__(self, program: Program, memory: GlobalMemory) -> None:
+        regions = {
+            name: memory.add(
+                f"the section {name}", np.array(section.contents, np.uint8), "rodata" not in name
+            )
+            for name, section in program.sections.items()
+        }
+        self.addresses = {name: address_of_instruction(pc) for name, pc in program.labels.items()}
+        for name, (section, offset) in program.data_symbols.items():
+            self.addresses[name] = regions[section].address + offset
+        table = np.array(list(self.addresses.values()), np.uint64).view(np.uint8)
+        table_address = memory.add("the global offset table", table).address
+        self.table_entries = {name: table_address + 8 * index for index, name in enumerate(self.addresses)}
+        for name, section in program.sections.items():
+            for offset, size, symbol in section.pointers:
+                if symbol.name not in self.addresses:
+                    raise SimulationError(
+                        f"the section {name} refers to '{symbol.name}', which is not defined"
+                    )
+                pointer = (self.addresses[symbol.name] + symbol.addend).to_bytes(8, "little")[:size]
+                memory.view(regions[name])[offset : offset + size] = list(pointer)
+
+    def resolve(self, symbol: Symbol) -> int:
+        """A relative reference adds 4 or 12 for the length of instructions, which have none here."""
+        relocation = symbol.relocation
+        address = (self.table_entries if "got" in relocation else self.addresses)[symbol.name]
+        if "rel" not in relocation:
+            address += symbol.addend
+        elif "got" not in relocation:
+            address += symbol.addend - (12 if relocation.endswith("@hi") else 4)
+        return address >> 32 if relocation.endswith("@hi") else address

@@ -1,0 +1,85 @@
+"""Makes a `Kernel` of code that any compiler has written."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from amdgl.assembly import read_assembly
+from amdgl.diagnostics import SimulationError
+from amdgl.kernel import Kernel, Metadata
+from amdgl.simulator.code import find_kernel
+
+ELF_MAGIC = b"\x7fELF"
+
+
+def load_kernel(
+    source: str | bytes | os.PathLike[str],
+    *,
+    name: str | None = None,
+    metadata: Metadata | str | os.PathLike[str] | None = None,
+    shared: int | None = None,
+    num_warps: int | None = None,
+    num_ctas: int | None = None,
+    tensordesc_meta: list[dict[str, Any]] | None = None,
+) -> Kernel:
+    """Load assembly or a code object for `simulate`. A code object needs `llvm-objdump`.
+
+    Args:
+        source: A path, assembly text, or the bytes of a code object.
+        name: The kernel, if the code has several.
+        metadata: amdgl's or Triton's JSON file. The default is the one beside `source`, if there is one.
+        shared: The bytes of dynamic LDS. Without it or metadata, the kernel gets all that the target has.
+        num_warps, num_ctas, tensordesc_meta: As in Triton. They override the metadata; the first two default
+            to what the code was compiled for.
+    """
+    if isinstance(source, os.PathLike) or (isinstance(source, str) and "\n" not in source):
+        path = Path(source)
+        source = _read(path)
+        if metadata is None and path.with_suffix(".json").is_file():
+            metadata = path.with_suffix(".json")
+    if metadata is not None and not isinstance(metadata, Metadata):
+        metadata = Metadata.from_json(_read(Path(metadata)), str(metadata))
+
+    stages: dict[str, Any] = {}
+    if isinstance(source, bytes) and source.startswith(ELF_MAGIC):
+        from amdgl.assembly.disassembly import disassemble
+
+        stages["hsaco"], source = source, disassemble(source)
+    stages["amdgcn"] = source if isinstance(source, str) else source.decode(errors="replace")
+    target, kernel = find_kernel(
+        read_assembly(stages["amdgcn"]), name or (metadata.name if metadata else None)
+    )
+
+    if metadata is None:
+        threads = kernel.metadata.get("max_flat_workgroup_size")
+        cluster = kernel.metadata.get("cluster_dims")
+        metadata = Metadata(
+            name=kernel.name,
+            arch=target.name,
+            num_warps=threads // target.wave_size if isinstance(threads, int) else 1,
+            num_ctas=cluster[0] if isinstance(cluster, tuple) else 1,
+            warp_size=target.wave_size,
+            shared=target.lds_bytes - kernel.descriptor.get("group_segment_fixed_size", 0),
+        )
+    elif (metadata.name, metadata.arch) != (kernel.name, target.name):
+        raise SimulationError(
+            f"the metadata is that of {metadata.name} for {metadata.arch}, "
+            f"but the code is {kernel.name} for {target.name}"
+        )
+    given: dict[str, Any] = {
+        "shared": shared,
+        "num_warps": num_warps,
+        "num_ctas": num_ctas,
+        "tensordesc_meta": tensordesc_meta,
+    }
+    return Kernel(
+        replace(metadata, **{key: value for key, value in given.items() if value is not None}), stages
+    )
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise SimulationError(f"cannot read {path}: {error.strerror}") from None

@@ -1,0 +1,138 @@
+"""Happens-before checking of LDS, byte by byte.
+
+Each queue of each wave is an *agent* whose operations complete in order, so one time for each agent says all
+that a wave knows to be complete: its clock. A wait advances the wave's own entries; barriers and mbarriers
+pass clocks on. For every byte, each agent leaves the time of its last access. Two accesses race when one
+changes the byte and the later one's clock does not cover the earlier. The order in which the waves happen
+to run plays no part.
+
+Unordered stores of the same value are *twins*, and form one *generation* of the byte. They race neither with
+each other nor with a read that is ordered after any of them.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from amdgl.diagnostics import HazardError
+from amdgl.simulator.families import Queue
+from amdgl.simulator.formats import Array
+from amdgl.simulator.wave import Clock, Operation
+from amdgl.simulator.worlds import byte_range
+
+
+class Access(Enum):
+    """How an operation touches bytes: a verb and a noun for reports."""
+
+    READ = "reads", "LDS load"
+    WRITE = "writes", "LDS store"
+    UPDATE = "atomically updates", "LDS atomic"
+
+
+_COPY_NOUNS = {
+    Queue.MEMORY: "direct-to-LDS load",
+    Queue.ASYNC_LOAD: "async copy",
+    Queue.ASYNC_STORE: "async store",
+    Queue.TENSOR: "TDM copy",
+}
+
+
+def race_report(later: Operation, deed: str, earlier: Operation, earlier_access: Access) -> HazardError:
+    """Say what is missing between two operations. `deed` is what the later one does."""
+    owner, retired = earlier.wave, earlier.retired_by
+    culprit = f"the {_COPY_NOUNS.get(earlier.queue, earlier_access.value[1])} of {earlier.line}"
+    if owner is not later.wave:
+        culprit += f" (wave {owner.number})"
+    signal = owner.last_signal if owner.last_signal and owner.last_signal.time > earlier.time else None
+    if retired is None and (owner is later.wave or signal):
+        story = f"while {culprit} is in flight; {owner.why_pending(earlier)}"
+    elif retired and signal and signal.time < retired.time:
+        barrier, wait = owner.code.line(signal.pc), owner.code.line(retired.pc)
+        story = f"while {culprit} is in flight; the barrier at {barrier} comes before its wait at {wait}"
+    else:
+        missing = "a barrier" if retired else "a wait and a barrier"
+        story = f"with nothing to order it against {culprit}; {missing} must lie between them"
+    return later.wave.hazard("race", f"{deed} {story}")
+
+
+@dataclass(slots=True)
+class Trail:
+    """When one agent last made one kind of access to each byte."""
+
+    times: Array
+    latest: int = 0
+
+
+class LdsHistory:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.trails: dict[Access, dict[int, Trail]] = {access: {} for access in Access}
+        self.generations = np.zeros(size, np.int32)
+        """The time of the first store of each byte's value."""
+        self.operations: dict[int, Operation] = {}
+        self.suspects: dict[int, HazardError] = {}
+        """Races between an atomic and a load, by 8-byte cell. They stand unless the cell is an mbarrier."""
+
+    def read(self, operation: Operation, index: Array, access: Access = Access.READ) -> None:
+        """Check and record a load or an atomic."""
+        clock = operation.clock()
+        for times, unordered in self._unordered(Access.WRITE, clock, index):
+            if (racing := unordered & ~self._has_ordered_twin(clock, index)).any():
+                raise self._report(operation, access, index[racing], times[racing], Access.WRITE)
+        rival = Access.UPDATE if access is Access.READ else Access.READ
+        for times, unordered in self._unordered(rival, clock, index):
+            if new_cells := set((index[unordered] & ~7).tolist()) - self.suspects.keys():
+                report = self._report(operation, access, index[unordered], times[unordered], rival)
+                self.suspects.update(dict.fromkeys(sorted(new_cells), report))
+        self._record(operation, access, index)
+
+    def write(self, operation: Operation, index: Array, values: Array, contents: Array) -> None:
+        """Check and record a store of `values`, given the contents of LDS before it."""
+        clock = operation.clock()
+        twins = None
+        for times, unordered in self._unordered(Access.WRITE, clock, index):
+            is_same = (contents.take(index) == values) & (times >= self.generations.take(index))
+            if (racing := unordered & ~is_same).any():
+                raise self._report(operation, Access.WRITE, index[racing], times[racing], Access.WRITE)
+            twins = unordered if twins is None else twins | unordered
+        for rival in (Access.READ, Access.UPDATE):
+            for times, racing in self._unordered(rival, clock, index):
+                if twins is not None and rival is Access.READ:
+                    racing &= ~(twins & (times >= self.generations.take(index)))
+                if racing.any():
+                    raise self._report(operation, Access.WRITE, index[racing], times[racing], rival)
+        self.generations[index if twins is None else index[~twins]] = operation.time
+        self._record(operation, Access.WRITE, index)
+
+    def _unordered(self, access: Access, clock: Clock, index: Array) -> Iterator[tuple[Array, Array]]:
+        """For each agent with accesses to these bytes that `clock` does not cover: their times, and which."""
+        for agent, trail in self.trails[access].items():
+            if trail.latest > (known := clock[agent]):
+                times = trail.times.take(index)
+                if np.count_nonzero(unordered := times > known):
+                    yield times, unordered
+
+    def _has_ordered_twin(self, clock: Clock, index: Array) -> Array:
+        generations, found = self.generations.take(index), np.zeros(index.shape, bool)
+        for agent, trail in self.trails[Access.WRITE].items():
+            times = trail.times.take(index)
+            found |= (generations <= times) & (times <= clock[agent])
+        return found
+
+    def _record(self, operation: Operation, access: Access, index: Array) -> None:
+        trails, agent = self.trails[access], operation.agent
+        trail = trails.get(agent) or trails.setdefault(agent, Trail(np.zeros(self.size, np.int32)))
+        trail.times[index] = trail.latest = operation.time
+        self.operations[operation.time] = operation
+
+    def _report(
+        self, later: Operation, access: Access, index: Array, times: Array, rival: Access
+    ) -> HazardError:
+        time = times[index.argmin()]
+        verb = access.value[0]
+        if later.queue != Queue.LDS:
+            verb = "copies into" if access is Access.WRITE else "copies from"
+        deed = f"{verb} LDS {byte_range(index[times == time])}"
+        return race_report(later, deed, self.operations[time], rival)
