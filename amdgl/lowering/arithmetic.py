@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from llvmlite import ir
-from xdsl.ir import Operation
+from xdsl.ir import Operation, OpResult
 
-from amdgl.dialects import arith, tt
+from amdgl.dialects import arith, scf, tt
 from amdgl.dialects.queries import bit_width, element_type, error
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.context import Context, lowers
@@ -149,9 +150,21 @@ def lower_float_comparison(ctx: Context, op: arith.CmpFOp) -> None:
     _map_op(ctx, op, partial(ctx.build.fcmp, op.predicate))
 
 
+def _is_already_selected(op: arith.SelectOp) -> bool:
+    """Whether an `scf.if` has made the same choice, as in the epilogue of a loop that Triton pipelined."""
+    chosen = op.true_value
+    if not isinstance(chosen, OpResult) or not isinstance(branch := chosen.op, scf.IfOp):
+        return False
+    otherwise: Any = branch.else_region.block.last_op
+    return branch.condition is op.condition and otherwise.operands[chosen.index] is op.false_value
+
+
 @lowers(arith.SelectOp)
 def lower_select(ctx: Context, op: arith.SelectOp) -> None:
     conditions, chosen, otherwise = (ctx[operand] for operand in op.operands)
+    if _is_already_selected(op):
+        ctx[op.result] = chosen
+        return
     if len(conditions) == 1:
         conditions = conditions * len(chosen)
     ctx[op.result] = map_registers(ctx.build.select, [conditions, chosen, otherwise])

@@ -25,7 +25,7 @@ _BUFFER_NAMES = {"xchg": "swap", "max": "smax", "min": "smin"}
 _BUFFER_SCOPE_BITS = {"gfx9": {"sys": 16}, "gfx12": {"cta": 8, "gpu": 16, "sys": 24}}
 
 
-def _operation(op: Any) -> str:
+def atomic_operation(op: Any) -> str:
     """LLVM's name for what the atomic does."""
     if isinstance(op, tt.AtomicCASOp | amdg.BufferAtomicCASOp):
         return "cmpswap"
@@ -41,9 +41,9 @@ def _operation(op: Any) -> str:
 def _operands(ctx: Context, op: Any, registers: Registers) -> list[Value]:
     """The new value and, for a swap, the expected one. Only arithmetic needs them as floats."""
     sources = [op.value if isinstance(op, amdg.BufferAtomicRMWOp) else op.val]
-    sources += [op.cmp] if _operation(op) == "cmpswap" else []
+    sources += [op.cmp] if atomic_operation(op) == "cmpswap" else []
     vectors = [ctx.build.vector([ctx[source][register] for register in registers]) for source in sources]
-    if _operation(op) in ("cmpswap", "xchg"):
+    if atomic_operation(op) in ("cmpswap", "xchg"):
         return [ctx.build.bitcast(vector, ir.IntType(bits_of(vector.type))) for vector in vectors]
     return vectors
 
@@ -58,7 +58,7 @@ def _through_pointer(ctx: Context, op: Any, registers: Registers) -> Value:
     else:
         pointer = ctx[op.ptr][registers[0]]
     if not expected:
-        return build.atomic_rmw(_operation(op), pointer, value, "monotonic", scope)
+        return build.atomic_rmw(atomic_operation(op), pointer, value, "monotonic", scope)
     operands = (pointer, *expected, value)
     ordering = synchronization(scope, "monotonic monotonic")
     text = f"cmpxchg {', '.join(each.typed for each in operands)} {ordering}"
@@ -66,7 +66,10 @@ def _through_pointer(ctx: Context, op: Any, registers: Registers) -> Value:
 
 
 def _through_buffer(ctx: Context, op: Any, registers: Registers, mask: Value) -> Value:
-    operands, name = _operands(ctx, op, registers), _BUFFER_NAMES.get(_operation(op), _operation(op))
+    operands, name = (
+        _operands(ctx, op, registers),
+        _BUFFER_NAMES.get(atomic_operation(op), atomic_operation(op)),
+    )
     place = buffer_operands(
         ctx, op, registers[0], mask, _BUFFER_SCOPE_BITS[ctx.target.family].get(op.scope, 0)
     )
@@ -80,13 +83,16 @@ def _has_buffer_instruction(ctx: Context, op: Any, count: int) -> bool:
     lacks_bf16 = element == BF16 and not ctx.target.has_bf16_conversion
     is_whole_word = bits_of(element) * count >= 32
     return (
-        hasattr(op, "offsets") and is_whole_word and not lacks_bf16 and _operation(op) not in ("fmin", "fmax")
+        hasattr(op, "offsets")
+        and is_whole_word
+        and not lacks_bf16
+        and atomic_operation(op) not in ("fmin", "fmax")
     )
 
 
 def _perform(ctx: Context, op: Any) -> list[Value]:
     build, element = ctx.build, scalar_type(op.result.type)
-    in_pairs = element in (F16, BF16) and _operation(op) == "fadd"
+    in_pairs = element in (F16, BF16) and atomic_operation(op) == "fadd"
     performs = ctx.is_first(*ctx.repeats(op.result.type))
     results: dict[int, Value] = {}
 
@@ -119,7 +125,7 @@ def _share_through_lds(ctx: Context, op: Any, values: list[Value]) -> list[Value
 def lower_atomic(ctx: Context, op: Any) -> None:
     lanes, _, ctas = ctx.repeats(op.result.type)
     is_read = op.result.first_use is not None
-    if bit_width(op.result.type) < 8 or (bit_width(op.result.type) == 8 and _operation(op) == "fadd"):
+    if bit_width(op.result.type) < 8 or (bit_width(op.result.type) == 8 and atomic_operation(op) == "fadd"):
         raise error(op, f"there are no such atomics on {element_type(op.result.type)}")
     if ctas and is_read:
         raise error(op, "the result of an atomic cannot be shared between CTAs; give each its own elements")
