@@ -3,19 +3,20 @@
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from amdgl.dialects.rules.size import check_size
 from amdgl.dialects.syntax.parser import Parser
 from amdgl.dialects.syntax.printer import print_module
-from amdgl.dialects.syntax.source import check_size, read_source
+from amdgl.dialects.syntax.source import check_length, read_source
 from amdgl.dialects.verifier import verify
 
-__all__ = ["parse", "print_module", "read_source", "verify"]
+__all__ = ["check_size", "parse", "print_module", "read_source", "verify"]
 
 
 def parse(
     text: str, filename: str = "<input>", context: Context | None = None, verified: bool = True
 ) -> ModuleOp:
     """Read and verify Triton IR, or raise `CompileError`. `context` supplies further xDSL dialects."""
-    check_size(len(text), filename)
+    check_length(len(text), filename)
     module = Parser(text, filename, context).module()
     if verified:
         verify(module)

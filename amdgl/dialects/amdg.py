@@ -79,6 +79,28 @@ class ScaledUpcastFp8Op(ElementwiseOp):
     output = Result(kinds.tensor_of("f16", "bf16"))
 
 
+class _ScaledDowncastOp(Op):
+    traits = PURE
+    syntax = "$input scale $scale attrs : type(input) , type(scale) -> type(output)"
+    input = Operand(kinds.tensor_of("f16", "bf16", "f32"))
+    scale = Operand(kinds.tensor_of("i8"))
+    axis = Integer()
+
+
+class ScaledDowncastFp4Op(_ScaledDowncastOp):
+    """Divides runs along an axis by their e8m0 scales, and packs two e2m1 floats into each byte."""
+
+    name = "amdg.scaled_downcast_fp4"
+    output = Result(kinds.tensor_of("i8"))
+
+
+class ScaledDowncastFp8Op(_ScaledDowncastOp):
+    """Divides runs along an axis by their e8m0 scales, and narrows to 8-bit floats."""
+
+    name = "amdg.scaled_downcast_fp8"
+    output = Result(kinds.tensor_of("f8E4M3FN", "f8E5M2"))
+
+
 # Buffer accesses: a scalar base and 32-bit offsets, in elements
 
 _OFFSETS = kinds.tensor_of("i32")

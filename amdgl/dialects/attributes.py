@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import (
     i1,
     i32,
 )
-from xdsl.ir import Attribute, Data
+from xdsl.ir import Attribute, BuiltinAttribute, Data
 
 from amdgl.layouts.encodings import Encoding
 
@@ -31,16 +31,17 @@ Payload = TypeVar("Payload")
 Number = int | float
 
 
-class TritonAttribute(Data[Payload]):
+class TritonAttribute(Data[Payload], BuiltinAttribute):
     """An attribute or type that wraps one hashable value. `amdgl.dialects.syntax` holds its text form."""
 
     @classmethod
     def parse_parameter(cls, parser: "AttrParser") -> Payload:
-        parser.raise_error("read Triton IR with amdgl.dialects.parse")
+        parser.raise_error("load the dialects that amdgl.dialects.syntax.interop.stock_dialect gives")
 
     def print_parameter(self, printer: "Printer") -> None:
-        text = str(self)
-        printer.print_string(text[text.index("<") :] if "<" in text else "")
+        printer.print_string(str(self))
+
+    print_builtin = print_parameter
 
     def __str__(self) -> str:
         from amdgl.dialects.syntax.attribute_printer import spell

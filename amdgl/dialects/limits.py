@@ -8,8 +8,14 @@ MAX_TENSOR_ELEMENTS = 2**20
 """Triton's own bound."""
 MAX_ELEMENTS_PER_THREAD = 2**14
 """Of one tensor. Lowering unrolls an op once for each."""
+MAX_UNROLLED_OPERATIONS = 2**20
+"""Of a whole module, in each thread."""
 MAX_INTEGER_BITS = 128
 MAX_LAYOUT_ENTRIES = 64
 """Of one list in an encoding."""
 MAX_OPAQUE_BYTES = 2**16
 """Of an attribute that is kept as text."""
+MAX_TYPE_ELEMENTS = 2**32
+"""Of any type, even in a module that is only read and printed."""
+MAX_WARPS = 64
+MAX_CTAS = 64

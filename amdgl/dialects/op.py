@@ -1,7 +1,7 @@
 """The base of every op: an xDSL `Operation` whose class lists its fields and its syntax.
 
 It does the job of xDSL's IRDL, which takes milliseconds to define each op: too much for a compiler that
-starts once for each kernel.
+starts once for each kernel. `parse`, `print` and `verify_` serve xDSL's own tools.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -25,7 +25,9 @@ from xdsl.traits import (
     Pure,
     RecursiveMemoryEffect,
 )
+from xdsl.utils.exceptions import VerifyException
 
+from amdgl.diagnostics import CompileError
 from amdgl.dialects.attributes import SegmentsAttr, to_attribute
 from amdgl.dialects.fields import (
     REQUIRED,
@@ -189,6 +191,25 @@ class Op(Operation):
         varying = [field.is_optional or field.is_variadic for field in cls.operand_fields]
         each = (count - varying.count(False)) // max(varying.count(True), 1)
         return tuple(each if varies else 1 for varies in varying)
+
+    @classmethod
+    def parse(cls, parser: Any) -> Any:
+        from amdgl.dialects.syntax import interop
+
+        return interop.parse_op(cls, parser)
+
+    def print(self, printer: Any) -> None:
+        from amdgl.dialects.syntax import interop
+
+        interop.print_op(self, printer)
+
+    def verify_(self) -> None:
+        from amdgl.dialects.verifier import verify_op
+
+        try:
+            verify_op(self)
+        except CompileError as fault:
+            raise VerifyException(fault.message) from None
 
     def __str__(self) -> str:
         from amdgl.dialects.syntax.printer import print_op

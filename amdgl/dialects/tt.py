@@ -229,6 +229,16 @@ class PreciseDivFOp(ElementwiseOp):
     result = Result(like=lambda op: op.x.type)
 
 
+class ApproxDivFOp(ElementwiseOp):
+    """A quick f32 quotient, good to about 2 ULP."""
+
+    name = "tt.approx_divf"
+    syntax = "$x , $y attrs : type(x)"
+    x = Operand(kinds.FLOATS)
+    y = Operand(like=lambda op: op.x.type)
+    result = Result(like=lambda op: op.x.type)
+
+
 class MulhiUIOp(ElementwiseOp):
     """The high half of an unsigned product."""
 
@@ -388,6 +398,17 @@ class JoinOp(Op):
     result = Result(kinds.TENSOR)
 
 
+class CatOp(Op):
+    """The elements of two tensors in one, in no particular order."""
+
+    name = "tt.cat"
+    traits = PURE
+    syntax = "$lhs , $rhs attrs : type(lhs) -> type(result)"
+    lhs = Operand(kinds.TENSOR)
+    rhs = Operand(like=lambda op: op.lhs.type)
+    result = Result(kinds.TENSOR)
+
+
 class SplitOp(Op):
     """Separates a last dimension of size 2, whose pairs each lie in one thread."""
 
@@ -456,6 +477,47 @@ class AtomicCASOp(Op):
     sem = Choice(SEMANTICS)
     scope = Choice(SCOPES)
     result = Result(like=lambda op: op.val.type)
+
+
+class AtomicLoadOp(Op):
+    """Loads atomically, where the mask is true."""
+
+    name = "tt.atomic_load"
+    traits = READS_AND_WRITES
+    syntax = "$sem , $scope , $ptr {, $mask} attrs : signature"
+    ptr = Operand(kinds.POINTERS)
+    mask = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
+    sem = Choice(SEMANTICS)
+    scope = Choice(SCOPES)
+    result = Result(like=lambda op: pointee_like(op.ptr.type))
+
+
+class AtomicStoreOp(Op):
+    """Stores atomically, where the mask is true."""
+
+    name = "tt.atomic_store"
+    traits = READS_AND_WRITES
+    syntax = "$sem , $scope , $ptr , $value {, $mask} attrs : type(ptr)"
+    ptr = Operand(kinds.POINTERS)
+    value = Operand(like=lambda op: pointee_like(op.ptr.type))
+    mask = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
+    sem = Choice(SEMANTICS)
+    scope = Choice(SCOPES)
+
+
+class AtomicPollOp(Op):
+    """Loads until memory equals `expected`, or `timeout` nanoseconds pass. The result says whether it did."""
+
+    name = "tt.atomic_poll"
+    traits = READS_AND_WRITES
+    syntax = """$sem , $scope , $ptr , $expected {timeout $timeout} attrs
+        : type(ptr) , type(expected) -> type(result)"""
+    ptr = Operand(kinds.POINTERS)
+    expected = Operand(kinds.INTEGERS, like=lambda op: pointee_like(op.ptr.type))
+    timeout = OptionalOperand(kinds.I64)
+    sem = Choice(SEMANTICS)
+    scope = Choice(SCOPES)
+    result = Result(like=lambda op: mask_like(op.ptr.type))
 
 
 # Descriptors

@@ -23,6 +23,7 @@ from amdgl.dialects.fields import (
     OptionalOperand,
     Result,
     Results,
+    Text,
 )
 from amdgl.dialects.op import (
     ALLOCATES,
@@ -34,6 +35,7 @@ from amdgl.dialects.op import (
     TERMINATOR,
     WRITES,
     Op,
+    WritesIf,
     dialect,
     traits_of,
 )
@@ -67,6 +69,19 @@ class Fp4ToFpOp(Op):
     src = Operand(kinds.tensor_of("i8"))
     axis = Integer()
     result = Result(kinds.tensor_of("f16", "bf16"))
+
+
+class InlineAsmOp(Op):
+    """Runs inline assembly once in each thread, on all the elements that the thread holds."""
+
+    name = "ttg.inline_asm"
+    traits = traits_of(WritesIf(lambda op: not op.pure))
+    syntax = "$asm_string attrs $args : signature"
+    args = Operands()
+    result = Results(kinds.VALUES)
+    asm_string = Text()
+    constraints = Text()
+    pure = Boolean()
 
 
 # LDS
@@ -346,6 +361,26 @@ class PredicateStageOp(Op):
     max_stage = Integer(key="maxStage")
     stage = Integer()
     result = Result(like=lambda op: i1)
+
+
+class MaskOp(Op):
+    """Runs its region only if the predicate holds."""
+
+    name = "ttg.mask"
+    traits = EFFECTS_OF_BODY
+    pred = Operand(kinds.I1)
+    result = Results()
+    region = Body()
+
+
+class MaskReturnOp(Op):
+    """Gives the results of `ttg.mask`."""
+
+    name = "ttg.mask.return"
+    traits = TERMINATOR
+    parents = ("ttg.mask",)
+    syntax = "$values attrs : type(values)"
+    values = Operands()
 
 
 DIALECT = dialect("ttg", globals())

@@ -12,18 +12,19 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import IntegerType, Signedness, StringAttr
 from xdsl.ir import Attribute
 
-from amdgl.diagnostics import CompileError
+from amdgl.diagnostics import CompileError, remark
 from amdgl.dialects import attributes, kinds, limits, types
+from amdgl.dialects.rules.types import check_memdesc
 from amdgl.dialects.syntax import encodings
 from amdgl.dialects.syntax.scanner import NAME, Scanner, token
 from amdgl.layouts.encodings import LayoutError, PaddedSharedEncoding, SharedLinearEncoding
 
 Made = TypeVar("Made", bound=Attribute)
 
-_FLOAT_NAMES = "f16 bf16 f32 f64 f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ f8E8M0FNU f4E2M1FN f6E2M3FN f6E3M2FN"
+_FLOAT_NAMES = "f16 bf16 f32 f64 f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ"
 _SCALARS = {name: getattr(builtin, name) for name in _FLOAT_NAMES.split()} | {"index": builtin.IndexType()}
 _SIGNEDNESS = {"i": Signedness.SIGNLESS, "si": Signedness.SIGNED, "ui": Signedness.UNSIGNED}
-_ADDRESS_SPACES = {0: "generic", 1: "global", 3: "shared", 4: "constant"}
+_ADDRESS_SPACES = {0: "descriptor", 1: "global", 4: "constant"}
 _NVIDIA = re.compile(r"(ttng|nvgpu|nvg|nvvm|nvws)\.|ttg\.(nvidia_mma|nvmma_shared)|tt\.grid_dependency")
 
 _ANGLED = "<[^<>\n]*+>"
@@ -80,7 +81,25 @@ class AttributeParser(Scanner):
             return self.error(
                 f"the {what} '{name}' is for NVIDIA GPUs; amdgl compiles for AMD GPUs only", position
             )
+        if name.startswith(("llvm.", "amdg.masked_")):
+            return self.error(
+                f"the {what} '{name}' is from after lowering to LLVM; amdgl takes TTIR or TTGIR", position
+            )
         return self.error(f"amdgl does not know the {what} '{name}'", position)
+
+    def is_foreign(self, name: str) -> bool:
+        """Whether the name may belong to one of an embedder's dialects."""
+        return "." in name and not _NVIDIA.match(name) and not name.startswith(("tt.", "ttg.", "amdg."))
+
+    def _foreign(self, name: str, is_type: bool, start: int) -> Attribute:
+        find = self.context and (
+            self.context.get_optional_type if is_type else self.context.get_optional_attr
+        )
+        if not (find and self.is_foreign(name) and find(name)):
+            raise self.unknown("type" if is_type else "attribute", name, start)
+        from amdgl.dialects.syntax.interop import parse_foreign_attribute
+
+        return parse_foreign_attribute(self, name, is_type)
 
     # Types
 
@@ -102,9 +121,9 @@ class AttributeParser(Scanner):
         if self.at("("):
             return builtin.FunctionType.from_lists(*self.signature())
         if implied and self.at("<"):
-            return self._dialect_type(implied, start)
+            return self.dialect_type(implied, start)
         if self.accept("!"):
-            return self._dialect_type(self.name("a type"), start)
+            return self.dialect_type(self.name("a type"), start)
         name = self.name("a type")
         if name == "tensor":
             return types.tensor_type(*self._block())
@@ -116,7 +135,7 @@ class AttributeParser(Scanner):
             raise self.unknown("type", name, start)
         return _SCALARS[name]
 
-    def _dialect_type(self, name: str, start: int) -> Attribute:
+    def dialect_type(self, name: str, start: int) -> Attribute:
         match name:
             case "tt.ptr":
                 return self._pointer_type()
@@ -126,9 +145,7 @@ class AttributeParser(Scanner):
                 return self._memdesc_type()
             case "ttg.async.token":
                 return types.TOKEN
-        if name not in self.type_aliases:
-            raise self.unknown("type", name, start)
-        return self.type_aliases[name]
+        return self.type_aliases[name] if name in self.type_aliases else self._foreign(name, True, start)
 
     def signature(self) -> tuple[list[Attribute], list[Attribute]]:
         inputs = self.delimited("()", self.type)
@@ -200,7 +217,12 @@ class AttributeParser(Scanner):
             has_more = self.accept(",")
         alloc_shape = (*self._shape(), self.integer()) if has_more else None
         self.expect(">")
-        return types.MemDescType(shape, element, encoding, mutable, alloc_shape)
+        memdesc = types.MemDescType(shape, element, encoding, mutable, alloc_shape)
+        try:
+            check_memdesc(memdesc)
+        except CompileError as fault:
+            raise self.error(fault.message, start) from None
+        return memdesc
 
     # Attributes
 
@@ -212,7 +234,7 @@ class AttributeParser(Scanner):
         start = self.position
         if name := self.match(_HASH_NAME):
             return (
-                self._dialect_attribute(name[1], start)
+                self.dialect_attribute(name[1], start)
                 if "." in name[1] or self.at("<")
                 else self._alias(name[1], start)
             )
@@ -302,7 +324,7 @@ class AttributeParser(Scanner):
             raise self.error(f"#{name} is not defined; an alias goes before its first use", start)
         return self.aliases[name]
 
-    def _dialect_attribute(self, name: str, start: int) -> Attribute:
+    def dialect_attribute(self, name: str, start: int) -> Attribute:
         if name in encodings.BY_NAME:
             try:
                 return attributes.EncodingAttr(self._encoding(encodings.BY_NAME[name]))
@@ -313,7 +335,7 @@ class AttributeParser(Scanner):
         if name == "tt.cache_policy":
             return attributes.CachePolicyAttr(self._cache_policy())
         if name.partition(".")[0] not in ("arith", "llvm", "rocdl", "amdg", "ub"):
-            raise self.unknown("attribute", name, start)
+            return self._foreign(name, False, start)
         body = self.angled_text() if self.at("<") else ""
         body = _ALIAS_USE.sub(lambda use: str(self._alias(use[1], start)), body)
         if len(body) > limits.MAX_OPAQUE_BYTES:
@@ -335,6 +357,7 @@ class AttributeParser(Scanner):
         return attributes.CachePolicy(*(given.get(key, words[0]) for key, words in choices.items()))
 
     def _encoding(self, spelling: encodings.Spelling) -> Any:
+        start = self.position
         outside: dict[str, Any] = {}
         self.expect("<")
         if spelling.cls is PaddedSharedEncoding:
@@ -348,6 +371,9 @@ class AttributeParser(Scanner):
             self.expect(",", "alignment", "=")
             outside = {"alignment": self.sized_integer(builtin.i32)}
         self.expect(">")
+        for key in encodings.ignored_keys(spelling, entries):
+            remark(f"#ttg.{spelling.mnemonic} has no '{key}'; it is ignored, as in Triton", self.place(start))
+            del entries[key]
         return encodings.build(spelling, entries, **outside)
 
     def _padding(self) -> tuple[int, int]:

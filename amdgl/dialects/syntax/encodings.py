@@ -67,7 +67,7 @@ _WMMA = (
     Key("instrShape", "instr_shape", _INTEGERS, (16, 16, 16)),
 )
 _MFMA = (
-    _VERSION,
+    _VERSION._replace(default=0),
     _WARPS,
     Key("instrShape", "instr_shape", _INTEGERS),
     Key("isTransposed", "is_transposed", _BOOLEAN, False),
@@ -100,7 +100,16 @@ _SPELLINGS = (
 )
 BY_NAME = {f"ttg.{spelling.mnemonic}": spelling for spelling in _SPELLINGS}
 BY_CLASS = {spelling.cls: spelling for spelling in _SPELLINGS}
-_ALWAYS_PRINTED = ("isTranspose", "isTransposed", "ctaLayout.warp")
+_OLDER_KEYS = ("warpsPerCTA", "tilesPerWarp", "CTAsPerCGA", "CTASplitNum", "CTAOrder")
+_ALWAYS_PRINTED = ("version", "isTranspose", "isTransposed", "ctaLayout.warp")
+
+
+def ignored_keys(spelling: Spelling, entries: Mapping[str, Any]) -> list[str]:
+    """Triton skips unknown keys in some encodings. Those that once had a meaning stay errors."""
+    if spelling.keys not in (_LINEAR, _WMMA, _MFMA):
+        return []
+    known = [key.text for key in spelling.keys]
+    return [text for text in entries if text not in known and text not in _OLDER_KEYS]
 
 
 def build(spelling: Spelling, entries: Mapping[str, Any], **outside: Any) -> Encoding:
@@ -108,6 +117,9 @@ def build(spelling: Spelling, entries: Mapping[str, Any], **outside: Any) -> Enc
     if spelling.cls is encodings.PaddedSharedEncoding and "offset" not in entries:
         return spelling.cls.identity(**outside, **_read(spelling, _SHORT_PADDED, entries))
     fields = _read(spelling, spelling.keys, entries)
+    moves = [basis for basis in fields.get("cga_layout", ()) if any(basis)]
+    if len(set(moves)) != len(moves):
+        raise LayoutError("a CGALayout cannot repeat a basis, other than a zero one")
     if "rank" in spelling.cls.__dataclass_fields__ and "rank" not in entries:
         bases = [basis for key in spelling.keys if key.sort == _BASES for basis in fields[key.field]]
         if not bases and "rank" not in fields:

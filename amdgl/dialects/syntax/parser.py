@@ -26,7 +26,7 @@ from amdgl.dialects.attributes import (
 from amdgl.dialects.op import MissingField, Op
 from amdgl.dialects.registry import OPS
 from amdgl.dialects.syntax import special
-from amdgl.dialects.syntax.attribute_parser import AttributeParser, file_location
+from amdgl.dialects.syntax.attribute_parser import UNKNOWN, AttributeParser, file_location
 from amdgl.dialects.syntax.formats import Draft, pieces_of
 from amdgl.dialects.syntax.scanner import token
 from amdgl.dialects.syntax.special import Argument
@@ -37,7 +37,6 @@ _RESULT = token(r"%([\w$.-]+)(?:\s*:\s*([0-9]{1,9}))?")
 _LABEL = token(r"\^([\w$.-]+)")
 _ALIAS = token(r"([#!])([\w$.-]+)\s*=")
 _HINT = re.compile(r"(?!arg[0-9]+$)[A-Za-z_$.][A-Za-z0-9_$.-]*")
-_RENAMED = {"amdg.local_load_packed_tranposed": "amdg.local_load_packed_transposed"}
 _UNTYPED = NoneType()
 
 
@@ -55,7 +54,7 @@ class _Forward(SSAValue[Attribute]):
 class Parser(AttributeParser):
     def __init__(self, text: str, filename: str, context: Context | None = None) -> None:
         super().__init__(text, filename, context)
-        self._values: dict[str, Sequence[SSAValue]] = {}
+        self.values: dict[str, Sequence[SSAValue]] = {}
         """In order of definition, so that leaving a region drops the last ones."""
         self._forward: dict[str, dict[int, _Forward]] = {}
         self._labels: dict[str, tuple[Block, int]] = {}
@@ -65,7 +64,7 @@ class Parser(AttributeParser):
         while not self.at_end():
             if not self._alias_definition():
                 ops.append(self._operation())
-        self._refuse_undefined_values()
+        self.refuse_undefined_values()
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             return ops[0]
         module = ModuleOp(ops)
@@ -92,7 +91,7 @@ class Parser(AttributeParser):
         start = self.position
         name, number = self.require(_VALUE, "a value, such as %0").groups()
         index = int(number or 0)
-        values = self._values.get(name)
+        values = self.values.get(name)
         if values is None:
             return self._forward.setdefault(name, {}).setdefault(index, _Forward(_UNTYPED, start))
         if index >= len(values):
@@ -119,9 +118,9 @@ class Parser(AttributeParser):
         return outputs
 
     def _define(self, name: str, values: Sequence[SSAValue], position: int) -> None:
-        if name in self._values:
+        if name in self.values:
             raise self.error(f"%{name} is defined twice", position)
-        self._values[name] = values
+        self.values[name] = values
         if _HINT.fullmatch(name):
             for value in values:
                 value._name = name
@@ -132,7 +131,7 @@ class Parser(AttributeParser):
                 self.check_type(values[index], forward.type, forward.position)
             forward.replace_all_uses_with(values[index])
 
-    def _refuse_undefined_values(self) -> None:
+    def refuse_undefined_values(self) -> None:
         for name, uses in self._forward.items():
             raise self.error(f"%{name} is not defined here", next(iter(uses.values())).position)
 
@@ -153,11 +152,11 @@ class Parser(AttributeParser):
 
     def region(self, arguments: Sequence[Argument] | None = None, is_isolated: bool = False) -> Region:
         """Read `{...}`. `arguments` are those of the entry block, where the op's own syntax declares them."""
-        outer = self._values, self._forward, self._labels
+        outer = self.values, self._forward, self._labels
         if is_isolated:
-            self._values, self._forward = {}, {}
+            self.values, self._forward = {}, {}
         self._labels = {}
-        visible = len(self._values)
+        visible = len(self.values)
         region = Region()
         self.expect("{")
         with self.nested():
@@ -170,10 +169,10 @@ class Parser(AttributeParser):
             if block.parent is None:
                 raise self.error(f"the block ^{label} is not defined in this region", position)
         if is_isolated:
-            self._refuse_undefined_values()
-        while len(self._values) > visible:
-            self._values.popitem()
-        self._values, self._forward, self._labels = outer
+            self.refuse_undefined_values()
+        while len(self.values) > visible:
+            self.values.popitem()
+        self.values, self._forward, self._labels = outer
         return region
 
     def _labeled_block(self, region: Region) -> None:
@@ -207,10 +206,11 @@ class Parser(AttributeParser):
         if name in ("module", "builtin.module"):
             op: Operation = special.parse_generic_module(self) if is_generic else special.parse_module(self)
         else:
-            cls = self._op_class(name, name_start)
-            draft = self._generic(cls) if is_generic else self._custom(cls)
-            op = self.finish(cls, draft, name_start)
-        op.location = self.optional_location() or self.location_at(name_start)
+            op = self._named_op(name, is_generic, name_start)
+        if location := self.optional_location():
+            op.location = location
+        elif op.location == UNKNOWN:
+            op.location = self.location_at(name_start)
         if names:
             self._name_results(op, names, start)
         return op
@@ -219,14 +219,18 @@ class Parser(AttributeParser):
         place = self.place(position)
         return file_location(place.file, place.line, place.column)
 
-    def _op_class(self, name: str, position: int) -> Any:
-        if name in OPS:
-            return OPS[name]
-        newer = re.sub(r"^amdgpu\.", "amdg.", name)
-        newer = _RENAMED.get(newer, newer)
-        if newer not in OPS:
+    def _named_op(self, name: str, is_generic: bool, position: int) -> Operation:
+        newer = name if name in OPS else _newer_name(name)
+        if newer in OPS:
+            return self.op_after_name(OPS[newer], is_generic, position)
+        if not (self.is_foreign(name) and self.context and (foreign := self.context.get_optional_op(name))):
             raise self.unknown("op", name, position)
-        return OPS[newer]
+        from amdgl.dialects.syntax.interop import parse_foreign_op
+
+        return parse_foreign_op(self, foreign, is_generic)
+
+    def op_after_name(self, cls: Any, is_generic: bool, position: int) -> Op:
+        return self._finish(cls, self._generic(cls) if is_generic else self._custom(cls), position)
 
     def _name_results(self, op: Operation, names: list[re.Match[str]], start: int) -> None:
         results = tuple(op.results)
@@ -314,7 +318,7 @@ class Parser(AttributeParser):
         is_default = field.default is not fields.REQUIRED and field.decode(attribute) == field.default
         return None if is_default else attribute
 
-    def finish(self, cls: type[Op], draft: Draft, position: int) -> Op:
+    def _finish(self, cls: type[Op], draft: Draft, position: int) -> Op:
         if draft.attributes:
             if "cache_policy" in cls.fields:
                 _upgrade_cache_hints(draft.attributes)
@@ -332,9 +336,13 @@ class Parser(AttributeParser):
         except MissingField as missing:
             raise self.error(str(missing), position) from None
         except LayoutError as fault:
-            raise self.error(fault.message, position) from None
+            raise self.error(f"{cls.name}: {fault.message}", position) from None
         op.attributes = draft.attributes
         return op
+
+
+def _newer_name(name: str) -> str:
+    return re.sub(r"^amdgpu\.", "amdg.", name).replace("packed_tranposed", "packed_transposed")
 
 
 def _upgrade_cache_hints(attributes: dict[str, Attribute]) -> None:

@@ -9,7 +9,9 @@ from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from amdgl.dialects import arith, scf
+from amdgl.dialects.attributes import to_python
 from amdgl.dialects.fields import SEGMENTS
+from amdgl.dialects.op import Op
 from amdgl.dialects.syntax import special
 from amdgl.dialects.syntax.attribute_printer import AttributePrinter, quote
 from amdgl.dialects.syntax.formats import join_words, pieces_of
@@ -53,7 +55,7 @@ class Printer(AttributePrinter):
     def _fresh_name(self, hint: str | None) -> str:
         name = hint or str(next(self._numbers))
         while name in self._taken:
-            name = f"{hint}_{next(self._suffixes)}"
+            name = f"{hint}_{next(self._suffixes)}" if hint else str(next(self._numbers))
         self._taken.add(name)
         return f"%{name}"
 
@@ -116,18 +118,23 @@ class Printer(AttributePrinter):
         results = self.values(op.results)
         if "#" in results:
             results = f"{results.partition('#')[0]}:{len(op.results)}"
-        if not self.generic and type(op) in special.PRINTERS:
-            text = special.PRINTERS[type(op)](self, op)
-        elif not self.generic and (syntax := getattr(op, "syntax", None)):
-            text = op.name + join_words(
-                word for piece in pieces_of(type(op), syntax) for word in piece.spell(self, op)
-            )
-        else:
-            text = self._generic(op)
+        text = self.after_results(op)
         return self._located(f"{results} = {text}" if results else text, op)
 
+    def after_results(self, op: Any) -> str:
+        if not self.generic and type(op) in special.PRINTERS:
+            return special.PRINTERS[type(op)](self, op)
+        if not self.generic and isinstance(op, Op) and op.syntax:
+            pieces = pieces_of(type(op), op.syntax)
+            return op.name + join_words(word for piece in pieces for word in piece.spell(self, op))
+        return self._generic(op)
+
     def _generic(self, op: Operation) -> str:
-        parts = [f"{quote(op.name)}({self.values(op.operands)})"]
+        attributes = dict(op.attributes)
+        name = (
+            to_python(attributes.pop("op_name__", None)) or op.name
+        )  # where xDSL keeps an unregistered op's name
+        parts = [f"{quote(name)}({self.values(op.operands)})"]
         if op.successors:
             parts[0] += f"[{', '.join(map(self.block_name, op.successors))}]"
         if op.properties:
@@ -136,5 +143,5 @@ class Printer(AttributePrinter):
             parts.append(
                 f"({', '.join(self.region(region, declares_arguments=True) for region in op.regions)})"
             )
-        parts += [self.dictionary(op.attributes), ":", self.signature(op.operand_types, op.result_types)]
+        parts += [self.dictionary(attributes), ":", self.signature(op.operand_types, op.result_types)]
         return " ".join(filter(None, parts))

@@ -23,7 +23,7 @@ def read_source(path: Path | str) -> str:
                 data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise CompileError(f"cannot read {name}: {error.strerror}") from None
-    check_size(len(data), name)
+    check_length(len(data), name)
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     # Other encodings can only show in comments and file names, which need not be exact.
     text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
@@ -32,7 +32,7 @@ def read_source(path: Path | str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def check_size(size: int, name: str) -> None:
+def check_length(size: int, name: str) -> None:
     if size > MAX_FILE_BYTES:
         message = f"the input is larger than {MAX_FILE_BYTES >> 20} MiB, which is the limit"
         raise CompileError(message, Location(name, 1, 1))

@@ -266,6 +266,7 @@ def _parse_warp_specialize(parser: "Parser") -> Draft:
     captures, attributes = parser.delimited("()", parser.operand), _keyword_attributes(parser)
     parser.expect("default")
     default, partitions, num_warps = parser.region(), [], []
+    location = parser.location_at(parser.position)
     while parser.accept(f"partition{len(partitions)}"):
         arguments = parser.delimited("()", parser.argument)
         parser.expect("num_warps", "(")
@@ -277,7 +278,9 @@ def _parse_warp_specialize(parser: "Parser") -> Draft:
         "default_passthrough": parser.checked_signature(captures),
         "partition_num_warps": tuple(num_warps),
         "default_region": default,
-        "partition_op_holder": Block([ttg.WarpSpecializePartitionsOp(captures, partitions)]),
+        "partition_op_holder": Block(
+            [ttg.WarpSpecializePartitionsOp(captures, partitions, location=location)]
+        ),
     }
     return Draft(given, attributes)
 

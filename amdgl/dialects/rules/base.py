@@ -1,0 +1,76 @@
+"""How rules are written. A rule may rely on its op's declared field types, and on valid layouts.
+
+A rule raises `CompileError` without a location; the verifier adds that, and the op's name.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from xdsl.ir import Attribute
+
+from amdgl.diagnostics import CompileError
+from amdgl.dialects.queries import layout_of
+from amdgl.dialects.types import element_type, encoding_of, shape_of
+from amdgl.layouts import DistributedLayout, register_mapping
+
+Rule = TypeVar("Rule", bound=Callable[[Any], None])
+RULES: defaultdict[type, list[Callable[[Any], None]]] = defaultdict(list)
+
+
+def rule(*classes: type) -> Callable[[Rule], Rule]:
+    """Register a rule for op classes and their subclasses."""
+
+    def register(check: Rule) -> Rule:
+        for cls in classes:
+            RULES[cls].append(check)
+        return check
+
+    return register
+
+
+def require(condition: object, message: str) -> None:
+    if not condition:
+        raise CompileError(message)
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, tuple | list):
+        return f"[{', '.join(map(_show, value))}]"
+    return str(value)
+
+
+def require_equal(what: str, actual: Any, wanted: Any) -> None:
+    if actual is not wanted and actual != wanted:
+        raise CompileError(f"{what} must be {_show(wanted)}, not {_show(actual)}")
+
+
+def require_same_element(source: Attribute, result: Attribute) -> None:
+    require_equal("the result's element type", element_type(result), element_type(source))
+
+
+def require_axis(axis: int, of: Attribute) -> None:
+    rank = len(shape_of(of))
+    require(0 <= axis < rank, f"the axis is {axis}, but the rank is {rank}")
+
+
+def require_permutation(order: tuple[int, ...], of: Attribute) -> None:
+    rank = len(shape_of(of))
+    require(
+        sorted(order) == list(range(rank)), f"the order {list(order)} must be a permutation of 0..{rank - 1}"
+    )
+
+
+def have_layouts(*types: Attribute) -> bool:
+    """Whether the tensors have encodings. Either all do, or none."""
+    present = [encoding_of(each) is not None for each in types]
+    require(all(present) or not any(present), "either all of its tensors have an encoding, or none")
+    return all(present)
+
+
+def require_in_place(moved: DistributedLayout, result: Attribute) -> None:
+    """The result's layout is `moved`, up to the numbering of registers."""
+    require(
+        register_mapping(moved, layout_of(result)) is not None,
+        "the result's layout needs elements to move between threads; add a ttg.convert_layout",
+    )
