@@ -96,8 +96,9 @@ def _hint(value: SSAValue, name: str) -> Any:
         return attribute_of(value.op, name) if len(value.op.results) == 1 else None
     assert isinstance(value, BlockArgument)
     function = value.block.parent_op()
-    is_argument = isinstance(function, tt.FuncOp) and value.block is function.body.first_block
-    return function.argument_attribute(value.index, name) if is_argument else None
+    if isinstance(function, tt.FuncOp) and value.block is function.body.first_block:
+        return function.argument_attribute(value.index, name)
+    return None
 
 
 def _with_promises(value: SSAValue, info: AxisInfo) -> AxisInfo:
@@ -111,7 +112,7 @@ def _with_promises(value: SSAValue, info: AxisInfo) -> AxisInfo:
         if len(hinted) != len(sizes) or not all(isinstance(number, int) and number > 0 for number in hinted):
             continue
         if figure != "divisibility":
-            hinted = map(gcd, hinted, sizes)
+            hinted = list(map(gcd, hinted, sizes))
         raised: Any = tuple(map(max, getattr(info, figure), map(power_of_two_in, hinted)))
         info = replace(info, **{figure: raised})
     return info

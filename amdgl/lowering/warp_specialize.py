@@ -101,11 +101,11 @@ def _check(ctx: Context, kernel: Operation, ops: list[ttg.WarpSpecializeOp]) -> 
             raise error(op, "each region of 'ttg.warp_specialize' must be one block; use scf inside it")
         if op.warp_group_start_ids is None:
             raise error(op, "the partitions have no warps yet; run tritongpu-allocate-warp-groups first")
-    for function in functions_of(kernel.get_toplevel_object()):
-        for op in function.walk() if function is not kernel else ():
-            if "barrier" in op.name or any(is_tensor(result.type) for result in op.results):
+    for function in functions_of(kernel.parent_op() or kernel):
+        for inner in function.walk() if function is not kernel else ():
+            if "barrier" in inner.name or any(is_tensor(result.type) for result in inner.results):
                 raise error(
-                    op, "a function that a warp-specialized kernel calls can only work on scalars; inline it"
+                    inner, "a warp-specialized kernel can only call functions of scalars; inline this one"
                 )
 
 
