@@ -69,6 +69,11 @@ class Case:
     def triton_figures(self):
         return json.loads((self.folder / "triton.json").read_text())[self.arch]
 
+    @property
+    def faulty_line(self):
+        lines = (self.folder / "kernel.py").read_text().splitlines()
+        return next(number for number, line in enumerate(lines, 1) if line.endswith("# fault"))
+
     def get(self, name, default=None):
         return getattr(self.spec, name, default)
 

@@ -1,0 +1,138 @@
+"""`amdgl.compile` and `amdgl compile`, as a user meets them."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from cases import CASES, ROOT
+from generators.trial import KernelText, tensor
+
+import amdgl
+from amdgl.dialects import parse, print_module
+from amdgl.tools.cli import main
+
+EXAMPLE = ROOT / "examples" / "roundtrip.ttgir"
+TEXT = EXAMPLE.read_text()
+
+
+def assert_copies(kernel):
+    source, destination = np.arange(2048, dtype=np.float32), np.zeros(2048, np.float32)
+    amdgl.simulate(kernel, (2,), source, destination)
+    assert (destination == source).all()
+
+
+def test_the_command_writes_a_code_object_and_its_metadata(tmp_path):
+    assert main(["compile", str(EXAMPLE), "-o", str(tmp_path / "k.hsaco")]) == 0
+    assert (tmp_path / "k.hsaco").read_bytes() == amdgl.compile(EXAMPLE).asm["hsaco"]
+    metadata = json.loads((tmp_path / "k.json").read_text())
+    wanted = {"name": "roundtrip", "arch": "gfx1250", "num_warps": 4, "warp_size": 32, "shared": 4096}
+    assert wanted.items() <= metadata.items()
+
+
+@pytest.mark.parametrize(
+    ("emit", "text"),
+    [
+        ("ttgir", "amdg.async_copy_local_to_global"),
+        ("llvm", "call void @llvm.amdgcn.global.store.async.from.lds.b128"),
+        ("asm", "global_store_async_from_lds_b128"),
+    ],
+)
+def test_text_stages_go_to_standard_output(emit, text, capsys):
+    assert main(["compile", str(EXAMPLE), "--emit", emit]) == 0
+    assert capsys.readouterr().out.count(text) == (1 if emit == "ttgir" else 2)
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (TEXT.replace("arith.muli %program", "arith.muli %nothing"), [], "k.ttgir:12:"),
+        (TEXT, ["--arch", "gfx942"], "waves of 32 lanes, but gfx942 has 64"),
+        (TEXT, ["--arch", "sm_90"], "NVIDIA"),
+        (TEXT, ["--num-warps", "8"], "for 4 warps, not 8"),
+        (TEXT, ["--num-warps", "3"], "power of two"),
+        (TEXT, ["--kernel", "other"], "it has roundtrip"),
+        ("", [], "no kernel"),
+    ],
+)
+def test_bad_input_gets_one_error_and_no_file(source, options, message, tmp_path, capsys):
+    (tmp_path / "k.ttgir").write_text(source)
+    assert main(["compile", str(tmp_path / "k.ttgir"), "-o", str(tmp_path / "k.hsaco"), *options]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert os.listdir(tmp_path) == ["k.ttgir"]
+
+
+def test_the_input_is_never_overwritten(tmp_path):
+    (source := tmp_path / "k.ttgir").write_text(TEXT)
+    assert main(["compile", str(source), "-o", str(source)]) == 1
+    assert source.read_text() == TEXT
+
+
+def test_a_module_is_left_unchanged():
+    module = parse(TEXT)
+    before = print_module(module)
+    assert_copies(amdgl.compile(module))
+    assert print_module(module) == before
+
+
+def test_one_of_several_kernels_is_chosen_by_name():
+    function = TEXT[TEXT.index("  tt.func") : TEXT.rindex("}")]
+    both = TEXT.replace(function, function + function.replace("@roundtrip", "@second"))
+    with pytest.raises(amdgl.CompileError, match="roundtrip, second"):
+        amdgl.compile(both)
+    kernel = amdgl.compile(both, name="second")
+    assert "roundtrip" not in kernel.asm["amdgcn"]
+    assert_copies(kernel)
+
+
+def test_kernels_and_errors_pickle():
+    assert_copies(pickle.loads(pickle.dumps(amdgl.compile(EXAMPLE))))
+    with pytest.raises(amdgl.CompileError) as raised:
+        amdgl.compile(EXAMPLE, num_warps=8)
+    assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+
+
+def test_output_is_the_same_from_threads_and_under_any_hash_seed(tmp_path):
+    source = CASES["flash_attention_causal"].ttgir
+    with ThreadPoolExecutor(2) as pool:
+        outputs = [kernel.asm["hsaco"] for kernel in pool.map(amdgl.compile, [source] * 2)]
+    for seed in "12":
+        command = [sys.executable, "-m", "amdgl", "compile", source, "-o", "-"]
+        outputs.append(subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed}))
+    assert len(set(outputs)) == 1
+
+
+def test_help_imports_neither_xdsl_nor_llvm():
+    command = [sys.executable, "-X", "importtime", "-m", "amdgl", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "compile" in result.stdout and "amdgl.tools.cli" in result.stderr
+    assert "xdsl" not in result.stderr and "llvmlite" not in result.stderr
+
+
+def kernel_that_loads_four():
+    text = KernelText("gfx1250", 2)
+    layout = "#ttg.blocked<{sizePerThread = [2], threadsPerWarp = [32], warpsPerCTA = [2], order = [0]}>"
+    return text, text.load([4], "i32", layout), tensor([4], "i32", layout), tensor([4], "i1", layout)
+
+
+def test_each_element_is_printed_once():
+    text, values, type, _ = kernel_that_loads_four()
+    text.line(f'tt.print "x: " {{hex = false, isSigned = array<i32: 1>}} : {values} : {type}')
+    counts = amdgl.simulate(amdgl.compile(str(text)), (1,), np.int32([5, -6, 7, 8]))
+    wanted = [f"pid (0, 0, 0) idx ({index}) x: {value}" for index, value in enumerate([5, -6, 7, 8])]
+    assert sorted(counts.printed) == wanted
+
+
+def test_a_failed_assert_traps_with_its_message():
+    text, values, type, mask_type = kernel_that_loads_four()
+    positive = text.value(f"arith.cmpi sgt, {values}, {text.constant(0, type)} : {type}")
+    text.line(f'tt.assert {positive}, "must be positive" : {mask_type}')
+    kernel = amdgl.compile(str(text))
+    amdgl.simulate(kernel, (1,), np.int32([5, 6, 7, 8]))
+    with pytest.raises(amdgl.SimulationError, match="must be positive"):
+        amdgl.simulate(kernel, (1,), np.int32([5, 6, -7, 8]))

@@ -1,0 +1,60 @@
+"""Every corpus case, from Triton's TTGIR to machine code that runs and matches its reference."""
+
+import re
+from functools import cache
+
+import pytest
+from cases import ALL_CASES, assert_right, group, needs_program, needs_shared, needs_triton, run_referee
+
+import amdgl
+
+SOUND = [case for case in ALL_CASES if case.spec.GROUP != "hazard"]
+FAULTY = group("hazard")
+
+
+@cache
+def compiled(case, code_generator=None):
+    """None if the case may be refused, and is."""
+    try:
+        return amdgl.compile(case.ttgir, code_generator=code_generator)
+    except amdgl.CompileError as refusal:
+        if not case.get("MAY_REFUSE") or refusal.__cause__ or refusal.location.file != "kernel.py":
+            raise
+        return None
+
+
+def figure(assembly, name):
+    return int(re.search(rf"\.{name}:\s+(\d+)", assembly)[1])
+
+
+@pytest.mark.parametrize("case", SOUND, ids=str)
+def test_right_in_the_simulator(case):
+    if kernel := compiled(case):
+        assert_right(case, kernel)
+        if case.spec.GROUP != "trap":
+            assert kernel.metadata.shared <= case.triton_figures["shared"]
+            assert case.triton_figures["vgpr_spills"] or not figure(kernel.asm["amdgcn"], "vgpr_spill_count")
+
+
+@pytest.mark.parametrize("case", FAULTY, ids=str)
+def test_hazard_is_reported_at_its_line(case):
+    with pytest.raises(amdgl.HazardError) as raised:
+        assert_right(case, compiled(case))
+    assert raised.value.kind == case.spec.HAZARD
+    assert f"kernel.py:{case.faulty_line}:" in str(raised.value)
+
+
+@needs_shared
+@needs_program("llvm-objdump-22")
+@pytest.mark.parametrize("case", SOUND, ids=str)
+def test_right_in_the_referee(case, tmp_path):
+    if kernel := compiled(case):
+        verdict = run_referee(case, kernel, tmp_path)
+        assert verdict.returncode == 0, verdict.stdout + verdict.stderr
+
+
+@needs_triton
+@pytest.mark.parametrize("case", SOUND, ids=str)
+def test_right_with_tritons_code_generator(case):
+    if kernel := compiled(case, "triton"):
+        assert_right(case, kernel)
