@@ -14,6 +14,7 @@ from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from amdgl import __version__
 from amdgl.diagnostics import AmdglError, CompileError, InternalError, collect_remarks, reporting_faults
 from amdgl.dialects import parse, print_module, read_source, verify
 from amdgl.dialects.syntax.source import STANDARD_INPUT, split_chunks
@@ -72,7 +73,7 @@ class _ArgumentParser(argparse.ArgumentParser):
 class OptMain(xDSLOptMain):
     """Dialects and passes that other packages add to xDSL's universe are available beside amdgl's."""
 
-    version_format = "amdgl-opt, on xdsl {xdsl_version}"
+    version_format = f"amdgl-opt {__version__}, on xdsl {{xdsl_version}}"
 
     def __init__(self, args: Sequence[str] | None = None) -> None:
         self.arguments = list(sys.argv[1:] if args is None else args)
