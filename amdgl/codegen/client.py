@@ -51,7 +51,7 @@ class _Server:
                     # In its own session, a Ctrl-C reaches only the caller, which then hangs up.
                     self.process = subprocess.Popen(
                         [sys.executable, "-I", "-S", "-c", _BOOTSTRAP, *search_path],
-                        stdin=far_end,
+                        stdin=far_end.fileno(),
                         stdout=subprocess.DEVNULL,
                         stderr=subprocess.DEVNULL,
                         start_new_session=True,

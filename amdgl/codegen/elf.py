@@ -126,28 +126,32 @@ def read_elf(image: bytes) -> Elf:
     return Elf(identification, flags, list(sections.values()), symbols[1:])
 
 
-def string_table(names: Iterable[bytes]) -> tuple[bytearray, list[int]]:
+def string_table(names: Iterable[bytes]) -> tuple[bytearray, dict[bytes, int]]:
     """The table's bytes, and the position of each name."""
-    table, positions = bytearray(1), []
+    table, positions = bytearray(1), {b"": 0}
     for name in names:
-        positions.append(len(table) if name else 0)
-        table += name + b"\0" if name else b""
+        if name not in positions:
+            positions[name] = len(table)
+            table += name + b"\0"
     return table, positions
 
 
-def symbol_table(symbols: Sequence[Symbol], sections: Sequence[Section]) -> tuple[bytearray, bytearray]:
-    """The bytes of a symbol table, and of its string table."""
-    strings, positions = string_table(symbol.name for symbol in symbols)
+def symbol_table(
+    symbols: Sequence[Symbol], sections: Sequence[Section], names: dict[bytes, int]
+) -> bytearray:
     table = bytearray(SYMBOL.size)
-    for symbol, position in zip(symbols, positions):
+    for symbol in symbols:
         index = sections.index(symbol.section) + 1 if isinstance(symbol.section, Section) else symbol.section
-        table += SYMBOL.pack(position, symbol.info, symbol.visibility, index, symbol.address, symbol.size)
-    return table, strings
+        table += SYMBOL.pack(
+            names[symbol.name], symbol.info, symbol.visibility, index, symbol.address, symbol.size
+        )
+    return table
 
 
 def write_elf(elf: Elf, file_type: int = RELOCATABLE, segments: Sequence[tuple[int, ...]] = ()) -> bytes:
     symbols = sorted(elf.symbols, key=lambda symbol: not symbol.is_local)
-    table, strings = symbol_table(symbols, elf.sections)
+    strings, symbol_names = string_table(symbol.name for symbol in symbols)
+    table = symbol_table(symbols, elf.sections, symbol_names)
     string_section = Section(b".strtab", STRTAB, data=strings)
     first_global = 1 + sum(symbol.is_local for symbol in symbols)
     symbol_section = Section(b".symtab", SYMTAB, 0, table, 8, SYMBOL.size, string_section, first_global)
@@ -163,18 +167,18 @@ def write_elf(elf: Elf, file_type: int = RELOCATABLE, segments: Sequence[tuple[i
             name, data = b".rela" + section.name, bytearray().join(rows)
             sections.append(Section(name, RELA, INFO_LINK, data, 8, RELOCATION.size, symbol_section, index))
     sections.append(Section(b".shstrtab", STRTAB))
-    sections[-1].data, positions = string_table(section.name for section in sections)
+    sections[-1].data, section_names = string_table(section.name for section in sections)
 
     image = bytearray(HEADER.size) + b"".join(SEGMENT.pack(*segment) for segment in segments)
     headers = bytearray(SECTION.size)
-    for section, position in zip(sections, positions):
+    for section in sections:
         offset = section.offset or align(len(image), section.alignment)
         if section.type != NOBITS:
             image += bytes(offset - len(image)) + section.data
         link = sections.index(section.link) + 1 if section.link else 0
         place = section.address, offset, len(section.data)
         headers += SECTION.pack(
-            position,
+            section_names[section.name],
             section.type,
             section.flags,
             *place,

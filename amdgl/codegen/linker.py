@@ -5,6 +5,7 @@ The built-in linker lays the file out as lld does, so that a loader sees the sam
 
 import struct
 import subprocess
+from dataclasses import replace
 from itertools import groupby
 
 from amdgl.codegen import elf as elf_format
@@ -70,16 +71,16 @@ class Linker:
 
 
 def link_builtin(elf: Elf) -> bytes:
+    _gather_constants(elf)
     exported = [
         symbol
         for symbol in elf.symbols
         if not symbol.is_local and symbol.visibility not in (_INTERNAL, _HIDDEN)
     ]
+    strings, names = elf_format.string_table(symbol.name for symbol in exported)
     gnu_hash = Section(b".gnu.hash", _GNU_HASH, ALLOC, _sort_and_gnu_hash(exported), 8)
     sysv_hash = Section(b".hash", elf_format.HASH, ALLOC, _sysv_hash(exported), 4, 4)
-    dynstr = Section(
-        b".dynstr", elf_format.STRTAB, ALLOC, elf_format.string_table(symbol.name for symbol in exported)[0]
-    )
+    dynstr = Section(b".dynstr", elf_format.STRTAB, ALLOC, strings)
     dynsym = Section(b".dynsym", _DYNSYM, ALLOC, bytearray(elf_format.SYMBOL.size * (len(exported) + 1)), 8)
     dynsym.entry_size, dynsym.link, dynsym.info = elf_format.SYMBOL.size, dynstr, 1
     gnu_hash.link = sysv_hash.link = dynsym
@@ -104,7 +105,7 @@ def link_builtin(elf: Elf) -> bytes:
     segments = _place(loaded, dynamic, padding)
     sections = loaded + [section for section in inputs if not section.flags & ALLOC]
 
-    dynsym.data = elf_format.symbol_table(exported, sections)[0]
+    dynsym.data = elf_format.symbol_table(exported, sections, names)
     tags = {
         _DT_SYMTAB: dynsym.address,
         _DT_SYMENT: elf_format.SYMBOL.size,
@@ -121,6 +122,22 @@ def link_builtin(elf: Elf) -> bytes:
     return elf_format.write_elf(
         Elf(elf.identification, elf.flags, sections, symbols), elf_format.SHARED_OBJECT, segments
     )
+
+
+def _gather_constants(elf: Elf) -> None:
+    """Append sections such as `.rodata.cst16` to `.rodata`, which holds the kernel descriptors."""
+    whole = elf.section(b".rodata")
+    if not whole:
+        return
+    for part in [section for section in elf.sections if section.name.startswith(b".rodata.")]:
+        start = align(len(whole.data), part.alignment)
+        whole.data += bytes(start - len(whole.data)) + part.data
+        whole.alignment = max(whole.alignment, part.alignment)
+        whole.relocations += [replace(each, offset=each.offset + start) for each in part.relocations]
+        for symbol in elf.symbols:
+            if symbol.section is part:
+                symbol.section, symbol.value = whole, symbol.value + start
+        elf.remove(part)
 
 
 def _segment_of(section: Section) -> tuple[int, bool]:

@@ -64,9 +64,10 @@ def _chop(build: Builder, values: Sequence[Value], type: ir.Type) -> list[Value]
     ]
     if type == F16:
         return fp8.in_groups(build, singles, 2, to_f16)
-    if type == BF16:  # a signalling NaN may have no bit in the upper half, and would become infinity
+    if type == BF16:  # the upper half of a signalling NaN can read as infinity
+        quiet = build.const(F32, float("nan"))
         return [
-            upper_half(build, build.intrinsic("llvm.canonicalize", F32, each, pure=True)) for each in singles
+            upper_half(build, build.select(build.fcmp("uno", each, each), quiet, each)) for each in singles
         ]
     return singles
 
