@@ -70,13 +70,9 @@ class Shuffle:
     reason = "every element stays in its wave"
 
     @property
-    def reorderings(self) -> int:
-        return sum(map(bool, self.before + self.after))
-
-    @property
     def cost(self) -> int:
         moves = sum(bool(flip) or self.lane is not None for _, flip in self.steps)
-        return moves + self.reorderings * len(self.steps)
+        return moves + sum(len(set(bases) - {0}) for bases in (self.before, self.after)) * len(self.steps)
 
 
 @dataclass(frozen=True)
@@ -118,11 +114,11 @@ def plan_conversion(
     packed = _common_registers(source, result)[: max(0, log2(WORD_BITS // element_bits))]
     words = Grouping(_split_registers(source, packed), _split_registers(result, packed))
     source_words, result_words = _without(source, packed), _without(result, packed)
-    ways = [_swaps(words, source_words, result_words, target), _shuffle(words, source_words, result_words)]
+    shuffle = _shuffle(words, source_words, result_words)
+    ways = (_swaps(words, source_words, result_words, target), shuffle)
     best = min(filter(None, ways), key=lambda way: way.cost, default=None)
     # With up to one transposition, lanes win by needing no LDS, even where they take more instructions.
-    is_simple = any(isinstance(way, Shuffle) and way.reorderings <= 2 for way in ways)
-    if best and is_simple and source.warp == result.warp:
+    if best and shuffle and Span(shuffle.before[: len(source.lane)]).dimension <= 1:
         return best
     through_lds = _through_lds(source, result, element_bits, target, "lane permutes would cost more")
     return best if best and best.cost * max(1, element_bits // WORD_BITS) <= through_lds.cost else through_lds
@@ -197,17 +193,20 @@ def _shuffle(words: Grouping, source: DistributedLayout, result: DistributedLayo
     )
     for bit in range(lane_bits):
         senders[bit] ^= 1 << bit
-    # Where two lanes want different words of one sender, one of them takes its words in another order.
+    # Where two lanes want different words of one sender, one of them asks a lane that has a copy,
+    # or takes its words in another order.
+    detours = [(0, 0, lane) for lane in Span(source.lane).kernel]
+    detours += [(1 << number, word, lane) for number, (word, lane) in enumerate(by_register)]
     after = [0] * len(senders)
     reached, seen = Span(senders[:lane_bits]), Span()
     for bit in range(lane_bits):
         if senders[bit] in seen and apply(wanted, seen.preimage(senders[bit])) != wanted[bit]:
-            detour = next((number for number, (_, lane) in enumerate(by_register) if reached.add(lane)), None)
+            detour = next((each for each in detours if reached.add(each[-1])), None)
             if detour is None:
                 return None
-            after[bit] = 1 << detour
-            wanted[bit] ^= by_register[detour][0]
-            senders[bit] ^= by_register[detour][1]
+            after[bit], word, lane = detour
+            wanted[bit] ^= word
+            senders[bit] ^= lane
         seen.add(senders[bit])
     # Now the word that a lane sends is a linear function of its number. Lanes that nobody reads send any.
     seen.extend(identity(lane_bits))

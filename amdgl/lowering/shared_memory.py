@@ -5,8 +5,10 @@ A memdesc is the byte address of each partition of the view, then its origin. An
 A subslice adds all that it can to the bases, so the origin is zero unless the slice cuts through a swizzle.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 from llvmlite import ir
@@ -129,7 +131,11 @@ class SharedView:
         build = self.ctx.build
         values = [in_memory(self.ctx, value) for value in values]
         piece_type = _piece_type(access, values[0].type)
+        # LLVM pairs two stores from one base only if no store that may alias them lies between.
+        by_base = defaultdict(list)
         for registers, pointer in zip(access.registers(), self._pointers(access), strict=True):
+            by_base[pointer.sum_of[0] if pointer.sum_of else pointer].append((registers, pointer))
+        for registers, pointer in chain.from_iterable(by_base.values()):
             piece = build.pack([values[register] for register in registers], piece_type)
             build.store(piece, pointer, access.alignment)
 
@@ -165,7 +171,7 @@ def allocation(ctx: Context, op: ttg.LocalAllocOp) -> SharedView:
     """The buffer that the allocator gave to the op."""
     layout = shared_layout_of(op.result.type)
     if layout.partition and (offsets := attribute_of(op, "allocation.offset")):
-        bases = [ctx.build.add(ctx.lds_base, offset) for offset in offsets]
+        bases = [ctx.build.i32(offset) for offset in offsets]
     else:
         bases = [ctx.scratch(op)]
     return SharedView(ctx, layout, element_bytes(op.result.type), bases)
