@@ -1,0 +1,193 @@
+"""`amdgl run`. Its inputs are never changed: each array that the kernel changes is saved under a new name."""
+
+from __future__ import annotations
+
+import io
+import sys
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from amdgl.diagnostics import AmdglError
+from amdgl.kernel import Kernel, TensorDescriptor, write_files
+from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
+
+if TYPE_CHECKING:
+    from numpy import ndarray
+
+_MACHINE_CODE_SUFFIXES = (".s", ".amdgcn", ".hsaco", ".co")
+_SECONDS_BETWEEN_REPORTS = 2.0
+_ARGUMENT_FORMS = (
+    "a number, FILE.npy, FILE.npy:BLOCK (a tensor descriptor; BLOCK as 16x32) or zeros:DTYPE:SHAPE"
+)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="IR, assembly (.s, .amdgcn) or a code object (.hsaco)")
+    # With "*", argparse would refuse values that come after an option.
+    values = parser.add_argument("values", nargs="+", default=[], metavar="ARGUMENT", help=_ARGUMENT_FORMS)
+    values.required = False
+    parser.add_argument("--grid", required=True, type=_grid, metavar="X[,Y[,Z]]", help="programs")
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="DIR",
+        help="where NAME.out.npy goes; by default, beside NAME.npy",
+    )
+    parser.add_argument(
+        "--order", choices=("forward", "reverse", "random"), default="forward", help="of waves"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for --order random")
+    parser.add_argument("--no-check", action="store_true", help="ignore races and uninitialized bytes")
+    parser.add_argument(
+        "--limit", type=int, metavar="N", help="instructions after which a program is endless"
+    )
+    group = parser.add_argument_group("for machine code")
+    group.add_argument(
+        "--metadata", type=Path, metavar="JSON", help="amdgl's or Triton's; by default, beside FILE"
+    )
+    group.add_argument("--shared", type=int, metavar="BYTES", help="dynamic LDS, if there is no metadata")
+    add_code_generator_option(parser)
+    add_source_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from amdgl.simulator import simulate
+
+    arrays = _Arrays(arguments.output)
+    values = [arrays.read_argument(position, text) for position, text in enumerate(arguments.values, 1)]
+    counts = simulate(
+        _kernel(arguments),
+        arguments.grid,
+        *values,
+        check=not arguments.no_check,
+        order=arguments.order,
+        seed=arguments.seed,
+        progress=_progress_reporter(),
+        **({} if arguments.limit is None else {"limit": arguments.limit}),
+    )
+    saved = arrays.save_changed()
+    print(counts)
+    for path in saved:
+        print(f"saved {path}")
+    return 0
+
+
+def _grid(text: str) -> list[int]:
+    counts = text.replace("x", ",").split(",")
+    if len(counts) > 3 or not all(count.strip().isdecimal() for count in counts):
+        raise ArgumentTypeError(f"'{text}' is not one to three counts, such as 4 or 4,2")
+    return [int(count) for count in counts]
+
+
+def _kernel(arguments: Namespace) -> Kernel:
+    path = Path(arguments.file)
+    if path.suffix in _MACHINE_CODE_SUFFIXES:
+        from amdgl.simulator import load_kernel
+
+        options = {name: getattr(arguments, name) for name in ("metadata", "shared", "num_warps", "num_ctas")}
+        return load_kernel(path, name=arguments.kernel, **options)
+    from amdgl.compiler import compile
+
+    kernel = compile(**source_options(arguments), code_generator=arguments.code_generator)
+    for remark in kernel.remarks:
+        print(remark, file=sys.stderr)
+    return kernel
+
+
+def _progress_reporter() -> Callable[[int, int], None]:
+    last_report = time.monotonic()
+
+    def report(finished: int, total: int) -> None:
+        nonlocal last_report
+        if finished < total and time.monotonic() - last_report >= _SECONDS_BETWEEN_REPORTS:
+            print(f"{finished} of {total} programs have run", file=sys.stderr, flush=True)
+            last_report = time.monotonic()
+
+    return report
+
+
+class _Arrays:
+    """The arrays that the command line names. A file that is named twice is one array."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self.by_input: dict[Path, ndarray] = {}
+        self.by_output: dict[Path, tuple[ndarray, bytes | None]] = {}
+        """Each with its contents before the launch, if it has a file."""
+
+    def read_argument(self, position: int, text: str) -> Any:
+        stem, _, block = text.rpartition(":")
+        try:
+            if text.endswith(".npy"):
+                return self._load(Path(text))
+            if stem.endswith(".npy") or stem.count(":") == 2:
+                return TensorDescriptor(self.read_argument(position, stem), _shape(block))
+            if text.startswith("zeros:"):
+                return self._zeros(position, stem.removeprefix("zeros:"), _shape(block))
+            return _number(text)
+        except (ValueError, TypeError, MemoryError):
+            raise AmdglError(f"argument {position}, '{text}', is not {_ARGUMENT_FORMS}") from None
+
+    def _zeros(self, position: int, element: str, shape: list[int]) -> ndarray:
+        import numpy as np
+
+        from amdgl.arguments import FLOAT_TYPES
+
+        integers = {f"{sign}{bits}": f"{sign}{bits // 8}" for sign in "iu" for bits in (8, 16, 32, 64)}
+        array = np.zeros(shape, FLOAT_TYPES.get(element, integers.get(element, element)))
+        self._add_output(Path(f"argument{position}.npy"), array, None)
+        return array
+
+    def _load(self, path: Path) -> ndarray:
+        import numpy as np
+
+        if path.resolve() not in self.by_input:
+            try:
+                with path.open("rb") as stream:
+                    array = np.lib.format.read_array(stream, allow_pickle=False)
+            except (OSError, ValueError) as error:
+                raise AmdglError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+            self._add_output(path, array, array.tobytes())
+            is_raw = array.dtype.kind == "V" and array.itemsize <= 2  # This is how NumPy saves bf16 and fp8.
+            self.by_input[path.resolve()] = array.view(f"u{array.itemsize}") if is_raw else array
+        return self.by_input[path.resolve()]
+
+    def _add_output(self, source: Path, array: ndarray, contents: bytes | None) -> None:
+        path = (self.folder or source.parent) / f"{source.stem}.out.npy"
+        if path in self.by_output:
+            raise AmdglError(f"two arguments would both be saved as {path}; rename one")
+        self.by_output[path] = array, contents
+
+    def save_changed(self) -> list[Path]:
+        import numpy as np
+
+        files = {}
+        for path, (array, before) in self.by_output.items():
+            if array.tobytes() != before:
+                if path.resolve() in self.by_input:
+                    raise AmdglError(f"the output would replace the input {path}; choose a folder with -o")
+                stream = io.BytesIO()
+                np.save(stream, array if array.dtype.isbuiltin != 2 else array.view(f"V{array.itemsize}"))
+                files[path] = stream.getvalue()
+        if files and self.folder:
+            try:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise AmdglError(f"cannot make the folder {self.folder}: {error.strerror}") from None
+        write_files(files)
+        return list(files)
+
+
+def _shape(text: str) -> list[int]:
+    return [int(extent) for extent in text.split("x")]
+
+
+def _number(text: str) -> int | float:
+    try:
+        return int(text, 16 if "x" in text.lower() else 10)
+    except ValueError:
+        return float(text)
