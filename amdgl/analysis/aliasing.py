@@ -50,7 +50,7 @@ class View:
     slack: int = 0
     """How many bytes later it may begin, after an index that is not constant."""
     origin: int = 0
-    """The position of the window's first element in its tile; see `_position`."""
+    """The position of the window's first element in its tile; see `position_of`."""
     on_grid: bool = True
     """Whether `slack` is a whole number of this layout's stages."""
 
@@ -62,7 +62,7 @@ class View:
     def directions(self) -> tuple[int, ...]:
         """The window is its origin XOR any of these positions."""
         indices = identity(log2(prod(self.layout.view_shape)))
-        return tuple(_position(self.layout, self.layout.place(index)) for index in indices)
+        return tuple(position_of(self.layout, self.layout.place(index)) for index in indices)
 
     @cached_property
     def extent(self) -> tuple[int, int]:
@@ -75,28 +75,25 @@ class View:
             last + 1
         ) * self.element_bytes
 
-    def _shares_tiles_with(self, other: "View") -> bool:
-        """Whether each stage of the one is either a stage of the other or apart from all of them."""
-        return (
-            self.allocation is other.allocation
-            and self.allocation is not None
-            and self.on_grid
-            and other.on_grid
-            and self._grid == other._grid
-        )
-
-    @property
-    def _grid(self) -> tuple[object, ...]:
-        return self.stride, self.start % self.stride, self.element_bytes, self.layout.padding
+    def lines_up_with(self, other: "View", shift: int = 0) -> bool:
+        """Whether each stage, moved by `shift` bytes, is a stage of the other view or apart from all."""
+        same_size = self.stride == other.stride and self.element_bytes == other.element_bytes
+        same_tiles = same_size and self.layout.padding == other.layout.padding
+        in_phase = (self.start + shift - other.start) % self.stride == 0
+        return same_tiles and in_phase and self.on_grid and other.on_grid
 
     def is_apart_in_tiles(self, other: "View", in_other_stage: bool) -> bool:
         """Whether two views whose extents overlap are in different stages, or different parts of a stage."""
-        if not self._shares_tiles_with(other):
+        if (
+            self.allocation is None
+            or self.allocation is not other.allocation
+            or not self.lines_up_with(other)
+        ):
             return False
         return in_other_stage or self.origin ^ other.origin not in Span(self.directions + other.directions)
 
 
-def _position(layout: SharedLayout, place: Place) -> int:
+def position_of(layout: SharedLayout, place: Place) -> int:
     """An element's offset before padding, with its partition in the bits above."""
     return place.offset | place.partition << len(layout.offset)
 
@@ -118,7 +115,7 @@ def _through(op: Operation, source: View) -> View:
             return replace(view, slack=view.slack + (count - 1) * view.stride)
         case ttg.MemDescSubsliceOp():
             offsets, rank = op.offsets, len(view.layout.shape)
-            moved = _position(source.layout, source.layout.place_of(offsets[-rank:]))
+            moved = position_of(source.layout, source.layout.place_of(offsets[-rank:]))
             start = view.start + sum(offsets[:-rank]) * view.stride
             return replace(view, start=start, origin=view.origin ^ moved)
         case ttg.MemDescReinterpretOp():

@@ -80,9 +80,9 @@ def _lay_out(lives: dict[Operation, list[Interval]], partition_bytes: int) -> Al
     for worker, own in by_worker.items():
         if worker is not None:
             specialize = next(op for op in ancestors(worker.parent) if op.name == "ttg.warp_specialize")
-            size = max(_place(own, partition_bytes), WIDEST_ACCESS)
+            size = max(place(own, partition_bytes), WIDEST_ACCESS)
             frames.append((Buffer(specialize, size, lives[specialize]), own))
-    size = _place(by_worker[None] + [frame for frame, _ in frames], partition_bytes)
+    size = place(by_worker[None] + [frame for frame, _ in frames], partition_bytes)
     for frame, own in frames:
         for buffer in own:
             buffer.offsets = [frame.offsets[0] + offset for offset in buffer.offsets]
@@ -97,7 +97,7 @@ def _peaks(buffers: Sequence[Buffer]) -> list[int]:
     return [moment for (moment, is_end), (_, next_is_end) in pairwise(events) if next_is_end > is_end]
 
 
-def _place(buffers: Sequence[Buffer], partition_bytes: int) -> int:
+def place(buffers: Sequence[Buffer], partition_bytes: int) -> int:
     """Set each buffer's offsets, and give the bytes that all of them need."""
     peaks = _peaks(buffers)
     taken: list[list[tuple[int, int]]] = [[] for _ in peaks]

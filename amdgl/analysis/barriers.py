@@ -5,6 +5,7 @@ serves the most pairs. A copy that is still in flight gets none: no barrier can 
 is the author's to add.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from xdsl.ir import Operation
@@ -139,22 +140,30 @@ class _Planner(PendingWalk):
             self._after_first_trip[loop] = dict(self.planned)
 
     def loop(self, op: Operation, state: State) -> State:
-        """Plan for the loop's own accesses first. What came earlier needs only a barrier before the loop."""
+        return self._plan_inside_first(op, state, super().loop)
+
+    def call(self, op: Operation, state: State) -> State:
+        return self._plan_inside_first(op, state, super().call)
+
+    def _plan_inside_first(
+        self, op: Operation, state: State, walk: Callable[[Operation, State], State]
+    ) -> State:
+        """A barrier inside a loop or a callee runs every time. What came earlier gets one outside instead."""
         before = dict(self.planned)
-        leaving = super().loop(op, state)
+        leaving = walk(op, state)
         if self.planned == before:
             return leaving
 
         self.planned = dict(before)
-        self._after_first_trip.pop(op)
-        super().loop(op, in_flight(state))
-        if across_trips := self._planned_since(self._after_first_trip[op]):
+        self._after_first_trip.pop(op, None)
+        walk(op, in_flight(state))
+        if across_trips := self._planned_since(self._after_first_trip.get(op, self.planned)):
             # These may also separate pairs within a trip, so plan for those again.
             self.planned = before | across_trips
-            super().loop(op, in_flight(state))
+            walk(op, in_flight(state))
 
         own = dict(self.planned)
-        super().loop(op, state)
+        walk(op, state)
         if on_entry := self._planned_since(own).values():
             hoisted = max(on_entry, key=lambda barrier: barrier.meetings)
             already = own[op].meetings if op in own else 0
@@ -162,7 +171,7 @@ class _Planner(PendingWalk):
             state = self._pass(state, hoisted.meetings)
         while True:
             before = dict(self.planned)
-            leaving = super().loop(op, state)
+            leaving = walk(op, state)
             if self.planned == before:
                 return leaving
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
 
 from xdsl.ir import Operation
 
-from amdgl.analysis.aliasing import View
-from amdgl.analysis.lds_effects import Access, Kind, wave_of_each_offset
+from amdgl.analysis.aliasing import View, position_of
+from amdgl.analysis.lds_effects import Access, Kind
 from amdgl.analysis.pending import Where
 from amdgl.analysis.scratch import scratch_size
 from amdgl.dialects.queries import attribute_of, error, num_warps_of
+from amdgl.layouts import DistributedLayout, SharedLayout
+from amdgl.layouts.algebra import Bases, Span
 
 Range = tuple[int, int]
 """The first byte, and the one after the last."""
@@ -39,13 +43,48 @@ def _ranges(access: Access, view: View | None) -> list[Range]:
     return [(offset + view.extent[0], offset + view.extent[1]) for offset in offsets_of(view.allocation)]
 
 
-def _wave_map(access: Access, view: View | None) -> object | None:
-    """Equal for two accesses only if each byte that both touch belongs to the same wave in both."""
-    if view is None or view.allocation is None or access.layout is None or not view.on_grid:
-        return None
-    waves = wave_of_each_offset(view.layout, access.layout)
-    phase = (offsets_of(view.allocation)[0] + view.start) % view.stride
-    return None if waves is None else (waves, phase, view.element_bytes, view.layout.padding)
+class Share(NamedTuple):
+    """Wave `w` touches the positions `origin ^ apply(by_wave, w) ^ x`, for each `x` that `within` spans."""
+
+    origin: int
+    within: Bases
+    by_wave: Bases
+
+
+@lru_cache(maxsize=1024)
+def _share(shared: SharedLayout, origin: int, layout: DistributedLayout) -> Share:
+    def positions(bases: Bases) -> Bases:
+        return tuple(position_of(shared, shared.place(basis)) for basis in bases)
+
+    return Share(origin, positions(layout.register + layout.lane + layout.block), positions(layout.warp))
+
+
+@lru_cache(maxsize=1024)
+def meet_only_within_waves(first: Share, second: Share) -> bool:
+    """The pairs of waves that touch the same position solve a linear system. Are they all (w, w)?"""
+    span = Span(first.by_wave + second.by_wave + first.within + second.within)
+    if first.origin ^ second.origin not in span:
+        return True
+    bits = len(first.by_wave)
+    solutions = [span.preimage(first.origin ^ second.origin), *span.kernel]
+    return bits == len(second.by_wave) and not any((each ^ each >> bits) % (1 << bits) for each in solutions)
+
+
+def _stay_within_waves(earlier: Access, first: View | None, later: Access, second: View | None) -> bool:
+    if num_warps_of(later.op) == 1:
+        return True
+    if not (first and second and first.allocation and second.allocation and earlier.layout and later.layout):
+        return False
+    # Tiles of different allocations line up too, if their addresses do.
+    shift = offsets_of(first.allocation)[0] - offsets_of(second.allocation)[0]
+    is_partitioned = first.layout.partition or second.layout.partition
+    if (is_partitioned and first.allocation is not second.allocation) or not first.lines_up_with(
+        second, shift
+    ):
+        return False
+    return meet_only_within_waves(
+        _share(first.layout, first.origin, earlier.layout), _share(second.layout, second.origin, later.layout)
+    )
 
 
 class Conflicts:
@@ -74,8 +113,7 @@ class Conflicts:
             return Conflict.NONE
         found = Conflict.NONE
         for first, second in self._overlaps(earlier, later):
-            waves = _wave_map(later, second)
-            if (waves is None or waves != _wave_map(earlier.access, first)) and num_warps_of(later.op) > 1:
+            if not _stay_within_waves(earlier.access, first, later, second):
                 return Conflict.ACROSS_WAVES
             found = Conflict.WITHIN_WAVE
         return found

@@ -5,7 +5,8 @@ An op that takes a memdesc and is not listed here is taken to read and write all
 
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import lru_cache
+from functools import cached_property
+from math import prod
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
@@ -15,10 +16,11 @@ from amdgl.analysis.aliasing import VIEW_OPS, Aliases, View
 from amdgl.analysis.flow import Flow
 from amdgl.analysis.scratch import scratch_size
 from amdgl.analysis.slots import Slot, Slots
+from amdgl.analysis.tdm_plan import Transfer, plan_tdm
 from amdgl.dialects.queries import layout_of
 from amdgl.dialects.types import MemDescType
-from amdgl.layouts import DistributedLayout, SharedLayout
-from amdgl.layouts.algebra import Span, identity
+from amdgl.layouts import DistributedLayout
+from amdgl.layouts.algebra import identity, log2, union
 
 
 class Kind(Enum):
@@ -75,9 +77,21 @@ class Access:
     memdesc: SSAValue | None = None
     views: tuple[View, ...] = field(default=(), repr=False)
     slot: Slot | None = None
-    layout: DistributedLayout | None = None
-    """Says which wave touches each element, if that is known."""
     is_scratch: bool = False
+
+    @cached_property
+    def layout(self) -> DistributedLayout | None:
+        """Says which wave touches each element, if that is known."""
+        if self.is_scratch or self.kind is Kind.SIGNAL:
+            return None
+        if self.queue is Queue.TDM:
+            return _tdm_layout(
+                next(each for each in plan_tdm(self.op).transfers if each.buffer is self.memdesc)
+            )
+        if not EFFECTS.get(self.op.name, _ANY_OTHER).follows_layout:
+            return None
+        types = (value.type for value in (*self.op.operands, *self.op.results))
+        return layout_of(next(each for each in types if isinstance(each, TensorType)))
 
     @property
     def buffers(self) -> list[Operation]:
@@ -87,17 +101,12 @@ class Access:
         return [view.allocation for view in self.views if view.allocation is not None]
 
 
-@lru_cache(maxsize=1024)
-def wave_of_each_offset(shared: SharedLayout, layout: DistributedLayout) -> tuple[int, ...] | None:
-    """The wave that holds the element at each bit of a whole tile's offset. None if waves share elements."""
-    if layout.repeats[1] or shared.partition or shared.view_shape != shared.shape:
+def _tdm_layout(transfer: Transfer) -> DistributedLayout | None:
+    if transfer.rows is not None:
         return None
-    within_wave = layout.register + layout.lane
-    holders = Span(shared.offsets(within_wave + layout.warp))
-    bits = identity(len(shared.offset))
-    if not all(bit in holders for bit in bits):
-        return None
-    return tuple(holders.preimage(bit) >> len(within_wave) for bit in bits)
+    elsewhere = union(transfer.warp + transfer.block)
+    own = tuple(bit for bit in identity(log2(prod(transfer.shape))) if not bit & elsewhere)
+    return DistributedLayout(transfer.shape, own, (), transfer.warp, transfer.block)
 
 
 class LdsEffects:
@@ -137,10 +146,4 @@ class LdsEffects:
         return scratch + tuple(self._access(op, *each) for each in zip(memdescs, effects))
 
     def _access(self, op: Operation, memdesc: SSAValue, effect: Effect) -> Access:
-        layout = None
-        if effect.follows_layout:
-            types = (value.type for value in (*op.operands, *op.results))
-            layout = layout_of(next(each for each in types if isinstance(each, TensorType)))
-        return Access(
-            op, effect.kind, effect.queue, memdesc, self.aliases[memdesc], self._slots[memdesc], layout
-        )
+        return Access(op, effect.kind, effect.queue, memdesc, self.aliases[memdesc], self._slots[memdesc])

@@ -170,7 +170,7 @@ class PendingWalk:
             case _ if isinstance(op, ttg.WarpSpecializeOp):
                 return self._specialize(op, state)
             case "tt.call":
-                return self._call(op, state)
+                return self.call(op, state)
             case "ttg.async_commit_group":
                 return self._commit(op, state)
             case "amdg.wait_barrier":
@@ -270,7 +270,7 @@ class PendingWalk:
             leaving, lambda slots: [slot for slot in slots if not slot.mentions(counts)] or slots
         )
 
-    def _call(self, op: Operation, state: State) -> State:
+    def call(self, op: Operation, state: State) -> State:
         callee = self.flow.callee(op)
         if callee is None:
             return state

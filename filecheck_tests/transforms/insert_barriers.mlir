@@ -1,7 +1,8 @@
-// RUN: amdgl-opt %s -p allocate-shared-memory,insert-barriers | filecheck %s
+// RUN: amdgl-opt %s -p allocate-shared-memory,insert-barriers --split-input-file | filecheck %s
 
 #rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
 #columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
+#bands = #ttg.blocked<{sizePerThread = [2, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
 #plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
 #line = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
 #smem = #ttg.shared_memory
@@ -118,8 +119,9 @@ tt.func @slices(%x: !narrow) {
 // Two allocations that share memory conflict like one, in a callee too. Pitfall 11.
 // CHECK-LABEL: @reuse
 // CHECK: ttg.local_load
+// CHECK-NEXT: ttg.barrier local {amdgl.reason = "the read by ttg.local_load {{.*}} the write by ttg.local_alloc
+// CHECK-NEXT: tt.call
 // CHECK-LABEL: private @callee
-// CHECK-NEXT: ttg.barrier local {amdgl.reason = "the read by ttg.local_load
 // CHECK-NEXT: ttg.local_alloc
 tt.func @reuse(%x: !rows) {
   %a = ttg.local_alloc %x : (!rows) -> !tile
@@ -256,6 +258,32 @@ tt.func @out_of_step(%x: !rows, %early: i1, %late: i1) {
   amdg.cond_barrier %early
   tt.return
 }
+
+// Each wave's share of the TDM copy is the eight rows that it then reads.
+// CHECK-LABEL: @tdm_same_waves
+// CHECK-NOT: ttg.barrier
+// CHECK: ttg.local_load
+// CHECK-NEXT: ttg.barrier local
+// CHECK-NEXT: ttg.local_load
+tt.func @tdm_same_waves(%desc: !tt.tensordesc<32x32xf32, #plain>) {
+  %a = ttg.local_alloc : () -> !tile
+  %0 = amdg.async_tdm_copy_global_to_local %desc into %a : !tt.tensordesc<32x32xf32, #plain> -> !tile
+  %1 = amdg.async_tdm_wait {num = 0 : i32}
+  %2 = ttg.local_load %a : !tile -> tensor<32x32xf32, #bands>
+  %3 = ttg.local_load %a : !tile -> !rows
+  tt.return
+}
+}
+
+// -----
+
+#pair = #ttg.blocked<{sizePerThread = [4], threadsPerWarp = [32], warpsPerCTA = [4], order = [0], CGALayout = [[1]]}>
+#line = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0], CGALayout = [[1]]}>
+!rows = tensor<1024xf32, #pair>
+!pointers = tensor<1024x!tt.ptr<f32>, #pair>
+!tile = !ttg.memdesc<1024xf32, #line, #ttg.shared_memory, mutable>
+
+module attributes {"ttg.num-ctas" = 2 : i32, "ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
 
 // One wave signals the cluster, for copies that every wave has awaited.
 // CHECK-LABEL: @cluster

@@ -1,0 +1,76 @@
+"""LDS allocation and barriers, held against brute force and against the simulator."""
+
+import random
+from itertools import combinations, product
+
+import pytest
+from cases import CASES, assert_right
+
+import amdgl
+from amdgl.analysis.allocation import Buffer, place
+from amdgl.analysis.conflicts import Share, meet_only_within_waves
+from amdgl.layouts.algebra import images
+from amdgl.pipeline import Pipeline
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_buffers_that_live_together_share_no_byte(seed):
+    rng = random.Random(seed)
+    buffers = []
+    for _ in range(30):
+        starts = sorted(rng.sample(range(0, 100, 20), rng.randint(1, 2)))
+        lives = [sorted(start + rng.randrange(20) for _ in range(2)) for start in starts]
+        buffers.append(Buffer(None, rng.choice([4, 8, 24, 100, 512, 4096]), lives, rng.choice([1, 1, 2])))
+    size = place(buffers, partition_bytes=1024)
+
+    assert size < sum(buffer.size * buffer.partitions for buffer in buffers)
+    pieces = [(buffer, offset) for buffer in buffers for offset in buffer.offsets]
+    assert all(offset % buffer.alignment == 0 and offset + buffer.size <= size for buffer, offset in pieces)
+    for (first, start), (second, other_start) in combinations(pieces, 2):
+        together = any(
+            life[0] <= other[1] and other[0] <= life[1] for life, other in product(first.lives, second.lives)
+        )
+        assert not together or start + first.size <= other_start or other_start + second.size <= start
+
+
+def test_the_same_wave_proof_agrees_with_enumeration():
+    rng, answers = random.Random(0), set()
+
+    def random_share():
+        bases = rng.sample([1, 2, 4, 8, 16, rng.randrange(32), 0], 5)
+        return Share(rng.choice([0, rng.randrange(32)]), tuple(bases[: rng.randint(1, 3)]), tuple(bases[3:]))
+
+    def touched(share):
+        return [
+            {share.origin ^ start ^ step for step in images(share.within)} for start in images(share.by_wave)
+        ]
+
+    for _ in range(2000):
+        first = random_share()
+        second = first._replace(within=random_share().within) if rng.random() < 0.5 else random_share()
+        pairs = product(enumerate(touched(first)), enumerate(touched(second)))
+        expected = all(wave == other or not ours & theirs for (wave, ours), (other, theirs) in pairs)
+        assert meet_only_within_waves(first, second) == expected
+        answers.add(expected)
+    assert answers == {True, False}
+
+
+@pytest.mark.parametrize("name", ["async_transpose", "async_mbarrier_ring", "tdm_gemm"])
+def test_each_inserted_barrier_is_needed(name):
+    """Without the barrier after a wait, or the one before a refill, waves race. Pitfall 8. Pitfall 9."""
+    case, inserted = CASES[name], []
+
+    def compile_without(number):
+        def delete(pass_name, module, seconds):
+            if pass_name == "insert-barriers":
+                barriers = (op for op in module.walk() if op.name == "ttg.barrier")
+                inserted[:] = [op for op in barriers if op.attributes.keys() == {"amdgl.reason"}]
+                inserted[number].parent.erase_op(inserted[number])
+
+        return amdgl.compile(case.ttgir, pipeline=Pipeline().observed_by(delete))
+
+    mutants = [compile_without(0)]
+    mutants += [compile_without(number) for number in range(1, len(inserted))]
+    for mutant in mutants:
+        with pytest.raises(amdgl.HazardError):
+            assert_right(case, mutant)
