@@ -11,6 +11,7 @@ from xdsl.passes import ModulePass
 
 from amdgl.codegen import generate
 from amdgl.diagnostics import CompileError, reporting_faults
+from amdgl.dialects import check_size
 from amdgl.dialects.queries import target_of
 from amdgl.lowering.module import lower_module
 from amdgl.transforms import find_pass
@@ -76,6 +77,8 @@ class Pipeline:
 
     def run(self, stage: Stage, module: ModuleOp, options: Mapping[str, Any] | None = None) -> None:
         """Run one stage on the module, in place."""
+        if stage == "prepare":
+            check_size(module)
         for step in getattr(self, stage):
             each = _instantiate(step, options or {})
             start = time.perf_counter()

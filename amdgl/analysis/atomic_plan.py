@@ -9,7 +9,7 @@ from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import bit_width, layout_of, num_warps_of, shape_of
 from amdgl.dialects.types import is_tensor
 
-ATOMICS = (tt.AtomicRMWOp, tt.AtomicCASOp, amdg.BufferAtomicRMWOp, amdg.BufferAtomicCASOp)
+READ_MODIFY_WRITES = (tt.AtomicRMWOp, tt.AtomicCASOp, amdg.BufferAtomicRMWOp, amdg.BufferAtomicCASOp)
 
 
 def shared_result_bytes(op: Operation) -> int:
@@ -18,8 +18,8 @@ def shared_result_bytes(op: Operation) -> int:
     waves_repeat = layout_of(result.type).repeats[1] if is_tensor(result.type) else num_warps_of(op) > 1
     if not waves_repeat or result.first_use is None:
         return 0
-    return prod(shape_of(result.type)) * bit_width(result.type) // 8
+    return prod(shape_of(result.type)) * max(bit_width(result.type) // 8, 1)
 
 
-for atomic in ATOMICS:
+for atomic in (*READ_MODIFY_WRITES, tt.AtomicLoadOp, tt.AtomicPollOp):
     scratch_bytes.register(atomic, shared_result_bytes)

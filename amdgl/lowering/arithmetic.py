@@ -98,6 +98,7 @@ _FLOAT_OPS: dict[type[Operation], Compute] = {
     arith.MulFOp: Builder.fmul,
     arith.DivFOp: Builder.fdiv,
     tt.PreciseDivFOp: Builder.fdiv,
+    tt.ApproxDivFOp: lambda build, left, right: build.binary("fdiv afn", left, right),
     arith.RemFOp: lambda build, left, right: build.binary("frem", left, right),
     arith.NegFOp: Builder.fneg,
     arith.MinNumFOp: _intrinsic("minnum"),

@@ -10,7 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 
-from amdgl.analysis.atomic_plan import ATOMICS, shared_result_bytes
+from amdgl.analysis.atomic_plan import READ_MODIFY_WRITES
 from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import bit_width, element_type, error
 from amdgl.lowering.builder import synchronization
@@ -20,7 +20,7 @@ from amdgl.lowering.lanes import Route, move
 from amdgl.lowering.types import scalar_type
 from amdgl.lowering.values import BF16, F16, I1, Value, bits_of, is_float
 
-_SCOPES = {"cta": "workgroup", "gpu": "agent", "sys": ""}
+SCOPES = {"cta": "workgroup", "gpu": "agent", "sys": ""}
 _BUFFER_NAMES = {"xchg": "swap", "max": "smax", "min": "smin"}
 _BUFFER_SCOPE_BITS = {"gfx9": {"sys": 16}, "gfx12": {"cta": 8, "gpu": 16, "sys": 24}}
 
@@ -49,7 +49,7 @@ def _operands(ctx: Context, op: Any, registers: Registers) -> list[Value]:
 
 
 def _through_pointer(ctx: Context, op: Any, registers: Registers) -> Value:
-    build, scope = ctx.build, _SCOPES[op.scope]
+    build, scope = ctx.build, SCOPES[op.scope]
     value, *expected = _operands(ctx, op, registers)
     if hasattr(op, "offsets"):
         pointer = build.advance(
@@ -90,10 +90,9 @@ def _has_buffer_instruction(ctx: Context, op: Any, count: int) -> bool:
     )
 
 
-def _perform(ctx: Context, op: Any) -> list[Value]:
+def _perform(ctx: Context, op: Any, performs: Value) -> list[Value]:
     build, element = ctx.build, scalar_type(op.result.type)
     in_pairs = element in (F16, BF16) and atomic_operation(op) == "fadd"
-    performs = ctx.is_first(*ctx.repeats(op.result.type))
     results: dict[int, Value] = {}
 
     def each(atomic: Callable[..., Value], vectors: Sequence[Registers]) -> list[Value]:
@@ -112,7 +111,7 @@ def _perform(ctx: Context, op: Any) -> list[Value]:
 
 def _share_through_lds(ctx: Context, op: Any, values: list[Value]) -> list[Value]:
     build, type = ctx.build, op.result.type
-    offsets = [build.mul(index, bit_width(type) // 8) for index in ctx.element_indices(type)]
+    offsets = [build.mul(index, max(bit_width(type) // 8, 1)) for index in ctx.element_indices(type)]
     places = [ctx.lds_pointer(build.add(ctx.scratch(op), offset)) for offset in offsets]
     with build.when(ctx.is_first(*ctx.repeats(type))):
         for value, place in zip(values, places):
@@ -121,24 +120,31 @@ def _share_through_lds(ctx: Context, op: Any, values: list[Value]) -> list[Value
     return [build.load(value.type, place) for value, place in zip(values, places)]
 
 
-@lowers(*ATOMICS)
-def lower_atomic(ctx: Context, op: Any) -> None:
-    lanes, _, ctas = ctx.repeats(op.result.type)
-    is_read = op.result.first_use is not None
-    if bit_width(op.result.type) < 8 or (bit_width(op.result.type) == 8 and atomic_operation(op) == "fadd"):
-        raise error(op, f"there are no such atomics on {element_type(op.result.type)}")
+def lower_in_order(ctx: Context, op: Any, perform: Callable[[Value], list[Value]]) -> None:
+    """Surround an atomic with its ordering. `perform` takes the condition on which a thread does it."""
+    lanes, warps, ctas = ctx.repeats(getattr(op, "offsets", op.ptr).type)
+    is_read = any(result.first_use for result in op.results)
     if ctas and is_read:
         raise error(op, "the result of an atomic cannot be shared between CTAs; give each its own elements")
     if op.sem in ("release", "acq_rel"):
         ctx.barrier(orders_global=True)
-        ctx.build.fence("release", _SCOPES[op.scope])
-    values = _perform(ctx, op)
+        ctx.build.fence("release", SCOPES[op.scope])
+    values = perform(ctx.is_first(lanes, warps, ctas))
     acquires = op.sem in ("acquire", "acq_rel")
     if acquires:
-        ctx.build.fence("acquire", _SCOPES[op.scope])
-    if shared_result_bytes(op):
-        ctx[op.result] = _share_through_lds(ctx, op, values)
-        return
-    if acquires:
-        ctx.barrier()
-    ctx[op.result] = [move(ctx, value, Route(keep=~lanes)) for value in values] if is_read else values
+        ctx.build.fence("acquire", SCOPES[op.scope])
+    if warps and is_read:
+        values = _share_through_lds(ctx, op, values)
+    else:
+        if acquires or isinstance(op, tt.AtomicPollOp):
+            ctx.barrier()
+        values = [move(ctx, value, Route(keep=~lanes)) for value in values] if is_read else values
+    for result in op.results:
+        ctx[result] = values
+
+
+@lowers(*READ_MODIFY_WRITES)
+def lower_atomic(ctx: Context, op: Any) -> None:
+    if bit_width(op.result.type) < 8 or (bit_width(op.result.type) == 8 and atomic_operation(op) == "fadd"):
+        raise error(op, f"there are no such atomics on {element_type(op.result.type)}")
+    lower_in_order(ctx, op, partial(_perform, ctx, op))

@@ -67,6 +67,15 @@ def lower_reshape(ctx: Context, op: tt.ReshapeOp) -> None:
         _bind_result(ctx, op, ctx[op.src], source.reshape(result.shape))
 
 
+@lowers(tt.CatOp)
+def lower_cat(ctx: Context, op: tt.CatOp) -> None:
+    """Any order will do, so each thread keeps what it has."""
+    half, whole = layout_of(op.lhs.type), layout_of(op.result.type)
+    if whole.num_registers != 2 * half.num_registers or whole.repeats != half.repeats:
+        raise _crosses_threads(op)
+    ctx[op.result] = ctx[op.lhs] + ctx[op.rhs]
+
+
 @lowers(tt.JoinOp)
 def lower_join(ctx: Context, op: tt.JoinOp) -> None:
     interleaved = [value for pair in zip(ctx[op.lhs], ctx[op.rhs]) for value in pair]

@@ -34,3 +34,24 @@ module attributes {"ttg.num-warps" = 2 : i32, ttg.target = "hip:gfx942", "ttg.th
     tt.return
   }
 }
+
+// -----
+
+module attributes {"ttg.num-warps" = 2 : i32, ttg.target = "hip:gfx942", "ttg.threads-per-warp" = 64 : i32} {
+  // CHECK-LABEL: @"signal"
+  // CHECK: repeat:
+  // CHECK-NEXT: load atomic i32, {{.*}} syncscope("agent") monotonic, align 4
+  // CHECK: @llvm.amdgcn.s.memrealtime
+  // CHECK: fence syncscope("agent") acquire
+  // CHECK: @llvm.amdgcn.s.barrier
+  // CHECK: load atomic i32, ptr addrspace(1) %".1" monotonic
+  // CHECK: fence syncscope("agent") release
+  // CHECK: store atomic i32
+  tt.func public @signal(%flag: !tt.ptr<i32>, %patience: i64) {
+    %one = arith.constant 1 : i32
+    %seen = tt.atomic_poll acquire, gpu, %flag, %one timeout %patience : !tt.ptr<i32>, i32 -> i1
+    %0 = tt.atomic_load relaxed, sys, %flag, %seen : (!tt.ptr<i32>, i1) -> i32
+    tt.atomic_store release, gpu, %flag, %0 : !tt.ptr<i32>
+    tt.return
+  }
+}
