@@ -22,7 +22,7 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.t
 // CHECK-NOT: ttg.barrier
 // CHECK: ttg.async_wait
 // CHECK-NEXT: ttg.barrier local {amdgl.reason = "the write by ttg.async_copy_global_to_local at {{.*}} comes before the read by ttg.local_load at {{.*}}"}
-// CHECK-NEXT: ttg.local_load
+// CHECK-NEXT: = ttg.local_load
 tt.func @wait_then_read(%p: !pointers) {
   %a = ttg.local_alloc : () -> !tile
   %0 = ttg.async_copy_global_to_local %p, %a : !pointers -> !tile
@@ -47,7 +47,7 @@ tt.func @same_waves(%p: !pointers) {
 
 // The wave must still finish its own reads before a copy overwrites the bytes. Pitfall 10.
 // CHECK-LABEL: @same_waves_refill
-// CHECK: ttg.local_load
+// CHECK: = ttg.local_load
 // CHECK-NEXT: ttg.barrier local {{.*}}amdgl.wave_only
 tt.func @same_waves_refill(%p: !pointers) {
   %a = ttg.local_alloc : () -> !tile
@@ -102,10 +102,10 @@ tt.func @written_barriers(%x: !rows) {
 
 // The two halves interleave in memory but share no byte. Pitfall 11.
 // CHECK-LABEL: @slices
-// CHECK: ttg.local_store
-// CHECK-NEXT: ttg.local_load
+// CHECK: ttg.local_store %
+// CHECK-NEXT: = ttg.local_load
 // CHECK-NEXT: ttg.barrier local
-// CHECK-NEXT: ttg.local_load
+// CHECK-NEXT: = ttg.local_load
 tt.func @slices(%x: !narrow) {
   %a = ttg.local_alloc : () -> !tile
   %left = ttg.memdesc_subslice %a[0, 0] : !tile -> !half
@@ -118,7 +118,7 @@ tt.func @slices(%x: !narrow) {
 
 // Two allocations that share memory conflict like one, in a callee too. Pitfall 11.
 // CHECK-LABEL: @reuse
-// CHECK: ttg.local_load
+// CHECK: = ttg.local_load
 // CHECK-NEXT: ttg.barrier local {amdgl.reason = "the read by ttg.local_load {{.*}} the write by ttg.local_alloc
 // CHECK-NEXT: tt.call
 // CHECK-LABEL: private @callee
@@ -137,7 +137,7 @@ tt.func private @callee(%x: !rows) {
 // A conversion's own barrier covers the write before it, but not the reads that it ends with. Pitfall 11.
 // CHECK-LABEL: @scratch
 // CHECK: ttg.convert_layout
-// CHECK-NEXT: ttg.local_load
+// CHECK-NEXT: = ttg.local_load
 // CHECK-NEXT: ttg.barrier local {amdgl.reason = "the {{.*}}read by
 // CHECK-NEXT: ttg.convert_layout
 tt.func @scratch(%x: !rows) {
@@ -152,8 +152,8 @@ tt.func @scratch(%x: !rows) {
 // CHECK-LABEL: @ring
 // CHECK: scf.for
 // CHECK-COUNT-1: ttg.barrier
-// CHECK-NEXT: ttg.local_store
-// CHECK-NEXT: ttg.local_load
+// CHECK-NEXT: ttg.local_store %
+// CHECK-NEXT: = ttg.local_load
 tt.func @ring(%x: !rows, %n: i32) {
   %one = arith.constant 1 : i32
   %two = arith.constant 2 : i32
@@ -174,8 +174,8 @@ tt.func @ring(%x: !rows, %n: i32) {
 // CHECK-LABEL: @carried_ring
 // CHECK: scf.for
 // CHECK: ttg.barrier
-// CHECK-NEXT: ttg.local_store
-// CHECK-NEXT: ttg.local_load
+// CHECK-NEXT: ttg.local_store %
+// CHECK-NEXT: = ttg.local_load
 tt.func @carried_ring(%x: !rows, %n: i32) {
   %zero = arith.constant 0 : i32
   %one = arith.constant 1 : i32
@@ -195,7 +195,7 @@ tt.func @carried_ring(%x: !rows, %n: i32) {
 }
 
 // CHECK-LABEL: @unrelated_stages
-// CHECK: ttg.local_store
+// CHECK: ttg.local_store %
 // CHECK-NEXT: ttg.barrier local
 tt.func @unrelated_stages(%x: !rows, %i: i32, %j: i32) {
   %ring = ttg.local_alloc : () -> !ring
@@ -249,7 +249,7 @@ tt.func @write_after_arrival(%x: !rows) {
 // CHECK: ttg.local_alloc
 // CHECK-NEXT: ttg.barrier local
 // CHECK-NEXT: ttg.barrier local {amdgl.reason
-// CHECK-NEXT: ttg.local_load
+// CHECK-NEXT: = ttg.local_load
 tt.func @out_of_step(%x: !rows, %early: i1, %late: i1) {
   amdg.cond_barrier %late
   %a = ttg.local_alloc %x : (!rows) -> !tile
@@ -262,9 +262,9 @@ tt.func @out_of_step(%x: !rows, %early: i1, %late: i1) {
 // Each wave's share of the TDM copy is the eight rows that it then reads.
 // CHECK-LABEL: @tdm_same_waves
 // CHECK-NOT: ttg.barrier
-// CHECK: ttg.local_load
+// CHECK: = ttg.local_load
 // CHECK-NEXT: ttg.barrier local
-// CHECK-NEXT: ttg.local_load
+// CHECK-NEXT: = ttg.local_load
 tt.func @tdm_same_waves(%desc: !tt.tensordesc<32x32xf32, #plain>) {
   %a = ttg.local_alloc : () -> !tile
   %0 = amdg.async_tdm_copy_global_to_local %desc into %a : !tt.tensordesc<32x32xf32, #plain> -> !tile
