@@ -1,8 +1,8 @@
 """Which padding a descriptor's blocks get in LDS.
 
 TDM cannot swizzle, so padding is the only defence against bank conflicts. Every choice made here is one
-that the descriptor's uses can express: a load needs the pad fields to hold it, and a store needs the
-interval to be the row length.
+that the descriptor's uses can express: the pad fields hold it, and its interval is the row length for a
+store, and at most that for a gather.
 """
 
 from collections.abc import Iterator, Sequence
@@ -79,7 +79,7 @@ def searched_padding(accesses: Sequence[Operation], block: Attribute) -> Padding
     usual = usual_padding(accesses, block)
     if not accesses:
         return usual
-    size = bit_width(block) // 8
+    size = max(bit_width(block) // 8, 1)
     pairs = [
         ((interval // size, amount // size),)
         for amount in filter(is_power_of_two, PAD_AMOUNTS)
@@ -143,11 +143,15 @@ def _row_length(access: Operation) -> int:
 
 
 def _suits(padding: Padding, accesses: Sequence[Operation], block: Attribute) -> bool:
-    size = bit_width(block) // 8
-    stored_rows = {_row_length(access) for access in accesses if isinstance(access, DESCRIPTOR_STORES)}
-    return len(padding) <= 1 and all(
-        Gap(interval * size, amount * size).fits_descriptor and stored_rows <= {interval}
-        for interval, amount in padding
+    if len(padding) != 1:
+        return not padding
+    ((interval, amount),), size = padding, bit_width(block) // 8
+    stored = (_row_length(access) for access in accesses if isinstance(access, DESCRIPTOR_STORES))
+    gathered = (_row_length(access) for access in accesses if isinstance(access, tt.DescriptorGatherOp))
+    return (
+        Gap(interval * size, amount * size).fits_descriptor
+        and all(interval == row for row in stored)
+        and all(interval <= row for row in gathered)
     )
 
 

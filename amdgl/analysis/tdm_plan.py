@@ -36,7 +36,6 @@ TDM_TRANSFERS = (
     amdg.AsyncTDMScatterOp,
 )
 
-MAX_RANK = 5
 MAX_TILE_SIDE = 65535
 ROW_INDEX_BITS = 256
 """The room that one gather or scatter instruction has for its row indices."""
@@ -151,7 +150,7 @@ def _plan_block(op: Operation, descriptor: SSAValue, buffer: SSAValue, hint: int
     warp = dict(zip(free_bits, shared_out))
     idle = union(free_bits[len(shared_out) :])
 
-    element_bytes = _element_bytes(op, descriptor, buffer)
+    element_bytes = bit_width(buffer.type) // 8
     return Transfer(
         descriptor,
         buffer,
@@ -181,18 +180,15 @@ def _plan_rows(op: Operation, descriptor: SSAValue, buffer: SSAValue, rows: SSAV
     if held.block != tuple(basis // width for basis in block):
         raise error(op, "the row indices and the buffer must split their rows across workgroups alike")
 
-    elsewhere = union(bit for bit, place in places.items() if not place.offset)
     columns = width >> (union(block) % width).bit_count()
-    if elsewhere % columns:
-        raise error(op, "a gathered or scattered row must lie in one partition; partition along dimension 0")
     rows_at_once = 1
     for basis in held.register[: log2(ROW_INDEX_BITS // bit_width(rows.type))]:
-        if basis != rows_at_once or basis * width & elsewhere:
+        if basis != rows_at_once:
             break
         rows_at_once *= 2
     inside = [*identity(log2(columns)), *(bit * width for bit in identity(log2(rows_at_once)))]
 
-    element_bytes = _element_bytes(op, descriptor, buffer)
+    element_bytes = bit_width(buffer.type) // 8
     repeating = union(1 << bit for bit, basis in enumerate(held.warp) if not basis)
     return Transfer(
         descriptor,
@@ -240,15 +236,6 @@ def _from_lowest_bit(bits: int, field: int) -> int:
     return field & -lowest_bit(bits & field)
 
 
-def _element_bytes(op: Operation, descriptor: SSAValue, buffer: SSAValue) -> int:
-    bits = bit_width(descriptor.type)
-    if bits != bit_width(buffer.type):
-        raise error(
-            op, f"the descriptor has {bits}-bit elements, but the buffer {bit_width(buffer.type)}-bit"
-        )
-    return bits // 8
-
-
 def _find_gap(op: Operation, layout: SharedLayout, inside: list[int], element_bytes: int) -> Gap | None:
     """In a dense tile each bit doubles the LDS address. One bit may add a gap as well."""
     gap = None
@@ -289,8 +276,6 @@ def _check_fields(op: Operation, plan: TdmPlan, transfer: Transfer) -> None:
         raise error(
             op, f"a side of a TDM tile is at most {MAX_TILE_SIDE}, not {max(sides)}; use a smaller block"
         )
-    if len(plan.transfers) > 1 and transfer.instruction:
-        raise error(op, "each member of a fused load must fit one instruction; give it a wave for each piece")
 
 
 def _shape_mismatch(op: Operation, shape: Shape, buffer: SSAValue) -> CompileError:

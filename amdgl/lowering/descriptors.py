@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from xdsl.ir import SSAValue
 
-from amdgl.analysis.tdm_plan import MAX_RANK, require_tdm
+from amdgl.analysis.tdm_plan import require_tdm
+from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import constant_of, error
 from amdgl.dialects.types import TensorDescType, bit_width, encoding_of
@@ -21,7 +22,7 @@ from amdgl.lowering.builder import Builder
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.integers import Operand
 from amdgl.lowering.types import represents
-from amdgl.lowering.values import I32, I64, Value
+from amdgl.lowering.values import I1, I32, I64, Value
 
 LARGEST_SIZE = 2**31 - 1
 
@@ -94,6 +95,12 @@ def at_most(build: Builder, unsigned: Value, limit: int) -> Value:
     return build.select(build.icmp("ugt", unsigned, limit), limit, unsigned)
 
 
+def opaque(build: Builder, uniform: Value) -> Value:
+    """The same `i32` in a scalar register, about which LLVM knows nothing. It costs no instruction."""
+    text = f'call i32 asm "", "=s,0"({uniform.typed}) nounwind willreturn memory(none)'
+    return build.emit(I32, text, uniform, pure=True)
+
+
 def group_count(rank: int) -> int:
     return 2 if rank <= 2 else 4
 
@@ -114,6 +121,8 @@ def _read_field(build: Builder, argument: Value, field: Field) -> Value:
     value = build.const(type, 0)
     for index, position, taken, width in _pieces(field):
         word = build.extract(argument, sum(GROUP_WORDS[: field.group]) + index)
+        if position:  # LLVM would read the field with a misaligned load, which only the vector unit can do.
+            word = opaque(build, word)
         piece = build.and_(build.lshr(word, position), (1 << width) - 1)
         value = build.or_(value, build.shl(build.zext(piece, type), taken))
     return value
@@ -130,10 +139,19 @@ def _pieces(field: Field) -> list[tuple[int, int, int, int]]:
     return pieces
 
 
+def _checked_rank(type: TensorDescType) -> int:
+    """The rank of a descriptor that the hardware has fields for."""
+    if not 1 <= len(type.shape) <= len(SIZES):
+        raise CompileError(f"a TDM descriptor has 1 to {len(SIZES)} dimensions, not {len(type.shape)}")
+    if bit_width(type) not in (8, 16, 32, 64):
+        raise CompileError(f"TDM moves elements of 1, 2, 4 or 8 bytes, not {type.element_type}; pack them")
+    return len(type.shape)
+
+
 @represents(TensorDescType)
 def descriptor_types(type: TensorDescType) -> list[ir.Type]:
-    rank = len(type.shape)
-    return [I64, I32, *[I32] * rank, *[I64] * (rank - 1)]
+    rank = _checked_rank(type)
+    return [I64, I1, *[I32] * rank, *[I64] * (rank - 1)]
 
 
 def parameter_type(type: TensorDescType) -> ir.Type:
@@ -143,11 +161,11 @@ def parameter_type(type: TensorDescType) -> ir.Type:
 
 def read_parameter(build: Builder, type: TensorDescType, argument: Value) -> list[Value]:
     """Only the tensor's fields are read: tile and padding follow from each transfer's own plan."""
-    rank = len(type.shape)
-    sizes = [build.and_(_read_field(build, argument, field), LARGEST_SIZE) for field in SIZES[:rank]]
+    rank = _checked_rank(type)
+    sizes = [_read_field(build, argument, field) for field in SIZES[:rank]]
     strides = [_read_field(build, argument, field) for field in STRIDES[: rank - 1]]
     address = _read_field(build, argument, GLOBAL_ADDRESS)
-    return Descriptor(address, build.i32(1), sizes[::-1], strides[::-1]).values
+    return Descriptor(address, build.const(I1, 1), sizes[::-1], strides[::-1]).values
 
 
 def descriptor_metadata(type: TensorDescType) -> dict[str, Any]:
@@ -166,14 +184,11 @@ def lower_make_descriptor(ctx: Context, op: tt.MakeTensorDescOp) -> None:
     build = ctx.build
     address = build.bitcast(ctx.scalar(op.base), I64)
     sizes = [at_least_zero(build, size) for size in ctx.flatten(op.shape)]
-    ctx[op.result] = Descriptor(address, build.i32(1), sizes, ctx.flatten(op.strides[:-1])).values
+    ctx[op.result] = Descriptor(address, build.const(I1, 1), sizes, ctx.flatten(op.strides[:-1])).values
 
 
 def _check_description(op: tt.MakeTensorDescOp) -> None:
-    if len(op.shape) > MAX_RANK:
-        raise error(
-            op, f"a TDM descriptor has at most {MAX_RANK} dimensions, not {len(op.shape)}; merge some"
-        )
+    _checked_rank(op.result.type)
     if op.padding != "zero":
         raise error(op, "TDM fills what is out of bounds with zeros only; use the padding option 'zero'")
     *outer, innermost = map(constant_of, op.strides)
@@ -195,5 +210,5 @@ def lower_update_descriptor(ctx: Context, op: amdg.UpdateTensorDescriptorOp) -> 
     if bounds := ctx.flatten(op.set_bounds):
         descriptor = replace(descriptor, sizes=[at_least_zero(build, bound) for bound in bounds])
     if op.pred is not None:
-        descriptor = replace(descriptor, enabled=at_most(build, ctx.scalar(op.pred), 1))
+        descriptor = replace(descriptor, enabled=build.icmp("ne", ctx.scalar(op.pred), 0))
     ctx[op.result] = descriptor.values

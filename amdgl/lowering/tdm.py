@@ -18,11 +18,11 @@ from amdgl.layouts.algebra import Shape, identity, log2
 from amdgl.lowering import descriptors as hardware
 from amdgl.lowering.buffer_resource import cache_bits
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.descriptors import Descriptor, Field, at_most, group_count, pack_fields
+from amdgl.lowering.descriptors import Descriptor, Field, at_most, group_count, opaque, pack_fields
 from amdgl.lowering.integers import Operand
 from amdgl.lowering.multicast import multicast_mask
 from amdgl.lowering.shared_memory import SharedView
-from amdgl.lowering.values import GLOBAL_POINTER, I16, I64, VOID, Value, bits_of
+from amdgl.lowering.values import GLOBAL_POINTER, I16, I32, I64, VOID, Value, bits_of
 
 TENSOR_KIND = 2
 PREFETCH_BYTES = 256
@@ -50,7 +50,8 @@ def _words(ctx: Context, op: Operation, plan: TdmPlan, instruction: int) -> Grou
     build = ctx.build
     *others, last = plan.transfers
     fields = _fields(ctx, op, plan, last, instruction)
-    fields[hardware.ENABLED] = build.select(_is_among(ctx, last.waves), fields[hardware.ENABLED], 0)
+    enabled = build.all_of(_is_among(ctx, last.waves), Descriptor.of(ctx, last.descriptor).enabled)
+    fields[hardware.ENABLED] = _scalar_flag(ctx, enabled)
     count = 4 if last.rows is not None else group_count(len(last.shape))
     groups = pack_fields(build, fields, count)
     for member in others:
@@ -58,6 +59,15 @@ def _words(ctx: Context, op: Operation, plan: TdmPlan, instruction: int) -> Grou
         own = pack_fields(build, _fields(ctx, op, plan, member, instruction), count)
         groups = [[build.select(serves, *pair) for pair in zip(*both)] for both in zip(own, groups)]
     return groups
+
+
+def _scalar_flag(ctx: Context, condition: Value) -> Value:
+    """0 or 1. LLVM would extend an `i1` in a vector register, and take the rest of the group there too."""
+    if condition.constant is not None:
+        return ctx.build.zext(condition, I32)
+    one = opaque(ctx.build, ctx.build.i32(1))
+    one.possible_bits = 1
+    return ctx.build.select(condition, one, 0)
 
 
 def _is_among(ctx: Context, waves: Waves) -> Value:
@@ -73,7 +83,7 @@ def _fields(
 
     fields: dict[Field, Operand] = {
         hardware.KIND: TENSOR_KIND,
-        hardware.ENABLED: descriptor.enabled,
+        hardware.ENABLED: _scalar_flag(ctx, descriptor.enabled),
         hardware.LOG2_ELEMENT_BYTES: log2(transfer.element_bytes),
         hardware.GLOBAL_ADDRESS: descriptor.address,
         hardware.LDS_ADDRESS: _lds_address(ctx, transfer, instruction),

@@ -57,19 +57,30 @@ def start_transfer(
     first_row = arith.ConstantOp(0, i32)
     offsets = [first_row.result, access.y_offset]
     placed = amdg.UpdateTensorDescriptorOp(access.desc, offsets, pred=predicate, clamp_bounds=True)
-    wanted = with_encoding(access.x_offsets.type, _row_index_encoding(access))
-    conversion = [] if wanted == access.x_offsets.type else [ttg.ConvertLayoutOp(access.x_offsets, wanted)]
+    conversion = _convert_row_indices(access)
     rows = conversion[0].result if conversion else access.x_offsets
     transfer = amdg.AsyncTDMGatherOp if isinstance(access, tt.DescriptorGatherOp) else amdg.AsyncTDMScatterOp
     return [first_row, *conversion, placed, transfer(placed, rows, buffer)]
 
 
-def _row_index_encoding(access: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> SliceEncoding:
-    """All lanes of a wave hold the same indices, in runs as long as one instruction takes."""
+def _convert_row_indices(access: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> list[ttg.ConvertLayoutOp]:
+    """What it takes to give all lanes of a wave the same indices, in runs that fill an instruction."""
     run = ROW_INDEX_BITS // bit_width(access.x_offsets.type)
     rows_across_ctas = tuple((0, row) for row, _ in cga_layout_of(moved_tensor(access).type))
     lanes, warps = (warp_size_of(access), 1), (1, num_warps_of(access))
-    return SliceEncoding(0, BlockedEncoding((1, run), lanes, warps, (0, 1), rows_across_ctas))
+    encoding = SliceEncoding(0, BlockedEncoding((1, run), lanes, warps, (0, 1), rows_across_ctas))
+    wanted = with_encoding(access.x_offsets.type, encoding)
+    return [] if wanted == access.x_offsets.type else [ttg.ConvertLayoutOp(access.x_offsets, wanted)]
+
+
+class ConvertRowIndicesFirst(RewritePattern):
+    """The conversion's scratch can then share LDS with the access's buffer."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
+            for conversion in _convert_row_indices(op):
+                op.x_offsets = rewriter.insert_op(conversion).result
+                rewriter.notify_op_modified(op)
 
 
 class LoadThroughBuffer(RewritePattern):
@@ -109,4 +120,4 @@ class ConvertTensorOps(PatternPass):
     name = "tritonamdgpu-convert-tensor-ops"
 
     def patterns(self, module: ModuleOp) -> list[RewritePattern]:
-        return [LoadThroughBuffer(), StoreThroughBuffer()]
+        return [ConvertRowIndicesFirst(), LoadThroughBuffer(), StoreThroughBuffer()]

@@ -255,6 +255,8 @@ class _Access:
         if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
             return [self._along(self._widen(op.x_offsets), 0), self._range(op.y_offset, 1)]
         dropped = len(op.indices) - len(shape)
+        if shape_of(op.desc.type)[dropped:] != shape:
+            raise error(op, "the tensor must have the block's shape, less leading dimensions of size 1")
         fixed = [self._splat(self._widen(start), (1,) * len(shape)) for start in op.indices[:dropped]]
         return fixed + [self._range(start, dim) for dim, start in enumerate(op.indices[dropped:])]
 
