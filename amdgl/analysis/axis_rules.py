@@ -246,6 +246,8 @@ def _sum(lhs: AxisInfo, rhs: AxisInfo, ceiling: float | None = None) -> AxisInfo
         left, right = lhs.constancy[dimension], rhs.constancy[dimension]
         run = max(min(lhs.contiguity[dimension], right), min(rhs.contiguity[dimension], left))
         divisor = min(lhs.divisibility_at(dimension, run), rhs.divisibility_at(dimension, run) * lhs.step)
+        if run == 1 and lhs.step == 1 and min(lhs.aligned_run(dimension), rhs.aligned_run(dimension)) > 1:
+            divisor = 2  # Both are odd at odd places.
         axes.append((run, divisor, min(left, right)))
     return AxisInfo.from_axes(axes, lhs.step, ceiling)
 
@@ -268,12 +270,16 @@ def _add(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
 
 @rule("arith.subi")
 def _subtract(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    if op.operands[0] is op.operands[1]:
+        return _uniform(op, 0)
     axes = []
     for dimension in lhs.dimensions:
         run = min(lhs.contiguity[dimension], rhs.constancy[dimension])
         divisor = min(lhs.divisibility_at(dimension, run), rhs.divisibility_at(dimension, run))
         both_constant = min(lhs.constancy[dimension], rhs.constancy[dimension])
         both_counting = min(lhs.contiguity[dimension], rhs.contiguity[dimension])
+        if both_counting > 1:
+            divisor = min(each.divisibility_at(dimension, both_counting) for each in (lhs, rhs))
         axes.append((run, divisor, max(both_constant, both_counting)))
     return AxisInfo.from_axes(axes)
 
@@ -385,7 +391,7 @@ def _or(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
 
 @rule("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
 def _extreme(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    either = _aligned(lhs).join(_aligned(rhs))
+    either = AxisInfo.join(*(_aligned(each) if each.ceiling is None else each for each in (lhs, rhs)))
     if either.ceiling is None and op.name == "arith.maxsi" and (lhs.ceiling, rhs.ceiling) != (None, None):
         return replace(either, ceiling=(1 << (integer_bits(op.results[0]) - 1)) - 1)
     return either
@@ -421,13 +427,15 @@ def _select(op: Operation, condition: AxisInfo, lhs: AxisInfo, rhs: AxisInfo) ->
     return _with_axes(either, axes)
 
 
-_FOLDS = {
+_FOLDS: dict[str, Callable[[int, int], int]] = {
     "arith.addi": operator.add,
     "arith.subi": operator.sub,
     "arith.muli": operator.mul,
     "arith.andi": operator.and_,
     "arith.ori": operator.or_,
     "arith.xori": operator.xor,
+    "arith.minsi": min,
+    "arith.maxsi": max,
 }
 
 

@@ -5,12 +5,13 @@ serves the most pairs. A copy that is still in flight gets none: no barrier can 
 is the author's to add.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import cache
 
 from xdsl.ir import Operation
 
-from amdgl.analysis.conflicts import Conflict, Conflicts
+from amdgl.analysis.conflicts import Conflict, Conflicts, bounds_of
 from amdgl.analysis.lds_effects import CLUSTER_ARRIVAL, Access, Kind, LdsEffects
 from amdgl.analysis.pending import BARRIERS, WAITS, Pending, PendingWalk, Progress, State, Where, in_flight
 from amdgl.analysis.scratch import scratch_has_barrier
@@ -50,6 +51,7 @@ class _Planner(PendingWalk):
         self.planned: dict[Operation, Barrier] = {}
         self.after_waits: dict[Operation, None] = {}
         self._conflicts = Conflicts()
+        self._bounds = cache(bounds_of)
         self._order = {op: number for number, op in enumerate(module.walk())}
         self._after_first_trip: dict[Operation, dict[Operation, Barrier]] = {}
         self._reads: dict[Access, Access] = {}
@@ -115,7 +117,7 @@ class _Planner(PendingWalk):
             needs = [
                 (conflict, self._order[entry.access.op], entry.access.kind.value, entry.access, access)
                 for access in self.effects[op]
-                for entry in protected
+                for entry in self._near(protected, access)
                 if (conflict := self._unresolved(entry, access))
             ]
             if not needs:
@@ -123,6 +125,14 @@ class _Planner(PendingWalk):
             conflict, _, _, earlier, later = max(needs, key=lambda need: need[:3])
             meetings = (planned.meetings if planned else 0) + 1 if conflict is Conflict.ACROSS_WAVES else 0
             self.planned[op] = Barrier(earlier, later, meetings)
+
+    def _near(self, state: State, access: Access) -> Iterable[Pending]:
+        """A quick first cut, since many buffers mean many entries."""
+        if access.op.name == CLUSTER_ARRIVAL:
+            return state
+        bounds = self._bounds
+        start, end = bounds(access)
+        return [entry for entry in state if (span := bounds(entry.where.access))[0] < end and start < span[1]]
 
     def _unresolved(self, entry: Pending, access: Access) -> Conflict:
         if entry.progress is Progress.IN_FLIGHT:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -35,12 +35,22 @@ def offsets_of(buffer: Operation) -> tuple[int, ...]:
     return (offsets,) if isinstance(offsets, int) else tuple(offsets)
 
 
-def _ranges(access: Access, view: View | None) -> list[Range]:
-    if view is None:
-        return [(offset, offset + scratch_size(access.op)) for offset in offsets_of(access.op)]
-    if view.allocation is None:
-        return [_ANYWHERE]
-    return [(offset + view.extent[0], offset + view.extent[1]) for offset in offsets_of(view.allocation)]
+def _ranges(access: Access) -> list[tuple[int, int, View | None]]:
+    """The bytes that the access may touch, each range with the view that it is of."""
+    if access.is_scratch:
+        return [(offset, offset + scratch_size(access.op), None) for offset in offsets_of(access.op)]
+    ranges: list[tuple[int, int, View | None]] = []
+    for view in access.views:
+        if view.allocation is None:
+            ranges.append((*_ANYWHERE, view))
+        else:
+            ranges += [(at + view.extent[0], at + view.extent[1], view) for at in offsets_of(view.allocation)]
+    return ranges
+
+
+def bounds_of(access: Access) -> Range:
+    ranges = _ranges(access)
+    return min((start for start, _, _ in ranges), default=0), max((end for _, end, _ in ranges), default=0)
 
 
 class Share(NamedTuple):
@@ -91,13 +101,7 @@ class Conflicts:
     """Compares accesses once LDS is allocated."""
 
     def __init__(self) -> None:
-        self._ranges: dict[Access, list[tuple[int, int, View | None]]] = {}
-
-    def _placed(self, access: Access) -> list[tuple[int, int, View | None]]:
-        if access not in self._ranges:
-            views = (None,) if access.is_scratch else access.views
-            self._ranges[access] = [(*span, view) for view in views for span in _ranges(access, view)]
-        return self._ranges[access]
+        self._placed = cache(_ranges)
 
     def _overlaps(self, earlier: Where, later: Access) -> Iterator[tuple[View | None, View | None]]:
         for start, end, first in self._placed(earlier.access):

@@ -12,7 +12,7 @@ from xdsl.ir import Block, Operation, OpResult, Region
 from amdgl.analysis.aliasing import VIEW_OPS
 from amdgl.analysis.flow import worker_region_of
 from amdgl.analysis.lds_effects import Access, LdsEffects
-from amdgl.analysis.pending import Pending, PendingWalk, State, in_flight
+from amdgl.analysis.pending import Pending, PendingWalk, Progress, State, in_flight
 from amdgl.dialects.queries import error
 from amdgl.dialects.types import MemDescType
 
@@ -90,7 +90,8 @@ class _Liveness(PendingWalk):
             self._touch_all(access, op)
             if op.name == "amdg.wait_barrier":
                 self._polled.update(access.buffers)
-        return in_flight(super().step(op, state))
+        after = super().step(op, state)
+        return after - {entry for entry in after - state if entry.progress is not Progress.IN_FLIGHT}
 
     def awaited(self, entry: Pending, wait: Operation) -> None:
         self._touch_all(entry.access, wait)

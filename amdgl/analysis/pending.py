@@ -326,9 +326,11 @@ class PendingWalk:
         }
 
     def _commit(self, op: Operation, state: State) -> State:
-        copies = [entry for entry in state if entry.flies_in(Queue.COPY)]
-        directions = {entry.access.kind for entry in copies if entry.age == UNCOMMITTED}
         tokens = frozenset(filter(_is_awaited_token, op.results))
+        copies = [
+            entry for entry in state if (tokens or entry.age < self._oldest) and entry.flies_in(Queue.COPY)
+        ]
+        directions = {entry.access.kind for entry in copies if entry.age == UNCOMMITTED}
         return state.difference(copies) | {
             entry._replace(
                 age=min(entry.age + 1, self._oldest),
