@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from amdgl.analysis.scratch import scratch_bytes
-from amdgl.analysis.warp_exchange import WarpExchange, plan_exchange, slot_bytes
+from amdgl.analysis.warp_exchange import WarpExchange, plan_exchange_in_rounds, slot_bytes
 from amdgl.dialects import tt
 from amdgl.dialects.queries import error, layout_of
 from amdgl.layouts import DistributedLayout
@@ -35,14 +35,14 @@ class ReducePlan:
 
 
 def plan_reduce(op: tt.ReduceOp) -> ReducePlan:
-    plan = _plan(layout_of(op.srcs[0].type), op.axis)
+    plan = _plan(layout_of(op.srcs[0].type), op.axis, max(slot_bytes(op.srcs)))
     if plan is None:
         raise error(op, "the axis of a reduction is split between CTAs; give each CTA the whole axis")
     return plan
 
 
 @lru_cache(maxsize=256)
-def _plan(layout: DistributedLayout, axis: int) -> ReducePlan | None:
+def _plan(layout: DistributedLayout, axis: int, element_bytes: int) -> ReducePlan | None:
     kept = ~dim_mask(layout.shape, axis)
     bases = layout.register + layout.lane + layout.warp
     covered = Span()
@@ -59,11 +59,12 @@ def _plan(layout: DistributedLayout, axis: int) -> ReducePlan | None:
             lane_steps.append(LaneStep(threads, apply(layout.lane, threads) & kept))
     if covered.dimension < log2(layout.shape[axis]):
         return None
+    exchange = plan_exchange_in_rounds(layout, tuple(within_wave), tuple(between_warps), element_bytes)
     return ReducePlan(
         tuple(lane_steps),
         repeated_lanes=sum(1 << bit for bit, basis in enumerate(layout.lane) if not basis),
         idle_lanes=sum(1 << bit for bit, basis in enumerate(layout.lane) if not basis & kept),
-        exchange=plan_exchange(layout, tuple(within_wave), tuple(between_warps)) if between_warps else None,
+        exchange=exchange if between_warps else None,
     )
 
 

@@ -124,14 +124,22 @@ class _Input:
         scales = [build.const(I8, _UNIT_SCALE)] if self.scale is None else self.ctx[self.scale]
         count = 1 << len(getattr(self.instruction, f"{self.place}_scale").register)
         if self.scale_feed is None:
-            return self._pack(scales[:1] * max(count, _SCALES_IN_A_WORD)), 0
+            word = self._pack(scales[:1] * max(count, _SCALES_IN_A_WORD))
+            return self._in_vector_register(word) if scales[0].constant == 0 else word, 0
         if count == 1:
             # The call picks a byte, so neighbouring registers share a word, as they do when loaded.
-            word, byte = divmod(origin, _SCALES_IN_A_WORD)
-            neighbours = scales[word * _SCALES_IN_A_WORD : (word + 1) * _SCALES_IN_A_WORD]
+            byte = origin % _SCALES_IN_A_WORD
+            neighbours = scales[origin - byte : origin - byte + _SCALES_IN_A_WORD]
             return build.zext(build.pack(neighbours, ir.IntType(8 * len(neighbours))), I32), byte
         half, origin = divmod(origin, len(scales))
-        return self._pack([scales[origin ^ (register or 0)] for register in self.scale_feed.registers]), half
+        word = self._pack([scales[origin ^ (register or 0)] for register in self.scale_feed.registers])
+        return self._in_vector_register(word), half
+
+    def _in_vector_register(self, word: Value) -> Value:
+        """As a scale, a constant zero means 1, and a scalar register gives its first byte to every block."""
+        return self.ctx.build.emit(
+            word.type, f'call {word.type} asm "", "=v,0"({word.typed})', word, pure=True
+        )
 
 
 def _widened(ctx: Context, op: tt.DotOp | tt.DotScaledOp, tensor: SSAValue[Any]) -> list[Value]:

@@ -88,11 +88,15 @@ def _across_warps(
     reader = [slot & ~union(exchange.peer_slots) for slot in exchange.thread_slots]
     for bit, slot in zip(helpers, exchange.peer_slots):
         reader[bit] = slot
-    rows = images(basis & kept for basis in exchange.held)
     # Idle lanes write the same value to the same slot, which is cheaper than masking them.
     everyone = combine.ctx.is_first()
     peers = exchange.peer_slots[len(helpers) :]
-    read = combine.exchange(exchange, (partials[row] for row in rows), everyone, peers, tuple(reader))
-    partials = {row: combine.all(read[number :: len(rows)]) for number, row in enumerate(rows)}
+    totals: Partials = {}
+    for first in images(exchange.rounds):
+        if totals:
+            combine.ctx.barrier()
+        rows = [(first ^ offset) & kept for offset in images(exchange.held)]
+        read = combine.exchange(exchange, (partials[row] for row in rows), everyone, peers, tuple(reader))
+        totals |= {row: combine.all(read[number :: len(rows)]) for number, row in enumerate(rows)}
     steps = [LaneStep(1 << bit, 0) for bit in helpers]
-    return _across_lanes(combine, partials, steps, idle_lanes & ~union(step.mask for step in steps))
+    return _across_lanes(combine, totals, steps, idle_lanes & ~union(step.mask for step in steps))

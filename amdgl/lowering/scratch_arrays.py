@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from llvmlite import ir
 from xdsl.ir import Operation
 
+from amdgl.analysis.lds_access import WIDEST_ACCESS_BITS
 from amdgl.layouts.algebra import Bases, images, union
 from amdgl.lowering.context import Context
 from amdgl.lowering.integers import possible_bits
 from amdgl.lowering.values import I1, I8, Value, bits_of, vector_type
-
-_WIDEST_ACCESS_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class ScratchArray:
     def _accesses(self, register_slots: Bases, thread_slot: Value) -> tuple[int, list[Value]]:
         """How many consecutive registers move at once, and the pointer of each such access."""
         width = 1
-        while register_slots[:1] == (width,) and width * self.element_bytes < _WIDEST_ACCESS_BYTES:
+        while register_slots[:1] == (width,) and width * bits_of(self._stored) < WIDEST_ACCESS_BITS:
             if (possible_bits(thread_slot) | union(register_slots[1:])) & width:
                 break
             width, register_slots = width * 2, register_slots[1:]
