@@ -5,6 +5,7 @@ Each tile of the accumulator is one vector from its first call to its last, and 
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -15,7 +16,7 @@ from amdgl.dialects import tt
 from amdgl.dialects.queries import element_type, error
 from amdgl.lowering.casts import convert_floats
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.values import I8, I16, I32, I64, Value, bits_of, is_float, vector_type
+from amdgl.lowering.values import I8, I16, I32, I64, VOID, Value, bits_of, is_float, vector_type
 from amdgl.matrix_cores import MIXED_FORMATS, MULTIPLY_ADD, SCALE_FORMATS
 
 _UNIT_SCALE = 127
@@ -29,17 +30,32 @@ Arguments = dict[str, Value | int]
 def lower_dot(ctx: Context, op: tt.DotOp | tt.DotScaledOp) -> None:
     plan, build = plan_dot(op), ctx.build
     first, second = (_Input(ctx, op, plan, place) for place in "ab")
-    tiles, accumulator = plan.feeds["c"], list(ctx[op.c])
-    for tile, origin in enumerate(tiles.tiles):
-        registers = [origin ^ register for register in tiles.registers if register is not None]
-        total = build.vector([accumulator[register] for register in registers])
-        for step in range(len(tiles.steps)):
-            for part in range(plan.instruction.parts):
-                arguments = first.arguments(tile, step) | second.arguments(tile, step, part)
-                total = _call(ctx, plan, arguments | {"c": total, "part": part})
+    feed, accumulator = plan.feeds["c"], list(ctx[op.c])
+    tiles = [
+        [origin ^ register for register in feed.registers if register is not None] for origin in feed.tiles
+    ]
+    totals = [build.vector([accumulator[register] for register in registers]) for registers in tiles]
+    calls = list(product(range(len(tiles)), range(len(feed.steps))))
+    # Triton's ping-pong schedule counts on a barrier between the two halves of K.
+    halfway = len(calls) // 2 if "pingpong_2step" in op.attributes else None
+    if halfway is not None:
+        calls.sort(key=lambda call: call[1])
+    for number, (tile, step) in enumerate(calls):
+        if number == halfway:
+            _meet_in_place(ctx)
+        for part in range(plan.instruction.parts):
+            arguments = first.arguments(tile, step) | second.arguments(tile, step, part)
+            totals[tile] = _call(ctx, plan, arguments | {"c": totals[tile], "part": part})
+    for registers, total in zip(tiles, totals):
         for register, value in zip(registers, build.elements(total)):
             accumulator[register] = value
     ctx[op.d] = accumulator
+
+
+def _meet_in_place(ctx: Context) -> None:
+    ctx.build.intrinsic("llvm.amdgcn.sched.barrier", VOID, 0)
+    ctx.meet()
+    ctx.build.intrinsic("llvm.amdgcn.sched.barrier", VOID, 0)
 
 
 def _call(ctx: Context, plan: DotPlan, named: dict[str, Any]) -> Value:

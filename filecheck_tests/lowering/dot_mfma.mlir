@@ -14,6 +14,15 @@ module attributes {"ttg.num-warps" = 1 : i32, "ttg.threads-per-warp" = 64 : i32}
     %d = tt.dot %a, %b, %c : tensor<32x16xbf16, #a> * tensor<16x32xbf16, #b> -> tensor<32x32xf32, #mma>
     tt.return %d : tensor<32x32xf32, #mma>
   }
+
+  // CHECK-LABEL: define {{.*}}ping_pong
+  // CHECK: @llvm.amdgcn.mfma
+  // CHECK: @llvm.amdgcn.s.barrier
+  // CHECK: @llvm.amdgcn.mfma
+  tt.func @ping_pong(%a: tensor<32x16xbf16, #a>, %b: tensor<16x32xbf16, #b>, %c: tensor<32x32xf32, #mma>) -> tensor<32x32xf32, #mma> {
+    %d = tt.dot %a, %b, %c {pingpong_2step} : tensor<32x16xbf16, #a> * tensor<16x32xbf16, #b> -> tensor<32x32xf32, #mma>
+    tt.return %d : tensor<32x32xf32, #mma>
+  }
 }
 
 // -----

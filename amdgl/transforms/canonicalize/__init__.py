@@ -22,6 +22,7 @@ class ApplyRules(RewritePattern):
         if answer is op:
             rewriter.notify_op_modified(op)
             return
+        values: list[SSAValue]
         if isinstance(answer, Operation):
             makers, values = [answer], list(answer.results)
         else:

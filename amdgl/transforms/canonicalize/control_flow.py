@@ -46,7 +46,7 @@ def take_constant_branch(op: scf.IfOp) -> Replacement:
 @simplifies(scf.IfOp)
 def select_outer_values(op: scf.IfOp) -> Replacement:
     """A result needs no branch if neither region computes it. Tokens and buffers keep theirs."""
-    forwarded = {}
+    forwarded: dict[SSAValue, SSAValue] = {}
     for result, chosen, otherwise in zip(op.results, _yielded(op.then_region), _yielded(op.else_region)):
         if result.first_use is None or op.is_ancestor(chosen.owner) or op.is_ancestor(otherwise.owner):
             continue
@@ -81,7 +81,8 @@ def merge_with_previous_if(op: scf.IfOp) -> Replacement:
     blocks = []
     for earlier, later in zip(first.regions, op.regions):
         for result, value in zip(first.results, _yielded(earlier)):
-            result.replace_uses_with_if(value, lambda use, later=later: later.is_ancestor(use.operation))
+            for use in [use for use in result.uses if later.is_ancestor(use.operation)]:
+                use.operation.operands[use.index] = value
         end = scf.YieldOp(location=op.location)
         blocks.append(Block([end]))
         end.operands = _inline(earlier, end) + _inline(later, end)
