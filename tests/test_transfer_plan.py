@@ -85,6 +85,12 @@ def test_the_widths_of_each_target(target, legal):
     assert {each.bits for each in plans if each.is_legal} == legal
 
 
+def test_an_element_wider_than_any_copy():
+    found = plan(GFX942, 1, size=8)
+    assert not found.is_legal
+    assert found.reason == "gfx942 copies 32 bits a lane, and one element is wider than that"
+
+
 def test_a_run_is_judged_on_the_parent_s_pitch():
     """Two rows of a slice are not neighbours. Pitfall 21."""
     assert plan(GFX950, 1, shape=(16, 32), shared=swizzled(1, 1, (16, 32), whole=(64, 32))).is_legal

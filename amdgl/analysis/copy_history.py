@@ -16,7 +16,7 @@ from amdgl.analysis.flow import LOOP_BOUNDS, Flow, branch_operands
 from amdgl.analysis.tdm_plan import TDM_TRANSFERS, plan_tdm
 from amdgl.analysis.transfer_plan import AsyncCopy, plan_copy
 from amdgl.dialects import amdg, scf, tt, ttg
-from amdgl.dialects.queries import constant_of, functions_of
+from amdgl.dialects.queries import constant_of
 from amdgl.dialects.types import AsyncTokenType
 
 EventKind = Literal["start", "unknown", "join", "copy", "commit", "wait", "token"]
@@ -85,7 +85,7 @@ class CopyHistory:
         self.before_wait: dict[Operation, Event] = {}
         self._flow = Flow(module)
         self._involved = self._find_involved(module)
-        for function in functions_of(module):
+        for function in self._flow.functions:
             if function in self._involved and function.regions[0].blocks:
                 # A callee starts with its caller's copies in flight.
                 start = self._add("unknown" if self._flow.calls_to(function) else "start")

@@ -27,7 +27,7 @@ from amdgl.targets import Target
 AsyncCopy: TypeAlias = ttg.AsyncCopyGlobalToLocalOp | amdg.BufferLoadToLocalOp | amdg.AsyncCopyLocalToGlobalOp
 Kind = Literal["load", "buffer load", "store"]
 Limit = Literal[
-    "instruction", "layout", "order", "contiguity", "alignment", "mask", "swizzle", "padding",
+    "instruction", "element", "layout", "order", "contiguity", "alignment", "mask", "swizzle", "padding",
     "wave run", "wave padding", "cluster", "target",
 ]  # fmt: skip
 
@@ -36,6 +36,7 @@ DWORD = 4
 
 _EXPLANATIONS: dict[Limit, tuple[str, str]] = {
     "instruction": ("no copy instruction of {target} moves more than {bits} bits a lane", ""),
+    "element": ("one element is wider than that", "copy the data as 32-bit elements"),
     "layout": (
         "the layout gives a thread runs of only {elements} element(s)",
         "raise the layout's size per thread along dimension {dimension}",
@@ -106,10 +107,8 @@ class WaveRun(NamedTuple):
     is_shuffled: bool
     """Whether some lane writes a vector whose address another lane holds."""
     register_sources: Bases
-    """With the next two, a linear map to that other lane."""
+    """With the next, a linear map to that other lane."""
     thread_sources: Bases
-    origin_sources: Bases
-    """Of the bits of a slice's origin, which matter where the slice cuts through a swizzle."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,7 @@ class TransferPlan:
     allowed: int
     """The elements that `limit` allows, which the target's widths may have rounded down."""
     run: int
-    """How many elements are contiguous on both sides, so that one pair of addresses serves them."""
+    """How many of `registers` at a time are contiguous in global memory, whatever their mask."""
 
     @property
     def dimension(self) -> int:
@@ -166,9 +165,8 @@ class TransferPlan:
     @property
     def reason(self) -> str:
         limit = self._explain(_EXPLANATIONS[self.limit][0])
-        target = self.transfer.target
-        if self.transfer.kind != "store" and self.bits < min(target.async_load_bits):
-            return f"{target.name} copies at least {min(target.async_load_bits)} bits a lane, and {limit}"
+        if self.transfer.kind != "store" and self.bits not in self.transfer.target.async_load_bits:
+            return self._explain("{target} copies {widths} bits a lane, and ") + limit
         return limit
 
     @property
@@ -204,9 +202,8 @@ class TransferPlan:
         own = tuple(lane_at(self.elements << bit) for bit in range(len(layout.lane)))
         registers = tuple(map(lane_of, layout.register))
         waves = tuple(map(lane_of, layout.warp + layout.block))
-        origin = tuple(lane_at(shared.origin_bits & bit) for bit in identity(run_bits.bit_length()))
-        is_shuffled = own[: lanes.dimension] != identity(lanes.dimension) or any(registers + waves + origin)
-        return WaveRun(1 << lanes.dimension, starts, is_shuffled, registers, own + waves, origin)
+        is_shuffled = own[: lanes.dimension] != identity(lanes.dimension) or any(registers + waves)
+        return WaveRun(1 << lanes.dimension, starts, is_shuffled, registers, own + waves)
 
 
 @lru_cache(maxsize=1024)
@@ -215,7 +212,7 @@ def plan_transfer(transfer: Transfer) -> TransferPlan:
     is_store = transfer.kind == "store"
     widths = target.async_store_bits if is_store else target.async_load_bits
     limits = _limits(transfer)
-    run = min(length for limit, length in limits.items() if limit != "mask")
+    run = min(limits["layout"], limits["contiguity"])
     limits = {"instruction": max(max(widths, default=0) // element_bits, 1), **limits}
     limit = min(limits, key=limits.__getitem__)
     allowed = limits[limit]
@@ -223,9 +220,8 @@ def plan_transfer(transfer: Transfer) -> TransferPlan:
     if not is_store:
         fitting = [bits for bits in fitting if bits >= element_bits]
     if not fitting:
-        return TransferPlan(
-            transfer, False, allowed, allowed * element_bits, limit if widths else "target", allowed, run
-        )
+        limit = "target" if not widths else "element" if element_bits > widths[0] else limit
+        return TransferPlan(transfer, False, allowed, allowed * element_bits, limit, allowed, run)
 
     def plan_at(bits: int) -> TransferPlan:
         elements = allowed if is_store else bits // element_bits
@@ -295,7 +291,10 @@ def _fills_run(transfer: Transfer, elements: int) -> bool:
     places = [transfer.shared.place(element) for element in layout.lane]
     offsets = [place.offset for place in places]
     run_bits = ((1 << Span(offsets).dimension) - 1) * elements
-    return union(offsets) == run_bits and not any(place.partition for place in places)
+    is_in_one_place = (
+        not any(place.partition for place in places) and not transfer.shared.origin_bits & run_bits
+    )
+    return union(offsets) == run_bits and is_in_one_place
 
 
 def _padding_spares_run(transfer: Transfer, elements: int) -> bool:

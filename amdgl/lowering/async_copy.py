@@ -7,12 +7,13 @@ plan says that they may be skipped: the waits were counted from that plan.
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from amdgl.analysis.transfer_plan import AsyncCopy, TransferPlan, operands_of, plan_copy
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import error
-from amdgl.layouts.algebra import apply
+from amdgl.layouts.algebra import apply, union
 from amdgl.lowering.buffer_resource import buffer_offset, buffer_resource, cache_bits
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.lanes import ballot, shuffle
@@ -22,17 +23,17 @@ from amdgl.lowering.values import I1, I8, I16, I64, LDS_POINTER, VOID, Value
 
 DROPPED = 0x7FFFFFFF
 """An LDS address out of range. A load or a `ds_store` drops a lane that has it; an async store does not."""
+LARGEST_OFFSETS = {"gfx9": 0xFFF, "gfx12": 0x7FFFF0}
 
 
 class Vector(NamedTuple):
     """What one instruction moves, as the lane that holds its address sees it."""
 
-    register: int
-    """That of the first element."""
+    registers: Sequence[int]
     offset: int
-    """Bytes from the start of the contiguous run that it lies in, whose addresses it uses."""
+    """The instruction's immediate, which the hardware adds to both addresses."""
     global_address: Value
-    """A pointer, or a buffer load's offset in elements."""
+    """A pointer, or a buffer load's offset in bytes, which is negative where it is masked."""
     lds_address: Value
     mask: Value
 
@@ -48,28 +49,46 @@ class Copy:
         self.layout = self.plan.transfer.layout
         self.element_bytes = self.plan.transfer.addresses.step
         self.view = SharedView.of(ctx, self.operands.buffer)
+        self.positions = self.view.layout.positions(self.layout)
         self.cache = cache_bits(ctx.target, op.cache_policy.modifier, self.operands.kind != "store")
         self.vectors = list(self._vectors())
 
     def _vectors(self) -> Iterator[Vector]:
-        ctx, plan, operands = self.ctx, self.plan, self.operands
-        run = plan.run if ctx.target.async_loads_scatter else plan.elements
+        """Constant parts of global addresses become immediates, so that vectors share address registers."""
+        ctx, build, plan, operands = self.ctx, self.ctx.build, self.plan, self.operands
         addresses = ctx[operands.offsets or operands.pointer]
         masks = ctx[operands.mask] if operands.mask and plan.transfer.mask_constancy else None
-        lds_addresses = self.view.addresses(self.layout, plan.registers[::run])
-        for position in range(0, len(plan.registers), plan.elements):
-            register, (number, within) = plan.registers[position], divmod(position, run)
-            yield Vector(
-                register,
-                within * self.element_bytes,
-                addresses[plan.registers[position - within]],
-                lds_addresses[number],
-                masks[register] if masks else ctx.build.const(I1, 1),
-            )
+        lds_addresses = self.view.addresses(self.layout, plan.registers[:: plan.elements])
+        for start, lds_address in zip(range(0, len(plan.registers), plan.elements), lds_addresses):
+            registers, within_run = plan.registers[start : start + plan.elements], start % plan.run
+            mask = masks[registers[0]] if masks else build.const(I1, 1)
+            if operands.offsets:
+                address = buffer_offset(ctx, addresses[registers[0]], self.element_bytes, mask)
+                base, offset = build.split_disjoint(address)
+            else:
+                address = build.advance(
+                    addresses[plan.registers[start - within_run]], within_run, self.element_bytes
+                )
+                base, offset = address.sum_of or (address, 0)
+            if not 0 <= offset <= min(self._lowest_address(registers[0]), LARGEST_OFFSETS[ctx.target.family]):
+                base, offset = address, 0
+            yield Vector(registers, offset, base, build.sub(lds_address, offset), mask)
+
+    def _lowest_address(self, register: int) -> int:
+        """No thread's LDS address for this register is lower, so subtracting as much cannot wrap."""
+        shared, positions = self.view.layout, self.positions
+        fixed_bits = (1 << len(shared.offset)) - 1 & ~union([*positions.thread, shared.origin_bits])
+        return shared.padded(apply(positions.register, register) & fixed_bits) * self.element_bytes
 
     def lds_operand(self, address: Value) -> Value:
         """Opaque, since LLVM may reorder copies that it can tell apart, and waits rely on their order."""
         return self.ctx.build.cast("inttoptr", address, LDS_POINTER)
+
+    def only_where(self, condition: Value, lds_address: Value) -> Value:
+        """The address, or one out of range. Addresses that differ by a constant share the select."""
+        build = self.ctx.build
+        base, step = build.split(lds_address)
+        return build.add(build.select(condition, base, DROPPED), step)
 
     def is_first_in_workgroup(self) -> Value:
         """Every workgroup needs its own copy of a load, but only one of its threads."""
@@ -81,13 +100,11 @@ class Copy:
         if self.operands.other is None or self.plan.transfer.mask_constancy is None:
             return
         build, plan, other = self.ctx.build, self.plan, self.ctx[self.operands.other]
+        other = [build.zext(value, I8) if value.type == I1 else value for value in other]
         is_first = self.is_first_in_workgroup()
-        for number, vector in enumerate(self.vectors):
-            registers = plan.registers[number * plan.elements : (number + 1) * plan.elements]
-            elements = [
-                build.zext(other[each], I8) if other[each].type == I1 else other[each] for each in registers
-            ]
-            address = build.select(build.and_(is_first, build.not_(vector.mask)), vector.lds_address, DROPPED)
+        for vector in self.vectors:
+            elements = [other[register] for register in vector.registers]
+            address = self.only_where(build.and_(is_first, build.not_(vector.mask)), vector.lds_address)
             pointer = build.advance(build.lds_pointer(address), vector.offset)
             build.store(build.vector(elements), pointer, align=plan.bits // 8)
 
@@ -128,9 +145,7 @@ def _load_scattered(copy: Copy) -> None:
     intrinsic = f"llvm.amdgcn.{scope}.load.async.to.lds.b{copy.plan.bits}"
     is_first = copy.is_first_in_workgroup()
     for vector in copy.vectors:
-        address = copy.lds_operand(
-            build.select(build.and_(is_first, vector.mask), vector.lds_address, DROPPED)
-        )
+        address = copy.lds_operand(copy.only_where(build.and_(is_first, vector.mask), vector.lds_address))
         build.intrinsic(intrinsic, VOID, vector.global_address, address, vector.offset, copy.cache, *extra)
 
 
@@ -139,20 +154,20 @@ class Runs:
 
     def __init__(self, copy: Copy) -> None:
         ctx, build, run = copy.ctx, copy.ctx.build, copy.plan.wave_run
-        registers = [vector.register for vector in copy.vectors]
-        # A slice's origin may have bits inside the run. They move vectors between slots, and not the run.
-        inside = build.mul(
-            build.and_(copy.view.origin, run.lanes * copy.plan.elements - 1), copy.element_bytes
-        )
-        starts = copy.view.addresses(run.starts, registers)
-        self.starts = [copy.lds_operand(build.sub(start, inside)) for start in starts]
+        view, size = copy.view, copy.element_bytes
+        registers = [vector.registers[0] for vector in copy.vectors]
+        # Made from the wave's number, the starts stay in scalar registers.
+        positions = view.layout.positions(run.starts)
+        wave = ctx.apply([position * size for position in positions.warp], ctx.warp)
+        starts = view.locate(wave, [apply(positions.register, register) for register in registers])
+        self.starts = [
+            copy.lds_operand(build.sub(start, vector.offset)) for start, vector in zip(starts, copy.vectors)
+        ]
         self.writes = ctx.is_first(ctx.target.wave_size - run.lanes, copy.layout.repeats[1])
         self._ctx = ctx
         self._sources = None
         if run.is_shuffled:
-            first = build.xor(
-                ctx.apply_to_thread(run.thread_sources), ctx.apply(run.origin_sources, copy.view.origin)
-            )
+            first = ctx.apply_to_thread(run.thread_sources)
             self._sources = [
                 build.xor(first, apply(run.register_sources, register)) for register in registers
             ]
@@ -175,10 +190,12 @@ def _load_runs(copy: Copy) -> None:
     pointers = runs.fetch([vector.global_address for vector in copy.vectors])
     masks = runs.fetch([vector.mask for vector in copy.vectors])
     size = copy.plan.bits // 8
-    for mask, loads in groupby(zip(masks, pointers, runs.starts), lambda load: load[0]):
+    for mask, loads in groupby(zip(masks, pointers, runs.starts, copy.vectors), itemgetter(0)):
         with build.when(build.and_(runs.writes, mask)):
-            for _, pointer, start in loads:
-                build.intrinsic("llvm.amdgcn.global.load.lds", VOID, pointer, start, size, 0, copy.cache)
+            for _, pointer, start, vector in loads:
+                build.intrinsic(
+                    "llvm.amdgcn.global.load.lds", VOID, pointer, start, size, vector.offset, copy.cache
+                )
 
 
 @lowers(amdg.BufferLoadToLocalOp)
@@ -186,15 +203,13 @@ def lower_buffer_load_to_local(ctx: Context, op: amdg.BufferLoadToLocalOp) -> No
     ctx.require(ctx.target.has_buffer_load_to_lds, op)
     build, copy = ctx.build, Copy(ctx, op)
     runs, resource = Runs(copy), buffer_resource(ctx, ctx.scalar(op.ptr))
-    offsets = runs.fetch(
-        [buffer_offset(ctx, each.global_address, copy.element_bytes, each.mask) for each in copy.vectors]
-    )
-    # A masked lane has a negative offset and writes zeros, which would race with any other fill.
+    offsets = runs.fetch([vector.global_address for vector in copy.vectors])
+    # A masked lane writes zeros, which would race with any other fill.
     fills = copy.plan.transfer.fills_nonzero
     with build.when(runs.writes):
-        for offset, start in zip(offsets, runs.starts):
+        for offset, start, vector in zip(offsets, runs.starts, copy.vectors):
             with build.when(build.icmp("sge", offset, 0)) if fills else nullcontext():
-                operands = (resource, start, copy.plan.bits // 8, offset, 0, 0, copy.cache)
+                operands = (resource, start, copy.plan.bits // 8, offset, 0, vector.offset, copy.cache)
                 build.intrinsic("llvm.amdgcn.raw.ptr.buffer.load.lds", VOID, *operands)
     if fills:
         copy.fill_masked()
@@ -214,6 +229,5 @@ def lower_wait(ctx: Context, op: amdg.AsyncWaitOp | ttg.AsyncWaitOp) -> None:
     if ctx.target.has_split_counters:
         ctx.build.intrinsic("llvm.amdgcn.s.wait.asynccnt", VOID, ctx.build.const(I16, count))
     else:
-        # vmcnt lies in bits 3:0 and 15:14. The fields between are all ones, and so await nothing.
-        ctx.build.intrinsic("llvm.amdgcn.s.waitcnt", VOID, count & 0xF | count >> 4 << 14 | 0x0F70)
+        ctx.wait_counters(memory=count)
     ctx[op.ret_token] = []

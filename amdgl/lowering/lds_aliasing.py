@@ -18,15 +18,13 @@ def separate_direct_loads(function: ir.Function) -> None:
     if not any(each.text.startswith(_DIRECT_LOADS) for each in instructions):
         return
     module = function.module
-    domain = module.add_metadata(["lds"])
-    copies, accesses = (
-        module.add_metadata([module.add_metadata([name, domain])]).get_reference()
-        for name in ("direct-to-LDS loads", "other LDS accesses")
-    )
+    scope = module.add_metadata(["LDS accesses", module.add_metadata(["direct-to-LDS loads"])])
+    accesses = module.add_metadata([scope]).get_reference()
+    # The loads get no scope of their own: LLVM 22 makes LDS stores await buffer loads that have one.
     for each in instructions:
         if each.text.startswith(_DIRECT_LOADS):
-            each.text += f", !alias.scope {copies}"
+            each.text += f", !noalias {accesses}"
         elif each.text.startswith(_ACCESSES) and any(
             operand.type == LDS_POINTER for operand in each.operands
         ):
-            each.text += f", !alias.scope {accesses}, !noalias {copies}"
+            each.text += f", !alias.scope {accesses}"

@@ -8,7 +8,7 @@
 !tile = !ttg.memdesc<512xf16, #s, #smem, mutable>
 module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx942", "ttg.threads-per-warp" = 64 : i32} {
   // Pitfall 20.
-  // REMARK: remark: this copy goes through registers: gfx942 copies at least 32 bits a lane, and the mask is proved constant over only 1
+  // REMARK: remark: this copy goes through registers: gfx942 copies 32 bits a lane, and the mask is proved constant over only 1
   // CHECK-LABEL: @ragged_mask
   // CHECK-NEXT: %[[TILE:.*]] = tt.load %p, %mask, %other
   // CHECK-NEXT: ttg.local_store %[[TILE]], %tile
