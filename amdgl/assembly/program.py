@@ -1,11 +1,20 @@
 """A module of machine code. Code is addressed by instruction index, and data by section and offset."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from amdgl.assembly.operands import Modifier, Operand, Symbol, parse_fields
 from amdgl.diagnostics import Location
 
 _ENCODING_SUFFIXES = ("_e64_dpp", "_e32", "_e64", "_dpp", "_sdwa")
+
+
+@lru_cache(maxsize=4096)
+def _opcode(mnemonic: str) -> str:
+    opcode = mnemonic.replace("v_dual_", "v_")
+    for suffix in _ENCODING_SUFFIXES:
+        opcode = opcode.removesuffix(suffix)
+    return opcode
 
 
 class Instruction:
@@ -45,10 +54,7 @@ class Instruction:
     @property
     def opcode(self) -> str:
         """The mnemonic without its encoding: `v_add_f32` for `v_add_f32_e64` and for `v_dual_add_f32`."""
-        opcode = self.mnemonic.replace("v_dual_", "v_")
-        for suffix in _ENCODING_SUFFIXES:
-            opcode = opcode.removesuffix(suffix)
-        return opcode
+        return _opcode(self.mnemonic)
 
     def __repr__(self) -> str:
         return f"Instruction({self.text!r})"

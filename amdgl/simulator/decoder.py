@@ -29,6 +29,7 @@ from amdgl.simulator.wave import (
     VCC,
     Mode,
     Wave,
+    cell,
     lane_bits,
     lane_flags,
 )
@@ -183,12 +184,12 @@ class Decoder:
             return slice(start, start + 2)
         return slice(4 * first, 4 * (first + operand.count))
 
-    def _element(self, operand: Operand, kind: str, field: int, part: int, writes: bool = False) -> int:
+    def _cell(self, operand: Operand, kind: str, field: int, part: int, writes: bool = False) -> str:
         span, size = self.vector_bytes(operand, field, writes), width(kind) // 8
         start = span.start if span.stop - span.start <= size else span.start + part * size
         if start % size or start + size > span.stop:
             raise self.unsupported("these registers")
-        return start // size
+        return cell(kind, start // size)
 
     # Scalars
 
@@ -209,7 +210,7 @@ class Decoder:
 
     def scalar(self, operand: Operand, kind: str = "u32") -> ScalarReader:
         """Read 32 or 64 bits, with a sign if `kind` is a signed integer."""
-        bits = max(width(kind), 32)
+        bits, sign = max(width(kind), 32), 1 << width(kind) - 1
         value = self.constant(operand, kind)
         if value is not None:
             fixed = signed(value, width(kind)) if kind[0] == "i" else value & (1 << bits) - 1
@@ -222,7 +223,7 @@ class Decoder:
                 read = lambda wave: wave.scalars[first] | wave.scalars[first + 1] << 32  # noqa: E731
             else:
                 read = lambda wave: wave.scalars[first]  # noqa: E731
-        return (lambda wave: signed(read(wave), width(kind))) if kind[0] == "i" else read
+        return (lambda wave: (read(wave) & 2 * sign - 1 ^ sign) - sign) if kind[0] == "i" else read
 
     def _address(self, operand: Symbol | Expression, bits: int) -> ScalarReader:
         """Reading the program counter gives 0, so an address relative to it is simply the address."""
@@ -263,8 +264,8 @@ class Decoder:
     def stored(self, operand: Operand, kind: str, field: int, part: int = 0) -> Reader:
         """Read the `part`th value of `kind` in an operand, as it is stored."""
         if is_vector(operand):
-            element = self._element(operand, kind, field, part)
-            return lambda wave: wave.views[kind][element]
+            key = self._cell(operand, kind, field, part)
+            return lambda wave: wave.cells[key]
         lanes, shift, mask = self.lanes, part * width(kind), (1 << width(kind)) - 1
         if (value := self.constant(operand, kind)) is not None:
             fixed = _splat(value >> shift & mask, kind, lanes)
@@ -308,13 +309,13 @@ class Decoder:
             return lambda wave, flags, where: write_bits(
                 wave, lane_bits(flags if where is None else flags & where)
             )
-        element = self._element(operand, kind, field, part, writes=True)
+        key = self._cell(operand, kind, field, part, writes=True)
 
         def write(wave: Wave, values: Any, where: Array | None) -> None:
             if where is None:
-                wave.views[kind][element] = values
+                wave.cells[key][...] = values
             else:
-                np.copyto(wave.views[kind][element], values, "unsafe", where)
+                np.copyto(wave.cells[key], values, "unsafe", where)
 
         if rounder := self.rounder(kind):
             return lambda wave, values, where: write(wave, rounder(values), where)

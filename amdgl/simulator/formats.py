@@ -32,6 +32,9 @@ SMALL_FLOATS: dict[str, Any] = {
 }
 MASK32, MASK64 = (1 << 32) - 1, (1 << 64) - 1
 NEAREST, UPWARD, DOWNWARD, TOWARD_ZERO = range(4)
+_LEAST_NORMAL_SINGLE = np.finfo(np.float32).tiny
+_BELOW_SINGLE_TIES = np.uint64(36)
+"""A shift that leaves the bits of an f64 that are zero in any tie between f32 values."""
 
 
 @cache
@@ -114,15 +117,20 @@ def _to_odd_single(values: Array) -> Array:
 
 
 def flush_denormals(values: Array) -> Array:
-    return np.where(abs(values) < np.finfo(values.dtype).tiny, values * 0, values)
+    """For f32."""
+    is_tiny = abs(values) < _LEAST_NORMAL_SINGLE
+    return np.where(is_tiny, values * 0, values) if np.count_nonzero(is_tiny) else values
 
 
 def short_fma(left: Array, right: Array, addend: Array) -> Array:
     """`left * right + addend` for f32 or shorter inputs, as an f64 that rounds correctly to their format."""
-    product = np.multiply(left, right, dtype=np.float64)
+    product, addend = left.astype(np.float64) * right.astype(np.float64), addend.astype(np.float64)
     total = product + addend
-    is_round = total.view(np.uint64) << np.uint64(36) == 0
-    if not is_round.any():  # Only a sum that looks like a tie can be misled by its own rounding.
+    # Only a sum that looks like a tie can be misled by its own rounding.
+    is_round = total.view(np.uint64) << _BELOW_SINGLE_TIES == 0
+    if left.dtype == np.float32:
+        is_round &= total.astype(np.float32).astype(np.float64) != total
+    if not np.count_nonzero(is_round):
         return total
     share = total - product
     lost = (product - (total - share)) + (addend - share)

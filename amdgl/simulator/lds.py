@@ -17,7 +17,7 @@ from amdgl.simulator.memory import DoubtfulBytes, Place, byte_index, subset
 from amdgl.simulator.races import Access, LdsHistory
 from amdgl.simulator.wave import Clock, Operation, Wave, join
 from amdgl.simulator.worlds import Data
-from amdgl.targets import TARGETS
+from amdgl.targets import TARGETS, Target
 
 MASKING_DISTANCE = 1 << 20
 PENDING_BITS = 29
@@ -29,17 +29,26 @@ def is_masking(addresses: Any) -> Any:
     return is_far | (addresses == MASK32)
 
 
+def conflict_cycles(target: Target, place: Place, reads: bool) -> int:
+    """The cycles beyond one a pass: a bank gives one word a cycle, to all lanes that want it."""
+    if len(place.offsets) < 2:
+        return 0
+    starts, size = place.offsets[:, 0], place.offsets.shape[1]
+    lanes = place.part.tobytes() if isinstance(place.part, np.ndarray) else b""
+    return _conflict_cycles(target.name, size, reads, lanes, (starts - (starts[0] & ~3)).tobytes())
+
+
 @lru_cache(maxsize=1 << 14)
 def _conflict_cycles(arch: str, size: int, reads: bool, lanes: bytes, addresses: bytes) -> int:
-    """The cycles beyond one a pass: a bank gives one word a cycle, to all lanes that want it."""
     target = TARGETS[arch]
     banks, passes = FAMILIES[target.family].lds_passes(target, size, reads)
     first_words = np.frombuffer(addresses, np.int64) // target.lds_bank_bytes
     words = byte_index(first_words, -(-size // target.lds_bank_bytes))
     passes = passes[np.frombuffer(lanes, np.int64)] if lanes else passes
-    return sum(
-        int(np.bincount(np.unique(words[passes == each]) % banks).max()) - 1 for each in np.unique(passes)
-    )
+    requests = np.unique(passes[:, None] << 32 | words & MASK32)
+    depths = np.zeros((passes.max() + 1, banks), np.int64)
+    np.add.at(depths, (requests >> 32, requests % banks), 1)
+    return int(np.maximum(depths.max(axis=1) - 1, 0).sum())
 
 
 @dataclass
@@ -84,14 +93,6 @@ class Lds(DoubtfulBytes):
                 )
         return Place(self, lanes, byte_index(addresses, size))
 
-    def count_conflicts(self, wave: Wave, place: Place, reads: bool) -> None:
-        if len(place.offsets) > 1:
-            starts = place.offsets[:, 0]
-            lanes = place.part.tobytes() if isinstance(place.part, np.ndarray) else b""
-            pattern = (starts - (starts[0] & ~3)).tobytes()
-            cycles = _conflict_cycles(wave.code.target.name, place.offsets.shape[1], reads, lanes, pattern)
-            wave.launch.conflict_cycles[wave.current] += cycles
-
     def load(self, operation: Operation, index: Array) -> Data:
         if self.history:
             self.history.read(operation, index)
@@ -127,8 +128,8 @@ class Lds(DoubtfulBytes):
     def poll(self, operation: Operation, index: Array) -> None:
         """Let a load acquire the mbarriers that it reads."""
         wave = operation.wave
+        wave.last_polled = index
         for address in self._mbarriers_among(index):
-            wave.polled_address = address
             if released := self.mbarriers[address].acquire(operation.clock()):
                 wave.clock = join(wave.clock, released)
 

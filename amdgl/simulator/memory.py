@@ -6,7 +6,7 @@ then moves rows of bytes, one for each lane, to or from its places.
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -31,7 +31,8 @@ class Space(Protocol):
     def end_update(self, operation: Operation, index: Array, data: Data) -> None: ...
 
 
-class Place(NamedTuple):
+@dataclass(slots=True)
+class Place:
     space: Space
     part: Any
     """Selects from the instruction's rows of bytes."""
@@ -187,7 +188,7 @@ class GlobalMemory:
     def _offsets(self, wave: Wave, addresses: Array, size: int, writes: bool, granule: int) -> Array:
         if not len(addresses):
             return addresses
-        low, high = int(addresses[addresses.argmin()]), int(addresses[addresses.argmax()])
+        low, high = addresses.item(addresses.argmin()), addresses.item(addresses.argmax())
         if high >> self.SPACING_BITS != (slot := low >> self.SPACING_BITS):
             offsets, is_here = addresses.copy(), addresses >> self.SPACING_BITS == slot
             for part in (is_here, ~is_here):
@@ -218,10 +219,9 @@ class GlobalMemory:
 
     def store(self, operation: Operation, index: Array, data: Data) -> None:
         values = data.certain(operation.wave, "a stored result")
-        if self.copy_times and index.size:
-            changed = index[self.contents.take(index) != values]
-            self._check(operation, Access.WRITE, changed, Access.READ)
-            self._check(operation, Access.WRITE, changed, Access.WRITE)
+        for rival in self.copy_times:
+            if self._is_under_copy(operation, index, rival):
+                self._check(operation, Access.WRITE, index[self.contents.take(index) != values], rival)
         self.contents[index] = values
         self.version += 1
 
@@ -241,14 +241,18 @@ class GlobalMemory:
             self.copy_times[access][index] = operation.time
             operation.wave.group.copies[operation.time] = operation
 
-    def _check(self, operation: Operation, access: Access, index: Array, rival: Access) -> None:
-        wave = operation.wave
-        if rival not in self.copy_times or not wave.group.copies:
-            return
+    def _is_under_copy(self, operation: Operation, index: Array, rival: Access) -> bool:
+        """Whether a copy has touched some of these bytes since the operation's workgroup started."""
+        if rival not in self.copy_times or not index.size:
+            return False
         times = self.copy_times[rival].take(index)
-        if not np.count_nonzero(is_recent := times > wave.group.start_time):
+        return times.item(times.argmax()) > operation.wave.group.start_time
+
+    def _check(self, operation: Operation, access: Access, index: Array, rival: Access) -> None:
+        if not self._is_under_copy(operation, index, rival):
             return
-        for time in np.unique(times[is_recent]).tolist():
+        wave, times = operation.wave, self.copy_times[rival].take(index)
+        for time in np.unique(times).tolist():
             copy = wave.group.copies.get(time)
             if copy is None or time <= wave.clock[copy.agent]:
                 continue

@@ -10,7 +10,6 @@ Unordered stores of the same value are *twins*, and form one *generation* of the
 each other nor with a read that is ordered after any of them.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 
@@ -29,6 +28,8 @@ class Access(Enum):
     READ = "reads", "LDS load"
     WRITE = "writes", "LDS store"
     UPDATE = "atomically updates", "LDS atomic"
+
+    __hash__ = object.__hash__  # Enum's own is slow.
 
 
 _COPY_NOUNS = {
@@ -106,13 +107,15 @@ class LdsHistory:
         self.generations[index if twins is None else index[~twins]] = operation.time
         self._record(operation, Access.WRITE, index)
 
-    def _unordered(self, access: Access, clock: Clock, index: Array) -> Iterator[tuple[Array, Array]]:
+    def _unordered(self, access: Access, clock: Clock, index: Array) -> list[tuple[Array, Array]]:
         """For each agent with accesses to these bytes that `clock` does not cover: their times, and which."""
+        found = []
         for agent, trail in self.trails[access].items():
-            if trail.latest > (known := clock[agent]):
+            if trail.latest > (known := clock[agent]) and index.size:
                 times = trail.times.take(index)
-                if np.count_nonzero(unordered := times > known):
-                    yield times, unordered
+                if times.item(times.argmax()) > known:
+                    found.append((times, times > known))
+        return found
 
     def _has_ordered_twin(self, clock: Clock, index: Array) -> Array:
         generations, found = self.generations.take(index), np.zeros(index.shape, bool)

@@ -7,6 +7,7 @@ touches is reported.
 
 from __future__ import annotations
 
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 # Registers share one numbering, so that a set of them is the bits of an int.
 VCC, TTMP, NULL, M0, EXEC, SCC, FIRST_VECTOR = 106, 108, 124, 125, 126, 128, 129
 UNSET_BYTE = 0xCD
+QUEUES = len(Queue)
 EVERY_LANE = slice(None)
+_REGISTER_QUEUES = (Queue.LDS, Queue.MEMORY, Queue.SCALAR)
 
 Clock = list[int]
 """For each queue of each wave of a workgroup, the time of the last operation known to be complete."""
@@ -59,7 +62,8 @@ class Step:
     """Replaces `run` when a register that it touches depends on LDS bytes that were never written."""
 
 
-class Event(NamedTuple):
+@dataclass(slots=True)
+class Event:
     """A wave's execution of an instruction."""
 
     pc: int
@@ -103,7 +107,7 @@ def registers_in(register_set: int) -> Iterator[int]:
 
 
 def join(first: Clock, second: Clock) -> Clock:
-    return list(map(max, first, second))
+    return [mine if mine > theirs else theirs for mine, theirs in zip(first, second)]
 
 
 @lru_cache(maxsize=4096)
@@ -116,6 +120,23 @@ def lane_bits(flags: Array) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
+def cell(kind: str, element: int) -> str:
+    """The key in `Wave.cells` of the `element`th value of a kind in the vector registers."""
+    return sys.intern(f"{kind} {element}")
+
+
+class _Cells(dict[str, Array]):
+    """Views of one value in every lane. Making a view costs as much as arithmetic on it, so they are kept."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+
+    def __missing__(self, key: str) -> Array:
+        kind, element = key.split()
+        view = self[key] = self.rows.view(DTYPES[kind])[:, int(element)]
+        return view
+
+
 class Wave:
     def __init__(self, group: Workgroup, number: int, scratch: Scratch) -> None:
         self.group, self.number, self.scratch = group, number, scratch
@@ -124,8 +145,9 @@ class Wave:
         self.scalars = [UNSET_BYTE * 0x01010101] * SCC + [0]
         self.bytes = np.full((self.size, 4 * self.code.vector_registers), UNSET_BYTE, np.uint8)
         """The vector registers, a row for each lane."""
-        self.views = {kind: self.bytes.view(dtype).T for kind, dtype in DTYPES.items()}
-        """The same by kind, as `views[kind][element][lane]`."""
+        self.dwords = self.bytes.view(np.uint32).T
+        """The same, a row for each register."""
+        self.cells = _Cells(self.bytes)
         self.pc = self.current = self.code.entry
         self.loop_trips = 0
         self.has_ended = False
@@ -133,7 +155,7 @@ class Wave:
         self.set_exec((1 << self.size) - 1)
 
         self.queues: list[deque[Operation]] = [deque() for _ in Queue]
-        self.clock: Clock = [0] * (len(Queue) * self.launch.num_warps)
+        self.clock: Clock = [0] * (QUEUES * self.launch.num_warps)
         self.last_waits: dict[Queue, Event] = {}
         self.last_signal: Event | None = None
         self.busy = 0
@@ -145,7 +167,8 @@ class Wave:
         self.awaited: tuple[Barrier, int] | None = None
         self.barrier_waits: dict[Barrier, int] = {}
         self.joined_barrier = 0
-        self.polled_address: int | None = None
+        self.last_polled: Array | None = None
+        """The LDS bytes of the latest load that could be a poll."""
 
     def run(self) -> int:
         """Run until the wave gives way. Return the number of instructions."""
@@ -182,11 +205,11 @@ class Wave:
     def get(self, register: int) -> int | bytes:
         if register < FIRST_VECTOR:
             return self.scalars[register]
-        return self.views["u32"][register - FIRST_VECTOR].tobytes()
+        return self.dwords[register - FIRST_VECTOR].tobytes()
 
     def set(self, register: int, contents: int | bytes) -> None:
         if isinstance(contents, bytes):
-            self.views["u32"][register - FIRST_VECTOR] = np.frombuffer(contents, np.uint32)
+            self.dwords[register - FIRST_VECTOR] = np.frombuffer(contents, np.uint32)
             return
         self.scalars[register] = contents
         if register in (EXEC, EXEC + 1):
@@ -195,7 +218,7 @@ class Wave:
     # Operations in flight
 
     def agent(self, queue: Queue) -> int:
-        return self.number * len(Queue) + queue
+        return self.number * QUEUES + queue
 
     def now(self) -> Event:
         return Event(self.current, next(self.launch.times))
@@ -223,10 +246,11 @@ class Wave:
             operation = pending.popleft()
             operation.retired_by = event
         self.clock[operation.agent] = max(self.clock[operation.agent], operation.time)
-        self.busy = 0
-        for pending in self.queues:
-            for operation in pending:
-                self.busy |= operation.registers
+        if queue in _REGISTER_QUEUES:
+            self.busy = 0
+            for each in _REGISTER_QUEUES:
+                for operation in self.queues[each]:
+                    self.busy |= operation.registers
 
     def check_registers(self, step: Step) -> None:
         """Only a younger load of the same ordered queue may name a register whose load is in flight."""

@@ -78,7 +78,7 @@ class Workgroup:
     def _start_wave(self, number: int) -> Wave:
         launch, code = self.launch, self.launch.code
         wave = Wave(self, number, Scratch(code.scratch_bytes, code.target.wave_size))
-        wave.views["u32"][0] = number * wave.size + np.arange(wave.size)
+        wave.dwords[0] = number * wave.size + np.arange(wave.size)
         scalars = list(launch.user_scalars)
         id_x, id_y, id_z = self.cluster.ids
         if code.family.has_ids_in_trap_registers:
@@ -104,8 +104,9 @@ class Workgroup:
 
     def end_wave(self, wave: Wave) -> None:
         """A wave's operations finish when it ends, and barriers no longer count it."""
+        event = wave.now()
         for queue in Queue:
-            wave.wait(queue, 0)
+            wave.retire(queue, 0, event)
         wave.has_ended = True
         self.barriers[WORKGROUP_BARRIER].leave(wave)
         if all(other.has_ended for other in self.waves):
@@ -141,9 +142,12 @@ class Cluster:
             rounds += 1
             if rounds % ROUNDS_BETWEEN_SNAPSHOTS:
                 continue
-            if (snapshot := self._snapshot()) in reads_by_snapshot:  # The waves go round in circles.
-                if reads_by_snapshot[snapshot] == memory.bytes_read:
-                    raise self.deadlock()
+            snapshot = self._snapshot()  # If it comes again, the waves go round in circles.
+            if reads_by_snapshot.get(snapshot) == memory.bytes_read:
+                raise self.deadlock()
+            for wave in waves:
+                wave.last_polled = None
+            if snapshot in reads_by_snapshot:
                 return False
             reads_by_snapshot[snapshot] = memory.bytes_read
         for group in self.groups:
@@ -182,6 +186,6 @@ class Cluster:
 def _describe_wait(wave: Wave) -> str:
     if wave.awaited and len((barrier := wave.awaited[0]).rounds) <= wave.awaited[1]:
         return f"waits forever at a barrier that has {barrier.signals} of its {barrier.members} signals"
-    if wave.polled_address is not None:
-        return f"waits forever for {wave.group.lds.describe_mbarrier(wave.polled_address)}"
+    if wave.code.target.has_mbarriers and wave.last_polled is not None and wave.last_polled.size:
+        return f"waits forever for {wave.group.lds.describe_mbarrier(int(wave.last_polled[0, 0]) & ~7)}"
     return "spins forever: nothing changes what it reads"

@@ -8,6 +8,7 @@ different outcomes.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
@@ -62,7 +63,8 @@ class Doubt(NamedTuple):
     origin: Origin
 
 
-class Data(NamedTuple):
+@dataclass(slots=True)
+class Data:
     """An array in the main world and, if it may be in doubt, in the others."""
 
     value: Array

@@ -1,6 +1,7 @@
 """How each kind of memory instruction finds its bytes."""
 
 import re
+import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,14 +10,16 @@ import numpy as np
 from amdgl.assembly import Operand, Special
 from amdgl.simulator.decoder import SOURCE0, Decoder, Reader, is_absent
 from amdgl.simulator.formats import MASK32, Array, bit_field
+from amdgl.simulator.lds import conflict_cycles
 from amdgl.simulator.memory import PRIVATE_APERTURE, SHARED_APERTURE, Place, subset
-from amdgl.simulator.wave import Wave
+from amdgl.simulator.wave import EVERY_LANE, Wave
 from amdgl.simulator.worlds import certain_in_active_lanes
 
 Locator = Callable[[Wave, Any], list[Place]]
 """Gives the places of some lanes, all of which are active."""
 
 _SCRATCH_APERTURE_BITS = 57
+_MOST_PATTERNS = 8192
 
 
 def access_size(name: str) -> int:
@@ -32,24 +35,33 @@ def register_words(decoder: Decoder, operand: Operand, count: int) -> Callable[[
     """Read consecutive scalar registers as one integer."""
     if is_absent(operand):
         return lambda wave: 0
-    first = decoder.scalar_register(operand, count)
-    return lambda wave: sum(
-        word << 32 * index for index, word in enumerate(wave.scalars[first : first + count])
-    )
+    first, pack = decoder.scalar_register(operand, count), struct.Struct(f"<{count}I").pack
+    return lambda wave: int.from_bytes(pack(*wave.scalars[first : first + count]), "little")
 
 
-def lds_addresses(decoder: Decoder, operand: Operand, field: int, offset: int) -> Reader:
-    read, wrapped = decoder.stored(operand, "u32", field), np.uint32(offset & MASK32)
-    return lambda wave: (read(wave) + wrapped).astype(np.int64)
-
-
-def lds_locator(decoder: Decoder, operand: Operand, offset: int, size: int, reads: bool) -> Locator:
-    read = lds_addresses(decoder, operand, SOURCE0, offset)
+def lds_locator(
+    decoder: Decoder, operand: Operand, offset: int, size: int, reads: bool, field: int = SOURCE0
+) -> Locator:
+    """Loops and programs repeat their LDS addresses, so the launch remembers what each pattern gave."""
+    read, target, pc = decoder.stored(operand, "u32", field), decoder.code.target, decoder.pc
+    uses_banks = decoder.name.startswith("ds_")
+    can_mask = uses_banks or not reads  # Nothing says that an async store skips a lane.
 
     def locate(wave: Wave, lanes: Any) -> list[Place]:
-        place = wave.group.lds.place(wave, _addresses(wave, read, lanes), lanes, size)
-        wave.group.lds.count_conflicts(wave, place, reads)
-        return [place]
+        lds, patterns = wave.group.lds, wave.launch.lds_patterns
+        registers = certain_in_active_lanes(wave, read, "an address")
+        key = registers.tobytes(), offset, size, reads, uses_banks, None if lanes is EVERY_LANE else wave.exec
+        if (pattern := patterns.get(key)) is None:
+            place = lds.place(
+                wave, registers[lanes].astype(np.int64) + offset & MASK32, lanes, size, can_mask
+            )
+            if len(patterns) == _MOST_PATTERNS:
+                patterns.clear()
+            cycles = conflict_cycles(target, place, reads) if uses_banks else 0
+            pattern = patterns[key] = place.part, place.offsets, cycles
+        part, offsets, cycles = pattern
+        wave.launch.conflict_cycles[pc] += cycles
+        return [Place(lds, part, offsets)]
 
     return locate
 
@@ -65,7 +77,7 @@ def _linear_addresses(decoder: Decoder, vector: Operand, base: Operand, size: in
         decoder.stored(vector, "i32" if is_signed else "u32", SOURCE0),
         decoder.scalar(base, base_kind),
     )
-    return lambda wave: np.multiply(read(wave), scale, dtype=np.int64) + (read_base(wave) + offset)
+    return lambda wave: read(wave).astype(np.int64) * scale + (read_base(wave) + offset)
 
 
 def memory_locator(decoder: Decoder, operands: Sequence[Operand], size: int, writes: bool) -> Locator:
@@ -144,11 +156,12 @@ def _buffer_locator(decoder: Decoder, operands: Sequence[Operand], size: int, wr
     read_lane_offset, read_scalar = decoder.stored(vector, "u32", SOURCE0), decoder.scalar(scalar)
     read_buffer, offset = buffer_reader(decoder, resource), decoder.number("offset")
     is_wide = decoder.family.has_wide_buffer_sizes
+    wrap = -1 if is_wide else MASK32
     piece = size if "atomic" in decoder.name else min(size, 4)
 
     def read_offsets(wave: Wave) -> Array:
-        offsets = np.add(read_lane_offset(wave), offset, dtype=np.int64)
-        return offsets if is_wide else offsets & MASK32
+        offsets = read_lane_offset(wave).astype(np.int64)
+        return offsets + offset & wrap if offset else offsets
 
     def read_addresses(wave: Wave) -> Array:
         """Or -1 out of range, where the offset cannot matter."""

@@ -13,7 +13,7 @@ from amdgl.simulator.instructions import transfers
 from amdgl.simulator.instructions.addressing import (
     access_size,
     check_multicast,
-    lds_addresses,
+    lds_locator,
     memory_locator,
     register_words,
 )
@@ -21,7 +21,7 @@ from amdgl.simulator.lds import is_masking
 from amdgl.simulator.memory import Place, gather, rows_for, subset
 from amdgl.simulator.races import Access
 from amdgl.simulator.wave import EVERY_LANE, Operation, Run, Wave
-from amdgl.simulator.worlds import Data, certain_in_active_lanes
+from amdgl.simulator.worlds import Data
 
 
 def _copy_in(operation: Operation, sources: list[Place], size: int) -> Data:
@@ -40,13 +40,14 @@ def async_copy(decoder: Decoder) -> Run:
     size, loads = access_size(decoder.name), "_load_" in decoder.name
     operands = list(decoder.operands)
     local = operands.pop(0 if loads else 1)
-    read_local = lds_addresses(decoder, local, RESULT if loads else SOURCE1, decoder.number("offset"))
+    locate_local = lds_locator(
+        decoder, local, decoder.number("offset"), size, not loads, RESULT if loads else SOURCE1
+    )
     locate = memory_locator(decoder, operands, size, writes=not loads)
 
     def run(wave: Wave) -> None:
         operation, lds = wave.issue(Queue.ASYNC_LOAD if loads else Queue.ASYNC_STORE), wave.group.lds
-        addresses = certain_in_active_lanes(wave, read_local, "an address")[wave.lanes]
-        near = lds.place(wave, addresses, wave.lanes, size, can_mask=loads)
+        (near,) = locate_local(wave, wave.lanes)
         far = locate(wave, near.part)
         if loads:
             lds.store(operation, near.offsets, rows_for(near, _copy_in(operation, far, size)))

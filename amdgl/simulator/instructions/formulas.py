@@ -355,6 +355,8 @@ def _scale_for_division(value: Array, divisor: Array, dividend: Array) -> tuple[
 
 
 def _fma_scaled_back(left: Array, right: Array, addend: Array, is_scaled: Array) -> Array:
+    if left.dtype == np.float32 and not np.count_nonzero(is_scaled):
+        return short_fma(left, right, addend)
     direction = is_scaled * np.where(abs(addend) >= 2, 1, -1)
     if left.dtype == np.float64:
         return double_fma(left, right, addend, 128 * direction)

@@ -174,7 +174,7 @@ def relative_move(decoder: Decoder) -> Run:
     read, read_offset = decoder.stored(source, "u32", SOURCE0), decoder.scalar(Special("m0"))
 
     def run(wave: Wave) -> None:
-        registers, offset = wave.views["u32"], read_offset(wave)
+        registers, offset = wave.dwords, read_offset(wave)
         start, end = origin + offset * offsets_source, target + offset * offsets_result
         if max(start, end) >= len(registers):
             raise wave.hazard("out-of-bounds", f"offsets a vector register by {offset}")

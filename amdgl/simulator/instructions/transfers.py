@@ -16,7 +16,6 @@ from amdgl.simulator.instructions.addressing import (
     Locator,
     access_size,
     buffer_reader,
-    lds_addresses,
     lds_locator,
     memory_locator,
 )
@@ -61,7 +60,11 @@ def _issuer(decoder: Decoder) -> Callable[[Wave], Operation]:
     is_counted = queue == Queue.LDS or registers or decoder.family.counts_stores
 
     def issue(wave: Wave) -> Operation:
-        return wave.issue(queue, registers) if is_counted else Operation(wave, *wave.now(), queue, 0)
+        return (
+            wave.issue(queue, registers)
+            if is_counted
+            else Operation(wave, wave.current, next(wave.launch.times), queue, 0)
+        )
 
     def issue_flat(wave: Wave) -> Operation:
         issue(wave)
@@ -153,16 +156,15 @@ def store(decoder: Decoder) -> Run:
     ]
     pairs, issue = list(zip(transfer.locators, readers, strict=True)), _issuer(decoder)
     may_report = decoder.name.startswith("ds_") and size == messages.RECORD.size
-    addresses = (
-        lds_addresses(decoder, decoder.operands[0], SOURCE0, decoder.number("offset")) if may_report else None
-    )
+    read_address = decoder.stored(decoder.operands[0], "u32", SOURCE0) if may_report else None
+    offset = decoder.number("offset")
 
     def run(wave: Wave) -> None:
         operation = issue(wave)
         for locate, read in pairs:
             scatter(operation, locate(wave, wave.lanes), evaluate(wave, read))
-        if addresses and wave.launch.metadata.messages:
-            messages.listen(wave, addresses(wave), readers[0](wave))
+        if read_address and wave.launch.metadata.messages:
+            messages.listen(wave, read_address(wave) + offset, readers[0](wave))
 
     return run
 
