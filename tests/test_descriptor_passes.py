@@ -2,9 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
 from cases import ROOT, SHARED, import_file, needs_shared, needs_triton
+from generators.trial import assert_launch_gives
 from runlines import amdgl_opt, chunk_numbers, run_chunk
+
+import amdgl
 
 padding = import_file(ROOT / "benchmarks" / "descriptor_padding.py")
 
@@ -58,3 +62,36 @@ def test_search_removes_conflicts_that_the_usual_padding_leaves():
     cycles, lds_bytes = padding.measure(gemm, pipeline=padding.SEARCHING)
     assert cycles == 0 < usual_cycles
     assert lds_bytes < usual_bytes
+
+
+ADD_ROUNDED = """
+tt.func public @add_rounded(%source: !tt.tensordesc<64xf32>, %sums: !tt.ptr<f32>) {
+  %start = arith.constant -2 : i32
+  %zero = arith.constant 0 : i32
+  %size = arith.constant 60 : i32
+  %one = arith.constant 1 : i64
+  %block = tt.descriptor_load %source[%start] : !tt.tensordesc<64xf32> -> tensor<64xf32>
+  %target = tt.make_tensor_descriptor %sums, [%size], [%one] : <f32>, <64xf32>
+  tt.descriptor_reduce add, %target[%zero], %block : !tt.tensordesc<64xf32>, tensor<64xf32>
+  tt.return
+}
+"""
+
+
+@needs_triton
+def test_pointers_fill_round_and_reduce_as_the_descriptor_asks(tmp_path, monkeypatch):
+    """Triton takes the rewritten kernel from TTIR to TTGIR, which also shows that it reads our output."""
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    path = tmp_path / "add_rounded.ttir"
+    path.write_text(amdgl_opt(ADD_ROUNDED, "-p", "triton-rewrite-tensor-descriptor-to-pointer"))
+    kernel = amdgl.compile(triton.compile(str(path), GPUTarget("hip", "gfx942", 64)).asm["ttgir"])
+
+    step = 2.0**-10  # Between TF32 numbers just above 1.
+    source = 1 + step * np.array([0.25, 0.5, 0.75, 1.5], np.float32)
+    expected = np.full(64, np.nan, np.float32)
+    expected[2:6], expected[60:] = 2 + step * np.array([0, 0, 1, 2]), 1
+    descriptor = [source, np.int64(4), np.int64(1), np.True_, np.True_]
+    assert_launch_gives(kernel, (1, 1, 1), [*descriptor, np.ones(64, np.float32)], {5: expected})

@@ -259,6 +259,38 @@ def test_rank_and_element_that_the_fields_cannot_hold_are_refused():
     assert_refused(Copy(element="i1").describe((16, 32)), "1, 2, 4 or 8 bytes")
 
 
+def test_prefetch_asks_for_each_line_that_is_in_bounds():
+    copy, lines = Copy((16, 512)), ((16, 8), "i64", BLOCKED)
+    copy.describe((12, 300), (400, 1))
+    operands = f"{copy.descriptor}[{copy.numbers((2, 10))}], {copy.value('arith.constant true')}"
+    prefetch = f"amdg.tdm_prefetch {operands}, speculative = false returnOffsets"
+    copy.store(copy.value(f"{prefetch} : {copy.type} -> {tensor(*lines)}"), *lines)
+    rows, columns = np.ogrid[2:18, 10:522:64]
+    expected = np.where((rows < 12) & (columns < 300), rows * 400 + columns, 0)
+    arguments = [counting(12, 400), np.full((16, 8), -1)]
+    assert_launch_gives(copy.compiled(), (1, 1, 1), arguments, {1: expected})
+
+
+def test_store_and_gather_arrive_once_a_wave():
+    """The gather takes two instructions a wave. An early or a missing arrival is a hazard. Pitfall 13."""
+    copy, table = Copy((64, 32)), counting(64, 32)
+    copy.describe(table.shape).allocate()
+    cell = memdesc([1], PLAIN.replace("[1, 0]", "[0]"), "i64")
+    barrier = copy.value(f"ttg.local_alloc : () -> {cell}")
+    copy.line(f"amdg.init_barrier {barrier}, 4 : {cell}")
+    parent = BLOCKED.replace("[1, 1]", "[16, 1]").replace("[4, 8]", "[1, 32]")
+    picks = ([64], "i32", f"#ttg.slice<{{dim = 1, parent = {parent}}}>")
+    types = f"{copy.buffer_type}, {cell} -> {copy.type}"
+    gather = f"amdg.async_tdm_gather {copy.descriptor}[{copy.load(*picks)}] to {copy.buffer}"
+    copy.value(f"{gather}, barrier = {barrier} : {tensor(*picks)}, {types}")
+    copy.line(f"amdg.wait_barrier {barrier}, {copy.constant(0)} : {cell}")
+    store = f"amdg.async_tdm_copy_local_to_global {copy.describe(table.shape).descriptor} from {copy.buffer}"
+    copy.value(f"{store}, barrier = {barrier} : {types}")
+    copy.line(f"amdg.wait_barrier {barrier}, {copy.constant(1)} : {cell}")
+    arguments = [table, np.arange(63, -1, -1, dtype=np.int32), np.zeros_like(table)]
+    assert_launch_gives(copy.compiled(), (1, 1, 1), arguments, {2: table[::-1]})
+
+
 def test_few_transfers_are_ever_in_flight():
     source = counting(16, 32)
     copy = Copy().describe(source.shape)

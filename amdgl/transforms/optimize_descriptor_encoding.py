@@ -46,19 +46,18 @@ class OptimizeDescriptorEncoding(Pass):
         functions = [function for function in functions_of(module) if function.body.blocks]
         for group in _groups(functions, Flow(module)):
             block = group[0].type
-            chosen = TensorDescType(shape_of(block), element_type(block), self._encoding(group))
+            encoding = self._encoding(group, num_ctas_of(functions[0]))
+            chosen = TensorDescType(shape_of(block), element_type(block), encoding)
             for descriptor in group:
                 Rewriter.replace_value_with_new_type(descriptor, chosen)
         for function in functions:
             _update_signature(function)
 
-    def _encoding(self, group: Sequence[SSAValue]) -> SharedEncoding:
+    def _encoding(self, group: Sequence[SSAValue], num_ctas: int) -> SharedEncoding:
         users = (use.operation for descriptor in group for use in descriptor.uses)
         accesses = [user for user in users if isinstance(user, DESCRIPTOR_LOADS + DESCRIPTOR_STORES)]
         block = group[0].type
         padding = (searched_padding if self.search else usual_padding)(accesses, block)
-        owner = group[0].owner
-        num_ctas = num_ctas_of(owner if isinstance(owner, Operation) else owner.parent_op())
         return row_major_encoding(shape_of(block), padding, _cga_layout(accesses, num_ctas))
 
 
@@ -83,10 +82,11 @@ def _groups(functions: Sequence[tt.FuncOp], flow: Flow) -> list[list[SSAValue]]:
     sets = DisjointSet(descriptors)
     for descriptor in descriptors:
         owner = descriptor.owner
-        passes_on = isinstance(owner, arith.SelectOp | amdg.UpdateTensorDescriptorOp)
-        for source in owner.operands if passes_on else flow.sources(descriptor):
-            if _lacks_encoding(source):
-                sets.union(source, descriptor)
+        passed_on = (
+            owner.operands if isinstance(owner, arith.SelectOp | amdg.UpdateTensorDescriptorOp) else ()
+        )
+        for source in filter(_lacks_encoding, passed_on or flow.sources(descriptor)):
+            sets.union(source, descriptor)
     groups: dict[SSAValue, list[SSAValue]] = {}
     for descriptor in descriptors:
         groups.setdefault(sets.find(descriptor), []).append(descriptor)
