@@ -114,6 +114,10 @@ def _mask(op: Any) -> Any:
     return mask_like(op.offsets.type)
 
 
+def _without_base_type(syntax: str) -> str:
+    return syntax.replace("type(ptr) ->", "")
+
+
 class BufferLoadOp(Op):
     """Loads `ptr[offsets]`. Where the mask is false, the result is `other`, or zero."""
 
@@ -122,6 +126,7 @@ class BufferLoadOp(Op):
     syntax = (
         "$ptr [ $offsets ] {, $mask} {, $other} cache {stride = $stride} attrs : type(ptr) -> type(result)"
     )
+    older_syntax = _without_base_type(syntax)
     ptr = Operand(kinds.POINTER)
     offsets = Operand(_OFFSETS)
     stride = OptionalOperand(kinds.I32)
@@ -138,6 +143,7 @@ class BufferStoreOp(Op):
     name = "amdg.buffer_store"
     traits = WRITES
     syntax = "$value , $ptr [ $offsets ] {, $mask} cache {stride = $stride} attrs : type(ptr) -> type(value)"
+    older_syntax = _without_base_type(syntax)
     value = Operand(like=_accessed)
     ptr = Operand(kinds.POINTER)
     offsets = Operand(_OFFSETS)
@@ -154,6 +160,7 @@ class BufferAtomicRMWOp(Op):
     traits = READS_AND_WRITES
     syntax = """$atomic_rmw_op , $sem , $scope , $value , $ptr [ $offsets ] {, $mask} {stride = $stride} attrs
         : type(ptr) -> type(result)"""
+    older_syntax = _without_base_type(syntax)
     atomic_rmw_op = Choice(RMW_OPERATIONS)
     ptr = Operand(kinds.POINTER)
     offsets = Operand(_OFFSETS)
@@ -173,6 +180,7 @@ class BufferAtomicCASOp(Op):
     syntax = (
         "$sem , $scope , $cmp , $val , $ptr [ $offsets ] {stride = $stride} attrs : type(ptr) -> type(result)"
     )
+    older_syntax = _without_base_type(syntax)
     ptr = Operand(kinds.POINTER)
     offsets = Operand(_OFFSETS)
     cmp = Operand(like=_accessed)
@@ -181,10 +189,6 @@ class BufferAtomicCASOp(Op):
     sem = Choice(SEMANTICS)
     scope = Choice(SCOPES)
     result = Result(like=_accessed)
-
-
-for _op in (BufferLoadOp, BufferStoreOp, BufferAtomicRMWOp, BufferAtomicCASOp):
-    _op.older_syntax = str(_op.syntax).replace("type(ptr) ->", "")
 
 
 class BufferLoadToLocalOp(Op):

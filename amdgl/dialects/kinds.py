@@ -72,3 +72,6 @@ INTEGER_TENSOR = _tensor("a tensor of integers", is_integer)
 FLOAT_TENSOR = _tensor("a tensor of floats", is_float)
 NUMBER_TENSOR = _tensor("a tensor of numbers", _is_number)
 POINTER_TENSOR = _tensor("a tensor of pointers", is_pointer)
+FLOAT_OR_BYTE_TENSOR = _tensor(
+    "a tensor of floats or i8", lambda of: is_float(of) or of.element_type == builtin.i8
+)

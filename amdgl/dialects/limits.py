@@ -3,6 +3,8 @@
 MAX_FILE_BYTES = 32 * 2**20
 MAX_NESTING = 64
 """Of regions, and of attributes, types and locations."""
+MAX_ALIAS_EXPANSIONS = 200
+"""Of the aliases inside one alias, counted with repeats. A location past this becomes unknown."""
 MAX_RANK = 32
 MAX_TENSOR_ELEMENTS = 2**20
 """Triton's own bound."""

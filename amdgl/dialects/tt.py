@@ -621,11 +621,11 @@ class DotScaledOp(Op):
     traits = PURE
     syntax = """$a {scale $a_scale} , $b {scale $b_scale} , $c lhs = $a_elem_type rhs = $b_elem_type attrs
         : type(a) {, type(a_scale)} * type(b) {, type(b_scale)} -> type(d)"""
-    a = Operand(kinds.NUMBER_TENSOR)
-    b = Operand(kinds.NUMBER_TENSOR)
+    a = Operand(kinds.FLOAT_OR_BYTE_TENSOR)
+    b = Operand(kinds.FLOAT_OR_BYTE_TENSOR)
     c = Operand(kinds.FLOAT_TENSOR)
-    a_scale = OptionalOperand(kinds.NUMBER_TENSOR)
-    b_scale = OptionalOperand(kinds.NUMBER_TENSOR)
+    a_scale = OptionalOperand(kinds.FLOAT_OR_BYTE_TENSOR)
+    b_scale = OptionalOperand(kinds.FLOAT_OR_BYTE_TENSOR)
     a_elem_type = Choice(SCALED_TYPES)
     b_elem_type = Choice(SCALED_TYPES)
     fast_math = Boolean(key="fastMath")

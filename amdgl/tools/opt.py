@@ -11,7 +11,7 @@ from typing import IO, Any, get_type_hints
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
-from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from amdgl import __version__
@@ -124,7 +124,7 @@ class OptMain(xDSLOptMain):
             self.pipeline = PassPipeline(tuple(_instantiate(self._find(spec.name), spec) for spec in specs))
         except CompileError as error:
             self.usage_error(error.message)
-        except (ValueError, ParseError, DiagnosticException) as error:
+        except ValueError as error:
             self.usage_error(str(error))
 
     def _before_lowering(self, specs: list[ArgSpec]) -> list[ArgSpec]:
@@ -200,6 +200,9 @@ def main(args: Sequence[str] | None = None) -> int:
     except AmdglError as error:
         print(error, file=sys.stderr)
         return 1
+    except ArgSpecParseError as error:
+        print(f"amdgl-opt: error: {error}", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

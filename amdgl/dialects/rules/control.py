@@ -125,7 +125,7 @@ def _check_condition(op: Any) -> None:
 
 
 def _require_jump(op: Any, block: Block, operands: Sequence[SSAValue]) -> None:
-    region = op.parent_region()
+    region: Any = op.parent_region()
     require(
         block.parent is region and block is not region.blocks.first,
         "it must jump to a later block of its region",

@@ -1,11 +1,8 @@
-"""Reads types, attributes and locations. A type's text is read once; its repeats are looked up."""
+"""Reads types and attributes. A type's text is read once; its repeats are looked up."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import builtin
@@ -16,10 +13,9 @@ from amdgl.diagnostics import CompileError, remark
 from amdgl.dialects import attributes, kinds, limits, types
 from amdgl.dialects.rules.types import check_memdesc
 from amdgl.dialects.syntax import encodings
-from amdgl.dialects.syntax.scanner import NAME, Scanner, token
+from amdgl.dialects.syntax.location_parser import LocationParser
+from amdgl.dialects.syntax.scanner import NAME, token
 from amdgl.layouts.encodings import LayoutError, PaddedSharedEncoding, SharedLinearEncoding
-
-Made = TypeVar("Made", bound=Attribute)
 
 _FLOAT_NAMES = "f16 bf16 f32 f64 f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ"
 _SCALARS = {name: getattr(builtin, name) for name in _FLOAT_NAMES.split()} | {"index": builtin.IndexType()}
@@ -37,44 +33,48 @@ _NUMBER = token(
     r"(-?[0-9]+\.[0-9]*(?:[eE][-+]?[0-9]+)?|-?0x[0-9a-fA-F]{1,32}|-?[0-9]{1,40}|true|false)(?!\w)"
 )
 _HASH_NAME = token(r"#([\w$.-]+)")
+_ALIAS_DEFINITION = token(r"([#!][\w$.-]+)\s*=")
 _ALIAS_USE = re.compile(r"#([\w$-]+)(?![\w$.<-])")
-_LOCATION_ALIAS_USE = token(r"loc\(#([\w$.-]+)\)")
-_LOCATION_ALIAS = re.compile(r"#([\w$.-]+)\s*=\s*(?=loc\s*\()")
-_FILE_LOCATION = token(r":\s*([0-9]{1,9})(?:\s*:\s*([0-9]{1,9}))?(?:\s+to\s+[0-9]*:[0-9]+)?")
-UNKNOWN = builtin.UnknownLoc()
 
 
-def _unverified(cls: type[Made], **parameters: Any) -> Made:
-    """Make an attribute that is right by construction. xDSL's checks would be a third of the parse time."""
-    made = object.__new__(cls)
-    made.__dict__.update(parameters)
-    return made
-
-
-def file_location(file: str, line: int, column: int) -> builtin.FileLineColLoc:
-    line_attr, column_attr = (_unverified(builtin.IntAttr, data=number) for number in (line, column))
-    filename = _unverified(StringAttr, data=file)
-    return _unverified(builtin.FileLineColLoc, filename=filename, line=line_attr, column=column_attr)
-
-
-class AttributeParser(Scanner):
+class AttributeParser(LocationParser):
     def __init__(self, text: str, filename: str, context: Context | None = None) -> None:
         super().__init__(text, filename)
         self.context = context
         self.aliases: dict[str, Any] = {}
-        self.type_aliases: dict[str, Attribute] = {}
+        self._uses_in: dict[str, int] = {}
+        """How many aliases each one expands to. A few lines could otherwise stand for a huge attribute."""
+        self._uses = 0
         self._types: dict[tuple[str, str], Attribute] = {}
-        self._depth = 0
 
-    @contextmanager
-    def nested(self) -> Iterator[None]:
-        if self._depth >= limits.MAX_NESTING:
-            raise self.error(f"this is nested more than {limits.MAX_NESTING} deep, which is the limit")
-        self._depth += 1
-        try:
-            yield
-        finally:
-            self._depth -= 1
+    def alias_definition(self) -> bool:
+        """Read `#name = attribute` or `!name = type`, if one is next."""
+        start, found = self.position, self.match(_ALIAS_DEFINITION)
+        if not found:
+            return False
+        alias = found[1]
+        if self.at("loc"):
+            self.aliases[alias] = self.location_definition()
+            return True
+        if alias in self.aliases:
+            raise self.error(
+                f"{alias} is defined twice; give one module at a time, not a series of dumps", start
+            )
+        self._uses = 1
+        self.aliases[alias] = self.attribute() if alias[0] == "#" else self.type()
+        self._uses_in[alias] = self._uses
+        if self._uses > limits.MAX_ALIAS_EXPANSIONS:
+            raise self.error(
+                f"{alias} expands to more than {limits.MAX_ALIAS_EXPANSIONS} aliases, which is the limit",
+                start,
+            )
+        return True
+
+    def _alias(self, alias: str, start: int) -> Attribute:
+        if alias not in self.aliases:
+            raise self.error(f"{alias} is not defined; an alias goes before its first use", start)
+        self._uses += self._uses_in.get(alias, 1)
+        return self.aliases[alias]
 
     def unknown(self, what: str, name: str, position: int) -> CompileError:
         if _NVIDIA.match(name):
@@ -145,7 +145,7 @@ class AttributeParser(Scanner):
                 return self._memdesc_type()
             case "ttg.async.token":
                 return types.TOKEN
-        return self.type_aliases[name] if name in self.type_aliases else self._foreign(name, True, start)
+        return self._foreign(name, True, start) if "." in name else self._alias(f"!{name}", start)
 
     def signature(self) -> tuple[list[Attribute], list[Attribute]]:
         inputs = self.delimited("()", self.type)
@@ -184,7 +184,9 @@ class AttributeParser(Scanner):
             raise self.error(
                 "pointers to tensors (block pointers) ended with Triton 3.7; use a tensor descriptor"
             )
-        pointee, space = self._element(), "global"
+        start, pointee, space = self.position, self._element(), "global"
+        if types.is_pointer(pointee):
+            raise self.error("a pointer must point to an integer or a float; keep addresses as i64", start)
         if self.accept(","):
             start = self.position
             space = self.string() if self.at('"') else _ADDRESS_SPACES.get(self.integer(), "")
@@ -236,7 +238,7 @@ class AttributeParser(Scanner):
             return (
                 self.dialect_attribute(name[1], start)
                 if "." in name[1] or self.at("<")
-                else self._alias(name[1], start)
+                else self._alias(f"#{name[1]}", start)
             )
         if number := self.match(_NUMBER):
             usual = builtin.f64 if "." in number[1] else builtin.i1 if number[1].isalpha() else builtin.i64
@@ -319,11 +321,6 @@ class AttributeParser(Scanner):
         start = self.position
         return attributes.to_python(self._number(str(self.integer()), of, start))
 
-    def _alias(self, name: str, start: int) -> Attribute:
-        if name not in self.aliases:
-            raise self.error(f"#{name} is not defined; an alias goes before its first use", start)
-        return self.aliases[name]
-
     def dialect_attribute(self, name: str, start: int) -> Attribute:
         if name in encodings.BY_NAME:
             try:
@@ -337,7 +334,7 @@ class AttributeParser(Scanner):
         if name.partition(".")[0] not in ("arith", "llvm", "rocdl", "amdg", "ub"):
             return self._foreign(name, False, start)
         body = self.angled_text() if self.at("<") else ""
-        body = _ALIAS_USE.sub(lambda use: str(self._alias(use[1], start)), body)
+        body = _ALIAS_USE.sub(lambda use: str(self._alias(use[0], start)), body)
         if len(body) > limits.MAX_OPAQUE_BYTES:
             raise self.error(f"#{name} is longer than {limits.MAX_OPAQUE_BYTES} characters", start)
         return attributes.OpaqueAttr(f"#{name}{body}")
@@ -409,61 +406,3 @@ class AttributeParser(Scanner):
         if self.accept(":"):
             self.type()
         return value
-
-    # Locations
-
-    def optional_location(self) -> Any:
-        start = self.position
-        if alias := self.match(_LOCATION_ALIAS_USE):
-            return self._location_alias(alias[1], start)
-        if not self.accept("loc"):
-            return None
-        self.expect("(")
-        location = self._location()
-        self.expect(")")
-        return location
-
-    @cached_property
-    def _location_definitions(self) -> dict[str, int]:
-        return {found[1]: found.end() for found in _LOCATION_ALIAS.finditer(self.text)}
-
-    def _location_alias(self, name: str, start: int) -> Any:
-        """Locations are mostly defined at the end of the file, so look ahead for the definition."""
-        if name not in self.aliases:
-            if name not in self._location_definitions:
-                # An excerpt of a dump keeps its uses of aliases, but seldom the definitions at the end.
-                return None
-            resume, self.position = self.position, self._location_definitions[name]
-            with self.nested():
-                self.aliases[name] = self.optional_location() or UNKNOWN
-            self.position = resume
-        if not isinstance(self.aliases[name], builtin.LocationAttr):
-            raise self.error(f"#{name} is not a location", start)
-        return self.aliases[name]
-
-    def _location(self) -> Any:
-        start = self.position
-        if alias := self.match(_HASH_NAME):
-            return self._location_alias(alias[1], start) or UNKNOWN
-        if self.accept("unknown"):
-            return UNKNOWN
-        with self.nested():
-            if self.accept("callsite"):
-                self.expect("(")
-                callee = self._location()
-                self.expect("at")
-                caller = self._location()
-                self.expect(")")
-                return _unverified(builtin.CallSiteLoc, callee=callee, caller=caller)
-            if self.accept("fused"):
-                if self.at("<"):
-                    self.angled_text()
-                return builtin.FusedLoc(self.delimited("[]", self._location), builtin.NoneAttr())
-            text = self.string()
-            if place := self.match(_FILE_LOCATION):
-                return file_location(text, int(place[1]), int(place[2] or 0))
-            inner = self.delimited("()", self._location) if self.at("(") else []
-            description = _unverified(StringAttr, data=text)
-            return _unverified(
-                builtin.NameLoc, desc=description, location=inner[0] if inner else builtin.NoneAttr()
-            )

@@ -161,8 +161,6 @@ def _is_printed(encoding: Any, key: Key) -> bool:
     value = getattr(encoding, key.field)
     if key.text == "tilesPerWarp":
         return any(tiles != 1 for tiles in value)
-    if key.text == "rank" and encoding.register + encoding.warp:
-        return False
     return value != key.default or key.text in _ALWAYS_PRINTED
 
 

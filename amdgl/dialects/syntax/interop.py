@@ -55,13 +55,13 @@ class _Guest(StockParser):
         return self._from_host(self.host.successor) if self._is_at("^") else None
 
     def parse_optional_region(self, arguments: Sequence[StockParser.Argument] | None = None) -> Region | None:
-        declared = arguments and [
-            Argument(each.name.text[1:], each.name.start, each.type) for each in arguments
-        ]
+        declared = None
+        if arguments is not None:
+            declared = [Argument(each.name.text[1:], each.name.start, each.type) for each in arguments]
         return self._from_host(lambda: self.host.region(declared)) if self._is_at("{") else None
 
 
-def _with_guest(host: Any, read: Callable[[_Guest], Parsed]) -> Parsed:
+def _with_guest(host: Any, read: Callable[[Any], Parsed]) -> Parsed:
     start = host.position
     try:
         guest = _Guest(host)
@@ -92,8 +92,7 @@ def _with_host(stock: Any, read: Callable[[Parser], Parsed]) -> Parsed:
     source = stock.lexer.input
     host = Parser(source.content, source.name, stock.ctx)
     host.position, host.values = stock.pos, getattr(stock, "ssa_values", {})
-    for alias, attribute in stock.attribute_aliases.items():
-        (host.aliases if alias[0] == "#" else host.type_aliases)[alias[1:]] = attribute
+    host.aliases = stock.attribute_aliases
     try:
         parsed = read(host)
         host.refuse_undefined_values()

@@ -26,8 +26,9 @@ from amdgl.dialects.attributes import (
 from amdgl.dialects.op import MissingField, Op
 from amdgl.dialects.registry import OPS
 from amdgl.dialects.syntax import special
-from amdgl.dialects.syntax.attribute_parser import UNKNOWN, AttributeParser, file_location
+from amdgl.dialects.syntax.attribute_parser import AttributeParser
 from amdgl.dialects.syntax.formats import Draft, pieces_of
+from amdgl.dialects.syntax.location_parser import UNKNOWN
 from amdgl.dialects.syntax.scanner import token
 from amdgl.dialects.syntax.special import Argument
 from amdgl.layouts.encodings import LayoutError
@@ -35,7 +36,6 @@ from amdgl.layouts.encodings import LayoutError
 _VALUE = token(r"%([\w$.-]+)(?:#([0-9]{1,9}))?")
 _RESULT = token(r"%([\w$.-]+)(?:\s*:\s*([0-9]{1,9}))?")
 _LABEL = token(r"\^([\w$.-]+)")
-_ALIAS = token(r"([#!])([\w$.-]+)\s*=")
 _HINT = re.compile(r"(?!arg[0-9]+$)[A-Za-z_$.][A-Za-z0-9_$.-]*")
 _UNTYPED = NoneType()
 
@@ -62,28 +62,14 @@ class Parser(AttributeParser):
     def module(self) -> ModuleOp:
         ops = []
         while not self.at_end():
-            if not self._alias_definition():
+            if not self.alias_definition():
                 ops.append(self._operation())
         self.refuse_undefined_values()
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             return ops[0]
         module = ModuleOp(ops)
-        module.location = file_location(self.filename, 1, 1)
+        module.location = self.location_at(0)
         return module
-
-    def _alias_definition(self) -> bool:
-        start = self.position
-        found = self.match(_ALIAS)
-        if not found:
-            return False
-        sigil, name = found.groups()
-        defined = self.aliases if sigil == "#" else self.type_aliases
-        if name in defined and not self.at("loc"):
-            raise self.error(
-                f"{sigil}{name} is defined twice; a file of several modules needs splitting", start
-            )
-        defined[name] = self.attribute() if sigil == "#" else self.type()
-        return True
 
     # Values
 
@@ -214,10 +200,6 @@ class Parser(AttributeParser):
         if names:
             self._name_results(op, names, start)
         return op
-
-    def location_at(self, position: int) -> Any:
-        place = self.place(position)
-        return file_location(place.file, place.line, place.column)
 
     def _named_op(self, name: str, is_generic: bool, position: int) -> Operation:
         newer = name if name in OPS else _newer_name(name)

@@ -1,14 +1,15 @@
 """Writes modules, ops and regions in Triton 3.9's spelling. Reading and printing that changes nothing."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import count
 from typing import Any
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
-from amdgl.dialects import arith, scf
+from amdgl.dialects import arith, scf, tt
 from amdgl.dialects.attributes import to_python
 from amdgl.dialects.fields import SEGMENTS
 from amdgl.dialects.op import Op
@@ -46,11 +47,16 @@ class Printer(AttributePrinter):
         self.indent = ""
         self._names: dict[SSAValue, str] = {}
         self._block_names: dict[Block, str] = {}
-        self.start_function()
-
-    def start_function(self) -> None:
         self._taken: set[str] = set()
         self._numbers, self._argument_numbers, self._suffixes = count(), count(), count()
+
+    @contextmanager
+    def function_scope(self) -> Iterator[None]:
+        """Each function numbers its values afresh."""
+        outer, self._taken = self._taken, set(self._taken)
+        self._numbers, self._argument_numbers, self._suffixes = count(), count(), count()
+        yield
+        self._taken = outer
 
     def _fresh_name(self, hint: str | None) -> str:
         name = hint or str(next(self._numbers))
@@ -140,8 +146,8 @@ class Printer(AttributePrinter):
         if op.properties:
             parts.append(f"<{self.dictionary(op.properties)}>")
         if op.regions:
-            parts.append(
-                f"({', '.join(self.region(region, declares_arguments=True) for region in op.regions)})"
-            )
+            with self.function_scope() if type(op) is tt.FuncOp else nullcontext():
+                regions = [self.region(region, declares_arguments=True) for region in op.regions]
+            parts.append(f"({', '.join(regions)})")
         parts += [self.dictionary(attributes), ":", self.signature(op.operand_types, op.result_types)]
         return " ".join(filter(None, parts))

@@ -2,11 +2,13 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TypeVar
 
 from amdgl.diagnostics import CompileError, Location
+from amdgl.dialects.limits import MAX_NESTING
 
 Item = TypeVar("Item")
 BLANK = r"(?:\s++|//[^\n]*+)*+"
@@ -29,14 +31,11 @@ _BRACKET_OR_STRING = re.compile(f"->|[<>]|{QUOTED}")
 _NEXT_WORD = re.compile(r"[%#!@^]?[\w.$]{1,40}|\S")
 
 
-class SyntaxFault(CompileError):
-    """The text does not follow the grammar."""
-
-
 class Scanner:
     def __init__(self, text: str, filename: str) -> None:
         self.text = text
         self.filename = filename
+        self._depth = 0
         self.skip_to(1 if text.startswith("\ufeff") else 0)
 
     def skip_to(self, position: int) -> None:
@@ -53,10 +52,21 @@ class Scanner:
     def error(self, message: str, position: int | None = None) -> CompileError:
         return CompileError(message, self.place(self.position if position is None else position))
 
-    def expected(self, what: str) -> SyntaxFault:
+    def expected(self, what: str) -> CompileError:
         word = _NEXT_WORD.match(self.text, self.position)
         found = repr(word[0]) if word else "the end of the file"
-        return SyntaxFault(f"expected {what}, but found {found}", self.place(self.position))
+        return self.error(f"expected {what}, but found {found}")
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        """Goes around each recursion of the grammar."""
+        if self._depth >= MAX_NESTING:
+            raise self.error(f"this is nested more than {MAX_NESTING} deep, which is the limit")
+        self._depth += 1
+        try:
+            yield
+        finally:
+            self._depth -= 1
 
     def at(self, text: str) -> bool:
         return self.text.startswith(text, self.position)

@@ -121,15 +121,16 @@ def _spell_function(printer: "Printer", op: tt.FuncOp) -> str:
         texts = [printer.dictionary(each.data) for each in dictionaries or ()] or [""] * len(types)
         return [printer.attribute(of) + _prefixed(" ", text) for of, text in zip(types, texts)]
 
-    printer.start_function()
     parameters = with_attributes(op.function_type.inputs.data, op.arg_attrs)
+    body = ""
     if op.body.blocks:
-        parameters = [printer.argument(value, text) for value, text in zip(op.args, parameters)]
+        with printer.function_scope():
+            parameters = [printer.argument(value, text) for value, text in zip(op.args, parameters)]
+            body = printer.region(op.body)
     results = ", ".join(with_attributes(op.function_type.outputs.data, op.res_attrs))
     if len(op.function_type.outputs) > 1 or op.res_attrs:
         results = f"({results})"
     head = f"tt.func {op.sym_visibility} @{bare_or_quoted(op.sym_name)}({', '.join(parameters)})"
-    body = printer.region(op.body) if op.body.blocks else ""
     attributes = _prefixed(" attributes ", printer.dictionary(op.attributes))
     return head + _prefixed(" -> ", results) + attributes + _prefixed(" ", body)
 
@@ -265,7 +266,8 @@ def _spell_execute_region(printer: "Printer", op: scf.ExecuteRegionOp) -> str:
 def _parse_warp_specialize(parser: "Parser") -> Draft:
     captures, attributes = parser.delimited("()", parser.operand), _keyword_attributes(parser)
     parser.expect("default")
-    default, partitions, num_warps = parser.region(), [], []
+    default, num_warps = parser.region(), []
+    partitions: list[Region] = []
     location = parser.location_at(parser.position)
     while parser.accept(f"partition{len(partitions)}"):
         arguments = parser.delimited("()", parser.argument)
