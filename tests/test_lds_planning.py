@@ -74,3 +74,9 @@ def test_each_inserted_barrier_is_needed(name):
     for mutant in mutants:
         with pytest.raises(amdgl.HazardError):
             assert_right(case, mutant)
+
+
+def test_spare_room_keeps_neighbours_in_time_apart():
+    large, first, second = (Buffer(None, size, [(time, time)]) for time, size in enumerate([2048, 512, 512]))
+    assert place([large, first, second], partition_bytes=1) == 2048
+    assert first.offsets != second.offsets

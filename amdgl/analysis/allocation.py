@@ -24,6 +24,9 @@ from amdgl.targets import Target
 WIDEST_ACCESS = 16
 """Bytes. A buffer is aligned to this, or to its own size if that is less."""
 
+_MARGINS = ((2, 2), (1, 1), (1, 0), (0, 1))
+"""How many peaks before and after its life a buffer tries to keep clear of, best first."""
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -99,19 +102,32 @@ def _peaks(buffers: Sequence[Buffer]) -> list[int]:
 
 def place(buffers: Sequence[Buffer], partition_bytes: int) -> int:
     """Set each buffer's offsets, and give the bytes that all of them need."""
+    size = _place_within(buffers, partition_bytes, room=0)
+    tight = [buffer.offsets for buffer in buffers]
+    if _place_within(buffers, partition_bytes, room=size) > size:
+        for buffer, offsets in zip(buffers, tight):
+            buffer.offsets = offsets
+    return size
+
+
+def _place_within(buffers: Sequence[Buffer], partition_bytes: int, room: int) -> int:
+    """Reusing bytes at once takes a barrier, so within `room` avoid those of neighbours in time."""
     peaks = _peaks(buffers)
     taken: list[list[tuple[int, int]]] = [[] for _ in peaks]
+
+    def around(buffer: Buffer, before: int = 0, after: int = 0) -> list[list[tuple[int, int]]]:
+        bounds = ((bisect_left(peaks, first), bisect_right(peaks, last)) for first, last in buffer.lives)
+        return [spans for start, end in bounds for spans in taken[max(start - before, 0) : end + after]]
+
     for buffer in sorted(buffers, key=lambda buffer: -buffer.size):
-        moments = [
-            spans
-            for first, last in buffer.lives
-            for spans in taken[bisect_left(peaks, first) : bisect_right(peaks, last)]
-        ]
-        lowest = 0
+        buffer.offsets, lowest = [], 0
         for _ in range(buffer.partitions):
-            offset = _first_fit(moments, buffer, lowest)
+            spaced = (_first_fit(around(buffer, *margins), buffer, lowest) for margins in _MARGINS if room)
+            offset = next((offset for offset in spaced if offset + buffer.size <= room), None)
+            if offset is None:
+                offset = _first_fit(around(buffer), buffer, lowest)
             end = _round_up(offset + buffer.size, buffer.alignment)
-            for spans in moments:
+            for spans in around(buffer):
                 _take(spans, offset, end)
             buffer.offsets.append(offset)
             lowest = _round_up(end, partition_bytes)

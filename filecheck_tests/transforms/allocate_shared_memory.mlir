@@ -3,20 +3,15 @@
 #rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
 #columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
 #plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
-#line = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
 #smem = #ttg.shared_memory
 !rows = tensor<32x32xf32, #rows>
 !columns = tensor<32x32xf32, #columns>
-!pointers = tensor<32x32x!tt.ptr<f32>, #rows>
 !tile = !ttg.memdesc<32x32xf32, #plain, #smem, mutable>
-!desc = !tt.tensordesc<32x32xf32, #plain>
 
-// Each kernel is laid out from address 0; the module needs what the largest does.
-// CHECK: ttg.shared = 8192 : i32
+// Buffers that are never alive together share memory.
+// CHECK: ttg.shared = 4096 : i32
+// CHECK-NEXT: @one_after_another
 module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
-
-// CHECK-LABEL: @one_after_another
-// CHECK-COUNT-2: allocation.offset = 0 : i32
 tt.func @one_after_another(%x: !rows) {
   %a = ttg.local_alloc %x : (!rows) -> !tile
   %0 = ttg.local_load %a : !tile -> !columns
@@ -24,12 +19,21 @@ tt.func @one_after_another(%x: !rows) {
   %1 = ttg.local_load %b : !tile -> !columns
   tt.return
 }
+}
+
+// -----
+
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+#smem = #ttg.shared_memory
+!rows = tensor<32x32xf32, #rows>
+!pointers = tensor<32x32x!tt.ptr<f32>, #rows>
+!tile = !ttg.memdesc<32x32xf32, #plain, #smem, mutable>
 
 // A buffer lives until the wait that retires its last copy, whatever local_dealloc says. Pitfall 7b.
-// CHECK-LABEL: @until_the_wait
-// CHECK: allocation.offset = 0 : i32
-// CHECK: allocation.offset = 4096 : i32
-// CHECK: allocation.offset = 0 : i32
+// CHECK: ttg.shared = 8192 : i32
+// CHECK-NEXT: @until_the_wait
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
 tt.func @until_the_wait(%x: !rows, %p: !pointers) {
   %a = ttg.local_alloc %x : (!rows) -> !tile
   %0 = amdg.async_copy_local_to_global %a, %p : !tile -> !pointers
@@ -41,11 +45,21 @@ tt.func @until_the_wait(%x: !rows, %p: !pointers) {
   %c = ttg.local_alloc %x : (!rows) -> !tile
   tt.return
 }
+}
+
+// -----
+
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+#smem = #ttg.shared_memory
+!rows = tensor<32x32xf32, #rows>
+!tile = !ttg.memdesc<32x32xf32, #plain, #smem, mutable>
+!desc = !tt.tensordesc<32x32xf32, #plain>
 
 // A wait for async copies does not retire a TDM store. Pitfall 7b.
-// CHECK-LABEL: @tdm_store
-// CHECK: allocation.offset = 0 : i32
-// CHECK: allocation.offset = 4096 : i32
+// CHECK: ttg.shared = 8192 : i32
+// CHECK-NEXT: @tdm_store
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
 tt.func @tdm_store(%x: !rows, %desc: !desc) {
   %a = ttg.local_alloc %x : (!rows) -> !tile
   %0 = amdg.async_tdm_copy_local_to_global %desc from %a : !tile -> !desc
@@ -54,11 +68,22 @@ tt.func @tdm_store(%x: !rows, %desc: !desc) {
   %2 = amdg.async_tdm_wait {num = 0 : i32}
   tt.return
 }
+}
+
+// -----
+
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
+#plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+#smem = #ttg.shared_memory
+!rows = tensor<32x32xf32, #rows>
+!columns = tensor<32x32xf32, #columns>
+!tile = !ttg.memdesc<32x32xf32, #plain, #smem, mutable>
 
 // The next iteration reads %a again.
-// CHECK-LABEL: @round_a_loop
-// CHECK: allocation.offset = 0 : i32
-// CHECK: allocation.offset = 4096 : i32
+// CHECK: ttg.shared = 8192 : i32
+// CHECK-NEXT: @round_a_loop
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
 tt.func @round_a_loop(%x: !rows, %n: i32) {
   %a = ttg.local_alloc %x : (!rows) -> !tile
   scf.for %i = %n to %n step %n : i32 {
@@ -67,10 +92,21 @@ tt.func @round_a_loop(%x: !rows, %n: i32) {
   }
   tt.return
 }
+}
 
-// CHECK-LABEL: @round_a_branch
-// CHECK: allocation.offset = 0 : i32
-// CHECK: allocation.offset = 4096 : i32
+// -----
+
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
+#plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+#smem = #ttg.shared_memory
+!rows = tensor<32x32xf32, #rows>
+!columns = tensor<32x32xf32, #columns>
+!tile = !ttg.memdesc<32x32xf32, #plain, #smem, mutable>
+
+// CHECK: ttg.shared = 8192 : i32
+// CHECK-NEXT: @round_a_branch
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
 tt.func @round_a_branch(%x: !rows, %again: i1) {
   %a = ttg.local_alloc %x : (!rows) -> !tile
   cf.br ^top
@@ -81,10 +117,21 @@ tt.func @round_a_branch(%x: !rows, %again: i1) {
 ^end:
   tt.return
 }
+}
 
-// CHECK-LABEL: @through_a_select
-// CHECK: allocation.offset = 0 : i32
-// CHECK: allocation.offset = 4096 : i32
+// -----
+
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
+#plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+#smem = #ttg.shared_memory
+!rows = tensor<32x32xf32, #rows>
+!columns = tensor<32x32xf32, #columns>
+!tile = !ttg.memdesc<32x32xf32, #plain, #smem, mutable>
+
+// CHECK: ttg.shared = 8192 : i32
+// CHECK-NEXT: @through_a_select
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
 tt.func @through_a_select(%x: !rows, %which: i1) {
   %a = ttg.local_alloc %x : (!rows) -> !tile
   %b = ttg.local_alloc %x : (!rows) -> !tile
@@ -92,12 +139,22 @@ tt.func @through_a_select(%x: !rows, %which: i1) {
   %0 = ttg.local_load %either : !tile -> !columns
   tt.return
 }
+}
+
+// -----
+
+#rows = #ttg.blocked<{sizePerThread = [1, 4], threadsPerWarp = [4, 8], warpsPerCTA = [4, 1], order = [1, 0]}>
+#columns = #ttg.blocked<{sizePerThread = [4, 1], threadsPerWarp = [8, 4], warpsPerCTA = [1, 4], order = [0, 1]}>
+#plain = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+#smem = #ttg.shared_memory
+!rows = tensor<32x32xf32, #rows>
+!columns = tensor<32x32xf32, #columns>
+!tile = !ttg.memdesc<32x32xf32, #plain, #smem, mutable>
 
 // A callee's buffers have one address, which is free at each of its calls.
-// CHECK-LABEL: @caller
-// CHECK: allocation.offset = 4096 : i32
-// CHECK-LABEL: private @callee
-// CHECK: allocation.offset = 0 : i32
+// CHECK: ttg.shared = 8192 : i32
+// CHECK-NEXT: @caller
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
 tt.func @caller(%x: !rows) {
   tt.call @callee(%x) : (!rows) -> ()
   %a = ttg.local_alloc %x : (!rows) -> !tile

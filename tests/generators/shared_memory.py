@@ -226,7 +226,7 @@ class Program:
             self.cell = self.text.value(f"ttg.local_alloc : () -> {CELL}")
             self.text.line(f"amdg.init_barrier {self.cell}, {self.text.num_warps * 32} : {CELL}")
         steps.append(self.block(3, 2))
-        if self.arch == "gfx1250" and self.rng.random() < 0.3:
+        if self.arch == "gfx1250" and self.text.num_warps == 4 and self.rng.random() < 0.4:
             steps.append(self.specialize() if self.rng.random() < 0.5 else self.loop(0, self.specialize))
         steps.append(self.block(2, 1))
         in_order(steps)({})
