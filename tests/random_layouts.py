@@ -84,7 +84,7 @@ def random_shared(rng, shape):
             rng, len(shape), kind=rng.choice([SwizzledSharedEncoding, RotatingSharedEncoding])
         )
     intervals = tuple(rng.sample([4, 16, 32, 64, 256], rng.randint(1, 2)))
-    paddings = tuple(rng.choice([1, 2, 4, 8, 16]) for _ in intervals)
+    paddings = tuple(min(rng.choice([1, 2, 4, 8, 16]), interval // 2) for interval in intervals)
     return PaddedSharedEncoding.identity(intervals, paddings, random_order(rng, len(shape)), shape)
 
 

@@ -99,7 +99,11 @@ Conversion: TypeAlias = Rename | Swaps | Shuffle | ThroughLds
 
 @lru_cache(maxsize=1024)
 def plan_conversion(
-    source: DistributedLayout, result: DistributedLayout, element_bits: int, target: Target
+    source: DistributedLayout,
+    result: DistributedLayout,
+    element_bits: int,
+    target: Target,
+    avoid_lds: bool = False,
 ) -> Conversion:
     if (sources := register_mapping(source, result)) is not None:
         return Rename(sources)
@@ -115,10 +119,11 @@ def plan_conversion(
     words = Grouping(_split_registers(source, packed), _split_registers(result, packed))
     source_words, result_words = _without(source, packed), _without(result, packed)
     shuffle = _shuffle(words, source_words, result_words)
-    ways = (_swaps(words, source_words, result_words, target), shuffle)
+    ways: list[Swaps | Shuffle | None] = [_swaps(words, source_words, result_words, target), shuffle]
     best = min(filter(None, ways), key=lambda way: way.cost, default=None)
-    # With up to one transposition, lanes win by needing no LDS, even where they take more instructions.
-    if best and shuffle and Span(shuffle.before[: len(source.lane)]).dimension <= 1:
+    # With up to one transposition and no fan-out, lanes win by needing no LDS, whatever they cost.
+    is_simple = shuffle is not None and Span(shuffle.before[: len(source.lane)]).dimension <= 1
+    if best and (avoid_lds or (is_simple and result.num_registers <= source.num_registers)):
         return best
     through_lds = _through_lds(source, result, element_bits, target, "lane permutes would cost more")
     return best if best and best.cost * max(1, element_bits // WORD_BITS) <= through_lds.cost else through_lds
@@ -241,7 +246,8 @@ def _through_lds(
 def plan_convert_op(op: ttg.ConvertLayoutOp | amdg.InThreadTransposeOp) -> Conversion:
     try:
         source, result = layout_of(op.src.type), layout_of(op.result.type)
-        return plan_conversion(source, result, bit_width(op.src.type), target_of(op))
+        avoid_lds = isinstance(op, ttg.ConvertLayoutOp) and op.force_warp_shuffle
+        return plan_conversion(source, result, bit_width(op.src.type), target_of(op), avoid_lds)
     except LayoutError as problem:
         raise error(op, problem.message) from None
 
@@ -251,11 +257,11 @@ def conversion_scratch(plan: Conversion) -> int:
 
 
 @scratch_bytes.register
-def _scratch(op: ttg.ConvertLayoutOp) -> int:
+def _scratch(op: ttg.ConvertLayoutOp | amdg.InThreadTransposeOp) -> int:
     return conversion_scratch(plan_convert_op(op))
 
 
 @scratch_has_barrier.register
-def _has_barrier(op: ttg.ConvertLayoutOp) -> bool:
+def _has_barrier(op: ttg.ConvertLayoutOp | amdg.InThreadTransposeOp) -> bool:
     plan = plan_convert_op(op)
     return isinstance(plan, ThroughLds) and plan.crosses_waves

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import lru_cache
+from itertools import zip_longest
 
 from xdsl.ir import Operation, SSAValue
 
@@ -10,7 +11,7 @@ from amdgl.analysis.scratch import scratch_bytes
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import bit_width, error, layout_of, shared_layout_of, target_of
 from amdgl.layouts import DistributedLayout, LayoutError, SharedLayout
-from amdgl.layouts.algebra import Shape, Span, flat_index, stride
+from amdgl.layouts.algebra import Bases, Shape, Span, flat_index, stride
 from amdgl.layouts.encodings import require
 from amdgl.targets import Target
 
@@ -54,17 +55,24 @@ def _plan_packed(layout: DistributedLayout, shared: SharedLayout, target: Target
         point = layout.coordinates(index)
         return flat_index(nibbles, [at << (dim == in_registers) for dim, at in enumerate(point)])
 
-    def to_position(index: int) -> int:
+    def to_bytes(index: int) -> int:
         point = unpacked.coordinates(index)
-        place = shared.place_of([at >> (dim == in_lds) for dim, at in enumerate(point)])
-        require(
-            not place.block and not place.partition, "a packed transposed load needs a buffer in one piece"
-        )
-        return 2 * place.offset + point[in_lds] % 2
+        return flat_index(shared.view_shape, [at >> (dim == in_lds) for dim, at in enumerate(point)])
+
+    def to_positions(bases: Bases, workgroups: Bases = ()) -> Bases:
+        positions = shared.local_positions(map(to_bytes, bases), workgroups)
+        halves = zip_longest(positions, unpacked.along(bases, in_lds), fillvalue=0)
+        return tuple(2 * position + along % 2 for position, along in halves)
 
     unpacked = layout.mapped(nibbles, to_nibbles)
-    unpacked = replace(unpacked, register=(stride(nibbles, in_registers), *unpacked.register))
-    positions = unpacked.mapped((2 << len(shared.offset),), to_position)
+    register = to_positions((stride(nibbles, in_registers), *unpacked.register))
+    thread = (
+        to_positions(unpacked.lane),
+        to_positions(unpacked.warp),
+        to_positions(unpacked.block, shared.block),
+    )
+    size = shared.num_partitions << len(shared.offset)
+    positions = DistributedLayout((2 * size,), register, *thread)
     padding = tuple((2 * interval, 2 * amount) for interval, amount in shared.padding)
     access = plan_transposed(
         positions, replace(shared, offset=(0, *shared.offset), padding=padding), 4, target
@@ -75,7 +83,7 @@ def _plan_packed(layout: DistributedLayout, shared: SharedLayout, target: Target
             "16 elements that are neighbours in LDS"
         )
     # Back to bytes, in which both the addresses and the registers count.
-    starts = access.starts.mapped((1 << len(shared.offset),), lambda position: position // 2)
+    starts = access.starts.mapped((size,), lambda position: position // 2)
     within, across = (tuple(basis // 2 for basis in bases) for bases in (access.within[1:], access.across))
     return replace(access, shared=shared, element_bits=8, starts=starts, within=within, across=across)
 

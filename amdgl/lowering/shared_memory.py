@@ -214,7 +214,4 @@ def lower_subslice(ctx: Context, op: ttg.MemDescSubsliceOp) -> None:
 
 @lowers(ttg.MemDescReinterpretOp)
 def lower_reinterpret(ctx: Context, op: ttg.MemDescReinterpretOp) -> None:
-    view, layout = SharedView.of(ctx, op.src), shared_layout_of(op.result.type)
-    if view.layout.partition or layout.partition:
-        raise error(op, "cannot reinterpret partitioned shared layouts")
-    ctx[op.result] = [view.bases[0], ctx.build.i32(0)]
+    ctx[op.result] = [SharedView.of(ctx, op.src).bases[0], ctx.build.i32(0)]

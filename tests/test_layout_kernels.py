@@ -1,0 +1,236 @@
+"""Conversions and LDS views over seeded random layouts, compiled and run in the simulator.
+
+Set AMDGL_LAYOUT_SEEDS for a longer run.
+"""
+
+import os
+import random
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+import pytest
+from random_layouts import (
+    random_distributed,
+    random_layout,
+    random_order,
+    random_shape,
+    random_shared,
+    rearranged,
+)
+
+import amdgl
+from amdgl.dialects.attributes import EncodingAttr
+from amdgl.layouts import distributed_layout, shared_layout, shared_linear_encoding
+from amdgl.layouts import encodings as enc
+from amdgl.targets import TARGETS
+
+SEEDS = range(int(os.environ.get("AMDGL_LAYOUT_SEEDS", 18)))
+DTYPES = {"i8": np.int8, "f16": np.float16, "i32": np.int32, "i64": np.int64}
+
+
+class Kernel:
+    """Builds `kernel(input, output, choice)`, with `choice` a run-time `i32` that is 1."""
+
+    def __init__(self, seed, elements=tuple(DTYPES)):
+        self.rng = random.Random(seed)
+        self.target = list(TARGETS.values())[seed % len(TARGETS)]
+        self.warps, self.element = self.rng.choice([1, 2, 4]), self.rng.choice(elements)
+        self.lines = []
+
+    def layout(self, shape):
+        if self.rng.random() < 0.5:
+            return random_layout(self.rng, shape, self.target.wave_size, self.warps)
+        encoding = random_distributed(self.rng, len(shape), self.target.wave_size, self.warps)
+        layout = distributed_layout(encoding, shape)
+        return layout if layout.num_registers <= 64 else self.layout(shape)
+
+    def tensor(self, layout, element=None):
+        return type_text("tensor", layout.shape, element or self.element, layout.to_encoding())
+
+    def memdesc(self, shape, encoding, alloc_shape=None):
+        whole = "x".join(map(str, alloc_shape or shape))
+        return type_text(
+            "!ttg.memdesc", shape, self.element, encoding, f", #ttg.shared_memory, mutable, {whole}"
+        )
+
+    def emit(self, text):
+        self.lines.append(f"%{len(self.lines)} = {text}")
+        return f"%{len(self.lines) - 1}"
+
+    def flat_indices(self, layout):
+        size = prod(layout.shape)
+        flat = self.tensor(layout.reshape((size,)), "i32")
+        indices = self.emit(f"tt.make_range {{start = 0 : i32, end = {size} : i32}} : {flat}")
+        return self.emit(f"tt.reshape {indices} : {flat} -> {self.tensor(layout, 'i32')}")
+
+    def pointers(self, base, layout):
+        pointer, indices = f"!tt.ptr<{self.element}>", self.flat_indices(layout)
+        pointers = self.tensor(layout, pointer)
+        splat = self.emit(f"tt.splat {base} : {pointer} -> {pointers}")
+        return self.emit(f"tt.addptr {splat}, {indices} : {pointers}, {self.tensor(layout, 'i32')}"), pointers
+
+    def load(self, layout):
+        return self.emit("tt.load {} : {}".format(*self.pointers("%input", layout)))
+
+    def run(self, value, layout, data):
+        """Store `value`, and give what the kernel makes of `data`."""
+        pointers, pointers_type = self.pointers("%output", layout)
+        body = "\n".join([*self.lines, f"tt.store {pointers}, {value} : {pointers_type}", "tt.return"])
+        pointer = f"!tt.ptr<{self.element}> {{tt.divisibility = 16 : i32}}"
+        lanes = self.target.wave_size
+        kernel = amdgl.compile(f"""
+            module attributes {{"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = {self.warps} : i32,
+                ttg.target = "hip:{self.target.name}", "ttg.threads-per-warp" = {lanes} : i32}} {{
+              tt.func public @kernel(%input: {pointer}, %output: {pointer}, %choice: i32) {{ {body} }}
+            }}""")
+        output = np.zeros(layout.shape, data.dtype)
+        amdgl.simulate(kernel, (1, 1, 1), data, output, np.int32(1))
+        return output
+
+    def data(self, shape):
+        return np.random.default_rng(0).integers(1 - 2**10, 2**10, shape).astype(DTYPES[self.element])
+
+
+def type_text(kind, shape, element, encoding, rest=""):
+    return f"{kind}<{'x'.join(map(str, shape))}x{element}, {EncodingAttr(encoding)}{rest}>"
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_conversion_keeps_every_element(seed):
+    kernel = Kernel(seed)
+    rng = kernel.rng
+    source = result = kernel.layout(random_shape(rng, rng.randint(1, 3), rng.randrange(4, 12)))
+    if rng.random() < 0.4:
+        result = kernel.layout(source.shape)
+    else:
+        result = rearranged(rng, source, rng.randint(1, 4), with_warps=rng.random() < 0.3)
+    if rng.random() < 0.25:  # Warps that start at different places in the same elements: `generic_linear`.
+        result = replace(
+            result, warp=tuple(basis ^ rng.choice(result.register + result.lane) for basis in result.warp)
+        )
+    value = kernel.emit(
+        f"ttg.convert_layout {kernel.load(source)} : {kernel.tensor(source)} -> {kernel.tensor(result)}"
+    )
+    data = kernel.data(source.shape)
+    assert (kernel.run(value, result, data) == data).all()
+
+
+def random_buffer(rng, shape):
+    if shape[0] >= 4 and rng.random() < 0.25:
+        groups = rng.choice([1, 2])
+        return enc.PartitionedSharedEncoding(
+            2, groups, 0, random_shared(rng, (shape[0] // 2 // groups, shape[1]))
+        )
+    return random_shared(rng, shape)
+
+
+def random_view(rng, shared):
+    """A slice that the verifier allows: each step from one slice to the next is one bit of the offset."""
+    view = list(shared.shape)
+    for dim in rng.choices(range(2), k=rng.randrange(4)):
+        if view[dim] > 1 and shared.place_of(enc.step(2, dim, view[dim] // 2)).offset.bit_count() <= 1:
+            view[dim] //= 2
+    return tuple(view)
+
+
+def transposing(layout, shared, rng):
+    """`layout`, with its first lanes on neighbours in LDS, as a transposed load needs them."""
+    bases = list(layout.register + layout.lane + layout.warp)
+    lane, warp = len(layout.register), len(bases) - len(layout.warp)
+    for bit in range(3):
+        wanted = next((basis for basis in bases if shared.place(basis).offset == 1 << bit), bases[lane + bit])
+        at = bases.index(wanted)
+        bases[at], bases[lane + bit] = bases[lane + bit], wanted
+    return replace(
+        layout, register=tuple(bases[:lane]), lane=tuple(bases[lane:warp]), warp=tuple(bases[warp:])
+    )
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_slice_chosen_at_run_time_reads_what_was_stored(seed):
+    """Stages, slices and transposes all apply the padding. Pitfall 23."""
+    kernel = Kernel(seed)
+    rng, shape = kernel.rng, random_shape(kernel.rng, 2, kernel.rng.randrange(6, 11))
+    encoding, stored = random_buffer(rng, shape), kernel.layout(shape)
+    stages, whole = kernel.memdesc((3, *shape), encoding), kernel.memdesc(shape, encoding)
+    buffers = kernel.emit(f"ttg.local_alloc : () -> {stages}")
+    stage = kernel.emit(f"ttg.memdesc_index {buffers}[%choice] : {stages} -> {whole}")
+    value = kernel.load(stored)
+    kernel.lines.append(f"ttg.local_store {value}, {stage} : {kernel.tensor(stored)} -> {whole}")
+
+    view = random_view(rng, shared_layout(encoding, shape))
+    part = kernel.memdesc(view, encoding, shape)
+    corners = [[rng.randrange(0, size, side) for size, side in zip(shape, view)] for _ in range(2)]
+    slices = [kernel.emit(f"ttg.memdesc_subslice {stage}{corner} : {whole} -> {part}") for corner in corners]
+    condition = kernel.emit("arith.trunci %choice : i32 to i1")
+    chosen = kernel.emit(f"arith.select {condition}, {slices[0]}, {slices[1]} : {part}")
+    data = kernel.data(shape)
+    expected = data[tuple(slice(start, start + side) for start, side in zip(corners[0], view))]
+
+    shared = shared_layout(encoding, view, shape)
+    if not shared.partition:
+        order = random_order(rng, 2)
+        shared, expected = shared.trans(order), expected.transpose(order)
+        turned = kernel.memdesc(shared.view_shape, shared_linear_encoding(shared), shared.shape)
+        permutation = f"{{order = array<i32: {order[0]}, {order[1]}>}}"
+        chosen, part = kernel.emit(f"ttg.memdesc_trans {chosen} {permutation} : {part} -> {turned}"), turned
+    loaded = kernel.layout(expected.shape)
+    loaded = transposing(loaded, shared, rng) if rng.random() < 0.5 else loaded
+    value = kernel.emit(f"ttg.local_load {chosen} : {part} -> {kernel.tensor(loaded)}")
+    assert (kernel.run(value, loaded, data) == expected).all()
+
+
+@pytest.mark.parametrize("seed", SEEDS[::2])
+def test_gather_scatter_and_atomic_follow_their_indices(seed):
+    """Reverses an axis by a scatter, doubles it by an atomic, and reverses it back by a gather."""
+    kernel = Kernel(seed // 2, elements=("i32", "i64"))
+    rng, shape = kernel.rng, random_shape(kernel.rng, 2, kernel.rng.randrange(4, 10))
+    layout, axis = kernel.layout(shape), rng.randrange(2)
+    buffer_type, values = kernel.memdesc(shape, random_buffer(rng, shape)), kernel.tensor(layout)
+    integers, unit = kernel.tensor(layout, "i32"), shape[1] if axis == 0 else 1
+    operand = kernel.flat_indices(layout)
+    for name, constant in (("divui", unit), ("remui", shape[axis]), ("xori", shape[axis] - 1)):
+        other = kernel.emit(f"arith.constant dense<{constant}> : {integers}")
+        operand = kernel.emit(f"arith.{name} {operand}, {other} : {integers}")
+    value, place = kernel.load(layout), f"{kernel.emit(f'ttg.local_alloc : () -> {buffer_type}')}[{operand}]"
+    kernel.lines.append(
+        f"ttg.local_scatter {place}, {value} {{axis = {axis} : i32}} : {buffer_type}, {integers}, {values}"
+    )
+    signature = f"({buffer_type}, {values}, {integers}) -> {values}"
+    old = kernel.emit(
+        f"ttg.local_atomic_scatter_rmw add, {place}, {value} {{axis = {axis} : i32}} : {signature}"
+    )
+    gathered = kernel.emit(
+        f"ttg.local_gather {place} {{axis = {axis} : i32}} : {buffer_type}, {integers} -> {values}"
+    )
+    in_place = kernel.emit(f"ttg.local_load {place.split('[')[0]} : {buffer_type} -> {values}")
+    total = kernel.emit(
+        f"arith.addi {kernel.emit(f'arith.addi {old}, {gathered} : {values}')}, {in_place} : {values}"
+    )
+    data = kernel.data(shape)
+    assert (kernel.run(total, layout, data) == 3 * data + 2 * np.flip(data, axis)).all()
+
+
+@pytest.mark.parametrize(
+    ("seed", "parent"),
+    [
+        (0, enc.WmmaEncoding(3, ((0, 1),), instr_shape=(16, 16, 64))),
+        (1, enc.MfmaEncoding(4, (1, 2), (16, 16, 128))),
+    ],
+)
+def test_a_packed_transposed_load_pairs_nibbles_along_k(seed, parent):
+    kernel = Kernel(seed, elements=("i8",))
+    kernel.warps = 2
+    stored, operand = kernel.layout((128, 32)), enc.DotOperandEncoding(1, parent, 16)
+    loaded, operand_type = distributed_layout(operand, (64, 64)), type_text("tensor", (64, 64), "i8", operand)
+    piece = enc.PaddedSharedEncoding.identity((32,), (8,), (1, 0), (64, 32))
+    buffer_type = kernel.memdesc((128, 32), enc.PartitionedSharedEncoding(2, 1, 0, piece))
+    buffer = kernel.emit(
+        f"ttg.local_alloc {kernel.load(stored)} : ({kernel.tensor(stored)}) -> {buffer_type}"
+    )
+    value = kernel.emit(f"amdg.local_load_packed_transposed {buffer} : {buffer_type} -> {operand_type}")
+    value = kernel.emit(f"ttg.convert_layout {value} : {operand_type} -> {kernel.tensor(loaded)}")
+    data = kernel.data((128, 32))
+    nibbles = np.stack([data & 15, data >> 4 & 15], axis=-1).reshape(128, 64)
+    assert (kernel.run(value, loaded, data) == nibbles[0::2] | nibbles[1::2] << 4).all()
