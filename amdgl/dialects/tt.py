@@ -62,7 +62,8 @@ class FuncOp(Op):
     sym_name = Text()
     function_type = Property[FunctionType]()
     body = Body()
-    sym_visibility = Text("public")
+    sym_visibility = Text("")
+    """Empty where the text names none, which means public."""
     arg_attrs = Property[Any](None)
     res_attrs = Property[Any](None)
 
@@ -77,7 +78,7 @@ class FuncOp(Op):
 
     @property
     def is_public(self) -> bool:
-        return self.sym_visibility == "public"
+        return self.sym_visibility in ("", "public")
 
     @property
     def args(self) -> tuple[BlockArgument[Any], ...]:

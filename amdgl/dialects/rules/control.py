@@ -60,7 +60,7 @@ def _check_module(op: ModuleOp) -> None:
 def _check_function(op: tt.FuncOp) -> None:
     require(isinstance(op.function_type, FunctionType), "function_type must be a function's type")
     require(op.sym_name and "\0" not in op.sym_name, "it needs a name, without a NUL character")
-    require(op.sym_visibility in ("public", "private", "nested"), "it must be public or private")
+    require(op.is_public or op.sym_visibility in ("private", "nested"), "it must be public or private")
     for key, types in (("arg_attrs", op.function_type.inputs), ("res_attrs", op.function_type.outputs)):
         if (each := getattr(op, key)) is not None:
             is_list = isinstance(each, ArrayAttr) and all(isinstance(one, DictionaryAttr) for one in each)

@@ -90,7 +90,7 @@ def _parse_function(parser: "Parser") -> Draft:
             ArrayAttr([DictionaryAttr(each) for _, each in pairs]) if any(each for _, each in pairs) else None
         )
 
-    visibility = "public" if parser.at("@") else parser.keyword(("public", "private", "nested"))
+    visibility = "" if parser.at("@") else parser.keyword(("public", "private", "nested"))
     name, parameters, results = parser.symbol(), parser.delimited("()", parameter), []
     if parser.accept("->"):
         is_list = parser.at("(")
@@ -130,7 +130,9 @@ def _spell_function(printer: "Printer", op: tt.FuncOp) -> str:
     results = ", ".join(with_attributes(op.function_type.outputs.data, op.res_attrs))
     if len(op.function_type.outputs) > 1 or op.res_attrs:
         results = f"({results})"
-    head = f"tt.func {op.sym_visibility} @{bare_or_quoted(op.sym_name)}({', '.join(parameters)})"
+    head = (
+        f"tt.func{_prefixed(' ', op.sym_visibility)} @{bare_or_quoted(op.sym_name)}({', '.join(parameters)})"
+    )
     attributes = _prefixed(" attributes ", printer.dictionary(op.attributes))
     return head + _prefixed(" -> ", results) + attributes + _prefixed(" ", body)
 
