@@ -115,6 +115,11 @@ def test_a_failure_of_llvm_is_an_error_that_the_server_survives(llvm_ir, message
     assert code_object()
 
 
+def test_the_y_id_is_masked_on_gfx1250_even_where_z_is_unused():
+    body = "%y = call i32 @llvm.amdgcn.workgroup.id.y()\n store i32 %y, ptr addrspace(1) %out"
+    assert "ttmp7, 0xffff" in generate(kernel(body), GFX1250).assembly
+
+
 def test_threads_and_forked_workers_each_get_their_own_result():
     expected = [code_object(number) for number in range(6)]
     assert len(set(expected)) == 6
@@ -248,10 +253,11 @@ def as_loaded(hsaco):
     }
 
 
-def assert_linkers_agree(llvm_ir, target, monkeypatch):
-    by_lld = generate(llvm_ir, target).hsaco
+def assert_linkers_agree(build, monkeypatch):
+    monkeypatch.setenv("AMDGL_LLD", "ld.lld-22")
+    by_lld = build()
     monkeypatch.setenv("AMDGL_LLD", "builtin")
-    built_in = generate(llvm_ir, target).hsaco
+    built_in = build()
     assert b"Linker: " in by_lld and b"Linker: " not in built_in
     assert as_loaded(built_in) == as_loaded(by_lld)
 
@@ -262,8 +268,7 @@ def assert_linkers_agree(llvm_ir, target, monkeypatch):
     "llvm_ir", [CALLS_AND_TABLES, MANY_KERNELS, kernel(name="größe")], ids=["calls", "many", "name"]
 )
 def test_the_built_in_linker_equals_lld(llvm_ir, target, monkeypatch):
-    monkeypatch.setenv("AMDGL_LLD", "ld.lld-22")
-    assert_linkers_agree(llvm_ir, target, monkeypatch)
+    assert_linkers_agree(lambda: generate(llvm_ir, target).hsaco, monkeypatch)
 
 
 LINKED_CASES = [
@@ -276,5 +281,4 @@ LINKED_CASES = [
     "case", [*LINKED_CASES, CASES["noinline_row_checksums"], Case("tl_softmax", "gfx942")], ids=str
 )
 def test_the_built_in_linker_equals_lld_on_the_corpus(case, monkeypatch):
-    monkeypatch.setenv("AMDGL_LLD", "ld.lld-22")
-    assert_linkers_agree(amdgl.compile(case.ttgir).asm["llir"], TARGETS[case.arch], monkeypatch)
+    assert_linkers_agree(lambda: amdgl.compile(case.ttgir).asm["hsaco"], monkeypatch)

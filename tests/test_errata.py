@@ -164,6 +164,12 @@ BF16 = """
     %square = fmul bfloat %single, %single
     store volatile bfloat %square, ptr addrspace(1) %data
 """
+F16 = """
+    %wide = load float, ptr addrspace(1) %data
+    %square = fmul float %wide, %wide
+    %narrow = fptrunc float %square to half
+    store half %narrow, ptr addrspace(1) %data
+"""
 DIRECT_LOAD = """
     call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %base, ptr addrspace(3) %lds, i32 4, i32 0, i32 0)
     call void @llvm.amdgcn.sched.barrier(i32 0)
@@ -189,6 +195,7 @@ FAULTY_KERNELS = [
     ("vgpr-msb-hoisted", MANY_REGISTERS, GFX1250),
     ("bf16-inline-constant", BF16, GFX1250),
     ("bf16-negative-zero", BF16, GFX1250),
+    ("f16-negative-zero", F16, GFX950),
     ("lds-load-wait", DIRECT_LOAD, GFX950),
 ]
 

@@ -29,7 +29,7 @@ def warm_up() -> None:
 
 
 def build_optimized_ir(job: Job) -> str:
-    return str(llvm.optimize(job, errata.features(job)))
+    return str(_module(job, ()))
 
 
 def build_code_object(job: Job) -> Product:
@@ -58,7 +58,7 @@ def _fingerprint(program: Program) -> int:
 
 
 def _module(job: Job, guards: tuple[str, ...]) -> object:
-    module = llvm.optimize(job, errata.features(job))
+    module = llvm.optimize(errata.prepare(job), job, errata.features(job))
     return llvm.parse(errata.apply_guards(str(module), guards), job) if guards else module
 
 

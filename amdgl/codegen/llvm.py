@@ -28,6 +28,30 @@ SIGNATURE_CHANGES = (
     (24, _NAMED_BARRIER + r"addrspace\(3\)", r"\1addrspace(15)"),
 )
 
+PASSES = (
+    "always_inliner",
+    "global_dead_code_eliminate",
+    "sroa",
+    "loop_rotate",
+    "instruction_combine",
+    "simplify_cfg",
+)
+"""Lowering has folded and shared expressions, and code generation hoists them, so -O2 would add only time."""
+
+_SIGNATURE = re.compile(r"^define .*\)", re.MULTILINE)
+_HIDDEN_ARGUMENTS = "completion-action default-queue heap-ptr hostcall-ptr implicitarg-ptr multigrid-sync-arg"
+_LAUNCH_INPUTS = {
+    # Each input, and text without which a module cannot read it.
+    **dict.fromkeys(_HIDDEN_ARGUMENTS.split(), "implicitarg.ptr"),
+    "dispatch-id": "dispatch.id",
+    "dispatch-ptr": "dispatch.ptr",
+    "queue-ptr": "queue.ptr",
+    "flat-scratch-init": "addrspacecast",
+    "lds-kernel-id": "addrspace(3) global",
+    "workitem-id-y": "workitem.id.y",
+    "workitem-id-z": "workitem.id.z",
+}
+
 _DWARF_VERSION = "-dwarf-version=4"
 """The version that `dwarf.py` can adjust after a repair."""
 
@@ -54,16 +78,28 @@ def parse(llvm_ir: str, job: Job) -> llvm.ModuleRef:
     return module
 
 
-def optimize(job: Job, features: str) -> llvm.ModuleRef:
-    module = parse(job.llvm_ir, job)
+def optimize(llvm_ir: str, job: Job, features: str) -> llvm.ModuleRef:
+    module = parse(_declare_unused_inputs(llvm_ir, job), job)
     if job.ocml:
         _link_ocml(module, job, job.ocml)
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.slp_vectorization = True
-    options.loop_vectorization = options.loop_interleaving = False
-    builder = llvm.create_pass_builder(_machine(job.arch, features), options)
-    builder.getModulePassManager().run(module, builder)
+    passes = llvm.create_new_module_pass_manager()
+    for name in PASSES:
+        getattr(passes, f"add_{name}_pass")()
+    passes.run(
+        module, llvm.create_pass_builder(_machine(job.arch, features), llvm.create_pipeline_tuning_options())
+    )
     return module
+
+
+def _declare_unused_inputs(llvm_ir: str, job: Job) -> str:
+    """Tell every function which launch inputs the module never reads, so that they take no registers."""
+    inputs = dict(_LAUNCH_INPUTS)
+    # gfx12 always packs z above y in one register. Told that z is unused, LLVM would not mask it off.
+    if job.family != "gfx12":
+        inputs |= {f"workgroup-id-{axis}": f"workgroup.id.{axis}" for axis in "yz"}
+    attributes = [f'"amdgpu-no-{name}"' for name, reader in inputs.items() if reader not in llvm_ir]
+    attributes.append('"amdgpu-agpr-alloc"="0"')  # no accumulator register is needed by name
+    return _SIGNATURE.sub(rf"\g<0> {' '.join(attributes)}", llvm_ir)
 
 
 def _link_ocml(module: llvm.ModuleRef, job: Job, path: str) -> None:
@@ -89,6 +125,8 @@ def _link_ocml(module: llvm.ModuleRef, job: Job, path: str) -> None:
     for value in (*module.functions, *module.global_variables):
         if value.name.startswith(("__ocml", "__oclc")) and not value.is_declaration:
             value.linkage = "internal"
+            if value.is_function:
+                value.add_function_attribute("alwaysinline")
 
 
 def emit(module: llvm.ModuleRef, job: Job, features: str, form: Literal["obj", "asm"]) -> bytes:

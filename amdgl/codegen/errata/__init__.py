@@ -1,8 +1,8 @@
 """The faults of the hardware and of LLVM that ordinary kernels meet, each with its scan and its remedy.
 
 A scan judges the final code alone, whichever LLVM made it. An entry can go once llvmlite's LLVM reaches its
-`fixed_in`. The remedies, cheapest first: a target feature that is off from the start; a patch to the machine
-code; a guard in the IR, which takes a second run of LLVM. A finding that survives them is refused.
+`fixed_in`. The remedies, cheapest first: `features` or `prepare`, which keep the fault from arising; a patch
+to the machine code; a `guard` in the IR, which takes a second run of LLVM. What survives them is refused.
 """
 
 from collections.abc import Callable, Iterable
@@ -19,7 +19,7 @@ from amdgl.diagnostics import CompileError
 @dataclass(frozen=True)
 class Erratum:
     name: str
-    family: str
+    families: tuple[str, ...]
     fixed_in: int
     """The first major version of LLVM that is known not to need the remedy."""
     source: str
@@ -27,6 +27,7 @@ class Erratum:
     scan: Callable[[Flow], Iterable[Patch]]
     """Yields the patch for each place at fault: an empty one, if no patch can mend it."""
     features: tuple[str, ...] = ()
+    prepare: Callable[[str], str] | None = None
     guard: Callable[[str], str] | None = None
     only_suspects: bool = False
     """Whether right code can look the same, so that a fixed LLVM's code is not scanned."""
@@ -35,7 +36,7 @@ class Erratum:
 ERRATA = (
     Erratum(
         "entry-sequence",
-        "gfx12",
+        ("gfx12",),
         24,
         "llvm-project 208467, 210874",
         "a kernel must start with a v_nop and a prefetch, before any other memory access",
@@ -43,15 +44,15 @@ ERRATA = (
     ),
     Erratum(
         "wmma-spacing",
-        "gfx12",
-        23,
+        ("gfx12",),
+        24,
         "llvm-project 149865, 183573, 186269",
         "a vector instruction touches the registers of a WMMA that is still running",
         spacing.scan_wmma,
     ),
     Erratum(
         "transcendental-spacing",
-        "gfx12",
+        ("gfx12",),
         24,
         "llvm-project GCNHazardRecognizer.cpp",
         "a vector instruction touches the registers of a transcendental that is still running",
@@ -59,7 +60,7 @@ ERRATA = (
     ),
     Erratum(
         "tdm-in-flight",
-        "gfx12",
+        ("gfx12",),
         24,
         "llvm-project 214885",
         "too many TDM operations can be in flight",
@@ -67,7 +68,7 @@ ERRATA = (
     ),
     Erratum(
         "cache-operation-waits",
-        "gfx12",
+        ("gfx12",),
         23,
         "llvm-project 175865",
         "a cache write-back overtakes stores, or code overtakes an invalidation",
@@ -75,7 +76,7 @@ ERRATA = (
     ),
     Erratum(
         "vgpr-msb-hoisted",
-        "gfx12",
+        ("gfx12",),
         23,
         "llvm-project 176206",
         "an s_set_vgpr_msb that is hoisted over a barrier lands one instruction too early",
@@ -85,7 +86,7 @@ ERRATA = (
     ),
     Erratum(
         "vgpr-msb-after-mode",
-        "gfx12",
+        ("gfx12",),
         23,
         "llvm-project 184904",
         "the hardware drops an s_set_vgpr_msb that follows a write to MODE",
@@ -93,7 +94,7 @@ ERRATA = (
     ),
     Erratum(
         "bf16-inline-constant",
-        "gfx12",
+        ("gfx12",),
         24,
         "llvm-project 209861",
         "a packed bf16 instruction reads the empty half of an inline constant",
@@ -102,7 +103,7 @@ ERRATA = (
     ),
     Erratum(
         "bf16-negative-zero",
-        "gfx12",
+        ("gfx12",),
         24,
         "seen in the output of LLVM 22.1",
         "a bf16 product becomes an FMA that adds +0, which loses the sign of -0",
@@ -111,8 +112,18 @@ ERRATA = (
         only_suspects=True,
     ),
     Erratum(
+        "f16-negative-zero",
+        ("gfx12", "gfx9"),
+        24,
+        "seen in the output of LLVM 22.1",
+        "an f32 product that is narrowed to f16 becomes an FMA that adds +0, which loses the sign of -0",
+        words.scan_f16_products,
+        prepare=words.fence_narrowing,
+        only_suspects=True,
+    ),
+    Erratum(
         "long-branch",
-        "gfx12",
+        ("gfx12",),
         23,
         "llvm-project 175644",
         "a branch over more than 128 KiB of code uses s_add_pc_i64, which is broken",
@@ -120,7 +131,7 @@ ERRATA = (
     ),
     Erratum(
         "lds-load-wait",
-        "gfx9",
+        ("gfx9",),
         23,
         "llvm-project 179305",
         "a wait for an LDS result counts a global_load_lds, which is not on that counter",
@@ -146,16 +157,27 @@ def errata_for(family: str, llvm_version: int, ignored: tuple[str, ...] = ()) ->
     return [
         erratum
         for erratum in ERRATA
-        if erratum.family == family
+        if family in erratum.families
         and erratum.name not in ignored
         and (llvm_version < erratum.fixed_in or not erratum.only_suspects)
     ]
 
 
-def features(job: Job) -> str:
+def _unfixed(job: Job) -> list[Erratum]:
     errata = errata_for(job.family, job.generator.llvm_version, job.ignored_errata)
-    needed = [erratum for erratum in errata if job.generator.llvm_version < erratum.fixed_in]
-    return ",".join(feature for erratum in needed for feature in erratum.features)
+    return [erratum for erratum in errata if job.generator.llvm_version < erratum.fixed_in]
+
+
+def features(job: Job) -> str:
+    return ",".join(feature for erratum in _unfixed(job) for feature in erratum.features)
+
+
+def prepare(job: Job) -> str:
+    llvm_ir = job.llvm_ir
+    for erratum in _unfixed(job):
+        if erratum.prepare:
+            llvm_ir = erratum.prepare(llvm_ir)
+    return llvm_ir
 
 
 def apply_guards(llvm_ir: str, names: tuple[str, ...]) -> str:

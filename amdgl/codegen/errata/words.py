@@ -1,5 +1,6 @@
 """Faults that show in single instructions, or at a fixed place."""
 
+import re
 from collections.abc import Iterator
 
 from amdgl.assembly import Constant
@@ -14,6 +15,7 @@ _FIRST_ACCESS = (
     Code("global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE", (0xEE174040, 0x00040000, 0)),
 )
 _ENTRY_WINDOW = 8
+_NARROWING = re.compile(r"(%\w+) = fptrunc (float|<\d+ x float>) (%\w+)(?= to (?:<\d+ x )?half)")
 
 
 def scan_entry(flow: Flow) -> Iterator[Patch]:
@@ -50,10 +52,24 @@ def scan_bf16_constants(flow: Flow) -> Iterator[Patch]:
                     yield Patch(index)
 
 
-def scan_bf16_products(flow: Flow) -> Iterator[Patch]:
-    for index in flow.find("v_fma_mixlo_bf16", "v_fma_mixhi_bf16"):
+def _adding_zero(flow: Flow, type: str) -> Iterator[Patch]:
+    for index in flow.find(f"v_fma_mixlo_{type}", f"v_fma_mixhi_{type}"):
         if flow.instructions[index].operands[3] == Constant(0):
             yield Patch(index)
+
+
+def scan_bf16_products(flow: Flow) -> Iterator[Patch]:
+    return _adding_zero(flow, "bf16")
+
+
+def scan_f16_products(flow: Flow) -> Iterator[Patch]:
+    return _adding_zero(flow, "f16")
+
+
+def fence_narrowing(llvm_ir: str) -> str:
+    """Keep each cast to f16 apart from the arithmetic before it. The fence emits no instruction."""
+    fenced = r"\1.fenced = call \2 @llvm.arithmetic.fence(\2 \3) \1 = fptrunc \2 \1.fenced"
+    return _NARROWING.sub(fenced, llvm_ir) if "fptrunc" in llvm_ir else llvm_ir
 
 
 def scan_long_branches(flow: Flow) -> Iterator[Patch]:
