@@ -45,6 +45,8 @@ Writer = Callable[[Wave, Array, Array | None], None]
 
 # The fields of an instruction, each of which can have its own register offset.
 SOURCE0, SOURCE1, SOURCE2, RESULT = range(4)
+UNBANKED = -1
+"""A field that always names one of the first 256 registers."""
 
 _SPECIAL_REGISTERS = {
     "vcc": VCC,
@@ -172,7 +174,7 @@ class Decoder:
         """Where a vector operand lies in a lane's row of register bytes."""
         if not isinstance(operand, Register) or not is_vector(operand):
             raise self.unsupported("these operands")
-        first = operand.index + self.mode.register_offsets[field]
+        first = operand.index + (0 if field == UNBANKED else self.mode.register_offsets[field])
         if operand.file == "a":
             first += self.code.first_accumulator
         limit = self.code.vector_registers if operand.file == "a" else self.code.first_accumulator
@@ -329,14 +331,15 @@ class Decoder:
         span = self._within(self.vector_bytes(operand, field), first, size)
         return lambda wave: wave.bytes[:, span]
 
-    def rows_writer(
-        self, operand: Operand, first: int = 0, size: int | None = None
-    ) -> Callable[[Wave, Array], None]:
-        """The reverse of `rows`, for the active lanes."""
+    def rows_writer(self, operand: Operand, first: int = 0, size: int | None = None) -> Writer:
+        """The reverse of `rows`."""
         span = self._within(self.vector_bytes(operand, RESULT, writes=True), first, size)
 
-        def write(wave: Wave, rows: Array) -> None:
-            wave.bytes[wave.lanes, span] = rows[wave.lanes]
+        def write(wave: Wave, rows: Array, where: Array | None) -> None:
+            if where is None:
+                wave.bytes[:, span] = rows
+            else:
+                wave.bytes[where, span] = rows[where]
 
         return write
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from amdgl.diagnostics import HazardError
+from amdgl.diagnostics import AmdglError, HazardError
 from amdgl.simulator.families import Queue
 from amdgl.simulator.lds import Lds
 from amdgl.simulator.memory import Scratch
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 WORKGROUP_BARRIER, CLUSTER_BARRIER = -1, -3
 NAMED_BARRIERS = 16
 ROUNDS_BETWEEN_SNAPSHOTS = 16
+ROUNDS_FOR_LATE_STORES = 64
 
 
 class Barrier:
@@ -59,6 +60,17 @@ def _resume(wave: Wave) -> bool:
             return False
         wave.clock, wave.awaited = join(wave.clock, barrier.rounds[seen].get(wave.group, wave.clock)), None
     return not wave.has_ended
+
+
+def _look_for_late_store(waves: list[Wave]) -> None:
+    """Bytes may be unwritten only because their writer has not had its turn. Then the fault is a race."""
+    try:
+        for _ in range(ROUNDS_FOR_LATE_STORES):
+            for wave in filter(_resume, waves):
+                wave.run()
+    except AmdglError as error:
+        if isinstance(error, HazardError) and error.kind == "race":
+            raise error from None
 
 
 class Workgroup:
@@ -130,9 +142,14 @@ class Cluster:
         rounds = 0
         while waves := [wave for group in self.groups for wave in group.waves if not wave.has_ended]:
             before = self.executed
-            for wave in arrange(waves):
-                if _resume(wave):
-                    self.executed += wave.run()
+            try:
+                for wave in arrange(waves):
+                    if _resume(wave):
+                        self.executed += wave.run()
+            except HazardError as report:
+                if report.kind == "uninitialized":
+                    _look_for_late_store([other for other in waves if other is not wave])
+                raise
             if self.executed == before:
                 raise self.deadlock()
             if self.executed > self.launch.limit:

@@ -128,12 +128,17 @@ def certain_in_active_lanes(wave: Wave, read: Callable[[Wave], Array], use: str)
     return read(wave)
 
 
-def assign(wave: Wave, write: Callable[[Wave, Array], Any], data: Data) -> None:
-    """Write data to the registers of the current instruction."""
+def assign(wave: Wave, write: Callable[[Wave, Array, Array | None], None], data: Data) -> None:
+    """Write data to the active lanes of the registers of the current instruction."""
     if data.origin is None and not (wave.doubtful and wave.doubtful & _current_step(wave).writes):
-        write(wave, data.value)
+        write(wave, data.value, wave.where)
     else:
-        _update(wave, _current_step(wave), lambda world: write(wave, data.in_world(world)), data.origin)
+        _update(
+            wave,
+            _current_step(wave),
+            lambda world: write(wave, data.in_world(world), wave.where),
+            data.origin,
+        )
 
 
 def _update(wave: Wave, step: Step, effect: Callable[[int | None], Any], origin: Origin | None) -> None:

@@ -70,7 +70,7 @@ ROWS = (
     Row(r"v_swap_b(16|32)|v_permlane(16|32)_swap_b32", "valu", lanes.swap),
     Row(r"v_permlane\w+", "valu", lanes.permute),
     Row(r"v_movrel(s|d|sd)_b32", "valu", lanes.relative_move, _addresses),
-    Row(rf"v_cvt_(?!sr|\w+_sr)\w*(_{_SMALL_FLOAT}\w*|pk_(rtz_)?b?f16_f32)", "valu", conversions.convert),
+    Row(rf"v_cvt_(?!sr|\w+_sr)\w*(_{_SMALL_FLOAT}\w*|pk_b?f16_f32)", "valu", conversions.convert),
     Row(r"v_(fma|mad)_mix\w+", "valu", vector.mixed_fma),
     Row(r"v_dot2(acc)?_\w+_b?f16", "valu", vector.float_dot),
     Row(r"v_pk_\w+", "valu", vector.packed),

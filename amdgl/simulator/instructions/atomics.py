@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amdgl.simulator.formats import DTYPES, Array
-from amdgl.simulator.instructions.formulas import greater_number, lesser_number
+from amdgl.simulator.instructions.floats import greater_number, lesser_number
 
 _NAME = re.compile(r"(?:\w+_atomic|ds)_(?:pk_)?(\w+?)(?:_rtn)?_((?:[biuf]|bf)\d\d)")
 

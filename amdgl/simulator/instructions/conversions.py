@@ -13,55 +13,57 @@ from amdgl.simulator.decoder import SOURCE0, Decoder, Reader, then
 from amdgl.simulator.formats import (
     NEAREST,
     SMALL_FLOATS,
-    TOWARD_ZERO,
     Array,
     decode,
     encode,
     values_of,
     width,
 )
+from amdgl.simulator.instructions.lanes import Dpp
 from amdgl.simulator.instructions.vector import SDWA_PARTS
 from amdgl.simulator.wave import Run, Wave
 
-_NAME = re.compile(r"v_cvt_(scale_|scalef32_)?(?:pk(\d*)_)?(rtz_)?([a-z]+\d+)_([a-z]+\d+)")
+_NAME = re.compile(r"v_cvt_(scale_|scalef32_)?(?:pk(\d*)_)?([a-z]+\d+)_([a-z]+\d+)")
 
 
 def convert(decoder: Decoder) -> Run:
     match = _NAME.fullmatch(decoder.name)
-    if not match or decoder.instruction.mnemonic.endswith("_dpp"):
+    if not match:
         raise decoder.unknown()
     if "clamp" in decoder.modifiers:
         raise decoder.unsupported("clamp")
-    scaling, packing, truncates = match.groups()[:3]
+    scaling, packing = match[1], match[2]
     count = 1 if packing is None else int(packing or 2)
-    result, source = decoder.target_format(match[4]), decoder.target_format(match[5])
+    result, source = decoder.target_format(match[3]), decoder.target_format(match[4])
     output, *inputs = decoder.operands
     narrows = source not in SMALL_FLOATS
     scale = (
         _scale_reader(decoder, inputs.pop(), len(inputs), source, scaling == "scale_") if scaling else None
     )
-    read = _values_reader(decoder, inputs, source, count)
+    dpp = Dpp(decoder)
+    read = _values_reader(decoder, inputs, source, count, dpp)
 
     size = count * width(result) // 8
     parts = decoder.flags("op_sel")
     part = {1: parts[2] + 2 * parts[3], 2: int(any(parts[len(inputs) + (scale is not None) :]))}.get(size, 0)
-    write = decoder.rows_writer(output, part * size, size)
+    write = dpp.limited(decoder.rows_writer(output, part * size, size))
     saturates = decoder.saturates
-    rounding = TOWARD_ZERO if truncates else decoder.rounding(result) if result == "f16" else NEAREST
+    rounding = decoder.rounding(result) if result == "f16" else NEAREST
 
     def run(wave: Wave) -> None:
         values = read(wave)
         if scale:
             values = values / scale(wave) if narrows else values * scale(wave)
-        write(wave, encode(values, result, saturates, rounding))
+        write(wave, encode(values, result, saturates, rounding), wave.where)
 
     return run
 
 
-def _values_reader(decoder: Decoder, inputs: Sequence[Operand], kind: str, count: int) -> Reader:
+def _values_reader(decoder: Decoder, inputs: Sequence[Operand], kind: str, count: int, dpp: Dpp) -> Reader:
     """Read `count` values a lane: one from each of two operands, or all from a part of one."""
     if len(inputs) == 2:
         low, high = (decoder.source(operand, kind, field) for field, operand in enumerate(inputs))
+        low = dpp.shuffled(low)
         return lambda wave: np.array([low(wave), high(wave)]).T
     (operand,), size = inputs, count * width(kind) // 8
     parts = decoder.flags("op_sel")
@@ -69,7 +71,7 @@ def _values_reader(decoder: Decoder, inputs: Sequence[Operand], kind: str, count
     first = (part or parts[0] + 2 * parts[1]) * size % 4
     if isinstance(operand, Register) and operand.half:
         first = 0
-    return then(decoder.rows(operand, SOURCE0, first, size), lambda rows: decode(rows, kind))
+    return then(dpp.shuffled(decoder.rows(operand, SOURCE0, first, size)), lambda rows: decode(rows, kind))
 
 
 def _scale_reader(decoder: Decoder, operand: Operand, field: int, kind: str, is_byte: bool) -> Reader:

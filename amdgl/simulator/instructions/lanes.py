@@ -45,9 +45,12 @@ _DPP_CONTROLS: dict[str, Callable[[Array, Any], Array]] = {
 
 
 class Dpp:
-    """Takes an instruction's first source from other lanes."""
+    """Takes an instruction's first source from other lanes, if it has a DPP control."""
 
     def __init__(self, decoder: Decoder) -> None:
+        self.applies = decoder.instruction.mnemonic.endswith("_dpp")
+        if not self.applies:
+            return
         lane, modifiers = np.arange(decoder.lanes), decoder.modifiers
         (control,) = modifiers.keys() & _DPP_CONTROLS.keys()
         self.sources = _DPP_CONTROLS[control](lane, modifiers[control])
@@ -70,14 +73,14 @@ class Dpp:
             values[~self._has_source(wave)] = 0
             return values
 
-        return read_shuffled
+        return read_shuffled if self.applies else read
 
     def limited(self, write: Writer) -> Writer:
         def write_enabled(wave: Wave, values: Array, _: Array | None) -> None:
             where = wave.active & self.is_enabled
             write(wave, values, where if self.fills_zero else where & self._has_source(wave))
 
-        return write_enabled
+        return write_enabled if self.applies else write
 
 
 def read_lane(decoder: Decoder) -> Run:
@@ -232,7 +235,7 @@ def shuffle(decoder: Decoder) -> Run:
     decoder.load_queue, registers = Queue.LDS, decoder.writes
 
     def run(wave: Wave) -> None:
-        assign(wave, lambda wave, values: write(wave, values, wave.where), evaluate(wave, move))
+        assign(wave, write, evaluate(wave, move))
         wave.issue(Queue.LDS, registers)
 
     return run

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amdgl.assembly import Constant, Operand
-from amdgl.simulator.decoder import RESULT, SOURCE2, Decoder, Reader, is_vector
+from amdgl.simulator.decoder import RESULT, SOURCE2, UNBANKED, Decoder, Reader, is_vector
 from amdgl.simulator.formats import DTYPES, Array, decode, encode, values_of, width
 from amdgl.simulator.wave import Run, Wave
 
@@ -107,7 +107,7 @@ def _wmma_scale(decoder: Decoder, field: int, rows: int, block: int) -> Reader |
         read_scalar = decoder.scalar(operand)
         return lambda wave: values[read_scalar(wave) & 0xFF]
     first = 16 if rows == 16 and str(decoder.modifiers.get(f"matrix_{letter}_scale")).endswith("ROW1") else 0
-    read = decoder.rows(operand, field)
+    read = decoder.rows(operand, UNBANKED)
     return lambda wave: values[read(wave)[first : first + rows]].repeat(block, axis=1)
 
 

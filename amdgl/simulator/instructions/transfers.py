@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from amdgl.assembly import Operand, Register
-from amdgl.simulator.decoder import RESULT, SOURCE0, SOURCE1, SOURCE2, Decoder, Reader
+from amdgl.simulator.decoder import RESULT, SOURCE0, SOURCE1, SOURCE2, Decoder, Reader, Writer
 from amdgl.simulator.families import Family, Queue
 from amdgl.simulator.formats import DTYPES, MASK32, Array, join_fields, split_fields
 from amdgl.simulator.instructions import messages
@@ -83,21 +83,19 @@ def extend_to_dwords(rows: Array, name: str) -> Array:
     return rows.view(DTYPES[f"{sign}{8 * rows.shape[1]}"]).astype(np.uint32).view(np.uint8)
 
 
-def _result_writer(decoder: Decoder, operand: Operand, size: int) -> Callable[[Wave, Array], None]:
+def _result_writer(decoder: Decoder, operand: Operand, size: int) -> Writer:
     name = decoder.name
     if size >= 4:
         return decoder.rows_writer(operand, size=size)
-    if "d16" not in name:
-        write = decoder.rows_writer(operand)
-        return lambda wave, rows: write(wave, extend_to_dwords(rows, name))
     half = int("d16_hi" in name)
-    if decoder.clears_high_half:
-        write_dword = decoder.writer(operand, "u32")
-        return lambda wave, rows: write_dword(
-            wave, (extend_to_dwords(rows, name).view(np.uint32)[:, 0] & 0xFFFF) << 16 * half, wave.where
-        )
-    write_half = decoder.rows_writer(operand, 2 * half, 2)
-    return lambda wave, rows: write_half(wave, extend_to_dwords(rows, name)[:, :2])
+    keeps_other_half = "d16" in name and not decoder.clears_high_half
+    write = decoder.writer(operand, "u16", half) if keeps_other_half else decoder.writer(operand, "u32")
+    mask, shift = 0xFFFF if "d16" in name else MASK32, 0 if keeps_other_half else 16 * half
+
+    def write_short(wave: Wave, rows: Array, where: Array | None) -> None:
+        write(wave, (extend_to_dwords(rows, name).view(np.uint32)[:, 0] & mask) << shift, where)
+
+    return write_short
 
 
 @cache
@@ -115,7 +113,7 @@ def _transposed_load(decoder: Decoder, bits: int, size: int, result: Operand, lo
     span = decoder.vector_bytes(result, RESULT, writes=True)
     issue = _issuer(decoder)
 
-    def write(wave: Wave, rows: Array) -> None:
+    def write(wave: Wave, rows: Array, _: Array | None) -> None:
         wave.bytes[:, span] = join_fields(split_fields(rows, bits).take(positions), bits)
 
     def run(wave: Wave) -> None:

@@ -23,7 +23,8 @@ from amdgl.simulator.decoder import (
     then,
 )
 from amdgl.simulator.formats import DTYPES, FLOATS, Array, short_fma, width
-from amdgl.simulator.instructions.formulas import FORMULAS, Formula, Function, integer_dot, truth_table
+from amdgl.simulator.instructions import floats, integers  # noqa: F401  (they fill FORMULAS)
+from amdgl.simulator.instructions.formulas import FORMULAS, Formula, Function
 from amdgl.simulator.instructions.lanes import Dpp
 from amdgl.simulator.wave import Run, Wave
 
@@ -47,10 +48,12 @@ def find_formula(decoder: Decoder, name: str) -> Formula:
         kind, table = f"u{match[2]}", decoder.number("bitop3")
         if match[1] == "2":  # The third input is zero.
             table = sum((table >> 2 * row & 1) << row for row in range(4))
-        return Formula((kind,), (kind,) * int(match[1]), truth_table(table, int(match[1])))
+        return Formula((kind,), (kind,) * int(match[1]), integers.truth_table(table, int(match[1])))
     if match := re.fullmatch(r"dot[48]_i32_iu([48])", name):
         left_is_signed, right_is_signed = map(bool, decoder.flags("neg_lo")[:2])
-        formula = Formula(("i32",), ("i32",) * 3, integer_dot(int(match[1]), left_is_signed, right_is_signed))
+        formula = Formula(
+            ("i32",), ("i32",) * 3, integers.integer_dot(int(match[1]), left_is_signed, right_is_signed)
+        )
     elif name in FORMULAS:
         formula = FORMULAS[name]
     else:
@@ -80,6 +83,8 @@ def _with_output_modifiers(decoder: Decoder, formula: Formula) -> Formula:
 
     if not clamps and factor == 1:
         return formula
+    if kind in FLOATS and len(formula.results) > 1:
+        raise decoder.unsupported("output modifiers")
     return formula._replace(compute=scale_and_clamp if kind in FLOATS else saturate)
 
 
@@ -131,21 +136,21 @@ def _computation(decoder: Decoder) -> Computation:
     if len(inputs) != len(formula.sources):
         raise decoder.unsupported("these operands")
 
-    dpp = Dpp(decoder) if decoder.instruction.mnemonic.endswith("_dpp") else None
+    dpp = Dpp(decoder)
     readers = []
     for position, (operand, kind) in enumerate(zip(inputs, formula.sources)):
         if kind == "mask":
             readers.append(decoder.source(operand, kind, fields[position]))
             continue
         read = _selected(decoder, operand, kind, position, fields[position], parts[position])
-        readers.append(decoder.prepare(dpp.shuffled(read) if dpp and not position else read, operand, kind))
+        readers.append(decoder.prepare(read if position else dpp.shuffled(read), operand, kind))
 
     write = _result_writer(decoder, outputs[0], formula.results[0], result_part)
     if writes_exec:
         write = _writing_twice(write, decoder.writer(Special("exec"), "mask"))
     elif len(outputs) == 2:
         write = _writing_pair(write, decoder.writer(outputs[1], "mask"))
-    return Computation(apply(formula.compute, readers), dpp.limited(write) if dpp else write)
+    return Computation(apply(formula.compute, readers), dpp.limited(write))
 
 
 def _selected(decoder: Decoder, operand: Operand, kind: str, position: int, field: int, half: int) -> Reader:
@@ -174,7 +179,7 @@ def _result_writer(decoder: Decoder, operand: Operand, kind: str, half: int) -> 
     unused = decoder.modifiers.get("dst_unused")
     dtype, unsigned, rounder = DTYPES[kind], DTYPES[f"u{width(kind)}"], decoder.rounder(kind) or np.asarray
     piece = f"{'i' if unused == 'UNUSED_SEXT' else 'u'}{bits}"
-    preserves = unused == "UNUSED_PRESERVE"
+    preserves = unused == "UNUSED_PRESERVE" and selection is not None
     write_bits = decoder.writer(operand, piece, part) if preserves else decoder.writer(operand, "u32")
 
     def write(wave: Wave, values: Array, where: Array | None) -> None:
@@ -217,6 +222,8 @@ def packed(decoder: Decoder) -> Run:
     name, (output, *inputs) = decoder.name.removeprefix("v_pk_"), decoder.operands
     formula = find_formula(decoder, name)
     (kind,) = formula.results
+    if Dpp(decoder).applies:
+        raise decoder.unsupported("DPP")
     halves = []
     for half in range(2):
         if name == "mov_b32":
@@ -239,14 +246,18 @@ def mixed_fma(decoder: Decoder) -> Run:
             inputs, _SOURCE_FIELDS, decoder.flags("op_sel_hi"), decoder.flags("op_sel")
         )
     ]
+    dpp = Dpp(decoder)
+    readers[0] = dpp.shuffled(readers[0])
     kind = "f32" if "_mix_" in decoder.name else short
     compute = apply(_with_output_modifiers(decoder, Formula((kind,), (), short_fma)).compute, readers)
-    write = decoder.writer(output, kind, int("mixhi" in decoder.name))
+    write = dpp.limited(decoder.writer(output, kind, int("mixhi" in decoder.name)))
     return lambda wave: write(wave, compute(wave), wave.where)
 
 
 def float_dot(decoder: Decoder) -> Run:
     """Two products of 16-bit floats, and an addend."""
+    if Dpp(decoder).applies:
+        raise decoder.unsupported("DPP")
     kind, short = decoder.name.split("_")[-2:]
     output, *inputs = decoder.operands
     factors = [  # Here even a bf16 inline constant is in the lower half.

@@ -1,0 +1,42 @@
+"""Calibration: the simulator's model is trusted because Triton's own code gives the references on it."""
+
+import pytest
+from cases import ALL_CASES, Case, assert_right, needs_triton
+from peer import triton_build
+
+import amdgl
+from amdgl.assembly.disassembly import find_objdump
+
+pytestmark = [needs_triton, pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")]
+
+
+@pytest.mark.parametrize("case", ALL_CASES, ids=str)
+def test_tritons_assembly(case):
+    kernel = triton_build(case).kernel()
+    if case.spec.GROUP == "trap":
+        with pytest.raises((amdgl.HazardError, AssertionError)):
+            assert_right(case, kernel)
+    elif case.get("HAZARD") or case.get("TRITON_RACES"):
+        with pytest.raises(amdgl.HazardError) as caught:
+            assert_right(case, kernel)
+        assert caught.value.kind == case.get("HAZARD", "race")
+        if case.get("HAZARD"):
+            lines = (case.folder / "kernel.py").read_text().splitlines()
+            assert lines[caught.value.location.line - 1].endswith("# fault")
+    else:
+        assert_right(case, kernel)
+
+
+@pytest.mark.skipif(not find_objdump(), reason="needs llvm-objdump on the path")
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("adv_mxfp8_gemm"),
+        Case("adv_ws_copy"),
+        Case("tdm_host_descriptors"),
+        Case("cdna_mfma_scaled", "gfx950"),
+    ],
+    ids=str,
+)
+def test_tritons_code_object(case):
+    assert_right(case, triton_build(case).kernel("hsaco"), order="random")
