@@ -28,7 +28,26 @@ Observer = Callable[[str, ModuleOp, float], object]
 class Pipeline:
     """The passes of a compile. `Pipeline()` is the default; each method gives a changed copy."""
 
-    optimize: tuple[Step, ...] = ()
+    optimize: tuple[Step, ...] = (
+        "inline",
+        "triton-rewrite-tensor-descriptor-to-pointer",
+        "amdgl-legalize-dots",
+        "canonicalize",
+        "triton-licm",
+        "cse",
+        "convert-triton-to-tritongpu",
+        "tritongpu-coalesce",
+        "tritonamdgpu-accelerate-matmul",
+        "tritongpu-remove-layout-conversions",
+        "tritonamdgpu-optimize-epilogue",
+        "tritonamdgpu-optimize-descriptor-encoding",
+        "tritonamdgpu-coalesce-async-copy",
+        "tritonamdgpu-convert-tensor-ops",
+        "tritongpu-remove-layout-conversions",
+        "tritonamdgpu-convert-buffer-ops",
+        "canonicalize",
+        "cse",
+    )
     """From TTIR to optimized TTGIR. Input that already has layouts skips this stage."""
 
     prepare: tuple[Step, ...] = (

@@ -195,7 +195,7 @@ def _is_splat(value: SSAValue[Any]) -> bool:
     return isinstance(value.owner, tt.SplatOp) or isinstance(constant_of(value), int | float)
 
 
-def _input_types(op: tt.DotOp | tt.DotScaledOp) -> tuple[str, str]:
+def input_types(op: tt.DotOp | tt.DotScaledOp) -> tuple[str, str]:
     if isinstance(op, tt.DotOp):
         return str(element_type(op.a.type)), str(element_type(op.b.type))
     for name, along_k in ((op.a_elem_type, op.lhs_k_pack), (op.b_elem_type, op.rhs_k_pack)):
@@ -206,7 +206,7 @@ def _input_types(op: tt.DotOp | tt.DotScaledOp) -> tuple[str, str]:
     return _SCALED_TYPES[op.a_elem_type], _SCALED_TYPES[op.b_elem_type]
 
 
-def _scale_block(op: tt.DotOp | tt.DotScaledOp, types: tuple[str, str], depth: int) -> int | None:
+def scale_block(op: tt.DotOp | tt.DotScaledOp, types: tuple[str, str], depth: int) -> int | None:
     """How many consecutive k share a scale."""
     given = [(scale.type, type) for scale, type in zip(scales_of(op), types) if scale is not None]
     formats = {str(element_type(scale)) for scale, _ in given}
@@ -266,9 +266,9 @@ def _candidates(
 
 
 def plan_dot(op: tt.DotOp | tt.DotScaledOp) -> DotPlan:
-    types = _input_types(op)
+    types = input_types(op)
     depth = op.a.type.get_shape()[-1] * (2 if types[0] == FP4 else 1)
-    block = _scale_block(op, types, depth)
+    block = scale_block(op, types, depth)
     inputs = (_input(op.a, "mk", types[0]), _input(op.b, "kn", types[1]))
     for instruction, transposed in _candidates(op, types, block):
         places = "ba" if transposed else "ab"

@@ -11,11 +11,12 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.layout_rules import blocked_encoding
 from amdgl.analysis.transfer_plan import Transfer, TransferPlan, describe_copy, plan_transfer
 from amdgl.dialects import ttg
 from amdgl.dialects.types import encoding_of, with_encoding
 from amdgl.layouts import DistributedLayout, distributed_layout
-from amdgl.layouts.algebra import Shape, log2
+from amdgl.layouts.algebra import log2
 from amdgl.layouts.encodings import BlockedEncoding, DistributedEncoding
 from amdgl.transforms.base import Pass, rewrite
 
@@ -54,26 +55,12 @@ def _candidates(
         )
     if in_memory_order and shared.padding:
         yield in_memory_order.to_encoding()
-    order = encoding.order if isinstance(encoding, BlockedEncoding) else shared.order
-    yield _blocked_along(layout.shape, shared.order, elements, 1 << lanes, 1 << warps, order)
-    yield _blocked_along(layout.shape, shared.order, elements, 1 << lanes, 1 << warps, shared.order)
+    blocked = blocked_encoding(layout.shape, 1 << lanes, 1 << warps, shared.order, elements)
+    if isinstance(encoding, BlockedEncoding):
+        yield replace(blocked, order=encoding.order)
+    yield blocked
     if in_memory_order:
         yield in_memory_order.to_encoding()
-
-
-def _blocked_along(
-    shape: Shape, memory_order: Shape, elements: int, lanes: int, warps: int, order: Shape
-) -> BlockedEncoding:
-    """One vector a thread; lanes, then warps, use up the dimensions in `memory_order`."""
-    per_thread, per_warp, per_workgroup = ([1] * len(shape) for _ in range(3))
-    per_thread[memory_order[0]] = elements
-    for dim in memory_order:
-        threads = lanes * warps if dim == memory_order[-1] else shape[dim] // per_thread[dim]
-        per_warp[dim] = min(threads, lanes)
-        per_workgroup[dim] = min(threads // per_warp[dim], warps)
-        lanes //= per_warp[dim]
-        warps //= per_workgroup[dim]
-    return BlockedEncoding(tuple(per_thread), tuple(per_warp), tuple(per_workgroup), order)
 
 
 @dataclass

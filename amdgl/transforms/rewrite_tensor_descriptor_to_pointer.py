@@ -26,7 +26,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from amdgl.dialects import arith, tt
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.op import Op
-from amdgl.dialects.queries import constant_of, error, functions_of
+from amdgl.dialects.queries import constant_of, error, functions_of, inherited_attribute, target_of
 from amdgl.dialects.types import (
     PointerType,
     Shape,
@@ -58,13 +58,15 @@ BITS_BELOW_TF32 = 13
 
 @dataclass(frozen=True)
 class RewriteTensorDescriptorToPointer(Pass):
-    """Turns each access through a tensor descriptor into a masked load, store or atomic. It runs on TTIR."""
+    """Turns each access through a tensor descriptor into a masked load, store or atomic. It runs on TTIR, and
+    leaves alone a module whose target has TDM."""
 
     name = "triton-rewrite-tensor-descriptor-to-pointer"
 
     def run(self, module: ModuleOp) -> None:
         for function in functions_of(module):
-            _Expansion().rewrite(function)
+            if inherited_attribute(function, "ttg.target") is None or not target_of(function).has_tdm:
+                _Expansion().rewrite(function)
 
 
 class _Parts(NamedTuple):

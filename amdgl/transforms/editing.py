@@ -1,0 +1,95 @@
+"""Small edits that the layout and pointer passes share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from amdgl.analysis.layout_ties import STRUCTURED, Tie
+from amdgl.dialects import arith, ttg
+from amdgl.dialects.attributes import dense_attr
+from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
+from amdgl.layouts.encodings import DistributedEncoding
+
+
+def retype(value: SSAValue, type: Any) -> None:
+    """Change a value's type in place, so that tables keyed by the value stay good."""
+    value._type = type
+    if isinstance(constant := value.owner, arith.ConstantOp) and is_tensor(type):
+        dense: Any = constant.properties["value"]
+        constant.properties["value"] = dense_attr(type, dense.data.elements)
+
+
+def place_before(anchor: Operation, op: Operation) -> SSAValue[Any]:
+    """Insert an op with one result, at the anchor's location."""
+    op.location = anchor.location
+    Rewriter.insert_op(op, InsertPoint.before(anchor))
+    return op.results[0]
+
+
+def place_after(value: SSAValue, op: Operation) -> SSAValue[Any]:
+    """Insert an op with one result where `value` has just been made."""
+    owner = value.owner
+    anchor: Any = owner.parent_op() if isinstance(owner, Block) else owner
+    op.location = anchor.location
+    Rewriter.insert_op(
+        op, InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
+    )
+    return op.results[0]
+
+
+def conversion(value: SSAValue, encoding: DistributedEncoding) -> ttg.ConvertLayoutOp:
+    return ttg.ConvertLayoutOp(value, with_encoding(value.type, encoding))
+
+
+def convert_operand(op: Operation, index: int, encoding: DistributedEncoding) -> None:
+    operand = op.operands[index]
+    if is_tensor(operand.type) and encoding_of(operand.type) != encoding:
+        op.operands[index] = place_before(op, conversion(operand, encoding))
+
+
+def convert_results(op: Operation, encoding: DistributedEncoding) -> None:
+    """Make the op give its tensors in `encoding`, and convert them back for their users."""
+    for result in op.results:
+        if is_tensor(result.type) and encoding_of(result.type) != encoding:
+            users, back = list(result.uses), ttg.ConvertLayoutOp(result, result.type)
+            retype(result, with_encoding(result.type, encoding))
+            place_after(result, back)
+            for use in users:
+                use.operation.operands[use.index] = back.result
+
+
+def relayout(op: Operation, encoding: DistributedEncoding) -> None:
+    """Make the op work in one encoding, between conversions."""
+    for index in range(len(op.operands)):
+        convert_operand(op, index, encoding)
+    convert_results(op, encoding)
+
+
+def duplicate(tie: Tie, types: Sequence[Attribute]) -> Tie:
+    """A second op, or a second carried value, with values of other types. The caller sets its operands."""
+    if isinstance(tie.op, STRUCTURED):
+        for op, index in tie.uses:
+            op.operands = [*op.operands, op.operands[index]]
+        values = [_sibling(value, type) for value, type in zip(tie.values, types)]
+        return Tie(tie.op, [(op, len(op.operands) - 1) for op, _ in tie.uses], values)
+    twin = tie.op.clone()
+    twin.location = tie.op.location
+    Rewriter.insert_op(twin, InsertPoint.before(tie.op))
+    for result, type in zip(twin.results, types):
+        retype(result, type)
+    return Tie(twin, [(twin, index) for _, index in tie.uses], list(twin.results))
+
+
+def _sibling(value: SSAValue, type: Attribute) -> SSAValue:
+    """A new last argument of the value's block, or a new last result of its op."""
+    sibling: SSAValue
+    if isinstance(value, BlockArgument):
+        sibling = value.block.insert_arg(type, len(value.block.args))
+    else:
+        assert isinstance(value, OpResult)
+        sibling = OpResult(type, value.op, len(value.op.results))
+        value.op.results = SSAValues((*value.op.results, sibling))
+    sibling.name_hint = value.name_hint
+    return sibling

@@ -1,0 +1,57 @@
+"""Replaces calls by the bodies of their callees, so that layouts and the pipeliner see through them."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import CallSiteLoc, ModuleOp
+from xdsl.ir import Block, Region
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import Rewriter
+
+from amdgl.dialects import scf, tt
+from amdgl.dialects.queries import attribute_of, callee_of, error, functions_of
+from amdgl.transforms.base import Pass, rewrite
+
+MAX_INLINED_OPS = 200_000
+
+
+@dataclass
+class InlineCall(RewritePattern):
+    """The body goes into an `scf.execute_region`, which `canonicalize` dissolves unless it returns early."""
+
+    budget: int = MAX_INLINED_OPS
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.CallOp, rewriter: PatternRewriter, /) -> None:
+        callee = callee_of(op)
+        if callee is None or not callee.body.blocks or attribute_of(callee, "noinline"):
+            return
+        body: Region = callee.body.clone()
+        for copy, original in zip(body.walk(), callee.body.walk()):
+            copy.location = CallSiteLoc(original.location, op.location)
+            self.budget -= 1
+        if self.budget < 0 or callee.is_ancestor(op):
+            raise error(op, f"@{op.callee} is recursive, or inlining it makes over {MAX_INLINED_OPS} ops")
+        entry: Block = body.blocks[0]
+        for argument, value in reversed(list(zip(entry.args, op.args))):
+            argument.replace_all_uses_with(value)
+            entry.erase_arg(argument)
+        for block in body.blocks:
+            if isinstance(end := block.last_op, tt.ReturnOp):
+                Rewriter.replace_op(end, scf.YieldOp(end.srcs, location=end.location))
+        rewriter.replace(op, scf.ExecuteRegionOp(op.result_types, body))
+
+
+@dataclass(frozen=True)
+class Inline(Pass):
+    """Inlines every call of a function that is not marked `noinline`, and drops private functions that are
+    no longer called."""
+
+    name = "inline"
+
+    def run(self, module: ModuleOp) -> None:
+        if len(functions_of(module)) == 1 or not rewrite(module, InlineCall()):
+            return
+        called = {callee_of(op) for op in module.walk() if isinstance(op, tt.CallOp)}
+        for function in functions_of(module):
+            if not function.is_public and function not in called:
+                Rewriter.erase_op(function)
