@@ -156,6 +156,11 @@ class Builder(IntegerBuilder):
             metadata = {"mmra": self.function.module.add_metadata(["amdgpu-synchronize-as", "local"])}
         self.emit(VOID, f"fence {synchronization(scope, ordering)}", metadata=metadata)
 
+    def pin_loads(self) -> None:
+        """Keep earlier loads from sinking to a later block. LLVM 22 moves them over fences and barriers, but
+        not over what may store. This costs no instruction."""
+        self.emit(VOID, 'call void asm sideeffect "", "~{memory}"()')
+
     def intrinsic(
         self, name: str, type: ir.Type, *arguments: Value | int, pure: bool = False, metadata: Metadata = None
     ) -> Value:

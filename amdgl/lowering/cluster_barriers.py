@@ -10,6 +10,7 @@ CLUSTER_BARRIER = -3
 @lowers(amdg.ClusterBarrierArriveOp)
 def lower_cluster_arrive(ctx: Context, op: amdg.ClusterBarrierArriveOp) -> None:
     ctx.require(ctx.target.max_cluster_size > 1, op)
+    ctx.build.pin_loads()
     with ctx.build.when(ctx.build.icmp("eq", ctx.warp, 0)):
         ctx.build.intrinsic("llvm.amdgcn.s.barrier.signal", VOID, CLUSTER_BARRIER)
 

@@ -236,6 +236,7 @@ class Context:
             self.group.meet()
         else:
             self.build.intrinsic("llvm.amdgcn.s.barrier", VOID)
+        self.build.pin_loads()
 
     def barrier(self, orders_global: bool = False) -> None:
         """A barrier of the warp group that orders LDS accesses. It does not await async copies."""

@@ -6,6 +6,7 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.t
   // CHECK: fence syncscope("workgroup") release, !mmra
   // CHECK-NEXT: call void @llvm.amdgcn.s.wait.dscnt(i16 0)
   // CHECK-NEXT: call void @llvm.amdgcn.s.barrier()
+  // CHECK-NEXT: call void asm sideeffect "", "~{memory}"()
   // CHECK-NEXT: fence syncscope("workgroup") acquire, !mmra
   tt.func public @split_counters() {
     ttg.barrier local
