@@ -127,7 +127,7 @@ def pack_argument(argument: Argument, num_warps: int, address_of: Callable[[np.n
 def _describe(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype}"
-    return f"the {type(value).__name__} {value}" if np.isscalar(value) else f"a {type(value).__name__}"
+    return f"the {type(value).__name__} {value!s}" if np.isscalar(value) else f"a {type(value).__name__}"
 
 
 def _check_elements(argument: Argument, array: np.ndarray, element: str) -> None:

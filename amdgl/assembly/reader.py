@@ -42,7 +42,7 @@ _OPERATORS: dict[str, tuple[int, Callable[[int, int], int]]] = {
     "<<": (3, operator.lshift),
     ">>": (3, operator.rshift),
 }
-_FUNCTIONS: dict[str, Callable[..., int]] = {
+_FUNCTIONS: dict[str, Any] = {
     "max": lambda *values: max(values),
     "or": lambda *values: int(any(values)),
     "alignto": lambda value, step: -(-value // step) * step,

@@ -186,7 +186,7 @@ class Decoder:
             return slice(start, start + 2)
         return slice(4 * first, 4 * (first + operand.count))
 
-    def _cell(self, operand: Operand, kind: str, field: int, part: int, writes: bool = False) -> str:
+    def _cell(self, operand: Operand, kind: str, field: int, part: int, writes: bool = False) -> int:
         span, size = self.vector_bytes(operand, field, writes), width(kind) // 8
         start = span.start if span.stop - span.start <= size else span.start + part * size
         if start % size or start + size > span.stop:

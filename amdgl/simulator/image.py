@@ -24,8 +24,8 @@ class Image:
             for name, section in program.sections.items()
         }
         self.addresses = {name: address_of_instruction(pc) for name, pc in program.labels.items()}
-        for name, (section, offset) in program.data_symbols.items():
-            self.addresses[name] = regions[section].address + offset
+        for name, (section_name, offset) in program.data_symbols.items():
+            self.addresses[name] = regions[section_name].address + offset
         table = np.array(list(self.addresses.values()), np.uint64).view(np.uint8)
         table_address = memory.add("the global offset table", table).address
         self.table_entries = {name: table_address + 8 * index for index, name in enumerate(self.addresses)}

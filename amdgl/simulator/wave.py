@@ -7,7 +7,6 @@ touches is reported.
 
 from __future__ import annotations
 
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -28,6 +27,7 @@ if TYPE_CHECKING:
 # Registers share one numbering, so that a set of them is the bits of an int.
 VCC, TTMP, NULL, M0, EXEC, SCC, FIRST_VECTOR = 106, 108, 124, 125, 126, 128, 129
 UNSET_BYTE = 0xCD
+_KINDS = tuple(DTYPES)
 QUEUES = len(Queue)
 EVERY_LANE = slice(None)
 _REGISTER_QUEUES = (Queue.LDS, Queue.MEMORY, Queue.SCALAR)
@@ -120,20 +120,20 @@ def lane_bits(flags: Array) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
 
 
-def cell(kind: str, element: int) -> str:
+def cell(kind: str, element: int) -> int:
     """The key in `Wave.cells` of the `element`th value of a kind in the vector registers."""
-    return sys.intern(f"{kind} {element}")
+    return element * len(_KINDS) + _KINDS.index(kind)
 
 
-class _Cells(dict[str, Array]):
+class _Cells(dict[int, Array]):
     """Views of one value in every lane. Making a view costs as much as arithmetic on it, so they are kept."""
 
     def __init__(self, rows: Array) -> None:
-        self.rows = rows
+        self.by_kind = [rows.view(DTYPES[kind]).T for kind in _KINDS]
 
-    def __missing__(self, key: str) -> Array:
-        kind, element = key.split()
-        view = self[key] = self.rows.view(DTYPES[kind])[:, int(element)]
+    def __missing__(self, key: int) -> Array:
+        element, kind = divmod(key, len(_KINDS))
+        view = self[key] = self.by_kind[kind][element]
         return view
 
 

@@ -53,16 +53,17 @@ _lesser, _greater = _signed_zero_aware(np.minimum, True), _signed_zero_aware(np.
 def _float_median(first: Array, second: Array, third: Array) -> Array:
     least = lesser_number(lesser_number(first, second), third)
     has_nan = np.isnan(first) | np.isnan(second) | np.isnan(third)
-    return np.where(has_nan, least, median(lesser_number, greater_number)(first, second, third))
+    middle: Array = median(lesser_number, greater_number)(first, second, third)
+    return np.where(has_nan, least, middle)
 
 
 def _has_class(kind: str, bits: Array, classes: Array) -> Array:
     """The classes are signalling and quiet NaN, then negative infinity to positive infinity."""
     values, limits = bits.view(DTYPES[kind]), np.finfo(DTYPES[kind])
     magnitude = wide(values != 0) + (abs(values) >= limits.tiny) + np.isinf(values)
-    position = np.where(np.signbit(values), 5 - magnitude, 6 + magnitude)
+    position: Array = np.where(np.signbit(values), 5 - magnitude, 6 + magnitude)
     position = np.where(np.isnan(values), wide(bits >> limits.nmant - 1 & 1), position)
-    return wide(classes) >> position & 1 == 1
+    return (wide(classes) >> position & 1).astype(bool)
 
 
 def _to_integer(kind: str, round_off: Function = np.trunc) -> Function:
@@ -172,7 +173,12 @@ def _define_floats(kind: str) -> None:
     }
     for names, (function, flushes) in _TRANSCENDENTALS.items():
         unary[names] = _transcendental(function, flushes and kind == "f32")
-    binary = {"add_*": np.add, "sub_*": np.subtract, "subrev_*": swapped(np.subtract), "mul_*": np.multiply}
+    binary: dict[str, Function] = {
+        "add_*": np.add,
+        "sub_*": np.subtract,
+        "subrev_*": swapped(np.subtract),
+        "mul_*": np.multiply,
+    }
     ternary: dict[str, Function] = {
         "fma_* fmac_* fmaak_* fmamk_*": double_fma if bits == 64 else short_fma,
         "med3_*": _float_median,
