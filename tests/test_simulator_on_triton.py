@@ -10,7 +10,12 @@ from amdgl.assembly.disassembly import find_objdump
 pytestmark = [needs_triton, pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")]
 
 
-@pytest.mark.parametrize("case", ALL_CASES, ids=str)
+def by_cost(case):
+    """The Triton-language kernels are many and slow to compile."""
+    return pytest.param(case, marks=[pytest.mark.thorough] * (case.spec.GROUP == "triton"), id=str(case))
+
+
+@pytest.mark.parametrize("case", [by_cost(case) for case in ALL_CASES])
 def test_tritons_assembly(case):
     kernel = triton_build(case).kernel()
     if case.spec.GROUP == "trap":
