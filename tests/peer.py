@@ -57,10 +57,13 @@ def _specialization(value, is_aligned):
     return triton_type(value.dtype), divisible if value.dtype.kind in "iu" and value % 16 == 0 else []
 
 
-def compile_with_triton(case):
-    """Triton's `CompiledKernel` for a case, compiled afresh."""
-    import triton
+def triton_target(case):
     from triton.backends.compiler import GPUTarget
+
+    return GPUTarget("hip", case.arch, TARGETS[case.arch].wave_size)
+
+
+def _source(case):
     from triton.compiler import ASTSource
     from triton.experimental.gluon._runtime import GluonASTSource
 
@@ -70,13 +73,31 @@ def compile_with_triton(case):
         place = (function.arg_names.index(name),)
         signature[name], attributes[place] = _specialization(value, name not in case.get("UNALIGNED", ()))
     source_class = GluonASTSource if function.is_gluon() else ASTSource
-    source = source_class(function, signature, case.get("CONSTEXPRS", {}), attributes)
-    target = GPUTarget("hip", case.arch, TARGETS[case.arch].wave_size)
+    return source_class(function, signature, case.get("CONSTEXPRS", {}), attributes)
+
+
+def triton_frontend(case):
+    """The IR of a case before any of Triton's passes."""
+    from triton._C.libtriton import ir
+    from triton.compiler import make_backend
+
+    backend, context = make_backend(triton_target(case)), ir.context()
+    options = backend.parse_options(dict(case.spec.OPTIONS))
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    functions = backend.get_codegen_implementation(options)
+    return str(_source(case).make_ir(backend.target, options, functions, backend.get_module_map(), context))
+
+
+def compile_with_triton(case):
+    """Triton's `CompiledKernel` for a case, compiled afresh."""
+    import triton
+
     with tempfile.TemporaryDirectory() as folder, triton.knobs.cache.scope(), triton.knobs.amd.scope():
         triton.knobs.cache.dir = folder
         for knob, setting in case.get("KNOBS", {}).items():
             setattr(triton.knobs.amd, knob, setting)
-        return triton.compile(source, target=target, options=dict(case.spec.OPTIONS))
+        return triton.compile(_source(case), target=triton_target(case), options=dict(case.spec.OPTIONS))
 
 
 def triton_build(case):
@@ -98,3 +119,14 @@ def triton_build(case):
             }
         )
     return build
+
+
+def read_by_triton(text, folder):
+    """IR as Triton prints it once it has parsed and verified it."""
+    from triton._C.libtriton import amd, ir
+
+    (folder / "printed.mlir").write_text(text)
+    context = ir.context()
+    ir.load_dialects(context)
+    amd.load_dialects(context)
+    return ir.parse_mlir_module(str(folder / "printed.mlir"), context).str_nodebug()

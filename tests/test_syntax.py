@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from cases import ALL_CASES, ROOT, needs_triton
+from peer import read_by_triton
 from xdsl.context import Context
 from xdsl.dialects.builtin import Builtin, ModuleOp, StringAttr, f32, i32
 from xdsl.ir import Dialect, ParametrizedAttribute, TypeAttribute
@@ -61,15 +62,9 @@ def test_a_dump_round_trips(case):
     "path", [*SAMPLES, *(case.ttgir for case in ALL_CASES[::12])], ids=lambda path: path.name
 )
 def test_triton_reads_what_is_printed(path, tmp_path):
-    from triton._C.libtriton import amd, ir
-
     module = parse(path.read_text())
     module.attributes.setdefault("ttg.num-warps", arith.ConstantOp(4, i32).properties["value"])
-    (tmp_path / "printed.mlir").write_text(print_module(module))
-    context = ir.context()
-    ir.load_dialects(context)
-    amd.load_dialects(context)
-    theirs = ir.parse_mlir_module(str(tmp_path / "printed.mlir"), context).str_nodebug()
+    theirs = read_by_triton(print_module(module), tmp_path)
     assert parse(theirs).is_structurally_equivalent(module)
 
 

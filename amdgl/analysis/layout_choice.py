@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from amdgl.analysis.layout_rules import REARRANGING, operand_encoding, result_encoding
+from amdgl.analysis.layout_rules import is_view, operand_encoding, result_encoding
 from amdgl.analysis.layout_ties import STRUCTURED, Tie, Use, ties_of
 from amdgl.dialects import scf, tt
 from amdgl.dialects.queries import ancestors
@@ -67,7 +67,7 @@ class LayoutChoice:
     def layout_of(self, value: SSAValue) -> DistributedEncoding:
         """The layout in which a value can be had for nothing."""
         tie = self.remade.get(value)
-        if tie is not None and _is_view(tie.op):
+        if tie is not None and is_view(tie.op):
             inner = self.layout_of(tie.operands[0])
             return result_encoding(tie.op, inner) or encoding_of(value.type)
         return self.chosen.get(value) or encoding_of(value.type)
@@ -98,7 +98,7 @@ class LayoutChoice:
 
     def _has_layout(self, value: SSAValue) -> bool:
         while (tie := self.remade.get(value)) is not None:
-            if not _is_view(tie.op):
+            if not is_view(tie.op):
                 return False
             value = tie.operands[0]
         return value not in self._undecided
@@ -135,11 +135,6 @@ class LayoutChoice:
                 yield _conversion_cost(value, self.layout_of(value), wanted)
 
 
-def _is_view(op: Operation) -> bool:
-    """Whether the op rearranges elements without repeating any."""
-    return isinstance(op, REARRANGING) and not isinstance(op, tt.ExpandDimsOp | tt.BroadcastOp)
-
-
 def _remade_values(ties: list[Tie]) -> dict[SSAValue, Tie]:
     """All that is repeatable, less the arithmetic on data that has been loaded or computed in full."""
     remade = {value: tie for tie in ties if tie.is_repeatable for value in tie.values}
@@ -154,7 +149,7 @@ def _remade_values(ties: list[Tie]) -> dict[SSAValue, Tie]:
             if isinstance(tie.op, tt.ExpandDimsOp | tt.BroadcastOp):
                 continue
             for result in tie.values:
-                if not _is_view(tie.op):
+                if not is_view(tie.op):
                     remade.pop(result, None)
                 if result not in known:
                     known.add(result)

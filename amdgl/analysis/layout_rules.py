@@ -22,6 +22,19 @@ REARRANGING = (
 )
 
 
+def is_view(op: Operation) -> bool:
+    """Whether the op rearranges elements without repeating any."""
+    return isinstance(op, REARRANGING) and not isinstance(op, tt.ExpandDimsOp | tt.BroadcastOp)
+
+
+def spelled_for_triton(op: Operation, result: DistributedEncoding) -> DistributedEncoding:
+    """The same layout of the op's result, in a form that Triton finds to match `operand_encoding`."""
+    if not is_view(op):
+        return result
+    layout = distributed_layout(result, shape_of(op.results[0].type))
+    return layout.to_encoding() if layout.had_repeated_registers else result
+
+
 def blocked_encoding(
     shape: Shape, lanes: int, warps: int, order: Sequence[int] | None = None, run: int = 1
 ) -> BlockedEncoding:

@@ -6,7 +6,7 @@ lane, warp or block basis means that those threads hold the same elements.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
 
@@ -33,10 +33,13 @@ class DistributedLayout:
     lane: Bases
     warp: Bases
     block: Bases = ()
+    had_repeated_registers: bool = field(default=False, init=False, compare=False, repr=False)
+    """Triton keeps repeated registers, so to its verifier this layout is not its own `to_encoding()`."""
 
     def __post_init__(self) -> None:
         if 0 in self.register:
             object.__setattr__(self, "register", tuple(filter(None, self.register)))
+            object.__setattr__(self, "had_repeated_registers", True)
 
     @property
     def num_registers(self) -> int:

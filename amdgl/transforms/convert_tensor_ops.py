@@ -79,7 +79,7 @@ class ConvertRowIndicesFirst(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
             for conversion in _convert_row_indices(op):
-                op.x_offsets = rewriter.insert_op(conversion).result
+                op.x_offsets = rewriter.insert(conversion).result
                 rewriter.notify_op_modified(op)
 
 
@@ -91,16 +91,16 @@ class LoadThroughBuffer(RewritePattern):
             return
         buffer, always = ttg.LocalAllocOp(result=buffer_type(op)), arith.ConstantOp(1, i32)
         transfer = start_transfer(op, buffer.result, always.result)
-        rewriter.insert_op([buffer, always, *transfer, amdg.AsyncTDMWait(num=0)])
+        rewriter.insert([buffer, always, *transfer, amdg.AsyncTDMWait(num=0)])
         for user in [use.operation for use in op.result.uses]:
             if isinstance(user, ttg.ConvertLayoutOp):
-                rewriter.replace_op(
-                    user, [], [rewriter.insert_op(ttg.LocalLoadOp(buffer, user.result.type)).result]
+                rewriter.replace(
+                    user, [], [rewriter.insert(ttg.LocalLoadOp(buffer, user.result.type)).result]
                 )
         if op.result.first_use is None:
-            rewriter.erase_op(op)
+            rewriter.erase(op)
         else:
-            rewriter.replace_op(op, ttg.LocalLoadOp(buffer, op.result.type))
+            rewriter.replace(op, ttg.LocalLoadOp(buffer, op.result.type))
 
 
 class StoreThroughBuffer(RewritePattern):
@@ -110,7 +110,7 @@ class StoreThroughBuffer(RewritePattern):
         if not isinstance(op, DESCRIPTOR_STORES):
             return
         buffer = ttg.LocalAllocOp(op.src, result=buffer_type(op))
-        rewriter.replace_op(op, [buffer, *start_transfer(op, buffer.result), amdg.AsyncTDMWait(num=0)], [])
+        rewriter.replace(op, [buffer, *start_transfer(op, buffer.result), amdg.AsyncTDMWait(num=0)], [])
 
 
 @dataclass(frozen=True)

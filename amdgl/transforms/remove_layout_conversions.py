@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from amdgl.analysis.layout_choice import LayoutChoice, Wish
+from amdgl.analysis.layout_rules import spelled_for_triton
 from amdgl.analysis.layout_ties import Use
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import functions_of
@@ -65,19 +66,22 @@ class _Rebuilder:
             op.operands[index] = self.in_layout(op.operands[index], encoding)
 
     def in_layout(self, value: SSAValue, encoding: DistributedEncoding) -> SSAValue:
-        if (value, encoding) in self.made:
-            return self.made[value, encoding]
-        if source := self.choice.source_layout(value, encoding):
-            tie = self.choice.remade[value]
-            twin = duplicate(tie, [with_encoding(each.type, encoding) for each in tie.values])
-            self.made.update({(old, encoding): new for old, new in zip(tie.values, twin.values)})
-            self.pending += [(use, source) for use in twin.uses]
-        else:
-            held = (
-                self.in_layout(value, self.choice.layout_of(value)) if value in self.choice.remade else value
-            )
+        if (value, encoding) not in self.made:
+            held = self._remake(value, encoding) if value in self.choice.remade else value
             is_ready = encoding_of(held.type) == encoding
             self.made[value, encoding] = held if is_ready else place_after(held, conversion(held, encoding))
+        return self.made[value, encoding]
+
+    def _remake(self, value: SSAValue, wanted: DistributedEncoding) -> SSAValue:
+        """The value in the wanted layout, or in its own if its op cannot give that one."""
+        tie = self.choice.remade[value]
+        is_possible = self.choice.source_layout(value, wanted) is not None
+        encoding = spelled_for_triton(tie.op, wanted if is_possible else self.choice.layout_of(value))
+        if (value, encoding) not in self.made:
+            twin = duplicate(tie, [with_encoding(each.type, encoding) for each in tie.values])
+            self.made.update({(old, encoding): new for old, new in zip(tie.values, twin.values)})
+            source: Any = self.choice.source_layout(value, encoding)
+            self.pending += [(use, source) for use in twin.uses]
         return self.made[value, encoding]
 
 
