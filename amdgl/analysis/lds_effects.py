@@ -27,7 +27,7 @@ class Kind(Enum):
     READ = "read"
     WRITE = "write"
     SIGNAL = "mbarrier operation"
-    """An arrival at an mbarrier or a poll of it. These never race with each other."""
+    """An arrival at an mbarrier, a poll of it or a rise in its count. These never race with each other."""
 
 
 class Queue(Enum):
@@ -61,6 +61,7 @@ EFFECTS = {
     "amdg.async_tdm_scatter": Effect(Kind.READ, Queue.TDM),
     "amdg.arrive_barrier": Effect(Kind.SIGNAL),
     "amdg.wait_barrier": Effect(Kind.SIGNAL),
+    "amdg.expect_barrier": Effect(Kind.SIGNAL),
     "amdg.async_copy_mbarrier_arrive": Effect(Kind.SIGNAL, Queue.COPY),
 }
 CLUSTER_ARRIVAL = "amdg.cluster_barrier_arrive"
@@ -141,8 +142,6 @@ class LdsEffects:
         effects = [effect] * len(memdescs)
         if effect.queue is Queue.TDM and getattr(op, "barrier", None) is not None:
             effects[-1] = Effect(Kind.SIGNAL, Queue.TDM)
-        elif op.name == "amdg.wait_barrier":
-            del effects[1:]
         return scratch + tuple(self._access(op, *each) for each in zip(memdescs, effects))
 
     def _access(self, op: Operation, memdesc: SSAValue, effect: Effect) -> Access:

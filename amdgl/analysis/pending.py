@@ -19,7 +19,7 @@ from amdgl.analysis.lds_effects import Access, Kind, LdsEffects, Queue
 from amdgl.analysis.slots import Slot, Symbol, is_defined_in
 from amdgl.dialects import ttg
 from amdgl.dialects.attributes import to_python
-from amdgl.dialects.queries import error
+from amdgl.dialects.queries import error, shape_of
 from amdgl.dialects.types import TOKEN
 
 UNCOMMITTED = -1
@@ -297,7 +297,7 @@ class PendingWalk:
         if not accesses:
             return state
         last, queue = accesses[-1], accesses[-1].queue
-        arrives = last.kind is Kind.SIGNAL and op.name != "amdg.wait_barrier"
+        arrives = last.kind is Kind.SIGNAL and op.name not in ("amdg.wait_barrier", "amdg.expect_barrier")
         tokens = frozenset(result for result in op.results if _is_awaited_token(result))
 
         def after(entry: Pending) -> Pending:
@@ -374,11 +374,15 @@ class PendingWalk:
             ]
             if distances and entry.progress is Progress.IN_FLIGHT:
                 self.awaited(entry, op)
-                if 0 in distances or poll.memdesc in poll.buffers[0].results:
+                if 0 in distances or _names_a_lone_mbarrier(poll):
                     after.remove(entry)
             elif not all(distances):
                 after.remove(entry)
         return frozenset(after)
+
+
+def _names_a_lone_mbarrier(poll: Access) -> bool:
+    return [shape_of(buffer.results[0].type) for buffer in poll.buffers] == [(1,)]
 
 
 def _is_awaited_token(value: SSAValue) -> bool:

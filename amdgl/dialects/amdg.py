@@ -18,10 +18,10 @@ from amdgl.dialects.fields import (
     OptionalResult,
     Result,
 )
-from amdgl.dialects.op import PURE, READS, READS_AND_WRITES, WRITES, ElementwiseOp, Op, dialect
+from amdgl.dialects.op import ALLOCATES, PURE, READS, READS_AND_WRITES, WRITES, ElementwiseOp, Op, dialect
 from amdgl.dialects.tt import CONVERSION, RMW_OPERATIONS, SCOPES, SEMANTICS
 from amdgl.dialects.ttg import token_result
-from amdgl.dialects.types import mask_like, pointee_like, with_element
+from amdgl.dialects.types import BARRIER_TOKEN, mask_like, pointee_like, with_element
 
 # Tensors in registers
 
@@ -383,35 +383,70 @@ class TDMPrefetchOp(Op):
 # Barriers
 
 
+class AllocBarrierOp(Op):
+    """Allocates one LDS barrier."""
+
+    name = "amdg.alloc_barrier"
+    traits = ALLOCATES
+    syntax = "attrs : type(result)"
+    result = Result(kinds.MEMDESC)
+
+
 class InitBarrierOp(Op):
-    """Sets up an LDS barrier whose phase ends after `count` arrivals."""
+    """Sets up an LDS barrier whose phase ends after `count` arrivals: by default, one from every thread."""
 
     name = "amdg.init_barrier"
     traits = WRITES
-    syntax = "$alloc , $count attrs : type(alloc)"
+    syntax = "$alloc {, $count} attrs : type(alloc)"
     alloc = Operand(kinds.MEMDESC)
-    count = Integer()
+    count = Integer(None)
 
 
 class WaitBarrierOp(Op):
-    """Waits until an LDS barrier has left the given phase."""
+    """Waits until an LDS barrier has left the given phase. A token stands for both barrier and phase."""
 
     name = "amdg.wait_barrier"
     traits = READS_AND_WRITES
-    syntax = "$alloc , $phase attrs : type(alloc)"
-    alloc = Operand(kinds.MEMDESC)
-    phase = Operand(kinds.I32)
+    syntax = "$alloc {, $phase} attrs {: type(alloc)}"
+    alloc = Operand(kinds.MEMDESC_OR_BARRIER_TOKEN)
+    phase = OptionalOperand(kinds.I32)
 
 
 class ArriveBarrierOp(Op):
-    """Each thread arrives `count` times at an LDS barrier. The result is the phase before that."""
+    """Each thread arrives `count` times at an LDS barrier. The result is the phase before that, or a token.
+
+    A thread must await its token before it arrives at that barrier again.
+    """
 
     name = "amdg.arrive_barrier"
     traits = READS_AND_WRITES
     syntax = "$alloc , $count attrs : type(alloc) -> type(result)"
     alloc = Operand(kinds.MEMDESC)
     count = Integer()
-    result = Result(like=lambda op: i32)
+    result = Result(like=lambda op: BARRIER_TOKEN if BARRIER_TOKEN in op.result_types else i32)
+
+
+class ExpectBarrierOp(Op):
+    """Makes the current phase wait for `count` more arrivals a thread or, with `per_wave`, a wave.
+
+    Async copies arrive once a thread, and TDM copies once a wave. Each wave adds its own share, so it must do
+    so before the copy and before its own arrival.
+    """
+
+    name = "amdg.expect_barrier"
+    traits = READS_AND_WRITES
+    syntax = "$alloc , $count attrs : type(alloc)"
+    alloc = Operand(kinds.MEMDESC)
+    count = Integer()
+    per_wave = Flag()
+
+
+class InvalBarrierOp(Op):
+    """Waits for all waves and ends an LDS barrier's life. Its memory can then be used again."""
+
+    name = "amdg.inval_barrier"
+    syntax = "$alloc attrs : type(alloc)"
+    alloc = Operand(kinds.MEMDESC)
 
 
 class AsyncCopyMbarrierArriveOp(Op):

@@ -7,6 +7,7 @@ from xdsl.dialects import builtin
 
 from amdgl.dialects.types import (
     AsyncTokenType,
+    BarrierTokenType,
     MemDescType,
     PointerType,
     TensorDescType,
@@ -58,6 +59,9 @@ POINTER = _instance("a pointer", PointerType)
 MEMDESC = _instance("a memdesc", MemDescType)
 DESCRIPTOR = _instance("a tensor descriptor", TensorDescType)
 ASYNC_TOKEN = _instance("an async token", AsyncTokenType)
+MEMDESC_OR_BARRIER_TOKEN = Kind(
+    "a memdesc or a barrier token", lambda of: isinstance(of, MemDescType | BarrierTokenType)
+)
 
 BOOLS = _scalar_or_tensor("i1 or a tensor of i1", lambda of: element_type(of) == builtin.i1)
 I64S = _scalar_or_tensor("i64 or a tensor of i64", lambda of: element_type(of) == builtin.i64)

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, NoneAttr, TensorType, i1
+from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, NoneAttr, TensorType, i1, i64
 from xdsl.ir import Attribute, TypeAttribute
 
 from amdgl.dialects.attributes import EncodingAttr, TritonAttribute
-from amdgl.layouts.encodings import Encoding
+from amdgl.layouts.encodings import Encoding, SwizzledSharedEncoding
 
 Shape = tuple[int, ...]
 NO_ENCODING = NoneAttr()
@@ -116,7 +116,17 @@ class AsyncTokenType(TritonAttribute[None], TypeAttribute):
         super().__init__(None)
 
 
+class BarrierTokenType(TritonAttribute[None], TypeAttribute):
+    """`!amdg.barrier_token`: an LDS barrier, and the parity of the phase in which a thread arrived at it."""
+
+    name = "amdg.barrier_token"
+
+    def __init__(self) -> None:
+        super().__init__(None)
+
+
 TOKEN = AsyncTokenType()
+BARRIER_TOKEN = BarrierTokenType()
 _SHAPED = (TensorType, MemDescType, TensorDescType)
 _FLOATS = frozenset(AnyFloat.__args__)
 
@@ -130,6 +140,12 @@ def tensor_type(
     shape: Iterable[int], element: Attribute, encoding: Encoding | Attribute | None = None
 ) -> TensorType[Any]:
     return _tensor_type(tuple(shape), element, _wrap(encoding))
+
+
+def barrier_type(num_ctas: int = 1) -> MemDescType:
+    """The usual type of an LDS barrier. Each workgroup of a cluster has its own."""
+    repeated = ((0,),) * (num_ctas.bit_length() - 1)
+    return MemDescType((1,), i64, SwizzledSharedEncoding(1, 1, 1, (0,), repeated))
 
 
 def is_tensor(of: Attribute) -> bool:

@@ -24,7 +24,7 @@ def _cell(ctx: Context, op: Operation, barrier: SSAValue) -> Value:
     return ctx.lds_pointer(SharedView.of(ctx, barrier).bases[0])
 
 
-def _checked_count(op: amdg.InitBarrierOp | amdg.ArriveBarrierOp) -> int:
+def _checked_count(op: amdg.InitBarrierOp | amdg.ArriveBarrierOp | amdg.ExpectBarrierOp) -> int:
     if not 1 <= op.count <= MOST_ARRIVALS:
         raise error(op, f"an mbarrier counts from 1 to {MOST_ARRIVALS} arrivals a phase, not {op.count}")
     return op.count
@@ -51,11 +51,23 @@ def lower_arrive_barrier(ctx: Context, op: amdg.ArriveBarrierOp) -> None:
     ctx[op.result] = [_parity(ctx, build.trunc(before, I32))]
 
 
+@lowers(amdg.ExpectBarrierOp)
+def lower_expect_barrier(ctx: Context, op: amdg.ExpectBarrierOp) -> None:
+    """The phase cannot end meanwhile, since it still lacks this wave's own arrival."""
+    build, cell = ctx.build, _cell(ctx, op, op.alloc)
+    share = _checked_count(op) * (1 if op.per_wave else ctx.target.wave_size)
+    with build.when(build.icmp("eq", ctx.lane, 0)):
+        build.atomic_rmw("add", cell, build.i32(share), "monotonic", "workgroup")
+    # Copies do not run in order with LDS instructions, so their arrivals could overtake the addition.
+    build.fence("release", "wavefront")
+    ctx.drain_lds()
+
+
 @lowers(amdg.WaitBarrierOp)
 def lower_wait_barrier(ctx: Context, op: amdg.WaitBarrierOp) -> None:
     build, cell = ctx.build, _cell(ctx, op, op.alloc)
     # Any other number would differ from the parity at once, and so not wait.
-    awaited = build.and_(ctx.scalar(op.phase), 1)
+    awaited = build.and_(ctx.scalar(op.operands[1]), 1)
 
     def is_pending() -> Value:
         return build.icmp("eq", _parity(ctx, build.load(I32, cell, volatile=True)), awaited)

@@ -22,7 +22,7 @@ from amdgl.dialects.queries import (
     target_of,
     warp_size_of,
 )
-from amdgl.dialects.types import MemDescType, TensorDescType, is_tensor
+from amdgl.dialects.types import BarrierTokenType, MemDescType, TensorDescType, is_tensor
 from amdgl.kernel import Message
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.context import Context
@@ -61,7 +61,9 @@ class _Function(ir.Function):
 def is_kernel(function: tt.FuncOp) -> bool:
     """A public function that a host can launch. Any other is a device function."""
     signature = function.function_type
-    on_device = any(is_tensor(each) or isinstance(each, MemDescType) for each in signature.inputs)
+    on_device = any(
+        is_tensor(each) or isinstance(each, MemDescType | BarrierTokenType) for each in signature.inputs
+    )
     return function.is_public and not on_device and not signature.outputs
 
 

@@ -16,6 +16,7 @@ from amdgl.dialects.rules.base import (
     rule,
 )
 from amdgl.dialects.types import (
+    BARRIER_TOKEN,
     MemDescType,
     bit_width,
     element_type,
@@ -133,10 +134,30 @@ def _check_packed_transposed_load(op: amdg.LocalLoadPackedTransposedOp) -> None:
     require_equal("the view's fastest dimension", shared_layout_of(view).order[0], other_dim % len(shape))
 
 
-@rule(amdg.InitBarrierOp, amdg.WaitBarrierOp, amdg.ArriveBarrierOp, amdg.AsyncCopyMbarrierArriveOp)
+@rule(amdg.AllocBarrierOp)
+def _check_barrier_allocation(op: amdg.AllocBarrierOp) -> None:
+    view = op.result.type
+    require_barrier(view)
+    require(view.mutable and view.alloc_shape == view.shape, "its result must be a whole, mutable buffer")
+
+
+@rule(amdg.InvalBarrierOp, amdg.AsyncCopyMbarrierArriveOp)
 def _check_barrier(op: Any) -> None:
     require_barrier(op.operands[0].type)
-    require(getattr(op, "count", 1) >= 1, "its count must be at least 1")
+
+
+@rule(amdg.InitBarrierOp, amdg.ArriveBarrierOp, amdg.ExpectBarrierOp)
+def _check_counted_barrier(op: Any) -> None:
+    require_barrier(op.alloc.type)
+    require(op.count is None or op.count >= 1, "its count must be at least 1")
+
+
+@rule(amdg.WaitBarrierOp)
+def _check_barrier_wait(op: amdg.WaitBarrierOp) -> None:
+    is_token = op.alloc.type == BARRIER_TOKEN
+    require(is_token == (op.phase is None), "it takes a barrier and a phase, or a token alone")
+    if not is_token:
+        require_barrier(op.alloc.type)
 
 
 def require_barrier(view: MemDescType) -> None:

@@ -145,6 +145,8 @@ class AttributeParser(LocationParser):
                 return self._memdesc_type()
             case "ttg.async.token":
                 return types.TOKEN
+            case "amdg.barrier_token" | "amdgpu.barrier_token":
+                return types.BARRIER_TOKEN
         return self._foreign(name, True, start) if "." in name else self._alias(f"!{name}", start)
 
     def signature(self) -> tuple[list[Attribute], list[Attribute]]:

@@ -136,8 +136,8 @@ class AttributePrinter:
                     attribute.alloc_shape != attribute.shape
                 )
                 return f"!ttg.memdesc<{', '.join(parts)}>"
-            case types.AsyncTokenType():
-                return "!ttg.async.token"
+            case types.AsyncTokenType() | types.BarrierTokenType():
+                return f"!{attribute.name}"
             case builtin.FunctionType():
                 return self.signature(attribute.inputs, attribute.outputs.data)
             case builtin.IntegerAttr() | builtin.FloatAttr():

@@ -149,6 +149,7 @@ def _reader(name: str, is_type: bool) -> type[Attribute]:
 def stock_dialect(name: str) -> Dialect:
     """`tt`, `ttg` or `amdg`, for an xDSL context. Inside a `tt.func`, `arith` and the rest are amdgl's."""
     ops = {"tt": tt, "ttg": ttg, "amdg": amdg}[name].DIALECT.operations
-    readers = [_reader(each, True) for each in ("tt.ptr", "tt.tensordesc", "ttg.memdesc", "ttg.async.token")]
+    types = ("tt.ptr", "tt.tensordesc", "ttg.memdesc", "ttg.async.token", "amdg.barrier_token")
+    readers = [_reader(each, True) for each in types]
     readers += [_reader(each, False) for each in (*encodings.BY_NAME, "ttg.shared_memory", "tt.cache_policy")]
     return Dialect(name, list(ops), [each for each in readers if each.name.startswith(f"{name}.")])
