@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from amdgl.kernel import Kernel as Kernel
     from amdgl.kernel import TensorDescriptor as TensorDescriptor
     from amdgl.pipeline import Pipeline as Pipeline
+    from amdgl.report import explain as explain
     from amdgl.simulator import load_kernel as load_kernel
     from amdgl.simulator import simulate as simulate
 
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 
 _HOMES = {
     "compile": "compiler",
+    "explain": "report",
     "Pipeline": "pipeline",
     "simulate": "simulator",
     "load_kernel": "simulator",

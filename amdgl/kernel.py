@@ -12,6 +12,7 @@ from typing import Any, Literal
 from uuid import uuid4
 
 from amdgl.diagnostics import AmdglError, Remark
+from amdgl.notebook import Drawable
 
 FORMAT_VERSION = 1
 """The version of the JSON form of `Metadata`. A reader refuses later ones."""
@@ -88,7 +89,7 @@ class Metadata:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Kernel(Drawable):
     metadata: Metadata
     asm: Mapping[str, Any]
     """The stages by name: `ttgir`, `llir` and `amdgcn` are text, `hsaco` is bytes."""

@@ -16,7 +16,13 @@ class Target:
     max_cluster_size: int
     vgprs_per_simd: int
     """Registers a lane that the waves of one SIMD share, accumulators included."""
+    vgpr_granule: int
+    """A wave is given vector registers in multiples of this."""
+    sgprs_per_simd: int | None
+    """None where every wave has its own full set."""
     max_waves_per_simd: int
+    simds_per_cu: int
+    """The SIMDs that share one LDS."""
 
     lds_bytes: int
     lds_partition_bytes: int
@@ -69,7 +75,10 @@ GFX1250 = Target(
     max_threads=1024,
     max_cluster_size=16,
     vgprs_per_simd=1024,
+    vgpr_granule=16,
+    sgprs_per_simd=None,
     max_waves_per_simd=16,
+    simds_per_cu=4,
     lds_bytes=320 * 1024,
     lds_partition_bytes=64 * 1024,
     lds_banks=64,
@@ -107,7 +116,10 @@ GFX942 = Target(
     max_threads=1024,
     max_cluster_size=1,
     vgprs_per_simd=512,
+    vgpr_granule=8,
+    sgprs_per_simd=800,
     max_waves_per_simd=8,
+    simds_per_cu=4,
     lds_bytes=64 * 1024,
     lds_partition_bytes=64 * 1024,
     lds_banks=32,

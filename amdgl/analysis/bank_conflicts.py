@@ -38,23 +38,36 @@ def service_of(access: LdsAccess, target: Target) -> Service:
     return by_width[max(0, log2(access.width_bits // 32))]
 
 
-@lru_cache(maxsize=4096)
-def conflict_cycles(access: LdsAccess, target: Target) -> int:
-    """The extra cycles, summed over the waves of a workgroup, when each runs the access once."""
-    banks, group = service_of(access, target)
+def group_patterns(access: LdsAccess, target: Target) -> list[list[int]]:
+    """The first word that each lane of a group wants, in each pattern. All patterns occur equally often."""
     starts, shared = access.starts, access.shared
     word_bits = 8 * target.lds_bank_bytes
-    lanes = [apply(starts.lane, lane) for lane in group]
+    lanes = [apply(starts.lane, lane) for lane in service_of(access, target).group]
     # What sets one group apart from another only rotates the banks, but for the bits kept here.
     matters = union(lanes) | max(word_bits // access.element_bits, 1) - 1 if shared.padding else 0
     shifts = images(Span().extend(basis & matters for basis in starts.register + starts.lane + starts.warp))
+    return [
+        [shared.padded(start ^ shift) * access.element_bits // word_bits for start in images(lanes)]
+        for shift in shifts
+    ]
+
+
+def group_count(access: LdsAccess, target: Target) -> int:
+    """The groups in a workgroup's access: the cycles that it takes without conflicts."""
+    threads = len(access.starts.lane) + len(access.starts.warp)
+    return access.instruction_count << threads >> len(service_of(access, target).group)
+
+
+@lru_cache(maxsize=4096)
+def conflict_cycles(access: LdsAccess, target: Target) -> int:
+    """The extra cycles, summed over the waves of a workgroup, when each runs the access once."""
+    banks, patterns = service_of(access, target).banks, group_patterns(access, target)
+    width = max(access.width_bits // (8 * target.lds_bank_bytes), 1)
     lost = 0
-    for shift in shifts:
-        firsts = {shared.padded(start ^ shift) * access.element_bits // word_bits for start in images(lanes)}
-        words = {first + word for first in firsts for word in range(max(access.width_bits // word_bits, 1))}
+    for firsts in patterns:
+        words = {first + word for first in firsts for word in range(width)}
         lost += max(Counter(word % banks for word in words).values()) - 1
-    groups = access.instruction_count << len(starts.lane) + len(starts.warp) >> len(group)
-    return lost * groups // len(shifts)
+    return lost * group_count(access, target) // len(patterns)
 
 
 class Use(NamedTuple):

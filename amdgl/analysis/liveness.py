@@ -29,6 +29,11 @@ def lifetimes(module: Operation, effects: LdsEffects) -> dict[Operation, list[In
     return walk.result()
 
 
+def timeline(module: Operation, effects: LdsEffects) -> dict[Operation, Interval]:
+    """The moments of each op that matters to LDS, counted from the start of its function."""
+    return _Liveness(module, effects).spans
+
+
 def _ancestors(op: Operation) -> Iterator[Operation]:
     while (parent := op.parent_op()) is not None and op.name != "tt.func":
         yield parent
@@ -38,7 +43,7 @@ def _ancestors(op: Operation) -> Iterator[Operation]:
 class _Liveness(PendingWalk):
     def __init__(self, module: Operation, effects: LdsEffects) -> None:
         super().__init__(module, effects)
-        self._spans: dict[Operation, Interval] = {}
+        self.spans: dict[Operation, Interval] = {}
         """Each op's moments, counted from the start of its function."""
         self._repeating: set[Operation] = set()
         """Loops, and ops whose blocks branch backward."""
@@ -52,10 +57,10 @@ class _Liveness(PendingWalk):
             self._end = self._number(kernel, self._end + 1)
 
     def _duration(self, function: Operation) -> int:
-        if function not in self._spans:
-            self._spans[function] = 0, 0  # The walk refuses recursion.
+        if function not in self.spans:
+            self.spans[function] = 0, 0  # The walk refuses recursion.
             self._number(function, 0)
-        return self._spans[function][1]
+        return self.spans[function][1]
 
     def _number(self, op: Operation, start: int) -> int:
         end = start
@@ -69,7 +74,7 @@ class _Liveness(PendingWalk):
                     end = self._number(inner, end + 1)
                 if op.name in _LOOPS or (block.last_op and not earlier.isdisjoint(block.last_op.successors)):
                     self._repeating.add(op)
-        self._spans[op] = start, end
+        self.spans[op] = start, end
         return end
 
     def result(self) -> dict[Operation, list[Interval]]:
@@ -80,7 +85,7 @@ class _Liveness(PendingWalk):
                 self._immortal.update(entry.access.buffers)
         return {
             op: [(0, self._end)] if op in self._immortal else list(self._lives.get(op, {}).values())
-            for op in self._spans
+            for op in self.spans
             if op in self._lives or op.name == "ttg.local_alloc"
         }
 
@@ -122,8 +127,8 @@ class _Liveness(PendingWalk):
             self._immortal.add(buffer)  # It has outlived the call that made it.
             return
         level, during = self._outermost_keeper(buffer, path, depth)
-        base = sum(self._spans[call][0] for call in path[:level])
-        first, last = (base + moment for moment in self._spans[during])
+        base = sum(self.spans[call][0] for call in path[:level])
+        first, last = (base + moment for moment in self.spans[during])
         lives, call = self._lives.setdefault(buffer, {}), tuple(path[:depth])
         earlier = lives.get(call, (first, last))
         lives[call] = min(earlier[0], first), max(earlier[1], last)
@@ -155,7 +160,7 @@ class _Liveness(PendingWalk):
         if loop is None or loop.name != "scf.for":
             return
         for buffer in access.buffers:
-            if loop.is_ancestor(buffer) and self._spans[buffer] < self._spans[access.op]:
+            if loop.is_ancestor(buffer) and self.spans[buffer] < self.spans[access.op]:
                 raise error(
                     access.op,
                     "this uses the previous iteration's buffer after its allocation has run again; "

@@ -24,10 +24,11 @@ from amdgl.layouts.algebra import (
     union,
 )
 from amdgl.layouts.encodings import GenericLinearEncoding, LinearEncoding, require
+from amdgl.notebook import Drawable
 
 
 @dataclass(frozen=True)
-class DistributedLayout:
+class DistributedLayout(Drawable):
     shape: Shape
     register: Bases
     lane: Bases

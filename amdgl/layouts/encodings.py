@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from amdgl.diagnostics import CompileError
 from amdgl.layouts.algebra import Shape, Span, flat_index, log2
+from amdgl.notebook import Drawable
 
 Points: TypeAlias = tuple[tuple[int, ...], ...]
 """Bases as Triton writes them: the coordinates that each bit of an index contributes."""
@@ -79,7 +80,7 @@ def _check_cga(cga_layout: Points, rank: int) -> None:
 
 
 @dataclass(frozen=True)
-class BlockedEncoding:
+class BlockedEncoding(Drawable):
     """Each thread holds a small box; lanes, then warps, tile the tensor, `order[0]` fastest."""
 
     size_per_thread: Shape
@@ -102,7 +103,7 @@ class BlockedEncoding:
 
 
 @dataclass(frozen=True)
-class SliceEncoding:
+class SliceEncoding(Drawable):
     """The parent with dimension `dim` squeezed out: what a reduction leaves and `expand_dims` takes."""
 
     dim: int
@@ -119,7 +120,7 @@ class SliceEncoding:
 
 
 @dataclass(frozen=True)
-class LinearEncoding:
+class LinearEncoding(Drawable):
     """Explicit bases, each one bit of one coordinate."""
 
     register: Points
@@ -145,7 +146,7 @@ class GenericLinearEncoding(LinearEncoding):
 
 
 @dataclass(frozen=True)
-class WmmaEncoding:
+class WmmaEncoding(Drawable):
     """The accumulator of WMMA instructions. `register` and `warp` are `ctaLayout`, and count whole tiles."""
 
     version: int
@@ -172,7 +173,7 @@ MFMA_TILES = ((32, 32), (16, 16), (64, 4), (4, 64))
 
 
 @dataclass(frozen=True)
-class MfmaEncoding:
+class MfmaEncoding(Drawable):
     """The accumulator of MFMA instructions. An empty `tiles_per_warp` becomes all ones."""
 
     version: int
@@ -202,7 +203,7 @@ class MfmaEncoding:
 
 
 @dataclass(frozen=True)
-class DotOperandEncoding:
+class DotOperandEncoding(Drawable):
     """Operand A (`op_idx` 0) or B (1) of a dot whose result has the parent encoding."""
 
     op_idx: int
@@ -226,7 +227,7 @@ class DotOperandEncoding:
 
 
 @dataclass(frozen=True)
-class SwizzledSharedEncoding:
+class SwizzledSharedEncoding(Drawable):
     """Dense rows; row r has its groups of `vec` elements XORed with `r // per_phase % max_phase`."""
 
     vec: int
@@ -251,7 +252,7 @@ class RotatingSharedEncoding(SwizzledSharedEncoding):
 
 
 @dataclass(frozen=True)
-class PaddedSharedEncoding:
+class PaddedSharedEncoding(Drawable):
     """Explicit offset bases, with `paddings[i]` unused elements after every `intervals[i]`."""
 
     intervals: Shape
@@ -305,7 +306,7 @@ class PaddedSharedEncoding:
 
 
 @dataclass(frozen=True)
-class SharedLinearEncoding:
+class SharedLinearEncoding(Drawable):
     """Explicit offset bases: any swizzle."""
 
     offset: Points
@@ -324,7 +325,7 @@ class SharedLinearEncoding:
 
 
 @dataclass(frozen=True)
-class PartitionedSharedEncoding:
+class PartitionedSharedEncoding(Drawable):
     """The tensor is cut along `partition_dim` into pieces, dealt in turn to separate LDS buffers."""
 
     num_partitions: int

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from amdgl.layouts.algebra import Bases, Shape, Span, coordinates, flat_index, identity, log2, union
 from amdgl.layouts.distributed import DistributedLayout
 from amdgl.layouts.encodings import require
+from amdgl.notebook import Drawable
 
 
 class Place(NamedTuple):
@@ -25,7 +26,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SharedLayout:
+class SharedLayout(Drawable):
     """One stage of an allocation, seen through a window that a subslice may have made smaller."""
 
     shape: Shape

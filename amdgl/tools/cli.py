@@ -12,6 +12,7 @@ from amdgl.diagnostics import AmdglError
 COMMANDS = {
     "compile": "compile a kernel to a code object",
     "run": "run a kernel in the simulator, and check it for hazards",
+    "explain": "say, line by line, why a kernel compiles the way it does",
     "conformance": "score amdgl on a folder of Triton's test files",
 }
 INTERRUPTED = 130

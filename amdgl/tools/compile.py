@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> int:
     if emit == "hsaco" and arguments.output is None:
         output = Path(f"{Path(kernel.metadata.name).name}.hsaco")
     if output is not None:
-        _keep_input(Path(arguments.file), [output, output.with_suffix(".json")] if output.name else [])
+        keep_input(Path(arguments.file), [output, output.with_suffix(".json")] if output.name else [])
     if output is not None and emit == "hsaco":
         kernel.save(output)
         return 0
@@ -53,6 +53,6 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _keep_input(source: Path, outputs: list[Path]) -> None:
+def keep_input(source: Path, outputs: list[Path]) -> None:
     if source.exists() and any(output.exists() and output.samefile(source) for output in outputs):
-        raise AmdglError(f"the output would replace the input {source}; choose another name with -o")
+        raise AmdglError(f"the output would replace the input {source}; choose another name")

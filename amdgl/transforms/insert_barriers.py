@@ -34,7 +34,7 @@ class InsertBarriers(Pass):
         for op, barrier in plan.before.items():
             marks = {} if barrier.meetings else {WAVE_ONLY: UNIT}
             for _ in range(max(barrier.meetings, 1)):
-                _insert(InsertPoint.before(op), op, {REASON: _reason(barrier), **marks})
+                _insert(InsertPoint.before(op), op, {REASON: reason_for(barrier), **marks})
         for wait in plan.after_waits:
             _insert(InsertPoint.after(wait), wait, {REASON: "a wait in a ping-pong schedule ends a stage"})
 
@@ -49,5 +49,5 @@ def _describe(access: Access) -> str:
     return f"the {scratch}{access.kind.value} by {access.op.name}" + (f" at {location}" if location else "")
 
 
-def _reason(barrier: Barrier) -> str:
+def reason_for(barrier: Barrier) -> str:
     return f"{_describe(barrier.earlier)} comes before {_describe(barrier.later)}"

@@ -1,0 +1,113 @@
+"""Compiles a kernel, watches the passes that decide its LDS map and barriers, and gathers the report."""
+
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from amdgl.analysis.barriers import Barrier, plan_barriers
+from amdgl.compiler import compile
+from amdgl.diagnostics import CompileError, Location, reporting_faults
+from amdgl.dialects import parse
+from amdgl.dialects.attributes import EncodingAttr
+from amdgl.dialects.queries import bit_width, encoding_of, layout_of, shared_layout_of
+from amdgl.dialects.types import MemDescType, is_tensor
+from amdgl.kernel import Kernel
+from amdgl.pipeline import Pipeline
+from amdgl.report.model import LayoutUse, LdsMap, Note
+from amdgl.report.notes import Annotator, merged
+from amdgl.report.report import Report
+from amdgl.report.resources import describe_tile, map_lds, occupancy_of, registers_of
+from amdgl.report.sources import find_lines, place_of, split_lines
+from amdgl.targets import find_target
+from amdgl.transforms.base import Pass
+from amdgl.transforms.insert_barriers import reason_for
+
+
+@dataclass(frozen=True)
+class _Look(Pass):
+    name = "amdgl-explain"
+
+    look: Callable[[ModuleOp], None]
+
+    def run(self, module: ModuleOp) -> None:
+        self.look(module)
+
+
+class _Witness:
+    """Keeps what the later passes would hide. `module` goes on changing until it is ready to lower."""
+
+    module: ModuleOp
+    lds: LdsMap
+
+    def __init__(self) -> None:
+        self.barriers: dict[str, Barrier] = {}
+
+    def join(self, pipeline: Pipeline) -> Pipeline:
+        if "insert-barriers" in pipeline.names:
+            pipeline = pipeline.insert_before("insert-barriers", _Look(self._see_barriers))
+        return pipeline.insert_before("allocate-shared-memory", _Look(self._see_buffers))
+
+    def _see_buffers(self, module: ModuleOp) -> None:
+        self.module, self.lds = module, map_lds(module)
+
+    def _see_barriers(self, module: ModuleOp) -> None:
+        self.barriers = {reason_for(barrier): barrier for barrier in plan_barriers(module).before.values()}
+
+
+def explain(source: Any, *arguments: Any, pipeline: Pipeline | None = None, **options: Any) -> Report:
+    """Compile a kernel and say, line by line, what it became and why.
+
+    The arguments are those of `compile`. `source` may also be a compiled `Kernel`, with the `pipeline` that
+    compiled it if that is not the default.
+    """
+    witness = _Witness()
+    pipeline = witness.join(pipeline or Pipeline())
+    if isinstance(source, Kernel):
+        if arguments or options or "ttgir" not in source.asm:
+            raise CompileError("to explain this kernel, or with other options, give its source instead")
+        kernel = source
+        pipeline.run("prepare", parse(kernel.asm["ttgir"]))
+    else:
+        kernel = compile(source, *arguments, pipeline=pipeline, **options)
+    with reporting_faults("explaining"):
+        metadata, registers = kernel.metadata, registers_of(kernel)
+        remarks = [
+            Note("remark", each.message, is_costly=True, location=each.location) for each in kernel.remarks
+        ]
+        notes = merged([*remarks, *Annotator(witness.module, witness.barriers).notes()])
+        occupancy = occupancy_of(find_target(metadata.arch), metadata.num_warps, metadata.shared, registers)
+        files = dict.fromkeys(note.location.file for note in notes if note.location)
+        sources = {file: _lines(file, source) for file in files}
+        return Report(metadata, notes, witness.lds, registers, occupancy, _layouts(witness.module), sources)
+
+
+def _lines(file: str, source: Any) -> list[str]:
+    if isinstance(source, str) and ("{" in source or "\n" in source):
+        return split_lines(source) if file == "<input>" else find_lines(file, None)
+    return find_lines(file, Path(source) if isinstance(source, str | os.PathLike) else None)
+
+
+def _layouts(module: ModuleOp) -> list[LayoutUse]:
+    """Each layout of a buffer, or of data that is loaded, stored, converted or multiplied."""
+    found: dict[Any, LayoutUse] = {}
+    for of, place in _moved_types(module):
+        is_shared = isinstance(of, MemDescType)
+        layout = shared_layout_of(of) if is_shared else layout_of(of)
+        if (key := (layout, is_shared and bit_width(of))) not in found:
+            encoding = str(EncodingAttr(encoding_of(of)))
+            found[key] = LayoutUse(layout, max(bit_width(of), 8), encoding, describe_tile(of), [])
+        found[key].locations.extend([place] if place else [])
+    return list(found.values())
+
+
+def _moved_types(module: ModuleOp) -> Iterator[tuple[Any, Location | None]]:
+    for op in module.walk():
+        if not any(word in op.name for word in ("load", "store", "copy", "alloc", "convert_layout", "dot")):
+            continue
+        for value in (*op.operands, *op.results):
+            if is_tensor(value.type) or (isinstance(value.type, MemDescType) and value.owner is op):
+                yield value.type, place_of(op)

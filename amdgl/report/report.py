@@ -1,0 +1,74 @@
+"""A kernel's report, as text, data or a page."""
+
+import json
+from collections import Counter
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from typing import Any
+
+from amdgl.diagnostics import Location
+from amdgl.kernel import Metadata
+from amdgl.report import page, text
+from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    metadata: Metadata
+    notes: list[Note]
+    """In the order of their lines."""
+    lds: LdsMap
+    registers: Registers
+    occupancy: Occupancy
+    layouts: list[LayoutUse]
+    sources: dict[str, list[str]]
+    """The lines of each file that a note names; none if the file was not found."""
+
+    @property
+    def notes_by_line(self) -> dict[str, dict[int, list[Note]]]:
+        """By file, then line. Notes without a location are on line 0 of the file with no name."""
+        files: dict[str, dict[int, list[Note]]] = {}
+        for place, notes in groupby(self.notes, key=lambda note: note.location or Location("", 0)):
+            files.setdefault(place.file, {}).setdefault(place.line, []).extend(notes)
+        return files
+
+    @property
+    def conflicts_by_line(self) -> Counter[Location]:
+        """What `simulate` counts under this name, if one workgroup runs each op once."""
+        cycles = Counter[Location]()
+        for note in self.notes:
+            if note.location and (lost := note.facts.get("conflict_cycles")):
+                cycles[Location(note.location.file, note.location.line)] += lost * note.count
+        return cycles
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = ("kind", "count", "is_costly", "summary", "why", "fix", "code")
+        notes = [
+            {
+                "location": asdict(note.location) if note.location else None,
+                **{name: getattr(note, name) for name in fields},
+                **note.facts,
+            }
+            for note in self.notes
+        ]
+        return {
+            "format_version": FORMAT_VERSION,
+            **{name: getattr(self.metadata, name) for name in ("name", "arch", "num_warps", "num_ctas")},
+            "notes": notes,
+            **{name: asdict(getattr(self, name)) for name in ("lds", "registers", "occupancy")},
+        }
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2) + "\n"
+
+    def to_html(self) -> str:
+        """A page that needs no other file, and runs no script."""
+        return page.document(self)
+
+    def _repr_html_(self) -> str:
+        return page.fragment(self)
+
+    def __repr__(self) -> str:
+        return text.render(self)

@@ -1,0 +1,87 @@
+"""What a kernel takes of a compute unit: LDS and registers, and so how many workgroups fit at once."""
+
+from typing import Any
+
+from xdsl.ir import Operation
+
+from amdgl.analysis.allocation import allocate
+from amdgl.analysis.lds_effects import LdsEffects
+from amdgl.analysis.liveness import timeline
+from amdgl.assembly import read_assembly
+from amdgl.dialects import scf, tt, ttg
+from amdgl.dialects.queries import element_type, function_of, shape_of, target_of
+from amdgl.kernel import Kernel
+from amdgl.report.model import Buffer, LdsMap, Occupancy, Registers, counted
+from amdgl.report.sources import place_of
+from amdgl.targets import Target
+
+
+def describe_tile(of: Any) -> str:
+    return f"{'x'.join(map(str, shape_of(of)))} {element_type(of)}"
+
+
+def map_lds(module: Operation) -> LdsMap:
+    """For the module as `allocate-shared-memory` finds it."""
+    target = target_of(module)
+    allocation = allocate(module, target)
+    spans = {
+        op: span
+        for op, span in timeline(module, LdsEffects(module)).items()
+        if (function := function_of(op)) and function.is_public
+    }
+    starts = {first: op for op, (first, _) in spans.items()}
+    moments = [None]
+    for moment in range(1, max(last for _, last in spans.values()) + 1):
+        # The moments within a call are the call's.
+        moments.append(place_of(starts[moment]) if moment in starts else moments[-1])
+    buffers = [
+        Buffer(each.op.name, _contents(each.op), place_of(each.op), each.offsets, each.size, each.lives)
+        for each in allocation.buffers
+        if each.lives
+    ]
+    loops = [span for op, span in spans.items() if isinstance(op, scf.ForOp | scf.WhileOp)]
+    buffers.sort(key=lambda buffer: (buffer.offsets, buffer.lives))
+    return LdsMap(allocation.size, target.lds_bytes, buffers, moments, loops)
+
+
+def _contents(op: Operation) -> str:
+    if isinstance(op, ttg.LocalAllocOp):
+        return describe_tile(op.result.type)
+    return "worker dispatch" if isinstance(op, tt.FuncOp) else f"{op.name.partition('.')[2]} scratch"
+
+
+def registers_of(kernel: Kernel) -> Registers:
+    metadata: Any = read_assembly(kernel.asm["amdgcn"]).kernels[kernel.metadata.name].metadata
+    counts = (f"{name}_count" for name in ("vgpr", "agpr", "sgpr", "vgpr_spill", "sgpr_spill"))
+    return Registers(*(metadata.get(key, 0) for key in (*counts, "private_segment_fixed_size")))
+
+
+def occupancy_of(target: Target, num_warps: int, lds_bytes: int, registers: Registers) -> Occupancy:
+    """A workgroup's waves are resident together, so each resource counts in whole workgroups."""
+    granules = target.vgprs_per_simd // target.vgpr_granule
+    waves = {
+        "wave slots": target.max_waves_per_simd,
+        "VGPRs": granules // max(-(-registers.vgprs // target.vgpr_granule), 1),
+    }
+    if target.sgprs_per_simd:
+        waves["SGPRs"] = target.sgprs_per_simd // max(registers.sgprs, 1)
+    allowed = {name: count * target.simds_per_cu // num_warps for name, count in waves.items()}
+    if lds_bytes:
+        allowed["LDS"] = target.lds_bytes // lds_bytes
+    workgroups = min(allowed.values())
+    limits = [name for name in allowed if allowed[name] == workgroups]
+    fix = ""
+    if "wave slots" in limits:
+        limits = ["wave slots"]
+    else:
+        more_waves = -(-(workgroups + 1) * num_warps // target.simds_per_cu)
+        budgets = {
+            "VGPRs": counted(granules // more_waves * target.vgpr_granule, "VGPR"),
+            "SGPRs": counted((target.sgprs_per_simd or 0) // more_waves, "SGPR"),
+            "LDS": f"{target.lds_bytes // (workgroups + 1)} bytes of LDS",
+        }
+        fix = f"one more workgroup fits with at most {' and '.join(budgets[name] for name in limits)}"
+    waves_per_simd = workgroups * num_warps / target.simds_per_cu
+    return Occupancy(
+        waves_per_simd, target.max_waves_per_simd, workgroups, " and ".join(limits), allowed, fix
+    )

@@ -1,0 +1,35 @@
+"""`amdgl explain`."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from amdgl.kernel import write_files
+from amdgl.tools.compile import keep_input
+from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="TTGIR, TTIR or a Gluon file; - for standard input")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument(
+        "--html", metavar="OUT", type=Path, help="write a page with pictures, in place of the text"
+    )
+    add_code_generator_option(parser)
+    add_source_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    from amdgl.codegen import start
+
+    start()  # LLVM loads in its own process while this one imports the compiler.
+    from amdgl.report import explain
+
+    report = explain(**source_options(arguments), code_generator=arguments.code_generator)
+    if arguments.html is not None:
+        keep_input(Path(arguments.file), [arguments.html])
+        write_files({arguments.html: report.to_html().encode()})
+    if arguments.json:
+        print(report.to_json(), end="")
+    elif arguments.html is None:
+        print(report)
+    return 0
