@@ -39,7 +39,8 @@ def _label_for(ctx: Context, name: str, values: Sequence[SSAValue]) -> Label:
 
 def lower_blocks(ctx: Context, region: Region, leave: Callable[[list[Value]], None] | None = None) -> None:
     """Lower a region from here. Its entry's arguments are bound; `leave` takes what it yields."""
-    entry, *others = reversed(list(PostOrderIterator(region.blocks[0])))
+    # xDSL yields a block twice if both edges of a branch lead to it.
+    entry, *others = reversed(dict.fromkeys(PostOrderIterator(region.blocks[0])))
     ctx.labels.update({block: _label_for(ctx, "block", block.args) for block in others})
 
     def lower_block(block: Block) -> None:
