@@ -7,7 +7,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAVal
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.layout_ties import STRUCTURED, Tie
-from amdgl.dialects import arith, ttg
+from amdgl.dialects import arith, scf, ttg
 from amdgl.dialects.attributes import dense_attr
 from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
@@ -80,6 +80,13 @@ def duplicate(tie: Tie, types: Sequence[Attribute]) -> Tie:
     for result, type in zip(twin.results, types):
         retype(result, type)
     return Tie(twin, [(twin, index) for _, index in tie.uses], list(twin.results))
+
+
+def add_carried(loop: scf.ForOp, initial: SSAValue) -> SSAValue:
+    """A new last argument of the loop, with its result. The caller adds what is yielded for it."""
+    loop.operands = [*loop.operands, initial]
+    loop.results = SSAValues((*loop.results, OpResult(initial.type, loop, len(loop.results))))
+    return loop.body.block.insert_arg(initial.type, len(loop.body.block.args))
 
 
 def _sibling(value: SSAValue, type: Attribute) -> SSAValue:

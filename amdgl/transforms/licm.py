@@ -26,12 +26,12 @@ class HoistInvariants(Pass):
         loops = [op for op in module.walk() if isinstance(op, scf.ForOp | scf.WhileOp)]
         for loop in reversed(loops):  # Inner loops first, so that an op can leave several.
             for op in [op for region in loop.regions for op in region.block.ops]:
-                if _may_run_early(op) and not any(loop.is_ancestor(each.owner) for each in op.operands):
+                if may_run_early(op) and not any(loop.is_ancestor(each.owner) for each in op.operands):
                     op.detach()
                     Rewriter.insert_op(op, InsertPoint.before(loop))
 
 
-def _may_run_early(op: Operation) -> bool:
+def may_run_early(op: Operation) -> bool:
     """A loop of no trips must not come to divide by zero."""
     if isinstance(op, _DIVISIONS) and constant_of(op.rhs) in (None, 0, -1):
         return False

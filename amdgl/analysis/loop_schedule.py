@@ -1,0 +1,159 @@
+"""Which ops of a loop run ahead of the rest, and by how many iterations.
+
+An op of stage s runs `last stage - s` iterations early. No op has a lower stage than those that it depends
+on, in its own iteration or the one before, and only ops that write nothing run early. Different kernel
+arguments are taken to point to different memory.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any
+
+from xdsl.ir import BlockArgument, Operation, SSAValue
+
+from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.descriptor_padding import DESCRIPTOR_LOADS, DESCRIPTOR_STORES
+from amdgl.analysis.flow import Flow
+from amdgl.analysis.global_access import plan_global_access
+from amdgl.dialects import llvm, scf, tt, ttg
+from amdgl.dialects.queries import attribute_of, error, target_of
+from amdgl.dialects.types import TensorDescType, is_pointer, is_tensor
+
+STAGE = "loop.stage"
+LAST_STAGE = "tt.scheduled_max_stage"
+NUM_STAGES = "tt.num_stages"
+
+DOTS = (tt.DotOp, tt.DotScaledOp)
+LOADS = (tt.LoadOp, *DESCRIPTOR_LOADS)
+_WRITES = (tt.StoreOp, tt.AtomicRMWOp, tt.DescriptorReduceOp, *DESCRIPTOR_STORES)
+_HOLDERS = (scf.IfOp, tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
+_KEPT_IN_PLACE = (*_WRITES, *DOTS, ttg.LocalAllocOp, ttg.LocalLoadOp, llvm.AssumeOp)
+_REGISTER_BITS = 32
+_MOST_STAGES = 64
+"""Each stage copies the loop's body once more."""
+
+
+def check_stages(loop: Operation, count: object) -> int:
+    if not isinstance(count, int) or not 0 <= count <= _MOST_STAGES:
+        raise error(loop, f"a loop cannot have {count} stages; give a number from 1 to {_MOST_STAGES}")
+    return count
+
+
+def is_pure(op: Operation) -> bool:
+    return getattr(op, "is_pure", False) and getattr(op, "pure", True)
+
+
+def reachable(start: Iterable[Any], following: Callable[[Any], Iterable[Any]]) -> dict[Any, None]:
+    """The start and all that follows from it, as an ordered set."""
+    found = dict.fromkeys(start)
+    pending = list(found)
+    while pending:
+        fresh = [each for each in dict.fromkeys(following(pending.pop())) if each not in found]
+        found.update(dict.fromkeys(fresh))
+        pending += fresh
+    return found
+
+
+def factors_of(dot: Any) -> list[SSAValue]:
+    """A dot's operands and their scales, without the accumulator."""
+    return [*dot.operands[:2], *dot.operands[3:]]
+
+
+class LoopBody:
+    """The ops directly inside a loop, and what each depends on."""
+
+    def __init__(self, loop: scf.ForOp) -> None:
+        self.loop = loop
+        self.ops = list(loop.body.block.ops)[:-1]
+
+    def inputs(self, op: Operation) -> list[SSAValue]:
+        """The values of the loop that the op uses, in its regions too."""
+        block = self.loop.body.block
+        operands = (operand for inner in op.walk() for operand in inner.operands)
+        return [each for each in operands if each.owner is block or each.owner.parent is block]
+
+    def producers(self, op: Operation) -> list[Operation]:
+        """The ops that make the op's inputs, in this iteration or an earlier one."""
+        values = reachable(self.inputs(op), self._yielded_for)
+        return self.makers(values)
+
+    def makers(self, values: Iterable[SSAValue]) -> list[Any]:
+        return [value.owner for value in values if value.owner.parent is self.loop.body.block]
+
+    def _yielded_for(self, value: SSAValue) -> list[SSAValue]:
+        is_carried = isinstance(value, BlockArgument) and value in self.loop.iter_args
+        return [self.loop.yield_op.operands[value.index - 1]] if is_carried else []
+
+    @cached_property
+    def dots(self) -> list[Operation]:
+        return [op for op in self.loop.walk() if isinstance(op, DOTS)]
+
+    @cached_property
+    def is_pipelinable(self) -> bool:
+        """Not with an inner loop, nor with an op that synchronizes or shows the order of events."""
+        return all(map(_tolerates_reordering, self.loop.body.walk()))
+
+    def shares_memory(self, access: Operation, kinds: tuple[type, ...], flow: Flow) -> bool:
+        """Whether another op of these kinds in the loop may touch the memory that the access does."""
+        others = [op for op in self.loop.walk() if isinstance(op, kinds) and op is not access]
+        own = _bases(access, flow) if others else set()
+        return any(None in own | theirs or own & theirs for theirs in (_bases(op, flow) for op in others))
+
+
+def _tolerates_reordering(op: Operation) -> bool:
+    if isinstance(op, tt.AtomicRMWOp):
+        return op.result.first_use is None  # One whose result is read may take a lock.
+    if isinstance(op, tt.LoadOp):
+        return not op.is_volatile
+    return is_pure(op) or isinstance(op, LOADS + _HOLDERS + _KEPT_IN_PLACE)
+
+
+def _bases(access: Operation, flow: Flow) -> set[SSAValue | None]:
+    """The arguments that an access's address is an offset from. None stands for a computed address."""
+
+    def origins(value: SSAValue) -> list[SSAValue]:
+        op = value.owner
+        inputs = op.operands if isinstance(op, Operation) and is_pure(op) else flow.sources(value)
+        return [each for each in inputs if is_pointer(each.type) or isinstance(each.type, TensorDescType)]
+
+    roots = [value for value in reachable(access.operands[:1], origins) if not origins(value)]
+    return {root if isinstance(root, BlockArgument) else None for root in roots}
+
+
+def assign_stages(body: LoopBody, last: int, axis: AxisAnalysis, flow: Flow) -> dict[Operation, int]:
+    """The stages of the ops that run early. A load runs one stage after the loads that give its address."""
+
+    def may_run_early(op: Operation) -> bool:
+        return not any(
+            isinstance(inner, _KEPT_IN_PLACE)
+            or (isinstance(inner, LOADS) and body.shares_memory(inner, _WRITES, flow))
+            for inner in op.walk()
+        )
+
+    needs = {load: reachable(body.producers(load), body.producers) for load in _worth_moving(body, axis)}
+    stages: dict[Operation, int] = {}
+    moved: list[Operation] = []
+    # A load needs more than any load that it depends on, so those come first.
+    for load in sorted(needs, key=lambda load: len(needs[load])):
+        if load not in needs[load] and all(map(may_run_early, [load, *needs[load]])):
+            depth = max((stages[other] + 1 for other in moved if other in needs[load]), default=0)
+            stage = min(depth, last - 1)
+            stages.update({op: min(stages.get(op, last), stage) for op in [load, *needs[load]]})
+            moved.append(load)
+    return stages
+
+
+def _worth_moving(body: LoopBody, axis: AxisAnalysis) -> Iterator[Operation]:
+    """The loads that dots multiply and those behind their addresses; with `tt.num_stages`, all of tensors."""
+    wanted = body.makers(factor for dot in body.dots for factor in factors_of(dot))
+    if attribute_of(body.loop, NUM_STAGES) is not None:
+        wanted += [op for op in body.ops if isinstance(op, LOADS) and is_tensor(op.results[0].type)]
+    needed = reachable(wanted, lambda op: [] if isinstance(op, DOTS) else body.makers(body.inputs(op)))
+    return (op for op in body.ops if op in needed and isinstance(op, LOADS) and not _is_too_narrow(op, axis))
+
+
+def _is_too_narrow(load: Operation, axis: AxisAnalysis) -> bool:
+    """Each element of a narrow load holds a whole register in flight, where all loads go through those."""
+    if not isinstance(load, tt.LoadOp) or target_of(load).pipelines_with_async_copy:
+        return False
+    return is_tensor(load.ptr.type) and plan_global_access(axis, load).width.bits < _REGISTER_BITS

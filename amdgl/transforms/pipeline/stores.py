@@ -1,0 +1,46 @@
+"""Lets a loop's descriptor stores run on into the next iteration.
+
+Stores of one type share a buffer. Its token, which the loop carries, is that of the last store from it, and
+is awaited before the buffer is written again and after the loop.
+"""
+
+from typing import Any
+
+from xdsl.ir import Operation
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from amdgl.analysis.descriptor_padding import DESCRIPTOR_STORES
+from amdgl.analysis.flow import Flow
+from amdgl.analysis.loop_schedule import LOADS, LoopBody
+from amdgl.dialects import amdg, tt, ttg
+from amdgl.dialects.types import MemDescType
+from amdgl.transforms.base import locate
+from amdgl.transforms.convert_tensor_ops import buffer_type, start_transfer
+from amdgl.transforms.editing import add_carried, place_before
+
+_NOT_ORDERED_WITH_TDM = (*LOADS, tt.StoreOp, tt.AtomicRMWOp)
+
+
+def defer_stores(body: LoopBody, start: Operation, flow: Flow) -> None:
+    """The first tokens are made before `start`, where their waits have none of the loop's loads to await."""
+    loop = body.loop
+    stores: dict[MemDescType, list[Any]] = {}
+    for op in body.ops:
+        if isinstance(op, DESCRIPTOR_STORES) and not body.shares_memory(op, _NOT_ORDERED_WITH_TDM, flow):
+            stores.setdefault(buffer_type(op), []).append(op)
+    after: list[Operation] = []
+    for type, group in stores.items():
+        buffer = place_before(start, ttg.LocalAllocOp(result=type))
+        token = add_carried(loop, place_before(start, amdg.AsyncTDMWait(num=0)))
+        for store in group:
+            ops = [amdg.AsyncTDMWait([token], 0), ttg.LocalStoreOp(store.src, buffer)]
+            ops += start_transfer(store, buffer)
+            for op in ops:
+                locate(op, store.location)
+            Rewriter.replace_op(store, ops, [])
+            token = ops[-1].results[0]
+        loop.yield_op.operands = [*loop.yield_op.operands, token]
+        after += [amdg.AsyncTDMWait([loop.results[-1]], 0), ttg.LocalDeallocOp(buffer)]
+    for op in after:
+        locate(op, loop.location)
+    Rewriter.insert_op(after, InsertPoint.after(loop))
