@@ -5,16 +5,26 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from amdgl.compiler import compile as compile
+    from amdgl.compiler import compile_to as compile_to
     from amdgl.diagnostics import AmdglError as AmdglError
     from amdgl.diagnostics import CompileError as CompileError
     from amdgl.diagnostics import HazardError as HazardError
     from amdgl.diagnostics import SimulationError as SimulationError
+    from amdgl.diagnostics import TooMuchLds as TooMuchLds
+    from amdgl.dialects import parse as parse
+    from amdgl.dialects import print_module as print_module
     from amdgl.kernel import Kernel as Kernel
     from amdgl.kernel import TensorDescriptor as TensorDescriptor
     from amdgl.pipeline import Pipeline as Pipeline
+    from amdgl.plugins import lowers as lowers
+    from amdgl.progress import progress_bar as progress_bar
     from amdgl.report import explain as explain
     from amdgl.simulator import load_kernel as load_kernel
     from amdgl.simulator import simulate as simulate
+    from amdgl.sweeps import sweep as sweep
+    from amdgl.transforms.base import Pass as Pass
+    from amdgl.transforms.base import PatternPass as PatternPass
+    from amdgl.triton_backend import use_in_triton as use_in_triton
 
 __version__ = "0.1.0"
 
@@ -22,12 +32,22 @@ _HOMES = {
     "compile": "compiler",
     "explain": "report",
     "Pipeline": "pipeline",
+    "compile_to": "compiler",
+    "parse": "dialects",
+    "print_module": "dialects",
+    "Pass": "transforms.base",
+    "PatternPass": "transforms.base",
+    "lowers": "plugins",
+    "sweep": "sweeps",
+    "use_in_triton": "triton_backend",
+    "progress_bar": "progress",
     "simulate": "simulator",
     "load_kernel": "simulator",
     "Kernel": "kernel",
     "TensorDescriptor": "kernel",
     "AmdglError": "diagnostics",
     "CompileError": "diagnostics",
+    "TooMuchLds": "diagnostics",
     "HazardError": "diagnostics",
     "SimulationError": "diagnostics",
 }

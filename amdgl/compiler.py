@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from amdgl.codegen import MachineCode, generate, start
 from amdgl.diagnostics import CompileError, collect_remarks, reporting_faults
 from amdgl.dialects import parse, print_module, read_source, tt, verify
+from amdgl.dialects.adoption import adopt_stock_ops
 from amdgl.dialects.queries import (
     callee_of,
     error,
@@ -23,7 +24,8 @@ from amdgl.kernel import Kernel, Message, Metadata, Parameter
 from amdgl.lowering.descriptors import descriptor_metadata
 from amdgl.lowering.messages import signature_name
 from amdgl.lowering.module import is_kernel, lower_module, total_warps
-from amdgl.pipeline import Pipeline
+from amdgl.pipeline import CODE_GENERATION, LOWERING, Pipeline
+from amdgl.plugins import context_with, installed
 from amdgl.transforms.base import set_target
 
 
@@ -40,13 +42,15 @@ def compile(
     name: str | None = None,
     pipeline: Pipeline | None = None,
     code_generator: str | None = None,
+    enable_fp_fusion: bool = True,
 ) -> Kernel:
     """Compile one kernel to a code object, or raise `CompileError`.
 
     `source` is a path to IR, IR text, a `ModuleOp` (left unchanged) or a `@gluon.jit` function, which needs
     `signature` and `constexprs`. `arch`, `num_warps` and `num_ctas` default to what the module says.
     `num_stages` and `use_async_copy` steer the pipeliner, which runs on TTIR only. `name` picks among several
-    kernels. `code_generator` is "llvmlite", "triton" or the path of an `llc`.
+    kernels. `code_generator` is "llvmlite", "triton" or the path of an `llc`. Without `enable_fp_fusion`,
+    a product is rounded before it is added.
     """
     start()
     pipeline = pipeline or Pipeline()
@@ -65,11 +69,33 @@ def compile(
         )
         ttgir = print_module(module)
         pipeline.run("prepare", module)
-        lowered = lower_module(module)
+        with pipeline.observing(LOWERING, module):
+            lowered = lower_module(module, enable_fp_fusion=enable_fp_fusion)
         function = _choose_kernel(module, name)
-        code = generate(lowered.text, target_of(function), code_generator)
+        with pipeline.observing(CODE_GENERATION, module):
+            code = generate(lowered.text, target_of(function), code_generator)
         metadata = _metadata(function, lowered.messages)
     return Kernel(metadata, _Stages(ttgir, lowered.text, code), tuple(remarks))
+
+
+def compile_to(stop: str, source: Any, *, pipeline: Pipeline | None = None, **options: Any) -> str:
+    """The IR at the stage "ttgir" or "llir", or after the first pass named `stop`. LLVM does not run.
+
+    `options` are those of `compile` that say what to compile.
+    """
+    pipeline, done = pipeline or Pipeline(), ["ttgir"]
+    if stop not in ("ttgir", "llir"):
+        pipeline = pipeline.up_to(stop).observed_by(lambda name, module, seconds: done.append(name))
+    with reporting_faults("compiling"):
+        module = to_ttgir(source, pipeline=pipeline, **options)
+        if stop not in done:
+            pipeline.run("prepare", module)
+        if stop in done:
+            return print_module(module)
+        if stop != "llir":
+            raise error(module, f"the pass '{stop}' runs only on TTIR, and this module already has layouts")
+        with pipeline.observing(LOWERING, module):
+            return lower_module(module).text
 
 
 def to_ttgir(
@@ -86,6 +112,7 @@ def to_ttgir(
     pipeline: Pipeline | None = None,
 ) -> ModuleOp:
     """The first half of `compile`: a module of its own, with layouts, that holds one kernel."""
+    pipeline = pipeline or Pipeline()
     counts = {"num_warps": num_warps, "num_stages": num_stages, "num_ctas": num_ctas}
     options: dict[str, Any] = {
         key: _checked_count(key, count) for key, count in counts.items() if count is not None
@@ -95,14 +122,14 @@ def to_ttgir(
     if hasattr(source, "to_module"):
         module = source.to_module(arch, num_warps, num_ctas, signature, constexprs)
     else:
-        module = _read(source)
+        module = _read(source, pipeline)
     function = _choose_kernel(module, name)
     _drop_unreachable(module, function)
     if arch is not None:
         set_target(module, arch)
     target_of(function)
     if inherited_attribute(function, "ttg.num-warps") is None:
-        (pipeline or Pipeline()).run("optimize", module, options)
+        pipeline.run("optimize", module, options)
     else:
         _check_agreement(function, num_warps, num_ctas)
     return module
@@ -116,16 +143,27 @@ def _checked_count(option: str, count: Any) -> int:
     return int(count)
 
 
-def _read(source: Any) -> ModuleOp:
+def _read(source: Any, pipeline: Pipeline) -> ModuleOp:
     if isinstance(source, ModuleOp):
-        verify(source)
-        return source.clone()
+        adopt_stock_ops(module := source.clone())
+        verify(module)
+        return module
     if isinstance(source, str) and ("{" in source or "\n" in source or not source.strip()):
-        return parse(source)
+        return _parse(source, "<input>", pipeline)
     if not isinstance(source, str | os.PathLike):
         kinds = "a path, IR text, a ModuleOp or a @gluon.jit function"
         raise CompileError(f"cannot compile a {type(source).__name__}; give {kinds}")
-    return parse(read_source(source), os.fspath(source))
+    return _parse(read_source(source), os.fspath(source), pipeline)
+
+
+def _parse(text: str, filename: str, pipeline: Pipeline) -> ModuleOp:
+    """Looking for installed plugins takes longer than most compilations, so it waits until the text fails."""
+    try:
+        return parse(text, filename, context_with(pipeline.dialects))
+    except CompileError:
+        if not installed():
+            raise
+    return parse(text, filename, context_with(pipeline.dialects, installed()))
 
 
 def _choose_kernel(module: ModuleOp, name: str | None) -> tt.FuncOp:

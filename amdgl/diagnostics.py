@@ -40,6 +40,13 @@ class CompileError(AmdglError):
     """The kernel is invalid, or amdgl cannot compile it. The message names the cause and the cure."""
 
 
+class TooMuchLds(CompileError):
+    """The kernel does not fit the target's LDS. A search over tile sizes can expect this."""
+
+    needed: int
+    available: int
+
+
 class InternalError(CompileError):
     """A fault of amdgl's own, met while compiling. Its `__cause__` has the traceback."""
 

@@ -1,20 +1,24 @@
 """The stages from TTIR to LLVM IR, as lists of passes."""
 
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
 from amdgl.codegen import generate
-from amdgl.diagnostics import CompileError, reporting_faults
-from amdgl.dialects import check_size
+from amdgl.diagnostics import AmdglError, CompileError, reporting_faults
+from amdgl.dialects import check_size, print_module, verify
+from amdgl.dialects.adoption import adopt_stock_ops
 from amdgl.dialects.queries import target_of
 from amdgl.lowering.module import lower_module
-from amdgl.transforms import find_pass
+from amdgl.plugins import context_with, find_pass
 
 Step = str | ModulePass
 """A pass, or the name of one, which then takes the compile options that it has fields for."""
@@ -22,6 +26,9 @@ Step = str | ModulePass
 Stage = Literal["optimize", "prepare"]
 Observer = Callable[[str, ModuleOp, float], object]
 """Called after each pass with its name, the module and the seconds that it took."""
+
+LOWERING, CODE_GENERATION = "lowering", "code-generation"
+"""The names under which observers hear of the two steps after the passes. Neither changes the module."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,10 @@ class Pipeline:
     )
     """Makes TTGIR ready to lower: LDS offsets, barriers and wait counts."""
 
-    observer: Observer | None = None
+    dialects: tuple[Dialect, ...] = ()
+    """Further dialects that IR text may use."""
+
+    observers: tuple[Observer, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -86,15 +96,48 @@ class Pipeline:
     def insert_after(self, name: str, *steps: Step) -> "Pipeline":
         return self._edit(name, lambda old: (old, *steps))
 
+    def prepend(self, stage: Stage, *steps: Step) -> "Pipeline":
+        """Start a stage with `steps`. The start of `prepare` sees every kernel as TTGIR, once."""
+        if stage not in get_args(Stage):
+            raise CompileError(f"there is no stage '{stage}'; the stages are {', '.join(get_args(Stage))}")
+        changes: dict[str, Any] = {stage: (*_checked(steps), *getattr(self, stage))}
+        return replace(self, **changes)
+
+    def up_to(self, name: str) -> "Pipeline":
+        """End each stage after its first pass of that name."""
+        self._require(name)
+
+        def cut(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+            names = list(map(_name_of, steps))
+            return steps[: names.index(name) + 1] if name in names else steps
+
+        return replace(self, optimize=cut(self.optimize), prepare=cut(self.prepare))
+
+    def with_dialects(self, *dialects: Dialect) -> "Pipeline":
+        return replace(self, dialects=self.dialects + dialects)
+
     def observed_by(self, observer: Observer) -> "Pipeline":
-        return replace(self, observer=observer)
+        return replace(self, observers=(*self.observers, observer))
+
+    def dumping(self) -> "Pipeline":
+        """Print the IR after each pass, on standard error."""
+        return self.observed_by(print_dump)
+
+    def timing(self) -> "Pipeline":
+        """Print the time of each pass, of lowering and of code generation, on standard error."""
+        return self.observed_by(print_time)
+
+    def _require(self, name: str) -> None:
+        if name not in self.names:
+            names = ", ".join(dict.fromkeys(self.names))
+            raise CompileError(f"the pipeline has no pass '{name}'; it has {names}")
 
     def _edit(self, name: str, change: Callable[[Step], tuple[Step, ...]]) -> "Pipeline":
-        if name not in self.names:
-            raise CompileError(f"the pipeline has no pass '{name}'; it has {', '.join(self.names)}")
+        self._require(name)
 
         def edited(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-            return tuple(new for old in steps for new in (change(old) if _name_of(old) == name else (old,)))
+            groups = (_checked(change(old)) if _name_of(old) == name else (old,) for old in steps)
+            return tuple(new for group in groups for new in group)
 
         return replace(self, optimize=edited(self.optimize), prepare=edited(self.prepare))
 
@@ -102,13 +145,54 @@ class Pipeline:
         """Run one stage on the module, in place."""
         if stage == "prepare":
             check_size(module)
+        context = context_with(self.dialects)
         for step in getattr(self, stage):
             each = _instantiate(step, options or {})
-            start = time.perf_counter()
-            with reporting_faults(f"running {each.name}"):
-                each.apply(Context(), module)
-            if self.observer:
-                self.observer(each.name, module, time.perf_counter() - start)
+            with self.observing(each.name, module):
+                apply_pass(each, context, module)
+
+    @contextmanager
+    def observing(self, name: str, module: ModuleOp) -> Iterator[None]:
+        """Time a step, and tell the observers."""
+        start = time.perf_counter()
+        yield
+        seconds = time.perf_counter() - start
+        for observer in self.observers:
+            observer(name, module, seconds)
+
+
+def print_dump(name: str, module: ModuleOp, seconds: float) -> None:
+    if name not in (LOWERING, CODE_GENERATION):
+        print(f"// -----// IR Dump After {name}\n{print_module(module, locations=False)}", file=sys.stderr)
+
+
+def print_time(name: str, module: ModuleOp, seconds: float) -> None:
+    print(f"{seconds * 1000:8.1f} ms  {name}", file=sys.stderr)
+
+
+def apply_pass(each: ModulePass, context: Context, module: ModuleOp) -> None:
+    """A user's pass may make xDSL's stock ops, or break a rule, so its output is adopted and verified."""
+    if type(each).__module__.startswith("amdgl."):
+        with reporting_faults(f"running {each.name}"):
+            return each.apply(context, module)
+    try:
+        each.apply(context, module)
+    except AmdglError:
+        raise
+    except Exception as fault:
+        raise CompileError(f"the pass '{each.name}' failed ({type(fault).__name__}: {fault})") from fault
+    try:
+        adopt_stock_ops(module)
+        return verify(module)
+    except CompileError as fault:
+        raise CompileError(f"after the pass '{each.name}': {fault.message}", fault.location) from None
+
+
+def _checked(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    for step in steps:
+        if not isinstance(step, str | ModulePass):
+            raise CompileError(f"{step!r} is not a pass; give a pass's name, or an instance of its class")
+    return steps
 
 
 def _name_of(step: Step) -> str:

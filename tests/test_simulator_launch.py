@@ -14,7 +14,6 @@ import amdgl
 from amdgl.assembly import read_assembly
 from amdgl.assembly.disassembly import find_objdump
 from amdgl.kernel import MESSAGE_PORT, Message, Metadata
-from amdgl.tools import run as run_command
 from amdgl.tools.cli import main
 
 needs_objdump = pytest.mark.skipif(not find_objdump(), reason="needs llvm-objdump on the path")
@@ -161,7 +160,7 @@ def test_what_cannot_be_loaded(source, message):
 
 def test_run_saves_what_changes(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(run_command, "_SECONDS_BETWEEN_REPORTS", 0)
+    monkeypatch.setattr("amdgl.progress.SECONDS_BETWEEN_LINES", 0)
     np.save("x.npy", np.arange(2000, dtype=np.float32))
     assert (
         main(["run", str(VECTOR_ADD.ttgir), "--grid", "2", "x.npy", "x.npy", "zeros:fp32:2000", "2000"]) == 0

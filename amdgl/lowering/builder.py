@@ -22,6 +22,8 @@ Metadata = Mapping[str, ir.Value] | None
 
 
 class Builder(IntegerBuilder):
+    may_contract = True
+
     def _float(self, opcode: str, left: Value | float, right: Value | float) -> Value:
         return self.binary(opcode, *self._float_pair(left, right))
 
@@ -34,13 +36,13 @@ class Builder(IntegerBuilder):
 
     def fadd(self, left: Value | float, right: Value | float, contract: bool = True) -> Value:
         """A Python number may stand for an operand. With `contract`, LLVM may fuse a product into the sum."""
-        return self._float("fadd contract" if contract else "fadd", left, right)
+        return self._float("fadd contract" if contract and self.may_contract else "fadd", left, right)
 
     def fsub(self, left: Value | float, right: Value | float, contract: bool = True) -> Value:
-        return self._float("fsub contract" if contract else "fsub", left, right)
+        return self._float("fsub contract" if contract and self.may_contract else "fsub", left, right)
 
     def fmul(self, left: Value | float, right: Value | float, contract: bool = True) -> Value:
-        return self._float("fmul contract" if contract else "fmul", left, right)
+        return self._float("fmul contract" if contract and self.may_contract else "fmul", left, right)
 
     def fdiv(self, left: Value | float, right: Value | float) -> Value:
         return self._float("fdiv", left, right)

@@ -71,8 +71,8 @@ def total_warps(function: tt.FuncOp) -> int:
     return max(inherited_attribute(function, "ttg.total-num-warps", 0), num_warps_of(function))
 
 
-def lower_module(module: ModuleOp, keep_unused: bool = False) -> LoweredModule:
-    _import_lowerings()
+def lower_module(module: ModuleOp, keep_unused: bool = False, enable_fp_fusion: bool = True) -> LoweredModule:
+    import_lowerings()
     output = ir.Module("amdgl")
     output.triple = "amdgcn-amd-amdhsa"
     output.add_named_metadata("llvm.module.flags", [I32(2), "Debug Info Version", I32(3)])
@@ -89,6 +89,7 @@ def lower_module(module: ModuleOp, keep_unused: bool = False) -> LoweredModule:
         lines = FunctionLines(definition, unit, location_of(function) or nowhere)
         ctx = Context(function, Builder(definition), target_of(function), axis, lines)
         ctx.messages, ctx.total_warps = messages, total_warps(function)
+        ctx.build.may_contract = enable_fp_fusion
         with reporting_faults(f"lowering @{function.sym_name}"):
             _bind_arguments(ctx, function)
             with worker_warps(ctx, function):
@@ -100,7 +101,7 @@ def lower_module(module: ModuleOp, keep_unused: bool = False) -> LoweredModule:
 
 
 @cache
-def _import_lowerings() -> None:
+def import_lowerings() -> None:
     for module in pkgutil.iter_modules(lowering.__path__):
         import_module(f"{lowering.__name__}.{module.name}")
 

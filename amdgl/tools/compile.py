@@ -2,13 +2,19 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from amdgl.diagnostics import AmdglError
+from amdgl.diagnostics import AmdglError, Remark, collect_remarks
 from amdgl.kernel import write_files
+from amdgl.tools.plugin_option import add_plugin_option, plugin_members
 from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
 
-_STAGES = {"ttgir": "ttgir", "llvm": "llir", "asm": "amdgcn", "hsaco": "hsaco"}
+if TYPE_CHECKING:
+    from amdgl.pipeline import Pipeline
+
+_STAGES_BEFORE_LLVM = {"ttgir": "ttgir", "llvm": "llir"}
 _FORMATS_BY_SUFFIX = {".ttgir": "ttgir", ".ll": "llvm", ".llir": "llvm", ".s": "asm", ".amdgcn": "asm"}
 
 
@@ -20,35 +26,75 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="OUT",
         help="by default, KERNEL.hsaco for a code object and standard output for text",
     )
-    parser.add_argument(
-        "--emit", choices=_STAGES, help="by default, what the suffix of OUT suggests, or hsaco"
+    product = parser.add_mutually_exclusive_group()
+    product.add_argument(
+        "--emit",
+        choices=[*_STAGES_BEFORE_LLVM, "asm", "hsaco"],
+        help="by default, what the suffix of OUT suggests, or hsaco",
     )
+    product.add_argument("--stop-after", metavar="PASS", help="write the IR as that pass leaves it")
+    parser.add_argument("--print-between-passes", action="store_true", help="print the IR after each pass")
+    parser.add_argument("--time-passes", action="store_true", help="print the time that each pass takes")
+    parser.add_argument("--skip-pass", action="append", default=[], metavar="PASS", help="leave a pass out")
+    add_plugin_option(parser)
     add_code_generator_option(parser)
     add_source_options(parser)
 
 
 def run(arguments: Namespace) -> int:
+    output = Path(arguments.output) if arguments.output not in (None, "-") else None
+    emit = arguments.emit or _FORMATS_BY_SUFFIX.get(output.suffix if output else "", "hsaco")
+    if stop := arguments.stop_after or _STAGES_BEFORE_LLVM.get(emit):
+        from amdgl.compiler import compile_to
+
+        with collect_remarks() as remarks:
+            text = compile_to(stop, **source_options(arguments), pipeline=_pipeline(arguments))
+        _print_remarks(remarks)
+        return _write(text.encode(), output, arguments)
+
     from amdgl.codegen import start
 
     start()  # LLVM loads in its own process while this one imports the compiler.
     from amdgl.compiler import compile
 
-    output = Path(arguments.output) if arguments.output not in (None, "-") else None
-    emit = arguments.emit or _FORMATS_BY_SUFFIX.get(output.suffix if output else "", "hsaco")
-    kernel = compile(**source_options(arguments), code_generator=arguments.code_generator)
-    for remark in kernel.remarks:
+    options = source_options(arguments)
+    kernel = compile(**options, pipeline=_pipeline(arguments), code_generator=arguments.code_generator)
+    _print_remarks(kernel.remarks)
+    if emit == "asm":
+        return _write(kernel.asm["amdgcn"].encode(), output, arguments)
+    if arguments.output == "-":
+        return _write(kernel.asm["hsaco"], None, arguments)
+    output = output or Path(f"{Path(kernel.metadata.name).name}.hsaco")
+    keep_input(Path(arguments.file), [output, output.with_suffix(".json")] if output.name else [])
+    kernel.save(output)
+    return 0
+
+
+def _pipeline(arguments: Namespace) -> "Pipeline":
+    """The last one that a plugin defines, or else the default, changed as the options say."""
+    from xdsl.ir import Dialect
+
+    from amdgl.pipeline import Pipeline
+
+    members = plugin_members(arguments.plugin)
+    *_, pipeline = Pipeline(), *(each for each in members if isinstance(each, Pipeline))
+    pipeline = pipeline.with_dialects(*(each for each in members if isinstance(each, Dialect)))
+    for name in dict.fromkeys(arguments.skip_pass):
+        pipeline = pipeline.without(name)
+    pipeline = pipeline.timing() if arguments.time_passes else pipeline
+    return pipeline.dumping() if arguments.print_between_passes else pipeline
+
+
+def _print_remarks(remarks: Iterable[Remark]) -> None:
+    for remark in remarks:
         print(remark, file=sys.stderr)
-    if emit == "hsaco" and arguments.output is None:
-        output = Path(f"{Path(kernel.metadata.name).name}.hsaco")
-    if output is not None:
-        keep_input(Path(arguments.file), [output, output.with_suffix(".json")] if output.name else [])
-    if output is not None and emit == "hsaco":
-        kernel.save(output)
-        return 0
-    content = kernel.asm["hsaco"] if emit == "hsaco" else kernel.asm[_STAGES[emit]].encode()
+
+
+def _write(content: bytes, output: Path | None, arguments: Namespace) -> int:
     if output is None:
         sys.stdout.buffer.write(content)
     else:
+        keep_input(Path(arguments.file), [output])
         write_files({output: content})
     return 0
 

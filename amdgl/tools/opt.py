@@ -3,24 +3,27 @@
 import argparse
 import re
 import sys
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, Any, get_type_hints
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Dialect
 from xdsl.passes import ModulePass, PassPipeline
+from xdsl.universe import XDSL_UNIVERSE
 from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from amdgl import __version__
+from amdgl import __version__, pipeline
 from amdgl.diagnostics import AmdglError, CompileError, InternalError, collect_remarks, reporting_faults
 from amdgl.dialects import parse, print_module, read_source, verify
 from amdgl.dialects.syntax.source import STANDARD_INPUT, split_chunks
 from amdgl.kernel import write_files
+from amdgl.plugins import context_with, find_pass, installed
 from amdgl.tools import expectations
-from amdgl.transforms import find_pass, pass_names
+from amdgl.tools.plugin_option import add_plugin_option, plugin_members
+from amdgl.transforms import pass_names
 from amdgl.transforms.base import set_target
 
 _LOWERING = "convert-triton-amdgpu-to-llvm"
@@ -71,7 +74,7 @@ class _ArgumentParser(argparse.ArgumentParser):
 
 
 class OptMain(xDSLOptMain):
-    """Dialects and passes that other packages add to xDSL's universe are available beside amdgl's."""
+    """The dialects and passes of xDSL and of plugins are available beside amdgl's."""
 
     version_format = f"amdgl-opt {__version__}, on xdsl {{xdsl_version}}"
 
@@ -79,23 +82,24 @@ class OptMain(xDSLOptMain):
         self.arguments = list(sys.argv[1:] if args is None else args)
         super().__init__("Runs amdgl's passes on Triton IR.", self.arguments)
 
+    def register_all_dialects(self) -> None:
+        """They depend on the arguments, so `setup_pipeline` loads them."""
+
+    def register_all_passes(self) -> None:
+        self.available_passes.update(XDSL_UNIVERSE.all_passes)
+
     def register_all_frontends(self) -> None:
         """Whatever its extension, a file holds Triton IR."""
 
     def register_all_targets(self) -> None:
-        def lowered_by(function: str) -> Callable[[ModuleOp, IO[str]], None]:
-            def emit(module: ModuleOp, output: IO[str]) -> None:
-                from amdgl import pipeline
+        def writing(text_of: Callable[[ModuleOp], str]) -> Callable[[ModuleOp, IO[str]], Any]:
+            return lambda module, output: output.write(text_of(module))
 
-                output.write(getattr(pipeline, function)(module))
-
-            return emit
-
-        def emit_mlir(module: ModuleOp, output: IO[str]) -> None:
-            output.write(print_module(module, self.args.print_debuginfo, self.args.print_op_generic))
+        def to_mlir(module: ModuleOp) -> str:
+            return print_module(module, self.args.print_debuginfo, self.args.print_op_generic)
 
         self.available_targets.update(
-            mlir=emit_mlir, llvm=lowered_by("to_llvm"), asm=lowered_by("to_assembly")
+            mlir=writing(to_mlir), llvm=writing(pipeline.to_llvm), asm=writing(pipeline.to_assembly)
         )
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
@@ -103,6 +107,7 @@ class OptMain(xDSLOptMain):
         arg_parser.__class__ = _ArgumentParser
         arg_parser.prog, arg_parser.epilog = "amdgl-opt", _EPILOG
         arg_parser.add_argument("--arch", help="the target, in place of the module's")
+        add_plugin_option(arg_parser)
         self.usage_error = arg_parser.error
         actions = arg_parser._option_string_actions
         actions["--verify-diagnostics"].help = "compare errors with the expected-error comments of the input"
@@ -119,6 +124,12 @@ class OptMain(xDSLOptMain):
             actions["--passes"].help = f"passes, separated by commas, out of: {', '.join(pass_names())}"
 
     def setup_pipeline(self) -> None:
+        members = plugin_members(self.args.plugin)
+        dialects = [each for each in members if isinstance(each, Dialect)]
+        self.ctx = context_with(dialects, [*installed(), XDSL_UNIVERSE])
+        self.ctx.allow_unregistered = self.args.allow_unregistered_dialect
+        classes = [each for each in members if isinstance(each, type) and issubclass(each, ModulePass)]
+        self.plugin_passes = {each.name: each for each in classes if hasattr(each, "name")}
         try:
             specs = self._before_lowering([*self.args.flag_passes, *parse_pipeline(self.args.passes)])
             self.pipeline = PassPipeline(tuple(_instantiate(self._find(spec.name), spec) for spec in specs))
@@ -139,21 +150,18 @@ class OptMain(xDSLOptMain):
 
     def _find(self, name: str) -> type[ModulePass]:
         try:
-            return find_pass(name)
+            return self.plugin_passes.get(name) or find_pass(name)
         except CompileError:
             if name not in self.available_passes:
                 raise
             return self.available_passes[name]()
 
     def apply_passes(self, prog: ModuleOp) -> None:
+        observed = pipeline.Pipeline().timing() if self.args.time_passes else pipeline.Pipeline()
+        observed = observed.dumping() if self.args.print_between_passes else observed
         for each in self.pipeline.passes:
-            start = time.perf_counter()
-            with reporting_faults(f"running {each.name}"):
-                each.apply(self.ctx, prog)
-            if self.args.time_passes:
-                print(f"{each.name}: {(time.perf_counter() - start) * 1000:.1f} ms", file=sys.stderr)
-            if self.args.print_between_passes:
-                print(f"// -----// IR Dump After {each.name}\n{print_module(prog, False)}", file=sys.stderr)
+            with observed.observing(each.name, prog):
+                pipeline.apply_pass(each, self.ctx, prog)
             if not self.args.disable_verify:
                 verify(prog)
 

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import io
 import sys
-import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from amdgl.diagnostics import AmdglError
 from amdgl.kernel import Kernel, TensorDescriptor, write_files
+from amdgl.progress import progress_bar
 from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
 
 if TYPE_CHECKING:
     from numpy import ndarray
 
 _MACHINE_CODE_SUFFIXES = (".s", ".amdgcn", ".hsaco", ".co")
-_SECONDS_BETWEEN_REPORTS = 2.0
 _ARGUMENT_FORMS = (
     "a number, FILE.npy, FILE.npy:BLOCK (a tensor descriptor; BLOCK as 16x32) or zeros:DTYPE:SHAPE"
 )
@@ -66,7 +64,7 @@ def run(arguments: Namespace) -> int:
         check=not arguments.no_check,
         order=arguments.order,
         seed=arguments.seed,
-        progress=_progress_reporter(),
+        progress=progress_bar("programs have run"),
         **({} if arguments.limit is None else {"limit": arguments.limit}),
     )
     saved = arrays.save_changed()
@@ -96,18 +94,6 @@ def _kernel(arguments: Namespace) -> Kernel:
     for remark in kernel.remarks:
         print(remark, file=sys.stderr)
     return kernel
-
-
-def _progress_reporter() -> Callable[[int, int], None]:
-    last_report = time.monotonic()
-
-    def report(finished: int, total: int) -> None:
-        nonlocal last_report
-        if finished < total and time.monotonic() - last_report >= _SECONDS_BETWEEN_REPORTS:
-            print(f"{finished} of {total} programs have run", file=sys.stderr, flush=True)
-            last_report = time.monotonic()
-
-    return report
 
 
 class _Arrays:

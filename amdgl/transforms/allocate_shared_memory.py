@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from amdgl.analysis.allocation import Allocation, allocate
-from amdgl.diagnostics import CompileError
+from amdgl.diagnostics import TooMuchLds
 from amdgl.dialects.attributes import to_attribute
-from amdgl.dialects.queries import error, location_of, target_of
+from amdgl.dialects.queries import location_of, target_of
 from amdgl.targets import Target
 from amdgl.transforms.base import Pass
 
@@ -36,14 +36,16 @@ class AllocateSharedMemory(Pass):
         module.attributes["ttg.shared"] = to_attribute(allocation.size)
 
 
-def _too_large(allocation: Allocation, target: Target) -> CompileError:
+def _too_large(allocation: Allocation, target: Target) -> TooMuchLds:
     largest = sorted(allocation.buffers, key=lambda buffer: -buffer.size * buffer.partitions)[:_BUFFERS_NAMED]
     users = ", ".join(
         f"{buffer.size * buffer.partitions} for '{buffer.op.name}' at {location_of(buffer.op)}"
         for buffer in largest
     )
-    return error(
-        largest[0].op,
+    fault = TooMuchLds(
         f"the kernel needs {allocation.size} bytes of LDS, but {target.name} has {target.lds_bytes}; "
         f"use smaller tiles or fewer stages (the largest: {users})",
+        location_of(largest[0].op),
     )
+    fault.needed, fault.available = allocation.size, target.lds_bytes
+    return fault

@@ -207,12 +207,14 @@ class Parser(AttributeParser):
             return self.op_after_name(OPS[newer], is_generic, position)
         if not (self.is_foreign(name) and self.context and (foreign := self.context.get_optional_op(name))):
             raise self.unknown("op", name, position)
+        if issubclass(foreign, Op):
+            return self.op_after_name(foreign, is_generic, position)
         from amdgl.dialects.syntax.interop import parse_foreign_op
 
         return parse_foreign_op(self, foreign, is_generic)
 
     def op_after_name(self, cls: Any, is_generic: bool, position: int) -> Op:
-        return self._finish(cls, self._generic(cls) if is_generic else self._custom(cls), position)
+        return self._generic(cls, position) if is_generic else self._finish(cls, self._custom(cls), position)
 
     def _name_results(self, op: Operation, names: list[re.Match[str]], start: int) -> None:
         results = tuple(op.results)
@@ -246,27 +248,43 @@ class Parser(AttributeParser):
             piece.parse(self, draft)
         return draft
 
-    def _generic(self, cls: type[Op]) -> Draft:
-        start, draft = self.position, Draft()
+    def _generic(self, cls: type[Op], position: int) -> Op:
         operands = self.delimited("()", self.operand)
         successors = self.delimited("[]", self.successor) if self.at("[") else []
+        attributes = {}
         if self.accept("<"):
-            draft.attributes = self.dictionary()
+            attributes = self.dictionary()
             self.expect(">")
         is_isolated = cls.has_trait(IsolatedFromAbove)
         regions = self.delimited("()", lambda: self.region(None, is_isolated)) if self.at("(") else []
-        draft.attributes |= self.dictionary()
+        attributes |= self.dictionary()
         self.expect(":")
-        self.give_results(cls, draft, self.checked_signature(operands))
+        types = self.checked_signature(operands)
+        return self.assemble(cls, operands, types, attributes, successors, regions, position)
+
+    def assemble(
+        self,
+        cls: type[Op],
+        operands: list[SSAValue],
+        types: Sequence[Any],
+        attributes: dict[str, Attribute],
+        successors: Sequence[Block],
+        regions: Sequence[Any],
+        position: int = 0,
+    ) -> Op:
+        """An op from the parts of its generic form. `attributes` includes its properties."""
+        draft = Draft()
+        draft.attributes = attributes
+        self.give_results(cls, draft, types)
         sizes = to_python(draft.attributes.pop(fields.SEGMENTS, None))
         self._give_operands(
-            cls, draft, operands, sizes if cls.has_segments else cls.even_sizes(len(operands)), start
+            cls, draft, operands, sizes if cls.has_segments else cls.even_sizes(len(operands)), position
         )
         self._give(cls, "successors", cls.successor_fields, successors, draft)
         if cls.region_fields and isinstance(cls.region_fields[0], fields.Bodies):
-            regions = [regions]  # type: ignore[list-item]
+            regions = [regions]
         self._give(cls, "regions", cls.region_fields, regions, draft)
-        return draft
+        return self._finish(cls, draft, position)
 
     def _give_operands(
         self, cls: type[Op], draft: Draft, operands: list[SSAValue], sizes: Any, start: int

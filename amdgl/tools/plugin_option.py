@@ -1,0 +1,42 @@
+"""`--plugin`: a Python module whose dialects, passes and lowerings a command uses for one run."""
+
+import sys
+from argparse import ArgumentParser
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from amdgl.diagnostics import AmdglError
+
+
+def add_plugin_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="a Python module, or a .py file, that defines dialects, passes, lowerings or a pipeline",
+    )
+
+
+def plugin_members(plugins: Sequence[str]) -> list[Any]:
+    """The values of the plugins' public names, in order."""
+    modules = map(_import, plugins)
+    return [value for module in modules for name, value in vars(module).items() if not name.startswith("_")]
+
+
+def _import(plugin: str) -> Any:
+    path = Path(plugin).resolve()
+    try:
+        if path.suffix != ".py":
+            return import_module(plugin)
+        path.stat()
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # As for a script, it may import its neighbours.
+        module = import_module(path.stem)
+    except Exception as fault:
+        raise AmdglError(f"the plugin '{plugin}' does not load: {type(fault).__name__}: {fault}") from fault
+    if Path(getattr(module, "__file__", None) or "").resolve() != path:
+        raise AmdglError(f"the plugin '{plugin}' has the name of another module; rename the file")
+    return module

@@ -1,0 +1,35 @@
+"""amdgl's dialects and passes for `xdsl-opt`, which finds them through the entry point `xdsl.universe`.
+
+A name that two packages register breaks every run of `xdsl-opt`. So only `tt`, `ttg` and `amdg` are
+offered, and a pass with a general name, such as `cse`, is offered as `amdgl-cse`.
+"""
+
+from functools import partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.universe import Universe
+
+from amdgl.dialects.syntax.interop import stock_dialect
+from amdgl.transforms import all_passes
+
+
+def _offered_name(name: str) -> str:
+    return name if "triton" in name or name.startswith("amdgl-") else f"amdgl-{name}"
+
+
+def _offered(kind: type[ModulePass]) -> type[ModulePass]:
+    def apply(self: ModulePass, ctx: Context, op: ModuleOp) -> None:
+        from amdgl.dialects.adoption import adopt_stock_ops
+
+        adopt_stock_ops(op)  # One of xDSL's passes may have run before.
+        kind.apply(self, ctx, op)
+
+    return type(kind.__name__, (kind,), {"name": _offered_name(kind.name), "apply": apply})
+
+
+UNIVERSE = Universe(
+    all_dialects={name: partial(stock_dialect, name) for name in ("tt", "ttg", "amdg")},
+    all_passes={_offered_name(name): partial(_offered, kind) for name, kind in all_passes().items()},
+)
