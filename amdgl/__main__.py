@@ -1,5 +1,5 @@
 import sys
 
-from amdgl.tools.cli import main
+from amdgl.tools.cli import launch
 
-sys.exit(main())
+sys.exit(launch())

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -70,6 +71,11 @@ class Case:
         return json.loads((self.folder / "triton.json").read_text())[self.arch]
 
     @property
+    def ttir_options(self):
+        """The options of `amdgl.compile` with which Triton compiled the case."""
+        return {"arch": self.arch, **self.spec.OPTIONS, **self.get("KNOBS", {})}
+
+    @property
     def faulty_line(self):
         lines = (self.folder / "kernel.py").read_text().splitlines()
         return next(number for number, line in enumerate(lines, 1) if line.endswith("# fault"))
@@ -88,6 +94,19 @@ CASES = {case.name: case for case in ALL_CASES if case.arch == "gfx1250"}
 def group(*names, arch=None):
     """The cases of those groups, on one target or on all of theirs."""
     return [case for case in ALL_CASES if case.spec.GROUP in names and arch in (None, case.arch)]
+
+
+def assembly_figure(assembly, name):
+    """A number of the kernel's metadata, such as `vgpr_count`."""
+    return int(re.search(rf"\.{name}:\s+(\d+)", assembly)[1])
+
+
+def instruction_names(assembly):
+    """The mnemonics, less padding and scheduling hints."""
+    names = re.findall(
+        r"^\t((?:s|v|ds|global|buffer|flat|scratch|tensor|cluster)_\w+)", assembly, re.MULTILINE
+    )
+    return [name for name in names if name not in ("s_code_end", "s_nop", "s_delay_alu", "s_wait_alu")]
 
 
 def launch_arguments(arguments):

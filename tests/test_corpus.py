@@ -1,10 +1,18 @@
 """Every corpus case, from Triton's TTGIR to machine code that runs and matches its reference."""
 
-import re
 from functools import cache
 
 import pytest
-from cases import ALL_CASES, assert_right, group, needs_program, needs_shared, needs_triton, run_referee
+from cases import (
+    ALL_CASES,
+    assembly_figure,
+    assert_right,
+    group,
+    needs_program,
+    needs_shared,
+    needs_triton,
+    run_referee,
+)
 
 import amdgl
 
@@ -23,17 +31,15 @@ def compiled(case, code_generator=None):
         return None
 
 
-def figure(assembly, name):
-    return int(re.search(rf"\.{name}:\s+(\d+)", assembly)[1])
-
-
 @pytest.mark.parametrize("case", SOUND, ids=str)
 def test_right_in_the_simulator(case):
     if kernel := compiled(case):
         assert_right(case, kernel)
         if case.spec.GROUP != "trap":
             assert kernel.metadata.shared <= case.triton_figures["shared"]
-            assert case.triton_figures["vgpr_spills"] or not figure(kernel.asm["amdgcn"], "vgpr_spill_count")
+            assert case.triton_figures["vgpr_spills"] or not assembly_figure(
+                kernel.asm["amdgcn"], "vgpr_spill_count"
+            )
 
 
 @pytest.mark.parametrize("case", FAULTY, ids=str)

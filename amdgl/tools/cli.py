@@ -1,6 +1,7 @@
 """The `amdgl` command. A subcommand is a module with `add_arguments` and `run`, imported only when chosen."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -46,3 +47,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def launch() -> int:
+    """`main`, for a process of its own. Collecting during imports would take a quarter of its time."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status

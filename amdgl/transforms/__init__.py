@@ -1,6 +1,6 @@
 """The passes. Each is the one `ModulePass` of its file, and loads when it is first asked for.
 
-The file's name is the pass's name less Triton's prefix: `tritonamdgpu-pipeline` is in `pipeline.py`.
+The file's name is the pass's name less its prefix: `tritonamdgpu-pipeline` is in `pipeline.py`.
 """
 
 import pkgutil
@@ -42,7 +42,7 @@ def pass_names() -> list[str]:
 
 
 def find_pass(name: str) -> type[ModulePass]:
-    file = re.sub(r"^triton(amdgpu|gpu)?-", "", name).replace("-", "_")
+    file = re.sub(r"^(amdgl|triton|tritongpu|tritonamdgpu)-", "", name).replace("-", "_")
     if file in _pass_files():
         for candidate in _passes_in(file):
             if candidate.name == name:
