@@ -3,11 +3,12 @@
 That can change the last bit of a result, so amdgl does not do it by itself.
 
     python examples/custom_pass.py
-    amdgl compile KERNEL.ttir --plugin examples/custom_pass.py
-    amdgl-opt KERNEL.ttir --plugin examples/custom_pass.py -p multiply-by-reciprocal
+    amdgl compile examples/thirds.ttir --arch gfx950 --plugin examples/custom_pass.py
+    amdgl-opt examples/thirds.ttir --plugin examples/custom_pass.py -p multiply-by-reciprocal
 """
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
@@ -35,18 +36,7 @@ class MultiplyByReciprocal(amdgl.PatternPass):
 
 PIPELINE = amdgl.Pipeline().prepend("prepare", MultiplyByReciprocal())
 
-KERNEL = """
-tt.func @thirds(%data: !tt.ptr<f32> {tt.divisibility = 16 : i32}) {
-  %three = arith.constant dense<3.0> : tensor<1024xf32>
-  %offsets = tt.make_range {start = 0 : i32, end = 1024 : i32} : tensor<1024xi32>
-  %base = tt.splat %data : !tt.ptr<f32> -> tensor<1024x!tt.ptr<f32>>
-  %pointers = tt.addptr %base, %offsets : tensor<1024x!tt.ptr<f32>>, tensor<1024xi32>
-  %values = tt.load %pointers : tensor<1024x!tt.ptr<f32>>
-  %thirds = arith.divf %values, %three : tensor<1024xf32>
-  tt.store %pointers, %thirds : tensor<1024x!tt.ptr<f32>>
-  tt.return
-}
-"""
+KERNEL = Path(__file__).with_name("thirds.ttir")
 
 
 def main() -> None:

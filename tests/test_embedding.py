@@ -24,7 +24,7 @@ from amdgl.tools.cli import main
 EXAMPLES = ROOT / "examples"
 ROUNDTRIP = EXAMPLES / "roundtrip.ttgir"
 TTIR = CASES["tl_vector_add"].ttir
-THIRDS = import_file(EXAMPLES / "custom_pass.py").KERNEL
+THIRDS = (EXAMPLES / "thirds.ttir").read_text()
 
 
 @pytest.mark.parametrize("name", ["custom_pass", "research_compiler"])
@@ -34,9 +34,8 @@ def test_an_example_is_short_and_runs(name, capsys):
     assert len(capsys.readouterr().out.splitlines()) > 1
 
 
-def test_the_examples_pass_runs_from_both_commands(tmp_path, capsys):
-    (source := tmp_path / "k.ttir").write_text(THIRDS)
-    plugin = ["--plugin", str(EXAMPLES / "custom_pass.py")]
+def test_the_examples_pass_runs_from_both_commands(capsys):
+    source, plugin = EXAMPLES / "thirds.ttir", ["--plugin", str(EXAMPLES / "custom_pass.py")]
     assert "arith.divf" not in amdgl_opt(THIRDS, *plugin, "-p", "multiply-by-reciprocal")
     for options, divides in ([], True), (plugin, False):
         assert main(["compile", str(source), "--arch", "gfx942", "--emit", "llvm", *options]) == 0
