@@ -276,3 +276,11 @@ def test_a_kernel_after_a_patched_one_stays_aligned_and_keeps_its_descriptor():
         assert addresses[f"{name}.kd"] + entry_offset == addresses[name]
         assert addresses[name] % 256 == 0
         assert loaded(addresses[name], 16).hex() == "410680b9010000008001c0be0000007e"
+
+
+@pytest.mark.parametrize("target", [GFX950, GFX1250], ids=lambda target: target.name)
+def test_a_uniform_value_in_a_vector_register_can_be_narrowed(target):
+    body = """%wide = load volatile float, ptr addrspace(1) %base
+    %narrow = fptrunc float %wide to half
+    store half %narrow, ptr addrspace(1) %base"""
+    assert "v_cvt_f16_f32" in generate(kernel(body), target).assembly

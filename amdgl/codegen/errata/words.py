@@ -16,6 +16,7 @@ _FIRST_ACCESS = (
 )
 _ENTRY_WINDOW = 8
 _NARROWING = re.compile(r"(%\w+) = fptrunc (float|<\d+ x float>) (%\w+)(?= to (?:<\d+ x )?half)")
+_MAKES_UNIFORM = re.compile(r"readlane|readfirstlane|ballot")
 
 
 def scan_entry(flow: Flow) -> Iterator[Patch]:
@@ -67,9 +68,29 @@ def scan_f16_products(flow: Flow) -> Iterator[Patch]:
 
 
 def fence_narrowing(llvm_ir: str) -> str:
-    """Keep each cast to f16 apart from the arithmetic before it. The fence emits no instruction."""
-    fenced = r"\1.fenced = call \2 @llvm.arithmetic.fence(\2 \3) \1 = fptrunc \2 \1.fenced"
-    return _NARROWING.sub(fenced, llvm_ir) if "fptrunc" in llvm_ir else llvm_ir
+    """Keep each cast to f16 apart from the arithmetic before it. Neither kind of fence is an instruction.
+
+    LLVM gives the arithmetic fence of a uniform value a scalar register, and then fails if the value is in a
+    vector one. So such a value gets an empty `asm`, which is slower to compile.
+    """
+    if not _NARROWING.search(llvm_ir):
+        return llvm_ir
+    return "".join(map(_fence_function, re.split(r"(?m)^(?=define )", llvm_ir)))
+
+
+def _fence_function(function: str) -> str:
+    per_lane: set[str] = set()
+    for name, definition in re.findall(r"(%\w+) = (.*)", function):
+        is_derived = not per_lane.isdisjoint(re.findall(r"%\w+", definition))
+        if "workitem.id" in definition or (is_derived and not _MAKES_UNIFORM.search(definition)):
+            per_lane.add(name)
+
+    def fenced(cast: re.Match[str]) -> str:
+        name, type, source = cast.groups()
+        fence = "@llvm.arithmetic.fence" if source in per_lane else 'asm "", "=v,0"'
+        return f"{name}.fenced = call {type} {fence}({type} {source}) {name} = fptrunc {type} {name}.fenced"
+
+    return _NARROWING.sub(fenced, function)
 
 
 def scan_long_branches(flow: Flow) -> Iterator[Patch]:
