@@ -46,8 +46,6 @@ class Target:
     has_mbarriers: bool
     has_named_barriers: bool
     has_tdm: bool
-    tdm_in_flight_wait: int
-    """The tensor count to wait for before each TDM instruction: the hardware bears few in flight."""
     max_multicast: int
     """The most workgroups that one multicast mask may name."""
 
@@ -94,7 +92,6 @@ GFX1250 = Target(
     has_mbarriers=True,
     has_named_barriers=True,
     has_tdm=True,
-    tdm_in_flight_wait=10,
     max_multicast=5,
     matrix_cores="wmma",
     matrix_version=3,
@@ -135,7 +132,6 @@ GFX942 = Target(
     has_mbarriers=False,
     has_named_barriers=False,
     has_tdm=False,
-    tdm_in_flight_wait=0,
     max_multicast=1,
     matrix_cores="mfma",
     matrix_version=3,

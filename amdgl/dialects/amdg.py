@@ -31,7 +31,7 @@ class ExtractSliceOp(Op):
 
     name = "amdg.extract_slice"
     traits = PURE
-    syntax = "$source [ $static_offsets ] attrs : type(source) to type(result)"
+    syntax = "$source _[ $static_offsets ] attrs : type(source) to type(result)"
     source = Operand(kinds.TENSOR)
     static_offsets = Integers(type=i64)
     result = Result(kinds.TENSOR)

@@ -45,6 +45,7 @@ def _check_sizes(name: str, sizes: Shape, rank: int) -> None:
 
 
 def _check_order(order: Shape) -> None:
+    require(len(order) > 0, "order must name at least one dimension")
     is_permutation = sorted(order) == list(range(len(order)))
     require(is_permutation, f"order must be a permutation of 0..{len(order) - 1}, but it is {list(order)}")
 

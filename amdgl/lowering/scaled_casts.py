@@ -1,4 +1,4 @@
-"""Widens packed fp4, and fp4 or fp8 that has a power-of-two scale.
+"""Widens packed fp4, and fp4 or fp8 that has a power-of-two scale; and narrows to those.
 
 A scale is an E8M0 code: an `i8`, or the exponent field of a bf16. The hardware applies one scale to a group
 of values, so a group whose scales are not known to be equal is widened first and then multiplied.
@@ -107,42 +107,40 @@ def _coarsened(layout: DistributedLayout, shape: tuple[int, ...], indices: Seque
     return tuple(results)
 
 
-def _registers_of(op: Operation, coarse: SSAValue, role: str) -> tuple[int, ...]:
-    """For each register of the result, the register of `coarse` that holds its byte or its scale."""
-    result, layout = layout_of(op.results[0].type), layout_of(coarse.type)
-    registers = layout.registers_holding(_coarsened(result, layout.shape, result.register))
-    if registers is None or _coarsened(result, layout.shape, result.thread) != layout.thread:
+def _registers_of(op: Operation, wide: SSAValue, coarse: SSAValue, role: str) -> tuple[int, ...]:
+    """For each register of `wide`, the register of `coarse` that holds its byte or its scale."""
+    fine, layout = layout_of(wide.type), layout_of(coarse.type)
+    registers = layout.registers_holding(_coarsened(fine, layout.shape, fine.register))
+    if registers is None or _coarsened(fine, layout.shape, fine.thread) != layout.thread:
         raise error(
-            op, f"each thread must hold the {role} of its own results; convert the layout of the {role} first"
+            op, f"each thread must hold the {role} of its own values; convert the layout of the {role} first"
         )
     return registers
 
 
-def _nibble_places(op: Any, source: SSAValue) -> list[int]:
-    """For each register of the result, its place among the values that the source's bytes unpack to."""
-    result = layout_of(op.results[0].type)
-    coordinates = result.along(result.register_indices, op.axis)
-    if any(step & 1 for step in result.along(result.thread, op.axis)):
-        raise error(
-            op, "a thread must hold both values of each byte; use a result layout with pairs along the axis"
-        )
+def _nibble_places(op: Any, wide: SSAValue, packed: SSAValue) -> list[int]:
+    """For each register of `wide`, its place among the values that the bytes of `packed` hold."""
+    layout = layout_of(wide.type)
+    coordinates = layout.along(layout.register_indices, op.axis)
+    if any(step & 1 for step in layout.along(layout.thread, op.axis)):
+        raise error(op, "a thread must hold both values of each byte; use a layout with pairs along the axis")
     return [
         2 * register + coordinate % 2
-        for register, coordinate in zip(_registers_of(op, source, "input"), coordinates)
+        for register, coordinate in zip(_registers_of(op, wide, packed, "bytes"), coordinates)
     ]
 
 
 @lowers(ttg.Fp4ToFpOp)
 def lower_fp4_to_fp(ctx: Context, op: ttg.Fp4ToFpOp) -> None:
     values = unpack_fp4(ctx, ctx[op.src], scalar_type(op.result.type))
-    ctx[op.result] = [values[place] for place in _nibble_places(op, op.src)]
+    ctx[op.result] = [values[place] for place in _nibble_places(op, op.result, op.src)]
 
 
 @lowers(amdg.ScaledUpcastFp4Op)
 def lower_scaled_upcast_fp4(ctx: Context, op: amdg.ScaledUpcastFp4Op) -> None:
-    places = _nibble_places(op, op.input)
+    places = _nibble_places(op, op.output, op.input)
     scales = [ctx[op.scale][0]] * (2 * len(ctx[op.input]))
-    for place, register in zip(places, _registers_of(op, op.scale, "scale")):
+    for place, register in zip(places, _registers_of(op, op.output, op.scale, "scale")):
         scales[place] = ctx[op.scale][register]
     values = _widen_and_scale(ctx, ctx[op.input], None, scales, op)
     ctx[op.output] = [values[place] for place in places]
@@ -152,3 +150,40 @@ def lower_scaled_upcast_fp4(ctx: Context, op: amdg.ScaledUpcastFp4Op) -> None:
 def lower_scaled_upcast_fp8(ctx: Context, op: amdg.ScaledUpcastFp8Op) -> None:
     format = fp8.FP8_FORMATS[element_type(op.input.type).name]
     ctx[op.output] = _widen_and_scale(ctx, ctx[op.input], format, ctx[op.scale], op)
+
+
+def _divided_by_scales(ctx: Context, op: Any) -> list[Value]:
+    """The input as f32s. A quotient is exact, unless it is far outside the range of any narrow format."""
+    ctx.require(ctx.target.has_scaled_conversions, op)
+    build, quotients = ctx.build, []
+    for value, register in zip(ctx[op.input], _registers_of(op, op.input, op.scale, "scale")):
+        # Code 254 - n stands for the reciprocal of code n; 255, the NaN, wraps to itself.
+        reciprocal = _scale_factor(build, build.sub(build.const(I8, 254), ctx[op.scale][register]))
+        quotients.append(build.fmul(resize_float(build, value, F32), reciprocal, contract=False))
+    return quotients
+
+
+@lowers(amdg.ScaledDowncastFp8Op)
+def lower_scaled_downcast_fp8(ctx: Context, op: amdg.ScaledDowncastFp8Op) -> None:
+    format = fp8.FP8_FORMATS[element_type(op.output.type).name]
+    ctx[op.output] = fp8.encode(ctx.build, ctx.target, _divided_by_scales(ctx, op), format)
+
+
+@lowers(amdg.ScaledDowncastFp4Op)
+def lower_scaled_downcast_fp4(ctx: Context, op: amdg.ScaledDowncastFp4Op) -> None:
+    """The format has no infinity, so the hardware always saturates."""
+    build, one = ctx.build, ctx.build.const(F32, 1)
+
+    def encode(eight: list[Value]) -> list[Value]:
+        if fp8.group_size(ctx.target) == 8:
+            word = build.intrinsic(
+                "llvm.amdgcn.cvt.scalef32.pk8.fp4.f32", I32, build.vector(eight), one, pure=True
+            )
+        else:
+            name, word = "llvm.amdgcn.cvt.scalef32.pk.fp4.f32", build.i32(0)
+            for byte in range(4):
+                word = build.intrinsic(name, I32, word, *eight[2 * byte : 2 * byte + 2], one, byte, pure=True)
+        return build.unpack(word, I8)
+
+    by_place = dict(zip(_nibble_places(op, op.input, op.output), _divided_by_scales(ctx, op)))
+    ctx[op.output] = fp8.in_groups(build, [by_place[place] for place in sorted(by_place)], 8, encode)

@@ -29,8 +29,8 @@ module attributes {"ttg.num-warps" = 4 : i32} {
     %done = amdg.async_wait %copy {num_inst = 3 : i32}
     // CHECK: %wide = amdg.concat %x, %old : tensor<32x32xf16, #blocked>, tensor<32x32xf16, #blocked> -> tensor<32x64xf16, #blocked>
     %wide = amdg.concat %x, %old : tensor<32x32xf16, #blocked>, tensor<32x32xf16, #blocked> -> tensor<32x64xf16, #blocked>
-    // CHECK: %right = amdg.extract_slice %wide[0, 32] : tensor<32x64xf16, #blocked> to tensor<32x32xf16, #blocked>
-    %right = amdg.extract_slice %wide[0, 32] : tensor<32x64xf16, #blocked> to tensor<32x32xf16, #blocked>
+    // CHECK: %right = amdg.extract_slice %wide [0, 32] : tensor<32x64xf16, #blocked> to tensor<32x32xf16, #blocked>
+    %right = amdg.extract_slice %wide [0, 32] : tensor<32x64xf16, #blocked> to tensor<32x32xf16, #blocked>
     // CHECK: tt.return
     tt.return
   }

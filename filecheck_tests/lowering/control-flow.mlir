@@ -36,6 +36,8 @@ module attributes {"ttg.num-warps" = 1 : i32, ttg.target = "hip:gfx1250", "ttg.t
 
   // CHECK-LABEL: @"one_successor_twice"
   // CHECK: select i1 %".1", i32 %".2", i32 %".3"
+  // CHECK: ret {i32}
+  // CHECK-NEXT: }
   tt.func private @one_successor_twice(%go: i1, %a: i32, %b: i32) -> i32 {
     cf.cond_br %go, ^join(%a : i32), ^join(%b : i32)
   ^join(%chosen: i32):

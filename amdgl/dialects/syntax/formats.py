@@ -8,6 +8,7 @@
 | `attrs` | the attributes, and the properties that the syntax does not mention |
 | `cache` | Triton 3.8's cache hints, which are read but never printed |
 | `{...}` | a group that is there if its first field is; `{a | b}` are groups in any order |
+| `_[` | a bracket that is printed after a blank |
 | anything else | itself |
 """
 
@@ -59,14 +60,14 @@ class Piece:
 
 class _Literal(Piece):
     def __init__(self, text: str) -> None:
-        self.text = text
-        self.ahead = re.escape(text) + (r"\b" if text[-1].isalnum() else "") + BLANK
+        self.spelling, self.text = text, text.removeprefix("_")
+        self.ahead = re.escape(self.text) + (r"\b" if text[-1].isalnum() else "") + BLANK
 
     def parse(self, parser: "Parser", draft: Draft) -> None:
         parser.expect(self.text)
 
     def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
-        yield self.text
+        yield self.spelling
 
 
 class _Operands(Piece):
@@ -272,5 +273,5 @@ def join_words(words: Iterator[str]) -> str:
         opens = word in ("(", "[") and not text.endswith((",", "="))
         are_flags = word[0] == "<" and text.endswith(("fastmath", "overflow"))
         is_tight = word in (",", ")", "]") or opens or are_flags or text.endswith(("(", "["))
-        text += word if is_tight else f" {word}"
+        text += word if is_tight else f" {'[' if word == '_[' else word}"
     return text
