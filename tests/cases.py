@@ -15,6 +15,7 @@ import pytest
 from generators.trial import assert_launch_gives
 
 import amdgl
+from amdgl.targets import TARGETS
 
 ROOT = Path(__file__).resolve().parent.parent
 CORPUS = ROOT / "tests" / "corpus"
@@ -80,6 +81,12 @@ class Case:
         lines = (self.folder / "kernel.py").read_text().splitlines()
         return next(number for number, line in enumerate(lines, 1) if line.endswith("# fault"))
 
+    @property
+    def constexprs(self):
+        """The case's own. One that is None stands for the target's wave size."""
+        given, wave_size = self.get("CONSTEXPRS", {}), TARGETS[self.arch].wave_size
+        return {name: wave_size if value is None else value for name, value in given.items()}
+
     def get(self, name, default=None):
         return getattr(self.spec, name, default)
 
@@ -87,7 +94,10 @@ class Case:
         return self.spec.arguments(np.random.default_rng(0))
 
 
-ALL_CASES = [Case(path.parent.name, path.stem) for path in sorted(CORPUS.glob("*/*.ttgir"))]
+_STORED = [Case(path.parent.name, path.stem) for path in sorted(CORPUS.glob("*/*.ttgir"))]
+USER_CASES = [case for case in _STORED if case.name.startswith("user_")]
+"""Everyday kernels that check results only. They have no figures of Triton's, and no benchmark has them."""
+ALL_CASES = [case for case in _STORED if case not in USER_CASES]
 CASES = {case.name: case for case in ALL_CASES if case.arch == "gfx1250"}
 
 
