@@ -19,7 +19,7 @@ _FORMATS_BY_SUFFIX = {".ttgir": "ttgir", ".ll": "llvm", ".llir": "llvm", ".s": "
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="TTGIR or TTIR; - for standard input")
+    parser.add_argument("file", metavar="FILE", help="TTGIR, TTIR or Gluon (.py); - for standard input")
     parser.add_argument(
         "-o",
         "--output",

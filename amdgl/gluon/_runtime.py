@@ -1,0 +1,216 @@
+"""`@gluon.jit`: a function that is compiled as a kernel, or inlined into one."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial, update_wrapper
+from types import MethodType
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+import amdgl
+from amdgl.diagnostics import CompileError, Location, SimulationError
+from amdgl.gluon.builder import current
+from amdgl.gluon.control_flow import Scope
+from amdgl.gluon.errors import showing_source
+from amdgl.gluon.functions import build_kernel, call_outlined, new_builder
+from amdgl.gluon.language._values import is_constexpr_annotation
+from amdgl.gluon.namespace import adopted
+from amdgl.gluon.signature import from_argument, from_spelling, key_of, run_time_values
+from amdgl.gluon.source import Source
+from amdgl.gluon.statements import run_function
+from amdgl.kernel import Kernel
+from amdgl.targets import find_target
+
+DEFAULT_ARCH, DEFAULT_NUM_WARPS = "gfx1250", 4
+_COMPILE_OPTIONS = ("arch", "num_warps", "num_ctas", "debug", "pipeline", "code_generator")
+_SIMULATOR_OPTIONS = ("check", "order", "seed", "limit", "progress", "output")
+_IGNORED_OPTIONS = ("num_stages", "waves_per_eu", "matrix_instr_nonkdim", "kpack", "schedule_hint", "stream")
+"""Triton's, for passes and devices that a Gluon kernel in the simulator does not meet."""
+
+
+class GluonJITFunction:
+    """`function[grid](*arguments, **options)` compiles it for the arguments and runs it in the simulator."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        do_not_specialize: Iterable[int | str] | None = None,
+        do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+        debug: bool | None = None,
+        noinline: bool | None = None,
+    ) -> None:
+        update_wrapper(self, fn)
+        self.fn, self.source, self.signature = fn, Source(fn), inspect.signature(fn)
+        self.arg_names = list(self.signature.parameters)
+        self.constants = [
+            name
+            for name, each in self.signature.parameters.items()
+            if is_constexpr_annotation(each.annotation)
+        ]
+        self.unspecialized, self.unaligned = (
+            [self.arg_names[each] if isinstance(each, int) else each for each in names or ()]
+            for names in (do_not_specialize, do_not_specialize_on_alignment)
+        )
+        self.debug, self.noinline = bool(debug), bool(noinline)
+        self._compiled: dict[Any, tuple[_Specialization, Kernel]] = {}
+
+    def __repr__(self) -> str:
+        return f"<gluon function {self.fn.__qualname__}>"
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    @property
+    def location(self) -> Location:
+        return Location(*self.source.place_of(self.source.tree))
+
+    def _bind(self, arguments: Any, keywords: Any, fault: type[Exception]) -> Scope:
+        try:
+            bound = self.signature.bind(*arguments, **keywords)
+        except TypeError as mismatch:
+            raise fault(f"{self.fn.__name__}({', '.join(self.arg_names)}): {mismatch}") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        """A call from a kernel."""
+        current()
+        bound = {name: adopted(each) for name, each in self._bind(arguments, keywords, CompileError).items()}
+        body = partial(run_function, self.source, constants=self.constants)
+        return call_outlined(self.fn.__name__, self, bound, body) if self.noinline else body(bound)
+
+    def __getitem__(self, grid: Any) -> Callable[..., Kernel]:
+        return partial(self.run, grid=grid)
+
+    def warmup(self, /, *arguments: Any, grid: Any = None, **keywords: Any) -> Kernel:
+        """The kernel that a launch with these arguments would run."""
+        return self.run(*arguments, grid=grid, warmup=True, **keywords)
+
+    def run(self, /, *arguments: Any, grid: Any, warmup: bool = False, **keywords: Any) -> Kernel:
+        """Launch the kernel, and give it. A `grid` that is a function gets the arguments by name."""
+        options = {name: keywords[name] for name in _COMPILE_OPTIONS if name in keywords}
+        settings = {
+            name: keywords[name] for name in _SIMULATOR_OPTIONS if name in keywords.keys() - self.arg_names
+        }
+        own = {*_COMPILE_OPTIONS, *_SIMULATOR_OPTIONS, *_IGNORED_OPTIONS}.difference(self.arg_names)
+        given = self._bind(
+            arguments, {name: keywords[name] for name in keywords if name not in own}, SimulationError
+        )
+        parameters = {name: self._specialize(name, value) for name, value in given.items()}
+        with showing_source():
+            kernel = self._compile(parameters, **options)
+            if not warmup:
+                values = run_time_values(tuple(parameters.values()), tuple(given.values()))
+                amdgl.simulate(
+                    kernel, adopted(grid(dict(given)) if callable(grid) else grid), *values, **settings
+                )
+        return kernel
+
+    def _specialize(self, name: str, value: Any) -> Any:
+        if name in self.constants:
+            return adopted(value)
+        declared = adopted(self.signature.parameters[name].annotation)
+        try:
+            return from_argument(value, declared, name not in self.unspecialized, name not in self.unaligned)
+        except (CompileError, SimulationError) as error:
+            raise type(error)(f"argument '{name}': {error.message}", self.location) from None
+
+    def _compile(self, parameters: Scope, debug: bool | None = None, **options: Any) -> Kernel:
+        defaults = {"arch": DEFAULT_ARCH, "num_warps": DEFAULT_NUM_WARPS, "num_ctas": 1}
+        options = defaults | {name: each for name, each in options.items() if each is not None}
+        is_debug = self._is_debug() or bool(debug)
+        key = key_of((is_debug, sorted(options.items()), list(parameters.values())))
+        if key not in self._compiled or self._compiled[key][0].is_stale():
+            specialization = _Specialization(self, parameters, is_debug)
+            self._compiled[key] = specialization, amdgl.compile(specialization, **options)
+        return self._compiled[key][1]
+
+    def _is_debug(self) -> bool:
+        return self.debug or os.environ.get("TRITON_DEBUG") == "1"
+
+    def to_module(
+        self,
+        arch: str | None = None,
+        num_warps: int | None = None,
+        num_ctas: int | None = None,
+        signature: Mapping[str, Any] | None = None,
+        constexprs: Mapping[str, Any] | None = None,
+    ) -> ModuleOp:
+        """The kernel's TTGIR. `signature` spells the run-time parameters; `constexprs` has the others."""
+        with showing_source():
+            try:
+                parameters = self._read_signature(signature or {}, constexprs or {})
+            except CompileError as error:
+                raise CompileError(error.message, self.location) from None
+        return _Specialization(self, parameters, self._is_debug()).to_module(arch, num_warps, num_ctas)
+
+    def _read_signature(self, signature: Mapping[str, Any], constexprs: Mapping[str, Any]) -> Scope:
+        if unknown := [name for name in (*signature, *constexprs) if name not in self.arg_names]:
+            raise CompileError(f"there is no parameter {unknown[0]!r}; there are {', '.join(self.arg_names)}")
+        parameters = {}
+        for name, declared in self.signature.parameters.items():
+            is_constant = name in self.constants or signature.get(name) == "constexpr"
+            if name in constexprs:
+                parameters[name] = adopted(constexprs[name])
+            elif name in signature and not is_constant:
+                parameters[name] = from_spelling(signature[name])
+            elif declared.default is not declared.empty:
+                parameters[name] = adopted(declared.default)
+            else:
+                needs = (
+                    "a value in constexprs"
+                    if is_constant
+                    else "a type in the signature, such as i32 or *fp32:16"
+                )
+                raise CompileError(f"the parameter '{name}' needs {needs}")
+        return parameters
+
+
+@dataclass
+class _Specialization:
+    """A source for `amdgl.compile` whose parameters are already decided."""
+
+    function: GluonJITFunction
+    parameters: Scope
+    is_debug: bool
+    globals_read: dict[Any, Any] = field(default_factory=dict)
+
+    def to_module(self, arch: str | None, num_warps: int | None, num_ctas: int | None, *_: Any) -> ModuleOp:
+        function, target = self.function, find_target(arch or DEFAULT_ARCH)
+        builder = new_builder(
+            function.source, target, num_warps or DEFAULT_NUM_WARPS, num_ctas or 1, self.is_debug
+        )
+        self.globals_read = builder.globals_read
+        with showing_source():
+            return build_kernel(
+                builder, function.source, function.fn.__name__, self.parameters, function.constants
+            )
+
+    def is_stale(self) -> bool:
+        return any(lookup(name) is not value for (lookup, name), value in self.globals_read.items())
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    *,
+    version: Any = None,
+    repr: Any = None,
+    launch_metadata: Any = None,
+    do_not_specialize: Iterable[int | str] | None = None,
+    do_not_specialize_on_alignment: Iterable[int | str] | None = None,
+    debug: bool | None = None,
+    noinline: bool | None = None,
+) -> Any:
+    """Make a function a kernel, or a helper that kernels call.
+
+    The two lists name or number parameters on whose value or alignment no launch specializes. `debug` turns
+    on `device_assert` and overflow checks. `version`, `repr` and `launch_metadata` have no effect.
+    """
+
+    def decorate(function: Callable[..., Any]) -> GluonJITFunction:
+        return GluonJITFunction(function, do_not_specialize, do_not_specialize_on_alignment, debug, noinline)
+
+    return decorate if fn is None else decorate(fn)

@@ -1,0 +1,44 @@
+"""Tensor descriptors that the host makes, with the constructor that Triton gives them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from amdgl import kernel
+from amdgl.diagnostics import SimulationError
+
+
+class TensorDescriptor(kernel.TensorDescriptor):
+    """A tensor of that shape and those element strides, starting where the NumPy array `base` does."""
+
+    def __init__(
+        self,
+        base: Any,
+        shape: Sequence[int],
+        strides: Sequence[int],
+        block_shape: Sequence[int],
+        layout: Any,
+        padding: Any = "zero",
+    ) -> None:
+        from numpy import ndarray
+        from numpy.lib.array_utils import byte_bounds
+        from numpy.lib.stride_tricks import as_strided
+
+        if not isinstance(base, ndarray):
+            raise SimulationError(
+                f"the base of a descriptor must be a NumPy array, not a {type(base).__name__}"
+            )
+        if not len(shape) == len(strides) == len(block_shape):
+            raise SimulationError("a descriptor's shape, strides and block shape must have one length")
+        bits = base.view(f"u{base.itemsize}")  # NumPy's stride tricks do not know bf16 or fp8.
+        view = as_strided(bits, shape, [stride * base.itemsize for stride in strides]).view(base.dtype)
+        if byte_bounds(view)[1] > byte_bounds(base)[1]:
+            raise SimulationError(
+                f"the shape {list(shape)} and the strides {list(strides)} reach past the array's end"
+            )
+        super().__init__(view, list(block_shape), layout, padding)
+
+    @staticmethod
+    def from_tensor(tensor: Any, block_shape: Sequence[int], layout: Any) -> "TensorDescriptor":
+        """The descriptor of a whole array."""
+        strides = [stride // tensor.itemsize for stride in tensor.strides]
+        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, layout)

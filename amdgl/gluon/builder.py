@@ -1,0 +1,96 @@
+"""Where ops go while a kernel is built.
+
+The language's functions are plain Python that emits ops. They find the builder in a context variable, so
+each thread that compiles has its own.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
+from xdsl.ir import Block, Operation
+
+from amdgl.diagnostics import CompileError, Location
+from amdgl.targets import Target
+
+SomeOp = TypeVar("SomeOp", bound=Operation)
+Place = tuple[str, int, int]
+"""A file, a line and a column."""
+
+
+@dataclass
+class Builder:
+    module: ModuleOp
+    target: Target
+    num_warps: int
+    num_ctas: int
+    debug: bool
+    block: Block
+    place: Place
+    in_partition: bool = False
+    has_open_layouts: bool = False
+    """Whether some tensor has `AutoLayout` or `CoalescedLayout`, and so no encoding yet."""
+    pins: list[Operation] = field(default_factory=list)
+    """The conversions that stand for `set_auto_layout`."""
+    outlined: dict[Any, tuple[str, Any]] = field(default_factory=dict)
+    """The symbol and the result of each `noinline` function, by what it was built for."""
+    globals_read: dict[tuple[Callable[[str], Any], str], Any] = field(default_factory=dict)
+    """What each lookup of a global name gave. The kernel is stale once one gives something else."""
+
+    @property
+    def location(self) -> Location:
+        return Location(*self.place)
+
+
+_current: ContextVar[Builder | None] = ContextVar("builder", default=None)
+
+
+def current() -> Builder:
+    if (builder := _current.get()) is None:
+        raise CompileError(
+            "this can be called only inside a @gluon.jit function; launch one as kernel[grid](...)"
+        )
+    return builder
+
+
+@contextmanager
+def building(builder: Builder) -> Iterator[None]:
+    token = _current.set(builder)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@contextmanager
+def inside(block: Block, **changes: Any) -> Iterator[Block]:
+    """Emit at the end of another block for a while, with other fields of the builder changed too."""
+    fields = vars(current())
+    before = {name: fields[name] for name in ("block", "place", *changes)}
+    fields.update(changes, block=block)
+    try:
+        yield block
+    finally:
+        fields.update(before)
+
+
+@lru_cache(maxsize=4096)
+def location_attr(file: str, line: int, column: int) -> FileLineColLoc:
+    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+
+
+def emit(op: SomeOp) -> SomeOp:
+    builder = current()
+    op.location = location_attr(*builder.place)
+    builder.block.add_op(op)
+    return op
+
+
+def require(condition: object, message: str) -> None:
+    """The interpreter adds the place in the kernel."""
+    if not condition:
+        raise CompileError(message)

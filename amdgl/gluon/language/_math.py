@@ -1,0 +1,84 @@
+"""Elementwise mathematics."""
+
+from collections.abc import Callable
+from typing import Any
+
+from amdgl.dialects import arith, math, tt
+from amdgl.gluon.builder import require
+from amdgl.gluon.language._arithmetic import divide
+from amdgl.gluon.language._casts import promoted
+from amdgl.gluon.language._tensor import method, result_of, tensor, to_tensor
+from amdgl.gluon.language._types import dtype, float32, float64, int32, int64, uint32, uint64
+from amdgl.gluon.language._values import builtin
+
+
+def _apply(kind: Any, operands: list[tensor], name: str, *allowed: dtype) -> tensor:
+    element = operands[0].dtype
+    require(
+        element in allowed, f"{name} takes {' or '.join(map(str, allowed))}, not {element}; cast with .to()"
+    )
+    return result_of(kind(*(each.handle for each in operands)), operands[0].type)
+
+
+def _unary(name: str, kind: Any, allowed: tuple[dtype, ...] = (float32, float64)) -> Callable[..., Any]:
+    def function(x: Any) -> tensor:
+        return _apply(kind, [to_tensor(x)], name, *allowed)
+
+    function.__name__, function.__doc__ = name, kind.__doc__
+    return method(function)
+
+
+exp = _unary("exp", math.ExpOp)
+exp2 = _unary("exp2", math.Exp2Op)
+log = _unary("log", math.LogOp)
+log2 = _unary("log2", math.Log2Op)
+cos = _unary("cos", math.CosOp)
+sin = _unary("sin", math.SinOp)
+sqrt = _unary("sqrt", math.SqrtOp)
+sqrt_rn = _unary("sqrt_rn", tt.PreciseSqrtOp, (float32,))
+rsqrt = _unary("rsqrt", math.RsqrtOp)
+erf = _unary("erf", math.ErfOp)
+floor = _unary("floor", math.FloorOp)
+ceil = _unary("ceil", math.CeilOp)
+
+
+@method
+def abs(x: Any) -> tensor:
+    """The magnitude."""
+    x = to_tensor(x)
+    if x.dtype.is_int_unsigned():
+        return x
+    return result_of((math.AbsIOp if x.dtype.is_int() else math.AbsFOp)(x.handle), x.type)
+
+
+@method
+def sigmoid(x: Any) -> tensor:
+    """`1 / (1 + exp(-x))`."""
+    return divide(1, 1 + exp(-x))
+
+
+@builtin
+def umulhi(x: Any, y: Any) -> tensor:
+    """The high half of the unsigned product."""
+    return _apply(tt.MulhiUIOp, promoted(x, y), "umulhi", int32, int64, uint32, uint64)
+
+
+@builtin
+def fma(x: Any, y: Any, z: Any) -> tensor:
+    """`x * y + z`, rounded once."""
+    x, y, z = promoted(x, y, z)
+    return result_of(math.FmaOp(x.handle, y.handle, z.handle), x.type)
+
+
+@builtin
+def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+    """The quotient: correctly rounded with `ieee_rounding`, quick and within 2 ULP with `approx`."""
+    require(not (ieee_rounding and approx), "a division cannot be both ieee_rounding and approx")
+    kind = tt.ApproxDivFOp if approx else tt.PreciseDivFOp if ieee_rounding else arith.DivFOp
+    return _apply(kind, promoted(x, y, divides=True), "fdiv", *([float32] if approx else [float32, float64]))
+
+
+@builtin
+def div_rn(x: Any, y: Any) -> tensor:
+    """The correctly rounded quotient."""
+    return _apply(tt.PreciseDivFOp, promoted(x, y), "div_rn", float32)

@@ -1,0 +1,67 @@
+"""What a kernel sees of the Python around it: builtins, globals, and objects of an installed Triton."""
+
+import builtins
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+from amdgl.diagnostics import CompileError
+from amdgl.gluon import language
+from amdgl.gluon.builder import current
+from amdgl.gluon.language._program import Range
+from amdgl.gluon.language._tensor import tensor
+from amdgl.gluon.language._values import Tuple, unwrap
+from amdgl.gluon.language.extra import libdevice
+from amdgl.gluon.source import ABSENT, Source
+
+
+def _extreme(on_constants: Callable[..., Any], on_tensors: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*values: Any, **options: Any) -> Any:
+        if not any(isinstance(each, tensor) for each in values):
+            return on_constants(*values)
+        return reduce(lambda left, right: on_tensors(left, right, **options), values)
+
+    return function
+
+
+_UNCHANGED = (
+    "abs all any bool enumerate float getattr hasattr int isinstance len list reversed str sum tuple zip"
+)
+_BUILTINS = {name: getattr(builtins, name) for name in _UNCHANGED.split()} | {
+    "range": Range.of,
+    "print": language.device_print,
+    "min": _extreme(min, language.minimum),
+    "max": _extreme(max, language.maximum),
+    "NotImplemented": NotImplemented,
+}
+_RENAMED = {"range": Range.of, "debug_barrier": language.barrier, "tuple": Tuple}
+
+
+def global_value(source: Source, name: str) -> Any:
+    value = current().globals_read[source.lookup, name] = source.lookup(name)
+    if value is ABSENT:
+        if name not in _BUILTINS:
+            raise CompileError(f"the name '{name}' is not defined")
+        return _BUILTINS[name]
+    if isinstance(value, int | float | str | list | dict):
+        raise CompileError(f"a kernel reads only globals that are constant; write {name} = gl.constexpr(...)")
+    return adopted(value)
+
+
+def adopted(value: Any) -> Any:
+    """A value from outside as a kernel holds it. What belongs to `triton.language` becomes our namesake."""
+    value = unwrap(value)
+    kind = type(value)
+    if kind.__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+        return value.item()
+    home = getattr(value, "__module__", None)
+    if not isinstance(home, str) or not home.startswith(("triton.language", "triton._C")):
+        return value
+    if kind.__name__ == "constexpr":
+        return adopted(value.value)
+    if kind.__name__ == "dtype":
+        return language.dtype(value.name)
+    name = getattr(value, "__name__", "")
+    if home.endswith("libdevice"):
+        return getattr(libdevice, name, value)
+    return _RENAMED.get(name) or getattr(language, name, None) or getattr(tensor, name, value)

@@ -1,0 +1,141 @@
+"""Decides the layouts that a kernel left open: `AutoLayout` and `CoalescedLayout`.
+
+Such tensors are built without encodings. An encoding then spreads over all that are tied together: first
+from each `set_auto_layout`, then from the best layout of each load and store, and last from a default.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.layout_rules import REARRANGING, blocked_encoding, operand_encoding, result_encoding
+from amdgl.analysis.layout_ties import STRUCTURED, Tie, ties_of
+from amdgl.dialects import arith, tt, ttg
+from amdgl.dialects.attributes import number_attr
+from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, warp_size_of
+from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
+from amdgl.layouts import distributed_layout, register_mapping
+from amdgl.transforms.coalesce import coalesced_encodings
+
+_PARTLY_TIED = (*STRUCTURED, tt.PrintOp, tt.HistogramOp, tt.GatherOp)
+
+
+def _is_open(value: SSAValue) -> bool:
+    return is_tensor(value.type) and encoding_of(value.type) is None
+
+
+def _ties(op: Any) -> list[Tie]:
+    """In Gluon, the tensors of most ops share one layout."""
+    if isinstance(op, ttg.WarpSpecializeOp):
+        end = op.default_region.block.last_op
+        return [Tie(op, [(end, each.index)], [each]) for each in op.results if _is_open(each)]  # type: ignore[list-item]
+    if isinstance(op, _PARTLY_TIED):
+        return [tie for tie in ties_of(op) if any(map(_is_open, tie.operands + tie.values))]
+    uses = [(op, index) for index, operand in enumerate(op.operands) if _is_open(operand)]
+    values = [each for each in op.results if _is_open(each)]
+    if isinstance(op, ttg.ConvertLayoutOp):
+        return [Tie(op, [], values)]
+    return [] if isinstance(op, ModuleOp) or op.is_terminator else [Tie(op, uses, values)]
+
+
+def _crossing(tie: Tie, rule: Any, encoding: Any) -> Any:
+    return rule(tie.op, encoding) if isinstance(tie.op, (*REARRANGING, tt.ReduceOp)) else encoding
+
+
+class _Resolver:
+    def __init__(self, module: ModuleOp) -> None:
+        self.ties = [tie for op in module.walk() for tie in _ties(op) if tie.uses or tie.values]
+        self.ties_with: dict[SSAValue, list[Tie]] = defaultdict(list)
+        for tie in self.ties:
+            for value in tie.operands + tie.values:
+                self.ties_with[value].append(tie)
+        self.decided: dict[SSAValue, Any] = {}
+
+    def spread(self, start: SSAValue, chosen: Any) -> None:
+        pending = [(start, chosen)]
+        for value, encoding in pending:
+            if encoding is not None and value not in self.decided:
+                self.decided[value] = encoding
+                pending += self._neighbours(value, encoding)
+
+    def _neighbours(self, value: SSAValue, encoding: Any) -> Iterator[tuple[SSAValue, Any]]:
+        for tie in self.ties_with[value]:
+            is_result = value in tie.values
+            near, far = (tie.values, tie.operands) if is_result else (tie.operands, tie.values)
+            yield from ((each, encoding) for each in near)
+            if far:
+                across = _crossing(tie, operand_encoding if is_result else result_encoding, encoding)
+                yield from ((each, across) for each in far)
+
+    def pin(self, op: Any) -> None:
+        wanted, shape = encoding_of(op.result.type), shape_of(op.src.type)
+        if wanted is None:
+            tie = Tie(op, [(op, 0)], [op.result])
+            for value in (op.src, op.result):
+                self.ties_with[value].append(tie)
+            return
+        self.spread(op.src, wanted)
+        if (
+            register_mapping(
+                distributed_layout(self.decided[op.src], shape), distributed_layout(wanted, shape)
+            )
+            is None
+        ):
+            raise error(
+                op, "this gives an AutoLayout tensor a second layout; use convert_layout for one of the two"
+            )
+
+    def apply(self) -> None:
+        """Retype every value, and convert an operand whose layout was decided by another of its uses."""
+        for tie in self.ties:
+            leader = self.decided[(tie.values or tie.operands)[0]]
+            for op, index in tie.uses:
+                given = self.decided[op.operands[index]]
+                if (_crossing(tie, result_encoding, given) if tie.values else given) != leader:
+                    _convert(op, index, _crossing(tie, operand_encoding, leader) if tie.values else leader)
+        for value, encoding in self.decided.items():
+            retyped = Rewriter.replace_value_with_new_type(value, with_encoding(value.type, encoding))
+            if isinstance(maker := retyped.owner, arith.ConstantOp):
+                maker.value = number_attr(maker.value, retyped.type)
+
+
+def _convert(op: Operation, index: int, encoding: Any) -> None:
+    if encoding is None:
+        raise error(
+            op,
+            f"{op.name} cannot give the layout that its AutoLayout result is asked for; use convert_layout",
+        )
+    operand = op.operands[index]
+    conversion = ttg.ConvertLayoutOp(operand, with_encoding(operand.type, encoding), location=op.location)
+    Rewriter.insert_op(conversion, InsertPoint.before(op))
+    op.operands[index] = conversion.result
+
+
+def _in_cluster(encoding: Any, op: Operation) -> Any:
+    """Every workgroup of a cluster holds the whole tensor."""
+    return replace(encoding, cga_layout=((0,) * encoding.rank,) * (num_ctas_of(op).bit_length() - 1))
+
+
+def resolve_layouts(module: ModuleOp, pins: list[Any]) -> None:
+    resolver = _Resolver(module)
+    for op in sorted(pins, key=lambda each: not _is_open(each.result)):
+        if module.is_ancestor(op):
+            resolver.pin(op)
+    accesses: list[Any] = [
+        op for op in module.walk() if isinstance(op, tt.LoadOp | tt.StoreOp) and _is_open(op.ptr)
+    ]
+    if undecided := [op for op in accesses if op.ptr not in resolver.decided]:
+        for access, encoding in coalesced_encodings(AxisAnalysis(module), undecided).items():
+            resolver.spread(access.operands[0], _in_cluster(encoding, access))
+    for value in sorted(resolver.ties_with, key=lambda each: -len(shape_of(each.type))):
+        if value not in resolver.decided:
+            op = resolver.ties_with[value][0].op
+            default = blocked_encoding(shape_of(value.type), warp_size_of(op), num_warps_of(op))
+            resolver.spread(value, _in_cluster(default, op))
+    resolver.apply()
