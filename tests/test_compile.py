@@ -1,5 +1,6 @@
 """`amdgl.compile` and `amdgl compile`, as a user meets them."""
 
+import io
 import json
 import os
 import pickle
@@ -57,6 +58,10 @@ def test_text_stages_go_to_standard_output(emit, text, capsys):
         (TEXT, ["--num-warps", "3"], "power of two"),
         (TEXT, ["--kernel", "other"], "it has roundtrip"),
         ("", [], "no kernel"),
+        (TEXT.replace("32x32x", "32x24x"), [], "must be a power of two"),
+        (TEXT.replace('warps" = 4', 'warps" = 2'), [], "is for 4 warps, but there are 2"),
+        (TEXT, ["--arch", "gfx1100"], "amdgl compiles for gfx1250"),
+        (TEXT, ["--arch", "gfx1250:turbo+"], "unknown feature"),
     ],
 )
 def test_bad_input_gets_one_error_and_no_file(source, options, message, tmp_path, capsys):
@@ -65,6 +70,29 @@ def test_bad_input_gets_one_error_and_no_file(source, options, message, tmp_path
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert os.listdir(tmp_path) == ["k.ttgir"]
+
+
+@pytest.mark.parametrize("arch", ["GFX1250", "hip:gfx1250", "gfx1250:sramecc+:xnack-"])
+def test_a_target_as_people_spell_it_and_standard_input(arch, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.replace("\n", "\r\n").encode("utf-8-sig")))
+    )
+    assert main(["compile", "-", "--arch", arch, "-o", str(tmp_path / "ядро.hsaco")]) == 0
+    assert_copies(amdgl.load_kernel(tmp_path / "ядро.hsaco"))
+
+
+@pytest.mark.parametrize(("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "disk full"), 1)])
+def test_a_write_that_is_cut_short_leaves_the_old_files(fault, status, tmp_path, monkeypatch):
+    def fail_in_the_metadata(path, content):
+        with open(path, "wb") as file:
+            file.write(content[:10])
+        if content.startswith(b"{"):
+            raise fault
+
+    (output := tmp_path / "k.hsaco").write_text("old")
+    monkeypatch.setattr(type(output), "write_bytes", fail_in_the_metadata)
+    assert main(["compile", str(EXAMPLE), "-o", str(output)]) == status
+    assert os.listdir(tmp_path) == ["k.hsaco"] and output.read_text() == "old"
 
 
 def test_the_input_is_never_overwritten(tmp_path):

@@ -74,3 +74,15 @@ def test_scan_along_a_swizzled_axis_is_refused():
     kernel.store(sums, shape, "f32", layout)
     with pytest.raises(amdgl.CompileError, match="swizzles; convert to a blocked layout"):
         amdgl.compile(str(kernel))
+
+
+def test_a_histogram_whose_mask_is_false_in_whole_registers():
+    kernel = KernelText("gfx950", 2)
+    layout = "#ttg.blocked<{sizePerThread = [1], threadsPerWarp = [64], warpsPerCTA = [2], order = [0]}>"
+    type, values = tensor([256], "i32", layout), np.arange(256, dtype=np.int32) % 8
+    index = kernel.value(f"tt.make_range {{end = 256 : i32, start = 0 : i32}} : {type}")
+    mask = kernel.value(f"arith.cmpi slt, {index}, {kernel.constant(128, type)} : {type}")
+    operands = f"{kernel.load([256], 'i32', layout)}, {mask}"
+    counts = kernel.value(f"tt.histogram {operands} : {type} -> {tensor([8], 'i32', layout)}")
+    kernel.store(counts, [8], "i32", layout)
+    Trial(str(kernel), [values, np.zeros(8, np.int32)], {1: [16] * 8}).check()

@@ -25,8 +25,11 @@ def lower_histogram(ctx: Context, op: tt.HistogramOp) -> None:
     with build.when(ctx.is_first(*source.repeats[:2])):
         for value, mask in dict(zip(source.register_indices, zip(values, masks))).values():
             value = build.zext(value, I64 if bits_of(value.type) > 32 else I32)
-            # Adding zero is cheaper than branching round the atomic.
+            # Adding zero is cheaper than branching round the atomic. Where LLVM can tell that it adds zero,
+            # it loads instead, which races with other waves; so the zero is hidden from it.
             counts = build.zext(build.all_of(build.icmp("ult", value, bins), mask), I32)
+            if mask:
+                counts = build.emit(I32, f'call i32 asm "", "=v,0"({counts.typed})', counts, pure=True)
             counter = counters.pointer(build.and_(build.zext(value, I32), bins - 1))
             build.atomic_rmw("add", counter, counts, "monotonic", "workgroup")
     ctx.barrier()
