@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from amdgl.compiler import compile
+from amdgl.compiler import compile, compile_to
 from amdgl.diagnostics import AmdglError
 from amdgl.dialects import print_module
 from amdgl.dialects.adoption import adopt_stock_ops
@@ -16,6 +16,7 @@ from amdgl.kernel import Kernel
 from amdgl.progress import Progress, progress_bar
 
 Measure = Callable[[Kernel, Mapping[str, Any]], Any]
+_FRONT_END_OPTIONS = ("arch", "num_warps", "num_ctas", "signature", "constexprs")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ def sweep(
 ) -> list[Outcome]:
     """Compile `source` once for each configuration, and give the outcomes in the same order.
 
-    A configuration holds keyword arguments of `compile`, which take precedence over `options`.
+    A configuration holds keyword arguments of `compile`, which take precedence over `options`; its
+    `constexprs` add to theirs.
     `measure(kernel, configuration)` runs in the worker, after the compilation. A failure ends only its own
     configuration. Without an executor, threads do the work.
     """
@@ -48,7 +50,7 @@ def sweep(
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             return sweep(source, configurations, threads, measure=measure, progress=progress, **options)
     report = progress_bar("configurations are done") if progress is True else progress
-    options["source"] = _portable(source)
+    options["source"] = source
     configurations = [dict(each) for each in configurations]
     futures: list[Future[Outcome]] = []
     try:
@@ -62,21 +64,31 @@ def sweep(
     return list(map(_outcome, futures, configurations))
 
 
-def _portable(source: Any) -> Any:
-    """A module is a linked list, which is too deep for `pickle`."""
-    if not isinstance(source, ModuleOp):
-        return source
-    adopt_stock_ops(module := source.clone())
-    return print_module(module)
-
-
-def _submit(executor: Executor, *arguments: Any) -> "Future[Outcome]":
+def _submit(
+    executor: Executor, shared: Mapping[str, Any], configuration: Mapping[str, Any], measure: Measure | None
+) -> "Future[Outcome]":
     try:
-        return executor.submit(_attempt, *arguments)
-    except BrokenExecutor as fault:
+        options = {**shared, **configuration}
+        options["constexprs"] = {
+            **(shared.get("constexprs") or {}),
+            **(configuration.get("constexprs") or {}),
+        }
+        options["source"] = _portable(options["source"], options)
+        return executor.submit(_attempt, options, configuration, measure)
+    except (AmdglError, BrokenExecutor) as fault:
         refused: Future[Outcome] = Future()
         refused.set_exception(fault)
         return refused
+
+
+def _portable(source: Any, options: Mapping[str, Any]) -> Any:
+    """Text in place of a module, which is too deep for `pickle`, or of a kernel that no worker can import."""
+    if hasattr(source, "to_module") and (source.__module__ == "__main__" or "<" in source.__qualname__):
+        return compile_to("ttgir", source, **{key: options.get(key) for key in _FRONT_END_OPTIONS})
+    if isinstance(source, ModuleOp):
+        adopt_stock_ops(module := source.clone())
+        return print_module(module)
+    return source
 
 
 def _attempt(
@@ -84,7 +96,7 @@ def _attempt(
 ) -> Outcome:
     kernel = None
     try:
-        kernel = compile(**{**options, **configuration})
+        kernel = compile(**options)
         return Outcome(configuration, kernel, measure(kernel, configuration) if measure else None)
     except AmdglError as error:
         return Outcome(configuration, kernel, error=error)

@@ -8,10 +8,13 @@ import sys
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from cases import CASES, assert_right
 
 import amdgl
+from amdgl import gluon
+from amdgl.gluon import language as gl
 
 CASE = CASES["tl_vector_add"]
 CONFIGURATIONS = [{"num_warps": 2}, {"num_warps": 3}, {"num_warps": 4, "arch": "gfx942"}, {"warps": 1}]
@@ -62,6 +65,31 @@ def test_a_hazard_keeps_its_kernel_and_its_place():
     copy = pickle.loads(pickle.dumps(outcome))
     assert (copy.error.kind, copy.error.location) == ("race", outcome.error.location)
     assert copy.kernel.metadata.name == case.name
+
+
+@gluon.jit
+def fill(out, VALUE: gl.constexpr, SIZE: gl.constexpr):
+    gl.store(out + gl.arange(0, SIZE, gl.BlockedLayout([1], [32], [4], [0])), VALUE)
+
+
+def total(kernel, configuration):
+    amdgl.simulate(kernel, (1,), out := np.zeros(256, np.int32))
+    return out.sum()
+
+
+def test_gluon_functions_reach_a_worker_whether_or_not_it_can_import_them():
+    @gluon.jit
+    def local(out, VALUE: gl.constexpr, SIZE: gl.constexpr):
+        fill(out, VALUE, SIZE)
+
+    options = {"signature": {"out": "*i32"}, "constexprs": {"VALUE": 3}, "measure": total}
+    with processes() as pool:
+        for function in fill, local:
+            bad, good = amdgl.sweep(
+                function, [{"constexprs": {"SIZE": size}} for size in (100, 128)], pool, **options
+            )
+            assert (good.value, good.error) == (3 * 128, None)
+            assert bad.error.location.file.endswith("test_sweeps.py")
 
 
 def die(kernel, configuration):

@@ -20,7 +20,7 @@ trap_negative_division-gfx1250 trap_tdm_into_slice-gfx1250
 SOUND = [
     pytest.param(case, id=str(case), marks=() if str(case) in SAMPLE.split() else pytest.mark.thorough)
     for case in ALL_CASES
-    if case.spec.GROUP != "hazard" and not case.get("MAY_REFUSE")
+    if case.spec.GROUP != "hazard" and case.name != "trap_tdm_wide_padding"  # It is refused.
 ]
 
 

@@ -60,6 +60,10 @@ class GluonJITFunction:
     def __repr__(self) -> str:
         return f"<gluon function {self.fn.__qualname__}>"
 
+    def __reduce__(self) -> str:
+        """Pickles by name, as a function does."""
+        return self.fn.__qualname__
+
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 

@@ -4,15 +4,11 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from amdgl.diagnostics import AmdglError, Remark, collect_remarks
 from amdgl.kernel import write_files
-from amdgl.tools.plugin_option import add_plugin_option, plugin_members
 from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
-
-if TYPE_CHECKING:
-    from amdgl.pipeline import Pipeline
 
 _STAGES_BEFORE_LLVM = {"ttgir": "ttgir", "llvm": "llir"}
 _FORMATS_BY_SUFFIX = {".ttgir": "ttgir", ".ll": "llvm", ".llir": "llvm", ".s": "asm", ".amdgcn": "asm"}
@@ -36,7 +32,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--print-between-passes", action="store_true", help="print the IR after each pass")
     parser.add_argument("--time-passes", action="store_true", help="print the time that each pass takes")
     parser.add_argument("--skip-pass", action="append", default=[], metavar="PASS", help="leave a pass out")
-    add_plugin_option(parser)
     add_code_generator_option(parser)
     add_source_options(parser)
 
@@ -48,7 +43,7 @@ def run(arguments: Namespace) -> int:
         from amdgl.compiler import compile_to
 
         with collect_remarks() as remarks:
-            text = compile_to(stop, **source_options(arguments), pipeline=_pipeline(arguments))
+            text = compile_to(stop, **_options(arguments))
         _print_remarks(remarks)
         return _write(text.encode(), output, arguments)
 
@@ -57,8 +52,7 @@ def run(arguments: Namespace) -> int:
     start()  # LLVM loads in its own process while this one imports the compiler.
     from amdgl.compiler import compile
 
-    options = source_options(arguments)
-    kernel = compile(**options, pipeline=_pipeline(arguments), code_generator=arguments.code_generator)
+    kernel = compile(**_options(arguments), code_generator=arguments.code_generator)
     _print_remarks(kernel.remarks)
     if emit == "asm":
         return _write(kernel.asm["amdgcn"].encode(), output, arguments)
@@ -70,19 +64,13 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _pipeline(arguments: Namespace) -> "Pipeline":
-    """The last one that a plugin defines, or else the default, changed as the options say."""
-    from xdsl.ir import Dialect
-
-    from amdgl.pipeline import Pipeline
-
-    members = plugin_members(arguments.plugin)
-    *_, pipeline = Pipeline(), *(each for each in members if isinstance(each, Pipeline))
-    pipeline = pipeline.with_dialects(*(each for each in members if isinstance(each, Dialect)))
+def _options(arguments: Namespace) -> dict[str, Any]:
+    options = source_options(arguments)
+    pipeline = options["pipeline"]
     for name in dict.fromkeys(arguments.skip_pass):
         pipeline = pipeline.without(name)
     pipeline = pipeline.timing() if arguments.time_passes else pipeline
-    return pipeline.dumping() if arguments.print_between_passes else pipeline
+    return options | {"pipeline": pipeline.dumping() if arguments.print_between_passes else pipeline}
 
 
 def _print_remarks(remarks: Iterable[Remark]) -> None:

@@ -5,9 +5,12 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from amdgl.diagnostics import AmdglError
+
+if TYPE_CHECKING:
+    from amdgl.pipeline import Pipeline
 
 
 def add_plugin_option(parser: ArgumentParser) -> None:
@@ -24,6 +27,17 @@ def plugin_members(plugins: Sequence[str]) -> list[Any]:
     """The values of the plugins' public names, in order."""
     modules = map(_import, plugins)
     return [value for module in modules for name, value in vars(module).items() if not name.startswith("_")]
+
+
+def plugin_pipeline(plugins: Sequence[str]) -> "Pipeline":
+    """The last pipeline that the plugins define, or else the default, with their dialects."""
+    from xdsl.ir import Dialect
+
+    from amdgl.pipeline import Pipeline
+
+    members = plugin_members(plugins)
+    *_, pipeline = Pipeline(), *(each for each in members if isinstance(each, Pipeline))
+    return pipeline.with_dialects(*(each for each in members if isinstance(each, Dialect)))
 
 
 def _import(plugin: str) -> Any:

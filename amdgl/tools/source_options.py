@@ -6,6 +6,7 @@ from typing import Any
 
 from amdgl.diagnostics import AmdglError
 from amdgl.targets import TARGETS
+from amdgl.tools.plugin_option import add_plugin_option, plugin_pipeline
 
 
 def add_source_options(parser: ArgumentParser) -> None:
@@ -26,6 +27,7 @@ def add_source_options(parser: ArgumentParser) -> None:
         metavar="TYPES",
         help="a Gluon kernel's types and constants, as '*fp32:16, i32, 64'",
     )
+    add_plugin_option(parser)
 
 
 def add_code_generator_option(parser: ArgumentParser) -> None:
@@ -44,6 +46,7 @@ def source_options(arguments: Namespace) -> dict[str, Any]:
         "num_ctas": arguments.num_ctas,
         "use_async_copy": arguments.use_async_copy,
         "name": arguments.kernel,
+        "pipeline": plugin_pipeline(arguments.plugin),
     }
     if options["source"].suffix == ".py":
         from amdgl.tools.gluon_file import gluon_source
