@@ -116,7 +116,7 @@ class _Planner(PendingWalk):
             protected = self._pass(state, planned.meetings) if planned else state
             needs = [
                 (conflict, self._order[entry.access.op], entry.access.kind.value, entry.access, access)
-                for access in self.effects[op]
+                for access in self._guarded_at(op, protected)
                 for entry in self._near(protected, access)
                 if (conflict := self._unresolved(entry, access))
             ]
@@ -125,6 +125,12 @@ class _Planner(PendingWalk):
             conflict, _, _, earlier, later = max(needs, key=lambda need: need[:3])
             meetings = (planned.meetings if planned else 0) + 1 if conflict is Conflict.ACROSS_WAVES else 0
             self.planned[op] = Barrier(earlier, later, meetings)
+
+    def _guarded_at(self, op: Operation, state: State) -> Iterable[Access]:
+        """A new mbarrier is published before a branch that uses it, or each such branch would do so again."""
+        if op.name == "scf.if" and any(entry.access.op.name == "amdg.init_barrier" for entry in state):
+            return [each for inner in op.walk() for each in self.effects[inner] if each.kind is Kind.SIGNAL]
+        return self.effects[op]
 
     def _near(self, state: State, access: Access) -> Iterable[Pending]:
         """A quick first cut, since many buffers mean many entries."""
