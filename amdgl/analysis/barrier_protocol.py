@@ -26,12 +26,18 @@ _FAULTS: dict[type, str] = {
     amdg.ArriveBarrierOp: "the token of the arrival{place} has not been awaited, so its phase may or may not "
     "be over; wait for that token first",
 }
+"""What is wrong with a use that follows each of these."""
 
 
 def check_barrier_protocol(flow: Flow, aliases: Aliases) -> None:
     checker = _Checker(flow, aliases)
     for function in flow.functions:
         checker.step(function, {})
+
+
+def _describe_fault(change: Operation) -> str:
+    location = location_of(change)
+    return _FAULTS[type(change)].format(place=f" at {location}" if location else "")
 
 
 def _join(first: State, second: State) -> State:
@@ -123,11 +129,10 @@ class _Checker:
         return state.get(self._cell(barrier) or (None, 0), frozenset())
 
     def _refuse(self, op: Operation, barrier: SSAValue, state: State, needs_wait: bool = False) -> None:
+        forbidden = (ttg.LocalAllocOp, amdg.InvalBarrierOp, *[amdg.ArriveBarrierOp] * needs_wait)
         changes = self._last_changes(barrier, state)
-        faults = [each for each in changes if needs_wait or not isinstance(each, amdg.ArriveBarrierOp)]
-        if changes and len(faults) == len(changes) and all(type(each) in _FAULTS for each in faults):
-            places = ((each, f" at {at}" if (at := location_of(each)) else "") for each in faults)
-            raise error(op, min(_FAULTS[type(each)].format(place=place) for each, place in places))
+        if changes and all(isinstance(change, forbidden) for change in changes):
+            raise error(op, min(map(_describe_fault, changes)))
 
     def _await_token(self, wait: amdg.WaitBarrierOp, state: State) -> State:
         arrivals = self._arrivals(wait.alloc)

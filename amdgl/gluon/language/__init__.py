@@ -137,3 +137,4 @@ from amdgl.gluon.language._types import (
 from amdgl.gluon.language._values import Tuple as tuple
 from amdgl.gluon.language._values import base_type, base_value, constexpr, tuple_type
 from amdgl.gluon.language._values import unwrap as _unwrap_if_constexpr
+from amdgl.gluon.language.amd.gfx1250.lds_barrier import allocate_lds_barrier

@@ -15,7 +15,7 @@ from amdgl.gluon.language.amd._scaling import (
     scaled_downcast,
     scaled_upcast,
 )
-from amdgl.gluon.language.amd.gfx1250 import async_copy, cluster, mbarrier, tdm
+from amdgl.gluon.language.amd.gfx1250 import async_copy, cluster, lds_barrier, mbarrier, tdm
 from amdgl.gluon.language.amd.gfx1250._layouts import make_partitioned_dot_layouts
 
 
