@@ -243,6 +243,7 @@ def _metadata_lines(kernels: list[dict[str, Any]]) -> Iterator[str]:
             yield f"      - .offset: {argument['.offset']}"
             yield from (f"        {key}: {argument[key]}" for key in (".size", ".value_kind"))
         yield f"    .max_flat_workgroup_size: {kernel['.max_flat_workgroup_size']}"
+        yield from (f"    {key}: {kernel[key]}" for key in kernel if key.endswith(("_count", "_fixed_size")))
         if ".cluster_dims" in kernel:
             yield "    .cluster_dims:"
             yield from (f"      - {extent}" for extent in kernel[".cluster_dims"])
