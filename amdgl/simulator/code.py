@@ -1,7 +1,9 @@
 """A kernel's machine code, ready to run: decoded instructions, source lines and descriptor settings."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 from amdgl.assembly import Instruction, KernelInfo, Program, Symbol, read_assembly
 from amdgl.diagnostics import Location, SimulationError
@@ -14,6 +16,7 @@ from amdgl.targets import TARGETS, Target
 ASSEMBLY_FILE = "<assembly>"
 DYNAMIC_STACK_BYTES = 4096
 REGISTER_GRANULE = 8
+_MOST_PATTERNS = 8192
 _MODE_FIELDS = {  # descriptor field: first bit, default
     "float_round_mode_32": (0, 0),
     "float_round_mode_16_64": (2, 0),
@@ -36,6 +39,16 @@ def find_kernel(program: Program, name: str | None) -> tuple[Target, KernelInfo]
     return TARGETS[program.arch], program.kernels[name]
 
 
+class Patterns(dict[Hashable, Any]):
+    """What has been worked out from LDS addresses, which loops, programs and launches repeat."""
+
+    def keep(self, key: Hashable, pattern: Any) -> Any:
+        if len(self) >= _MOST_PATTERNS:
+            self.clear()
+        self[key] = pattern
+        return pattern
+
+
 class Code:
     """Holds nothing of a launch, so launches share it."""
 
@@ -46,6 +59,7 @@ class Code:
         last_line = program.instructions[-1].line if program.instructions else 0
         self.instructions = [*program.instructions, Instruction("s_code_end", last_line)]
         self._steps: dict[Mode, list[Step | None]] = {}
+        self.patterns = Patterns()
 
         registers = self.setting("next_free_vgpr", self.target.vgprs_per_simd)
         self.vector_registers = max(-(-registers // REGISTER_GRANULE), 1) * REGISTER_GRANULE

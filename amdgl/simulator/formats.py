@@ -32,9 +32,12 @@ SMALL_FLOATS: dict[str, Any] = {
 }
 MASK32, MASK64 = (1 << 32) - 1, (1 << 64) - 1
 NEAREST, UPWARD, DOWNWARD, TOWARD_ZERO = range(4)
-_LEAST_NORMAL_SINGLE = np.finfo(np.float32).tiny
+_LEAST_NORMAL_SINGLE = np.array(np.finfo(np.float32).tiny)
 _BELOW_SINGLE_TIES = np.uint64(36)
 """A shift that leaves the bits of an f64 that are zero in any tie between f32 values."""
+_NUDGE_UP, _NUDGE_DOWN = np.array(1 + 2.0**-52), np.array(1 - 2.0**-52)
+_MODERATE_TOP_BYTES = bytes([*range(0x30, 0x4F), *range(0xB0, 0xCF)])
+_SINGLE, _DOUBLE = DTYPES["f32"], DTYPES["f64"]
 
 
 @cache
@@ -50,6 +53,11 @@ def signed(value: int, bits: int = 32) -> int:
 
 def bit_field(value: int, first: int, count: int) -> int:
     return value >> first & (1 << count) - 1
+
+
+def any_set(flags: Array) -> bool:
+    """Several times faster than `flags.any()`."""
+    return 1 in flags.tobytes()
 
 
 @cache
@@ -116,24 +124,39 @@ def _to_odd_single(values: Array) -> Array:
     return np.where(is_even & (nearest != values), np.nextafter(nearest, direction), nearest)
 
 
+def is_moderate(values: Array) -> bool:
+    """Whether all are f32 values with magnitudes from 2**-31 up to 2**31, so that no special case applies."""
+    return values.dtype is _SINGLE and not values.tobytes()[3::4].translate(None, _MODERATE_TOP_BYTES)
+
+
 def flush_denormals(values: Array) -> Array:
     """For f32."""
-    is_tiny = abs(values) < _LEAST_NORMAL_SINGLE
-    return np.where(is_tiny, values * 0, values) if np.count_nonzero(is_tiny) else values
+    return values if is_moderate(values) else values * (abs(values) >= _LEAST_NORMAL_SINGLE)
 
 
 def short_fma(left: Array, right: Array, addend: Array) -> Array:
     """`left * right + addend` for f32 or shorter inputs, as an f64 that rounds correctly to their format."""
-    product, addend = left.astype(np.float64) * right.astype(np.float64), addend.astype(np.float64)
+    product, addend = left.astype(_DOUBLE) * right.astype(_DOUBLE), addend.astype(_DOUBLE)
+    return _off_false_ties(product + addend, product, addend)
+
+
+def single_fma(left: Array, right: Array, addend: Array) -> Array:
+    """The same for an f32 result. Where both neighbours of the sum round alike, so does the exact sum."""
+    product, addend = left.astype(_DOUBLE) * right.astype(_DOUBLE), addend.astype(_DOUBLE)
     total = product + addend
-    # Only a sum that looks like a tie can be misled by its own rounding.
-    is_round = total.view(np.uint64) << _BELOW_SINGLE_TIES == 0
-    if left.dtype == np.float32:
-        is_round &= total.astype(np.float32).astype(np.float64) != total
-    if not np.count_nonzero(is_round):
+    rounded = (total * _NUDGE_UP).astype(_SINGLE)
+    if rounded.tobytes() == (total * _NUDGE_DOWN).astype(_SINGLE).tobytes():
+        return rounded
+    return _off_false_ties(total, product, addend)
+
+
+def _off_false_ties(total: Array, first: Array, second: Array) -> Array:
+    """Move a rounded sum that looks like a tie towards the exact sum. No other can be misled."""
+    share = total - first
+    if share.tobytes() == second.tobytes() and not any_set(total - second != first):
         return total
-    share = total - product
-    lost = (product - (total - share)) + (addend - share)
+    lost = (first - (total - share)) + (second - share)
+    is_round = total.view(np.uint64) << _BELOW_SINGLE_TIES == 0
     return np.where(is_round & (abs(lost) > 0), np.nextafter(total, lost * np.inf), total)
 
 

@@ -16,7 +16,7 @@ from amdgl.kernel import Kernel
 from amdgl.simulator.arrays import DeviceArrays
 from amdgl.simulator.code import load_code
 from amdgl.simulator.counts import Counts, tally
-from amdgl.simulator.formats import MASK32, Array
+from amdgl.simulator.formats import MASK32
 from amdgl.simulator.image import Image
 from amdgl.simulator.memory import PRIVATE_APERTURE, SHARED_APERTURE, GlobalMemory
 from amdgl.simulator.workgroup import Cluster
@@ -109,7 +109,6 @@ class Launch:
         self.times = itertools.count(1)
         self.visits = [0] * len(self.code.instructions)
         self.conflict_cycles = [0] * len(self.code.instructions)
-        self.lds_patterns: dict[object, tuple[Any, Array, int]] = {}
         self.printed: list[str] = []
 
         self.memory = GlobalMemory()

@@ -12,15 +12,17 @@ from typing import Any
 import numpy as np
 
 from amdgl.simulator.families import FAMILIES
+from amdgl.simulator.footprints import Footprint, steps
 from amdgl.simulator.formats import MASK32, Array, bit_field
-from amdgl.simulator.memory import DoubtfulBytes, Place, byte_index, subset
-from amdgl.simulator.races import Access, LdsHistory
-from amdgl.simulator.wave import Clock, Operation, Wave, join
+from amdgl.simulator.memory import DoubtfulBytes, Place, subset
+from amdgl.simulator.races import UPDATE, LdsHistory
+from amdgl.simulator.wave import Clock, Operation, Wave, join, lane_bits
 from amdgl.simulator.worlds import Data
 from amdgl.targets import TARGETS, Target
 
 MASKING_DISTANCE = 1 << 20
 PENDING_BITS = 29
+BLOCK_BYTES = 4
 
 
 def is_masking(addresses: Any) -> Any:
@@ -29,11 +31,26 @@ def is_masking(addresses: Any) -> Any:
     return is_far | (addresses == MASK32)
 
 
+def footprint_of(starts: Array, size: int) -> Footprint:
+    footprint = Footprint(starts, size, 0)
+    if len(starts):
+        blocks = footprint.index // BLOCK_BYTES
+        first = blocks.item(blocks.argmin())
+        footprint.blocks = lane_bits(np.bincount((blocks - first).ravel()).astype(bool)) << first
+        footprint.fills_blocks = not (size % BLOCK_BYTES or np.count_nonzero(starts % BLOCK_BYTES))
+    return footprint
+
+
+@lru_cache(maxsize=256)
+def _mbarrier_footprint(addresses: tuple[int, ...]) -> Footprint:
+    return footprint_of(np.array(addresses, np.int64), 8)
+
+
 def conflict_cycles(target: Target, place: Place, reads: bool) -> int:
     """The cycles beyond one a pass: a bank gives one word a cycle, to all lanes that want it."""
-    if len(place.offsets) < 2:
+    starts, size = place.footprint.starts, place.footprint.size
+    if len(starts) < 2:
         return 0
-    starts, size = place.offsets[:, 0], place.offsets.shape[1]
     lanes = place.part.tobytes() if isinstance(place.part, np.ndarray) else b""
     return _conflict_cycles(target.name, size, reads, lanes, (starts - (starts[0] & ~3)).tobytes())
 
@@ -43,7 +60,7 @@ def _conflict_cycles(arch: str, size: int, reads: bool, lanes: bytes, addresses:
     target = TARGETS[arch]
     banks, passes = FAMILIES[target.family].lds_passes(target, size, reads)
     first_words = np.frombuffer(addresses, np.int64) // target.lds_bank_bytes
-    words = byte_index(first_words, -(-size // target.lds_bank_bytes))
+    words = first_words[:, None] + steps(-(-size // target.lds_bank_bytes))
     passes = passes[np.frombuffer(lanes, np.int64)] if lanes else passes
     requests = np.unique(passes[:, None] << 32 | words & MASK32)
     depths = np.zeros((passes.max() + 1, banks), np.int64)
@@ -76,7 +93,8 @@ class Lds(DoubtfulBytes):
         self.size = size
         self.history = LdsHistory(size) if checks else None
         self.mbarriers: dict[int, Mbarrier] = {}
-        self.mbarrier_bytes = np.zeros(size, bool)
+        self.mbarrier_blocks = 0
+        """Of every mbarrier that there has been."""
         self.former_mbarriers: set[int] = set()
 
     def place(self, wave: Wave, addresses: Array, lanes: Any, size: int, can_mask: bool = True) -> Place:
@@ -91,28 +109,27 @@ class Lds(DoubtfulBytes):
                     "out-of-bounds",
                     f"touches LDS bytes {first}..{first + size - 1}, but the workgroup has {self.size}",
                 )
-        return Place(self, lanes, byte_index(addresses, size))
+        return Place(self, lanes, footprint_of(addresses, size))
 
-    def load(self, operation: Operation, index: Array) -> Data:
+    def load(self, operation: Operation, footprint: Footprint) -> Data:
         if self.history:
-            self.history.read(operation, index)
-        return self.get(operation, index)
+            self.history.read(operation, footprint)
+        return self.get(operation, footprint)
 
-    def store(self, operation: Operation, index: Array, data: Data) -> None:
+    def store(self, operation: Operation, footprint: Footprint, data: Data) -> None:
         if self.history:
-            self.history.write(operation, index, data.value, self.contents)
-        for address in self._mbarriers_among(index):
+            self.history.write(operation, footprint, data.value, self)
+        for address in self._mbarriers_in(footprint.blocks):
             del self.mbarriers[address]
-            self.mbarrier_bytes[address : address + 8] = False
-        self.put(index, data)
+        self.put(footprint, data)
 
-    def begin_update(self, operation: Operation, index: Array) -> Data:
+    def begin_update(self, operation: Operation, footprint: Footprint) -> Data:
         if self.history:
-            self.history.read(operation, index, Access.UPDATE)
-        return self.get(operation, index)
+            self.history.read(operation, footprint, UPDATE)
+        return self.get(operation, footprint)
 
-    def end_update(self, operation: Operation, index: Array, data: Data) -> None:
-        self.put(index, data)
+    def end_update(self, operation: Operation, footprint: Footprint, data: Data) -> None:
+        self.put(footprint, data)
 
     def finish(self) -> None:
         """Report the races that were held back in case their bytes were an mbarrier."""
@@ -120,45 +137,43 @@ class Lds(DoubtfulBytes):
             if address not in self.former_mbarriers:
                 raise report
 
-    def _mbarriers_among(self, index: Array) -> list[int]:
-        if not self.mbarriers or not np.count_nonzero(is_hit := self.mbarrier_bytes.take(index)):
+    def _mbarriers_in(self, blocks: int) -> list[int]:
+        if not self.mbarrier_blocks & blocks:
             return []
-        return sorted(set((index[is_hit] & ~7).tolist()))
+        return sorted([address for address in self.mbarriers if blocks >> address // BLOCK_BYTES & 0b11])
 
-    def poll(self, operation: Operation, index: Array) -> None:
+    def poll(self, operation: Operation, footprint: Footprint) -> None:
         """Let a load acquire the mbarriers that it reads."""
         wave = operation.wave
-        wave.last_polled = index
-        for address in self._mbarriers_among(index):
+        wave.last_polled = footprint.starts
+        for address in self._mbarriers_in(footprint.blocks):
             if released := self.mbarriers[address].acquire(operation.clock()):
                 wave.clock = join(wave.clock, released)
 
-    def arrive(self, operation: Operation, addresses: Array, counts: list[int]) -> list[int]:
+    def arrive(self, operation: Operation, addresses: list[int], counts: list[int]) -> list[int]:
         """Arrive on mbarriers in turn, releasing the operation and those before it. Return the old states."""
-        wave = operation.wave
-        if (addresses % 8).any():
-            raise wave.error(
-                f"arrives on LDS byte {addresses[addresses % 8 > 0][0]}, which is not 8-byte aligned"
-            )
-        cells = np.unique(addresses)
-        index = byte_index(cells, 8)
-        words = self.load(operation, index).certain(wave, "an mbarrier").view(np.uint64)
-        states = dict(zip(cells.tolist(), words.ravel().tolist()))
+        wave, cells = operation.wave, tuple(sorted(set(addresses)))
+        for address in cells:
+            if address % 8:
+                raise wave.error(f"arrives on LDS byte {address}, which is not 8-byte aligned")
+        footprint = _mbarrier_footprint(cells)
+        words = self.load(operation, footprint).certain(wave, "an mbarrier").view(np.uint64)
+        states = dict(zip(cells, words.ravel().tolist()))
         clock = operation.clock()
         clock[operation.agent] = operation.time
         for address in states:
             mbarrier = self.mbarriers.setdefault(address, Mbarrier(clock))
             mbarrier.arrived = join(mbarrier.arrived, clock)
         old_states = []
-        for address, count in zip(addresses.tolist(), counts):
+        for address, count in zip(addresses, counts):
             old_states.append(state := states[address])
             low = state - count & MASK32
             if low >> PENDING_BITS - 1 & 1:  # The borrow has stepped the phase down.
                 low = low >> PENDING_BITS << PENDING_BITS | bit_field(state, 32, 16)
                 self.mbarriers[address].phases.append(self.mbarriers[address].arrived)
             states[address] = state & ~MASK32 | low
-        self.contents[index] = np.array(list(states.values()), np.uint64).view(np.uint8).reshape(-1, 8)
-        self.mbarrier_bytes[index] = True
+        self.write(footprint, np.array(list(states.values()), np.uint64)[:, None])
+        self.mbarrier_blocks |= footprint.blocks
         self.former_mbarriers.update(states)
         return old_states
 

@@ -5,14 +5,14 @@ then moves rows of bytes, one for each lane, to or from its places.
 """
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Protocol
 
 import numpy as np
 
 from amdgl.simulator.families import Queue
-from amdgl.simulator.formats import MASK64, Array
-from amdgl.simulator.races import Access, race_report
+from amdgl.simulator.footprints import Footprint, Storage, Trail, steps
+from amdgl.simulator.formats import MASK64, Array, any_set
+from amdgl.simulator.races import READ, WRITE, Access, race_report
 from amdgl.simulator.wave import EVERY_LANE, Operation, Wave
 from amdgl.simulator.worlds import MAIN_FILL, OTHER_WORLDS, Data, Origin, byte_range, combine, other_fills
 
@@ -21,14 +21,14 @@ SHARED_APERTURE, PRIVATE_APERTURE = 1 << 60, 1 << 61
 
 
 class Space(Protocol):
-    def load(self, operation: Operation, index: Array) -> Data: ...
+    def load(self, operation: Operation, footprint: Footprint) -> Data: ...
 
-    def store(self, operation: Operation, index: Array, data: Data) -> None: ...
+    def store(self, operation: Operation, footprint: Footprint, data: Data) -> None: ...
 
-    def begin_update(self, operation: Operation, index: Array) -> Data:
+    def begin_update(self, operation: Operation, footprint: Footprint) -> Data:
         """Load for an atomic."""
 
-    def end_update(self, operation: Operation, index: Array, data: Data) -> None: ...
+    def end_update(self, operation: Operation, footprint: Footprint, data: Data) -> None: ...
 
 
 @dataclass(slots=True)
@@ -36,17 +36,8 @@ class Place:
     space: Space
     part: Any
     """Selects from the instruction's rows of bytes."""
-    offsets: Array
-    """Where each selected byte lies in the space."""
-
-
-@cache
-def _steps(size: int) -> Array:
-    return np.arange(size)
-
-
-def byte_index(starts: Array, size: int) -> Array:
-    return starts[:, None] + _steps(size)
+    footprint: Footprint
+    """Where the selected rows lie in the space."""
 
 
 def subset(lanes: Any, flags: Array) -> Array:
@@ -56,17 +47,19 @@ def subset(lanes: Any, flags: Array) -> Array:
 
 def gather(operation: Operation, places: list[Place], size: int) -> Data:
     """Load a row for each lane. Bytes with no place are zero."""
-    parts = [place.space.load(operation, place.offsets) for place in places]
     if len(places) == 1 and places[0].part is EVERY_LANE:
-        return parts[0]
+        return places[0].space.load(operation, places[0].footprint)
+    return _assemble(operation, places, size)
 
+
+def _assemble(operation: Operation, places: list[Place], size: int) -> Data:
     def assemble(*values: Array) -> Array:
         rows = np.zeros((operation.wave.size, size), np.uint8)
         for place, value in zip(places, values):
             rows[place.part] = value
         return rows
 
-    return combine(assemble, parts)
+    return combine(assemble, [place.space.load(operation, place.footprint) for place in places])
 
 
 def rows_for(place: Place, data: Data) -> Data:
@@ -75,18 +68,20 @@ def rows_for(place: Place, data: Data) -> Data:
 
 def scatter(operation: Operation, places: list[Place], data: Data) -> None:
     for place in places:
-        place.space.store(operation, place.offsets, rows_for(place, data))
+        place.space.store(operation, place.footprint, rows_for(place, data))
 
 
-class DoubtfulBytes:
+class DoubtfulBytes(Storage):
     """Storage that remembers which bytes are in doubt, and what they hold in the other worlds."""
 
     CERTAIN, UNWRITTEN = 0, -1
 
     def __init__(self, size: int, starts_in_doubt: bool) -> None:
-        self.contents = np.full(size, MAIN_FILL, np.uint8)
+        super().__init__(np.full(size, MAIN_FILL, np.uint8))
         self.marks = np.full(size, self.UNWRITTEN if starts_in_doubt else self.CERTAIN, np.int32)
         """A positive mark counts into `origins`."""
+        self.marked_blocks = (1 << size) - 1 if starts_in_doubt else 0
+        """All other blocks are certain."""
         self.origins: list[Origin] = []
         self.variants: Array | None = None
 
@@ -95,27 +90,37 @@ class DoubtfulBytes:
             self.variants = other_fills(len(self.contents)).copy()
         return self.variants
 
-    def get(self, operation: Operation, index: Array) -> Data:
-        value, marks = self.contents.take(index), self.marks.take(index)
-        if not np.count_nonzero(marks):
+    def _found_certain(self, footprint: Footprint) -> None:
+        if footprint.fills_blocks:
+            self.marked_blocks ^= self.marked_blocks & footprint.blocks
+
+    def get(self, operation: Operation, footprint: Footprint) -> Data:
+        value = self.read(footprint)
+        if not self.marked_blocks & footprint.blocks:
+            return Data(value)
+        index = footprint.index
+        if not np.count_nonzero(marks := self.marks.take(index)):
+            self._found_certain(footprint)
             return Data(value)
         newest = marks.max()
         origin = self.origins[newest - 1] if newest > 0 else Origin(operation, index[marks == self.UNWRITTEN])
         return Data(value, list(np.where(marks, self._variants().take(index, axis=1), value)), origin)
 
-    def put(self, index: Array, data: Data) -> None:
-        self.contents[index] = data.value
-        if data.origin is None:
-            self.marks[index] = self.CERTAIN
-            return
-        variants = np.reshape(data.variants, (OTHER_WORLDS, *index.shape))
-        self.origins.append(data.origin)
-        self._variants()[:, index] = variants
-        self.marks[index] = (variants != data.value).any(axis=0) * len(self.origins)
+    def put(self, footprint: Footprint, data: Data) -> None:
+        self.write(footprint, data.value)
+        if data.origin:
+            variants = np.reshape(data.variants, (OTHER_WORLDS, *footprint.index.shape))
+            self.origins.append(data.origin)
+            self._variants()[:, footprint.index] = variants
+            self.marks[footprint.index] = (variants != data.value).any(axis=0) * len(self.origins)
+            self.marked_blocks |= footprint.blocks
+        elif self.marked_blocks & footprint.blocks:
+            self.marks[footprint.index] = self.CERTAIN
+            self._found_certain(footprint)
 
 
 class Scratch(DoubtfulBytes):
-    """The private memory of a wave's lanes."""
+    """The private memory of a wave's lanes. It is all one block."""
 
     def __init__(self, lane_bytes: int, lanes: int) -> None:
         super().__init__(lane_bytes * lanes, starts_in_doubt=False)
@@ -123,15 +128,15 @@ class Scratch(DoubtfulBytes):
 
     def place(self, wave: Wave, addresses: Array, lanes: Any, size: int) -> Place:
         outside = (addresses < 0) | (addresses + size > self.lane_bytes)
-        if outside.any():
+        if any_set(outside):
             raise wave.hazard(
                 "out-of-bounds",
                 f"touches {size} bytes of scratch at {addresses[outside][0]}; a lane has {self.lane_bytes}",
             )
-        return Place(self, lanes, byte_index(addresses + _steps(wave.size)[lanes] * self.lane_bytes, size))
+        return Place(self, lanes, Footprint(addresses + steps(wave.size)[lanes] * self.lane_bytes, size, 1))
 
-    def store(self, operation: Operation, index: Array, data: Data) -> None:
-        self.put(index, data)
+    def store(self, operation: Operation, footprint: Footprint, data: Data) -> None:
+        self.put(footprint, data)
 
     load = begin_update = DoubtfulBytes.get
     end_update = store
@@ -148,8 +153,8 @@ class Region:
     is_argument: bool
 
 
-class GlobalMemory:
-    """Regions lie far apart, so an address names its region even when it is out of bounds.
+class GlobalMemory(Storage):
+    """Regions lie far apart, so an address names its region even when it is out of bounds. Each is a block.
 
     Plain accesses are sequentially consistent. Only copies, which are in flight for long, are checked for
     races, and only against their own workgroup.
@@ -159,15 +164,16 @@ class GlobalMemory:
     PADDING = 64
 
     def __init__(self) -> None:
+        super().__init__(np.zeros(0, np.uint8))
         self.regions: dict[int, Region] = {}
-        self.contents = np.zeros(0, np.uint8)
         self.version = 0
         """Grows with every change."""
         self.bytes_read = self.bytes_written = 0
-        self.copy_times: dict[Access, Array] = {}
+        self.copy_trails: dict[Access, Trail] = {}
         """When a copy last read or wrote each byte."""
 
     def add(self, name: str, contents: Array, is_writable: bool = False, is_argument: bool = False) -> Region:
+        """Only before the first access."""
         slot = self.FIRST_SLOT + len(self.regions)
         # The region lies across a multiple of 4 GiB, where a lost carry between address halves shows.
         address = (2 * slot + 1 << self.SPACING_BITS - 1) - (len(contents) // 2 & -256)
@@ -180,27 +186,38 @@ class GlobalMemory:
         return self.contents[region.offset : region.offset + region.size]
 
     def place(
-        self, wave: Wave, addresses: Array, lanes: Any, size: int, writes: bool, granule: int = 1
+        self,
+        wave: Wave,
+        base: int,
+        offsets: Array,
+        lanes: Any,
+        size: int,
+        writes: bool,
+        granule: int = 1,
     ) -> Place:
-        """A read may run on to a multiple of `granule` bytes."""
-        return Place(self, lanes, byte_index(self._offsets(wave, addresses, size, writes, granule), size))
+        """For the addresses `base + offsets`. A read may run on to a multiple of `granule` bytes."""
+        return Place(self, lanes, self._footprint(wave, base, offsets, size, writes, granule))
 
-    def _offsets(self, wave: Wave, addresses: Array, size: int, writes: bool, granule: int) -> Array:
-        if not len(addresses):
-            return addresses
-        low, high = addresses.item(addresses.argmin()), addresses.item(addresses.argmax())
+    def _footprint(
+        self, wave: Wave, base: int, offsets: Array, size: int, writes: bool, granule: int
+    ) -> Footprint:
+        if not len(offsets):
+            return Footprint(offsets, size, 0)
+        low, high = base + offsets.item(offsets.argmin()), base + offsets.item(offsets.argmax())
         if high >> self.SPACING_BITS != (slot := low >> self.SPACING_BITS):
-            offsets, is_here = addresses.copy(), addresses >> self.SPACING_BITS == slot
+            starts, blocks = offsets.copy(), 0
+            is_here = offsets < (slot + 1 << self.SPACING_BITS) - base
             for part in (is_here, ~is_here):
-                offsets[part] = self._offsets(wave, addresses[part], size, writes, granule)
-            return offsets
+                footprint = self._footprint(wave, base, offsets[part], size, writes, granule)
+                starts[part], blocks = footprint.starts, blocks | footprint.blocks
+            return Footprint(starts, size, blocks)
         verb = "writes" if writes else "reads"
         if (region := self.regions.get(slot)) is None:
             raise wave.hazard(
                 "out-of-bounds", f"{verb} the address {low & MASK64:#x}, which is near no array"
             )
         if low < region.address or high + size > region.address + region.size + -region.size % granule:
-            touched = byte_index(addresses - region.address, size)
+            touched = Footprint(offsets + (base - region.address), size, 0).index
             outside = byte_range(touched[(touched < 0) | (touched >= region.size)])
             raise wave.hazard(
                 "out-of-bounds", f"{verb} {outside} of {region.name}, which has {region.size} bytes"
@@ -208,51 +225,48 @@ class GlobalMemory:
         if writes and not region.is_writable:
             raise wave.error(f"writes to {region.name}, which is read-only")
         if writes:
-            self.bytes_written += len(addresses) * size
+            self.bytes_written += len(offsets) * size
         elif region.is_argument:
-            self.bytes_read += len(addresses) * size
-        return addresses + (region.offset - region.address)
+            self.bytes_read += len(offsets) * size
+        return Footprint(offsets + (base - region.address + region.offset), size, 1 << slot - self.FIRST_SLOT)
 
-    def load(self, operation: Operation, index: Array) -> Data:
-        self._check(operation, Access.READ, index, Access.WRITE)
-        return Data(self.contents.take(index))
+    def load(self, operation: Operation, footprint: Footprint) -> Data:
+        if self._may_meet_copy(operation, footprint, WRITE):
+            self._check(operation, READ, footprint.index, WRITE)
+        return Data(self.read(footprint))
 
-    def store(self, operation: Operation, index: Array, data: Data) -> None:
+    def store(self, operation: Operation, footprint: Footprint, data: Data) -> None:
         values = data.certain(operation.wave, "a stored result")
-        for rival in self.copy_times:
-            if self._is_under_copy(operation, index, rival):
-                self._check(operation, Access.WRITE, index[self.contents.take(index) != values], rival)
-        self.contents[index] = values
+        for rival in self.copy_trails:
+            if self._may_meet_copy(operation, footprint, rival):
+                self._check(operation, WRITE, footprint.index[self.read(footprint) != values], rival)
+        self.write(footprint, values)
         self.version += 1
 
-    def begin_update(self, operation: Operation, index: Array) -> Data:
-        self.bytes_read += index.size
-        return self.load(operation, index)
+    def begin_update(self, operation: Operation, footprint: Footprint) -> Data:
+        self.bytes_read += len(footprint.starts) * footprint.size
+        return self.load(operation, footprint)
 
-    def end_update(self, operation: Operation, index: Array, data: Data) -> None:
-        if (data.certain(operation.wave, "a stored result") != self.contents.take(index)).any():
-            self.store(operation, index, data)
+    def end_update(self, operation: Operation, footprint: Footprint, data: Data) -> None:
+        if any_set(data.certain(operation.wave, "a stored result") != self.read(footprint)):
+            self.store(operation, footprint, data)
 
-    def note_copy(self, operation: Operation, access: Access, index: Array) -> None:
+    def note_copy(self, operation: Operation, access: Access, footprint: Footprint) -> None:
         """Remember that a copy uses these bytes until it retires."""
         if operation.wave.launch.checks:
-            if access not in self.copy_times:
-                self.copy_times[access] = np.zeros(len(self.contents), np.int32)
-            self.copy_times[access][index] = operation.time
+            if access not in self.copy_trails:
+                self.copy_trails[access] = Trail(len(self.contents))
+            self.copy_trails[access].note(footprint, operation.time)
             operation.wave.group.copies[operation.time] = operation
 
-    def _is_under_copy(self, operation: Operation, index: Array, rival: Access) -> bool:
-        """Whether a copy has touched some of these bytes since the operation's workgroup started."""
-        if rival not in self.copy_times or not index.size:
-            return False
-        times = self.copy_times[rival].take(index)
-        return times.item(times.argmax()) > operation.wave.group.start_time
+    def _may_meet_copy(self, operation: Operation, footprint: Footprint, rival: Access) -> bool:
+        """Whether a copy has touched one of these regions since the operation's workgroup started."""
+        trail = self.copy_trails.get(rival)
+        return bool(trail and trail.blocks_after(operation.wave.group.start_time) & footprint.blocks)
 
     def _check(self, operation: Operation, access: Access, index: Array, rival: Access) -> None:
-        if not self._is_under_copy(operation, index, rival):
-            return
-        wave, times = operation.wave, self.copy_times[rival].take(index)
-        for time in np.unique(times).tolist():
+        wave, times = operation.wave, self.copy_trails[rival].times().take(index)
+        for time in sorted(set(times[times > wave.group.start_time].tolist())):
             copy = wave.group.copies.get(time)
             if copy is None or time <= wave.clock[copy.agent]:
                 continue

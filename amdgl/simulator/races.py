@@ -10,14 +10,14 @@ Unordered stores of the same value are *twins*, and form one *generation* of the
 each other nor with a read that is ordered after any of them.
 """
 
-from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
 
 from amdgl.diagnostics import HazardError
 from amdgl.simulator.families import Queue
-from amdgl.simulator.formats import Array
+from amdgl.simulator.footprints import Footprint, Storage, Trail
+from amdgl.simulator.formats import Array, any_set
 from amdgl.simulator.wave import Clock, Operation
 from amdgl.simulator.worlds import byte_range
 
@@ -31,6 +31,8 @@ class Access(Enum):
 
     __hash__ = object.__hash__  # Enum's own is slow.
 
+
+READ, WRITE, UPDATE = Access
 
 _COPY_NOUNS = {
     Queue.MEMORY: "direct-to-LDS load",
@@ -58,76 +60,71 @@ def race_report(later: Operation, deed: str, earlier: Operation, earlier_access:
     return later.wave.hazard("race", f"{deed} {story}")
 
 
-@dataclass(slots=True)
-class Trail:
-    """When one agent last made one kind of access to each byte."""
-
-    times: Array
-    latest: int = 0
-
-
 class LdsHistory:
     def __init__(self, size: int) -> None:
         self.size = size
         self.trails: dict[Access, dict[int, Trail]] = {access: {} for access in Access}
-        self.generations = np.zeros(size, np.int32)
-        """The time of the first store of each byte's value."""
+        """For each kind of access, by agent."""
+        self.generations = Trail(size)
+        """Of the first store of each byte's value."""
         self.operations: dict[int, Operation] = {}
         self.suspects: dict[int, HazardError] = {}
         """Races between an atomic and a load, by 8-byte cell. They stand unless the cell is an mbarrier."""
 
-    def read(self, operation: Operation, index: Array, access: Access = Access.READ) -> None:
+    def read(self, operation: Operation, footprint: Footprint, access: Access = READ) -> None:
         """Check and record a load or an atomic."""
         clock = operation.clock()
-        for times, unordered in self._unordered(Access.WRITE, clock, index):
-            if (racing := unordered & ~self._has_ordered_twin(clock, index)).any():
-                raise self._report(operation, access, index[racing], times[racing], Access.WRITE)
-        rival = Access.UPDATE if access is Access.READ else Access.READ
-        for times, unordered in self._unordered(rival, clock, index):
+        for index, times, unordered in self._unordered(WRITE, clock, footprint):
+            if any_set(racing := unordered & ~self._has_ordered_twin(clock, index)):
+                raise self._report(operation, access, index[racing], times[racing], WRITE)
+        rival = UPDATE if access is READ else READ
+        for index, times, unordered in self._unordered(rival, clock, footprint):
             if new_cells := set((index[unordered] & ~7).tolist()) - self.suspects.keys():
                 report = self._report(operation, access, index[unordered], times[unordered], rival)
                 self.suspects.update(dict.fromkeys(sorted(new_cells), report))
-        self._record(operation, access, index)
+        self._record(operation, access, footprint)
 
-    def write(self, operation: Operation, index: Array, values: Array, contents: Array) -> None:
-        """Check and record a store of `values`, given the contents of LDS before it."""
+    def write(self, operation: Operation, footprint: Footprint, values: Array, lds: Storage) -> None:
+        """Check and record a store of `values`, before it changes LDS."""
         clock = operation.clock()
         twins = None
-        for times, unordered in self._unordered(Access.WRITE, clock, index):
-            is_same = (contents.take(index) == values) & (times >= self.generations.take(index))
-            if (racing := unordered & ~is_same).any():
-                raise self._report(operation, Access.WRITE, index[racing], times[racing], Access.WRITE)
+        for index, times, unordered in self._unordered(WRITE, clock, footprint):
+            is_same = (lds.read(footprint) == values) & (times >= self.generations.times().take(index))
+            if any_set(racing := unordered & ~is_same):
+                raise self._report(operation, WRITE, index[racing], times[racing], WRITE)
             twins = unordered if twins is None else twins | unordered
-        for rival in (Access.READ, Access.UPDATE):
-            for times, racing in self._unordered(rival, clock, index):
-                if twins is not None and rival is Access.READ:
-                    racing &= ~(twins & (times >= self.generations.take(index)))
-                if racing.any():
-                    raise self._report(operation, Access.WRITE, index[racing], times[racing], rival)
-        self.generations[index if twins is None else index[~twins]] = operation.time
-        self._record(operation, Access.WRITE, index)
+        for rival in (READ, UPDATE):
+            for index, times, racing in self._unordered(rival, clock, footprint):
+                if twins is not None and rival is READ:
+                    racing &= ~(twins & (times >= self.generations.times().take(index)))
+                if any_set(racing):
+                    raise self._report(operation, WRITE, index[racing], times[racing], rival)
+        renewed = footprint if twins is None else Footprint(footprint.index[~twins], 1, footprint.blocks)
+        self.generations.note(renewed, operation.time)
+        self._record(operation, WRITE, footprint)
 
-    def _unordered(self, access: Access, clock: Clock, index: Array) -> list[tuple[Array, Array]]:
-        """For each agent with accesses to these bytes that `clock` does not cover: their times, and which."""
+    def _unordered(
+        self, access: Access, clock: Clock, footprint: Footprint
+    ) -> list[tuple[Array, Array, Array]]:
+        """For each agent with accesses that `clock` does not cover: the bytes, their times, and which."""
         found = []
         for agent, trail in self.trails[access].items():
-            if trail.latest > (known := clock[agent]) and index.size:
-                times = trail.times.take(index)
-                if times.item(times.argmax()) > known:
-                    found.append((times, times > known))
+            if trail.latest > (known := clock[agent]) and trail.blocks_after(known) & footprint.blocks:
+                times = trail.times().take(footprint.index)
+                if any_set(unordered := times > known):
+                    found.append((footprint.index, times, unordered))
         return found
 
     def _has_ordered_twin(self, clock: Clock, index: Array) -> Array:
-        generations, found = self.generations.take(index), np.zeros(index.shape, bool)
-        for agent, trail in self.trails[Access.WRITE].items():
-            times = trail.times.take(index)
+        generations, found = self.generations.times().take(index), np.zeros(index.shape, bool)
+        for agent, trail in self.trails[WRITE].items():
+            times = trail.times().take(index)
             found |= (generations <= times) & (times <= clock[agent])
         return found
 
-    def _record(self, operation: Operation, access: Access, index: Array) -> None:
+    def _record(self, operation: Operation, access: Access, footprint: Footprint) -> None:
         trails, agent = self.trails[access], operation.agent
-        trail = trails.get(agent) or trails.setdefault(agent, Trail(np.zeros(self.size, np.int32)))
-        trail.times[index] = trail.latest = operation.time
+        (trails.get(agent) or trails.setdefault(agent, Trail(self.size))).note(footprint, operation.time)
         self.operations[operation.time] = operation
 
     def _report(
@@ -136,6 +133,6 @@ class LdsHistory:
         time = times[index.argmin()]
         verb = access.value[0]
         if later.queue != Queue.LDS:
-            verb = "copies into" if access is Access.WRITE else "copies from"
+            verb = "copies into" if access is WRITE else "copies from"
         deed = f"{verb} LDS {byte_range(index[times == time])}"
         return race_report(later, deed, self.operations[time], rival)

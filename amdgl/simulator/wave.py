@@ -30,7 +30,8 @@ UNSET_BYTE = 0xCD
 _KINDS = tuple(DTYPES)
 QUEUES = len(Queue)
 EVERY_LANE = slice(None)
-_REGISTER_QUEUES = (Queue.LDS, Queue.MEMORY, Queue.SCALAR)
+_LDS, _MEMORY, _SCALAR = Queue.LDS, Queue.MEMORY, Queue.SCALAR  # An enum is slow to give its members.
+_BINARY_DIGITS = bytes.maketrans(b"\0\1", b"01")
 
 Clock = list[int]
 """For each queue of each wave of a workgroup, the time of the last operation known to be complete."""
@@ -79,12 +80,10 @@ class Operation:
     time: int
     queue: Queue
     registers: int
+    """Those that it will write, less any that a younger load will."""
+    agent: int
+    """The entry of a clock that covers this operation."""
     retired_by: Event | None = None
-
-    @property
-    def agent(self) -> int:
-        """The entry of a clock that covers this operation."""
-        return self.wave.agent(self.queue)
 
     @property
     def line(self) -> str:
@@ -93,9 +92,9 @@ class Operation:
     def clock(self) -> Clock:
         """What is complete when this operation touches LDS."""
         clock = self.wave.clock.copy()
-        if self.queue <= Queue.MEMORY:
+        if self.queue <= _MEMORY:
             # LDS serves a wave in order, and a trip to global memory overtakes nothing.
-            clock[self.wave.agent(Queue.LDS)] = clock[self.agent] = self.time
+            clock[self.wave.first_agent + _LDS] = clock[self.agent] = self.time
         return clock
 
 
@@ -117,7 +116,7 @@ def lane_flags(bits: int, lanes: int) -> Array:
 
 
 def lane_bits(flags: Array) -> int:
-    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+    return int(flags.tobytes().translate(_BINARY_DIGITS)[::-1], 2)
 
 
 def cell(kind: str, element: int) -> int:
@@ -155,6 +154,7 @@ class Wave:
         self.set_exec((1 << self.size) - 1)
 
         self.queues: list[deque[Operation]] = [deque() for _ in Queue]
+        self.first_agent = number * QUEUES
         self.clock: Clock = [0] * (QUEUES * self.launch.num_warps)
         self.last_waits: dict[Queue, Event] = {}
         self.last_signal: Event | None = None
@@ -168,7 +168,7 @@ class Wave:
         self.barrier_waits: dict[Barrier, int] = {}
         self.joined_barrier = 0
         self.last_polled: Array | None = None
-        """The LDS bytes of the latest load that could be a poll."""
+        """The LDS addresses of the latest load that could be a poll."""
 
     def run(self) -> int:
         """Run until the wave gives way. Return the number of instructions."""
@@ -217,19 +217,25 @@ class Wave:
 
     # Operations in flight
 
-    def agent(self, queue: Queue) -> int:
-        return self.number * QUEUES + queue
-
     def now(self) -> Event:
         return Event(self.current, next(self.launch.times))
 
+    def start(self, queue: Queue, registers: int = 0) -> Operation:
+        """An operation of the current instruction that no counter counts."""
+        return Operation(
+            self, self.current, next(self.launch.times), queue, registers, self.first_agent + queue
+        )
+
     def issue(self, queue: Queue, registers: int = 0) -> Operation:
         """Start an operation of the current instruction, which will write `registers`."""
-        operation = Operation(self, self.current, next(self.launch.times), queue, registers)
+        operation, pending = self.start(queue, registers), self.queues[queue]
         if self.launch.checks:
-            self.queues[queue].append(operation)
+            if self.busy & registers:
+                for older in pending:
+                    older.registers &= ~registers
+            pending.append(operation)
             self.busy |= registers
-            if len(self.queues[queue]) > (depth := self.code.family.queue_depths[queue]):
+            if len(pending) > (depth := self.code.family.queue_depths[queue]):
                 self.retire(queue, depth, self.now())
         return operation
 
@@ -240,17 +246,13 @@ class Wave:
 
     def retire(self, queue: Queue, allowed: int, event: Event) -> None:
         pending = self.queues[queue]
-        if len(pending) <= allowed or (allowed and queue == Queue.SCALAR):
+        if len(pending) <= allowed or (allowed and queue == _SCALAR):
             return
         while len(pending) > allowed:
             operation = pending.popleft()
             operation.retired_by = event
+            self.busy ^= operation.registers
         self.clock[operation.agent] = max(self.clock[operation.agent], operation.time)
-        if queue in _REGISTER_QUEUES:
-            self.busy = 0
-            for each in _REGISTER_QUEUES:
-                for operation in self.queues[each]:
-                    self.busy |= operation.registers
 
     def check_registers(self, step: Step) -> None:
         """Only a younger load of the same ordered queue may name a register whose load is in flight."""

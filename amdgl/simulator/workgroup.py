@@ -204,5 +204,5 @@ def _describe_wait(wave: Wave) -> str:
     if wave.awaited and len((barrier := wave.awaited[0]).rounds) <= wave.awaited[1]:
         return f"waits forever at a barrier that has {barrier.signals} of its {barrier.members} signals"
     if wave.code.target.has_mbarriers and wave.last_polled is not None and wave.last_polled.size:
-        return f"waits forever for {wave.group.lds.describe_mbarrier(int(wave.last_polled[0, 0]) & ~7)}"
+        return f"waits forever for {wave.group.lds.describe_mbarrier(int(wave.last_polled[0]) & ~7)}"
     return "spins forever: nothing changes what it reads"

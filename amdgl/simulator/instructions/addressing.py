@@ -3,13 +3,14 @@
 import re
 import struct
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from amdgl.assembly import Operand, Special
 from amdgl.simulator.decoder import SOURCE0, Decoder, Reader, is_absent
-from amdgl.simulator.formats import MASK32, Array, bit_field
+from amdgl.simulator.formats import MASK32, Array, any_set, bit_field
 from amdgl.simulator.lds import conflict_cycles
 from amdgl.simulator.memory import PRIVATE_APERTURE, SHARED_APERTURE, Place, subset
 from amdgl.simulator.wave import EVERY_LANE, Wave
@@ -19,7 +20,6 @@ Locator = Callable[[Wave, Any], list[Place]]
 """Gives the places of some lanes, all of which are active."""
 
 _SCRATCH_APERTURE_BITS = 57
-_MOST_PATTERNS = 8192
 
 
 def access_size(name: str) -> int:
@@ -28,7 +28,8 @@ def access_size(name: str) -> int:
 
 
 def _addresses(wave: Wave, read: Reader, lanes: Any) -> Array:
-    return certain_in_active_lanes(wave, read, "an address")[lanes]
+    addresses = certain_in_active_lanes(wave, read, "an address")
+    return addresses if lanes is EVERY_LANE else addresses[lanes]
 
 
 def register_words(decoder: Decoder, operand: Operand, count: int) -> Callable[[Wave], int]:
@@ -42,26 +43,24 @@ def register_words(decoder: Decoder, operand: Operand, count: int) -> Callable[[
 def lds_locator(
     decoder: Decoder, operand: Operand, offset: int, size: int, reads: bool, field: int = SOURCE0
 ) -> Locator:
-    """Loops and programs repeat their LDS addresses, so the launch remembers what each pattern gave."""
+    """Loops and programs repeat their LDS addresses, so the code remembers what each pattern gave."""
     read, target, pc = decoder.stored(operand, "u32", field), decoder.code.target, decoder.pc
     uses_banks = decoder.name.startswith("ds_")
     can_mask = uses_banks or not reads  # Nothing says that an async store skips a lane.
+    patterns, form = decoder.code.patterns, (offset, size, reads, uses_banks)
 
     def locate(wave: Wave, lanes: Any) -> list[Place]:
-        lds, patterns = wave.group.lds, wave.launch.lds_patterns
-        registers = certain_in_active_lanes(wave, read, "an address")
-        key = registers.tobytes(), offset, size, reads, uses_banks, None if lanes is EVERY_LANE else wave.exec
+        lds, registers = wave.group.lds, certain_in_active_lanes(wave, read, "an address")
+        key = registers.tobytes(), form, lds.size, None if lanes is EVERY_LANE else wave.exec
         if (pattern := patterns.get(key)) is None:
             place = lds.place(
                 wave, registers[lanes].astype(np.int64) + offset & MASK32, lanes, size, can_mask
             )
-            if len(patterns) == _MOST_PATTERNS:
-                patterns.clear()
             cycles = conflict_cycles(target, place, reads) if uses_banks else 0
-            pattern = patterns[key] = place.part, place.offsets, cycles
-        part, offsets, cycles = pattern
+            pattern = patterns.keep(key, (place.part, place.footprint, cycles))
+        part, footprint, cycles = pattern
         wave.launch.conflict_cycles[pc] += cycles
-        return [Place(lds, part, offsets)]
+        return [Place(lds, part, footprint)]
 
     return locate
 
@@ -71,12 +70,14 @@ def _linear_addresses(decoder: Decoder, vector: Operand, base: Operand, size: in
     offset, scale = decoder.number("offset"), size if "scale_offset" in decoder.modifiers else 1
     if is_absent(base) and base_kind == "i64":
         read_address = decoder.stored(vector, "i64", SOURCE0)
-        return lambda wave: read_address(wave) + offset
+        return (lambda wave: read_address(wave) + offset) if offset else read_address
     is_signed = decoder.family.has_signed_lane_offsets or base_kind == "i32"
     read, read_base = (
         decoder.stored(vector, "i32" if is_signed else "u32", SOURCE0),
         decoder.scalar(base, base_kind),
     )
+    if scale == 1:
+        return lambda wave: read(wave).astype(np.int64) + (read_base(wave) + offset)
     return lambda wave: read(wave).astype(np.int64) * scale + (read_base(wave) + offset)
 
 
@@ -89,7 +90,7 @@ def memory_locator(decoder: Decoder, operands: Sequence[Operand], size: int, wri
     read = _linear_addresses(decoder, vector, base, size, "i32" if space == "scratch" else "i64")
 
     def locate_global(wave: Wave, lanes: Any) -> list[Place]:
-        return [wave.launch.memory.place(wave, _addresses(wave, read, lanes), lanes, size, writes)]
+        return [wave.launch.memory.place(wave, 0, _addresses(wave, read, lanes), lanes, size, writes)]
 
     def locate_multicast(wave: Wave, lanes: Any) -> list[Place]:
         check_multicast(wave, read_mask(wave))
@@ -104,7 +105,7 @@ def memory_locator(decoder: Decoder, operands: Sequence[Operand], size: int, wri
         is_private = addresses >> _SCRATCH_APERTURE_BITS == PRIVATE_APERTURE >> _SCRATCH_APERTURE_BITS
         is_global = ~(is_shared | is_private)
         places = [
-            wave.launch.memory.place(wave, addresses[is_global], subset(lanes, is_global), size, writes)
+            wave.launch.memory.place(wave, 0, addresses[is_global], subset(lanes, is_global), size, writes)
         ]
         for memory, is_inside in ((wave.group.lds, is_shared), (wave.scratch, is_private)):
             if is_inside.any():
@@ -128,22 +129,27 @@ def check_multicast(wave: Wave, control: int) -> None:
         )
 
 
+@lru_cache(maxsize=1024)
+def _buffer_extent(resource: int, is_wide: bool) -> tuple[int, int] | None:
+    """The base address and size of a raw buffer."""
+    if is_wide:
+        base, size = bit_field(resource, 0, 57), bit_field(resource, 57, 45)
+        is_structured = bit_field(resource, 108, 14) or bit_field(resource, 124, 1)
+    else:
+        is_bound = bit_field(resource, 111, 4) != 0
+        base, size = bit_field(resource, 0, 48), bit_field(resource, 64, 32) * is_bound
+        is_structured = bit_field(resource, 63, 1) or bit_field(resource, 119, 1)
+    return None if is_structured or resource >> 126 else (base, size)
+
+
 def buffer_reader(decoder: Decoder, operand: Operand) -> Callable[[Wave], tuple[int, int]]:
     """Read a buffer resource as its base address and size."""
     read, is_wide = register_words(decoder, operand, 4), decoder.family.has_wide_buffer_sizes
 
     def read_buffer(wave: Wave) -> tuple[int, int]:
-        resource = read(wave)
-        if is_wide:
-            base, size = bit_field(resource, 0, 57), bit_field(resource, 57, 45)
-            is_structured = bit_field(resource, 108, 14) or bit_field(resource, 124, 1)
-        else:
-            is_bound = bit_field(resource, 111, 4) != 0
-            base, size = bit_field(resource, 0, 48), bit_field(resource, 64, 32) * is_bound
-            is_structured = bit_field(resource, 63, 1) or bit_field(resource, 119, 1)
-        if is_structured or resource >> 126:
-            raise wave.error("uses a buffer resource that is not a raw buffer")
-        return base, size
+        if extent := _buffer_extent(read(wave), is_wide):
+            return extent
+        raise wave.error("uses a buffer resource that is not a raw buffer")
 
     return read_buffer
 
@@ -176,16 +182,18 @@ def _buffer_locator(decoder: Decoder, operands: Sequence[Operand], size: int, wr
             certain_in_active_lanes(wave, read_addresses, "an address")
         (base, room), shift, offsets = read_buffer(wave), read_scalar(wave), read_offsets(wave)[lanes]
         room -= shift * is_wide
-        place, addresses = wave.launch.memory.place, offsets + (base + shift)
-        if offsets[offsets.argmax()] + size <= room:
-            return [place(wave, addresses, lanes, size, writes)]
-        is_whole = offsets + size <= room
-        places = [place(wave, addresses[is_whole], subset(lanes, is_whole), size, writes)]
+        place, base = wave.launch.memory.place, base + shift
+        if offsets.item(offsets.argmax()) + size <= room:
+            return [place(wave, base, offsets, lanes, size, writes)]
+        is_whole = offsets <= room - size
+        places = []
+        if any_set(is_whole):
+            places.append(place(wave, base, offsets[is_whole], subset(lanes, is_whole), size, writes))
         for first in range(0, size - piece, piece):
-            if not (fits := ~is_whole & (offsets + first + piece <= room)).any():
+            if not any_set(fits := ~is_whole & (offsets <= room - first - piece)):
                 break
             part = subset(lanes, fits), slice(first, first + piece)
-            places.append(place(wave, addresses[fits] + first, part, piece, writes))
+            places.append(place(wave, base + first, offsets[fits], part, piece, writes))
         return places
 
     return locate

@@ -45,9 +45,12 @@ class Atomic(NamedTuple):
     def apply(self, addresses: Array, found: Array, operands: Array) -> Array:
         """Give `[what each lane sees, what its address holds in the end]`, from rows of bytes."""
         dtype = DTYPES[self.kind]
+        inputs = operands.view(dtype).reshape(len(found), -1, found.shape[1] // dtype.itemsize).swapaxes(0, 1)
+        if len(set(addresses.tolist())) == len(addresses):
+            new = self.update(found.view(dtype).ravel(), *[each.ravel() for each in inputs])
+            return np.array([found, new.astype(dtype).view(np.uint8).reshape(found.shape)])
         _, first_lanes, cells = np.unique(addresses, return_index=True, return_inverse=True)
         contents, seen = found[first_lanes].view(dtype), np.empty_like(found).view(dtype)
-        inputs = np.split(operands.view(dtype), operands.shape[1] // found.shape[1], axis=1)
         turns = np.tril(cells[:, None] == cells, -1).sum(axis=1)
         for turn in range(turns.max() + 1):
             lanes = (turns == turn).nonzero()[0]

@@ -1,7 +1,9 @@
 """Copies between global memory and LDS: async copies, direct-to-LDS loads and the tensor data mover."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,20 +21,20 @@ from amdgl.simulator.instructions.addressing import (
 )
 from amdgl.simulator.lds import is_masking
 from amdgl.simulator.memory import Place, gather, rows_for, subset
-from amdgl.simulator.races import Access
+from amdgl.simulator.races import READ, WRITE
 from amdgl.simulator.wave import EVERY_LANE, Operation, Run, Wave
 from amdgl.simulator.worlds import Data
 
 
 def _copy_in(operation: Operation, sources: list[Place], size: int) -> Data:
     for source in sources:
-        operation.wave.launch.memory.note_copy(operation, Access.READ, source.offsets)
+        operation.wave.launch.memory.note_copy(operation, READ, source.footprint)
     return gather(operation, sources, size)
 
 
 def _copy_out(operation: Operation, source: Place, target: Place) -> None:
-    target.space.store(operation, target.offsets, source.space.load(operation, source.offsets))
-    operation.wave.launch.memory.note_copy(operation, Access.WRITE, target.offsets)
+    target.space.store(operation, target.footprint, source.space.load(operation, source.footprint))
+    operation.wave.launch.memory.note_copy(operation, WRITE, target.footprint)
 
 
 def async_copy(decoder: Decoder) -> Run:
@@ -50,7 +52,7 @@ def async_copy(decoder: Decoder) -> Run:
         (near,) = locate_local(wave, wave.lanes)
         far = locate(wave, near.part)
         if loads:
-            lds.store(operation, near.offsets, rows_for(near, _copy_in(operation, far, size)))
+            lds.store(operation, near.footprint, rows_for(near, _copy_in(operation, far, size)))
         else:
             _copy_out(operation, near, far[0])
 
@@ -89,7 +91,7 @@ def direct_load(decoder: Decoder) -> Run:
             data = rows_for(near, _copy_in(operation, locate(wave, near.part), size))
             lds.store(
                 operation,
-                near.offsets,
+                near.footprint,
                 Data(transfers.extend_to_dwords(data.value, name)) if size < 4 else data,
             )
 
@@ -108,55 +110,76 @@ _STRIDES = ((288, 48), (336, 48), (448, 48), (512, 48))
 _ROW_INDICES, _ROW_INDEX_BITS = 384, 256
 
 
-def _tile_elements(wave: Wave, descriptor: int) -> tuple[Array, Array]:
-    """For a tile's elements in the order of LDS: the offset in global memory, and whether it is in bounds."""
+class Axis(NamedTuple):
+    """Of a tile, which takes those of `indices` that are below `size`. The stride is in elements."""
+
+    indices: Sequence[int]
+    size: int
+    stride: int
+
+
+def _tile_axes(wave: Wave, descriptor: int) -> tuple[Axis, ...]:
     sizes, tile, strides = (
-        [bit_field(descriptor, *each) for each in group] for group in (_SIZES, _TILE, _STRIDES)
+        [descriptor >> first & (1 << count) - 1 for first, count in group]
+        for group in (_SIZES, _TILE, _STRIDES)
     )
     if bit_field(descriptor, *_GATHERS):
         bits = 32 if bit_field(descriptor, *_WIDE_INDICES) else 16
         if tile[1] * bits > _ROW_INDEX_BITS:
             raise wave.error(f"gathers or scatters {tile[1]} rows, but {bits}-bit indices name fewer")
-        rows = [bit_field(descriptor, _ROW_INDICES + bits * row, bits) for row in range(tile[1])]
-        axes = [np.arange(tile[0]), np.array(rows, np.int64)]
-    else:
-        rank = max((axis + 1 for axis, side in enumerate(tile) if side), default=1)
-        if math.prod(tile[:rank]) > wave.code.target.lds_bytes:
-            raise wave.hazard(
-                "out-of-bounds", f"copies a tile of {tile[rank - 1 :: -1]}, which no LDS can hold"
-            )
-        axes = [np.arange(side) for side in tile[:rank]]
-    offsets, is_inside = axes[0], axes[0] < sizes[0]
-    for indices, size, stride in zip(axes[1:], sizes[1:], strides):
-        offsets = np.add.outer(indices * stride, offsets).ravel()
-        is_inside = np.logical_and.outer(indices < size, is_inside).ravel()
+        rows = tuple(bit_field(descriptor, _ROW_INDICES + bits * row, bits) for row in range(tile[1]))
+        return Axis(range(tile[0]), min(sizes[0], tile[0]), 1), Axis(rows, sizes[1], strides[0])
+    rank = max((axis + 1 for axis, side in enumerate(tile) if side), default=1)
+    if math.prod(tile[:rank]) > wave.code.target.lds_bytes:
+        raise wave.hazard("out-of-bounds", f"copies a tile of {tile[rank - 1 :: -1]}, which no LDS can hold")
+    return tuple(
+        Axis(range(side), min(size, side), stride)
+        for side, size, stride in zip(tile[:rank], sizes, [1, *strides])
+    )
+
+
+@lru_cache(maxsize=64)
+def _tile_elements(axes: tuple[Axis, ...], size: int) -> tuple[Array, Array]:
+    """For a tile's elements in the order of LDS: the offset in global memory, and whether it is in bounds."""
+    offsets, is_inside = np.zeros(1, np.int64), np.ones(1, bool)
+    for axis in axes:
+        indices = np.array(axis.indices, np.int64)
+        offsets = np.add.outer(indices * (axis.stride * size), offsets).ravel()
+        is_inside = np.logical_and.outer(indices < axis.size, is_inside).ravel()
     return offsets, is_inside
+
+
+def _tile_in_lds(wave: Wave, descriptor: int, count: int, size: int) -> Place:
+    """Where a load puts `count` elements."""
+    lds, patterns, start = wave.group.lds, wave.code.patterns, bit_field(descriptor, *_LDS_ADDRESS)
+    interval = 8 << bit_field(descriptor, *_PAD_INTERVAL)
+    padding = (4 + 4 * bit_field(descriptor, *_PAD_AMOUNT)) * bit_field(descriptor, *_PADS)
+    if (pattern := patterns.get(key := (start, count, size, interval, padding, lds.size))) is None:
+        local = np.arange(count) * size
+        place = lds.place(wave, start + local + local // interval * padding, EVERY_LANE, size)
+        pattern = patterns.keep(key, (place.part, place.footprint))
+    return Place(lds, *pattern)
 
 
 def _move_tile(operation: Operation, descriptor: int, loads: bool) -> None:
     wave = operation.wave
     lds, memory, size = wave.group.lds, wave.launch.memory, 1 << bit_field(descriptor, *_LOG_SIZE)
-    offsets, is_inside = _tile_elements(wave, descriptor)
-    local = np.arange(len(offsets)) * size
-    if loads and bit_field(descriptor, *_PADS):
-        interval, amount = (
-            8 << bit_field(descriptor, *_PAD_INTERVAL),
-            4 + 4 * bit_field(descriptor, *_PAD_AMOUNT),
-        )
-        local += local // interval * amount
-    local += bit_field(descriptor, *_LDS_ADDRESS)
-    addresses = bit_field(descriptor, *_GLOBAL_ADDRESS) + offsets * size
+    offsets, is_inside = _tile_elements(_tile_axes(wave, descriptor), size)
+    base = bit_field(descriptor, *_GLOBAL_ADDRESS)
     if not loads:
-        near = lds.place(wave, local[is_inside], EVERY_LANE, size, can_mask=False)
-        _copy_out(operation, near, memory.place(wave, addresses[is_inside], EVERY_LANE, size, writes=True))
+        local = bit_field(descriptor, *_LDS_ADDRESS) + is_inside.nonzero()[0] * size
+        near = lds.place(wave, local, EVERY_LANE, size, can_mask=False)
+        _copy_out(
+            operation, near, memory.place(wave, base, offsets[is_inside], EVERY_LANE, size, writes=True)
+        )
         return
     check_multicast(wave, bit_field(descriptor, *_MULTICAST))
-    near = lds.place(wave, local, EVERY_LANE, size)
-    addresses, is_inside = addresses[near.part], is_inside[near.part]
-    far = memory.place(wave, addresses[is_inside], EVERY_LANE, size, writes=False)
-    rows = np.zeros(near.offsets.shape, np.uint8)
-    rows[is_inside] = _copy_in(operation, [far], size).value
-    lds.store(operation, near.offsets, Data(rows))
+    near = _tile_in_lds(wave, descriptor, len(offsets), size)
+    offsets, is_inside = offsets[near.part], is_inside[near.part]
+    far = memory.place(wave, base, offsets[is_inside], EVERY_LANE, size, writes=False)
+    rows = np.zeros(len(offsets), f"u{size}")
+    rows[is_inside] = _copy_in(operation, [far], size).value.view(rows.dtype)[:, 0]
+    lds.store(operation, near.footprint, Data(rows.view(np.uint8).reshape(-1, size)))
 
 
 def tensor_copy(decoder: Decoder) -> Run:
@@ -180,6 +203,6 @@ def tensor_copy(decoder: Decoder) -> Run:
             cell = wave.group.lds.place(
                 wave, np.array([8 * bit_field(descriptor, *_MBARRIER)]), EVERY_LANE, 8
             )
-            wave.group.lds.arrive(operation, cell.offsets[:, 0], [1])
+            wave.group.lds.arrive(operation, cell.footprint.starts.tolist(), [1])
 
     return run

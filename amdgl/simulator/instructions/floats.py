@@ -11,10 +11,13 @@ from amdgl.simulator.formats import (
     FLOATS,
     TOWARD_ZERO,
     Array,
+    any_set,
     double_fma,
     flush_denormals,
+    is_moderate,
     narrow,
     short_fma,
+    single_fma,
     width,
 )
 from amdgl.simulator.instructions.formulas import (
@@ -39,7 +42,7 @@ def _signed_zero_aware(pick: Function, prefers_negative: bool) -> Function:
 
     def compute(left: Array, right: Array) -> Array:
         result = pick(left, right)
-        if np.count_nonzero(result) == len(result):
+        if is_moderate(result) or np.count_nonzero(result) == len(result):
             return result
         return np.where(left == right, np.where(np.signbit(left) == prefers_negative, left, right), result)
 
@@ -78,10 +81,12 @@ def _to_integer(kind: str, round_off: Function = np.trunc) -> Function:
 
 def _scale_for_division(value: Array, divisor: Array, dividend: Array) -> tuple[Array, Array]:
     """Scale an operand so that Newton's steps stay normal, and flag quotients that need scaling back."""
+    if is_moderate(divisor) and is_moderate(dividend):
+        return value.copy(), np.zeros(len(value), bool)
     limits = np.finfo(value.dtype)
     step = 64 if limits.bits == 32 else 128
     (top, top_exponent), (bottom, bottom_exponent) = np.frexp(dividend), np.frexp(divisor)
-    if (abs(top_exponent) + abs(bottom_exponent)).max() < step:
+    if not any_set(abs(top_exponent) + abs(bottom_exponent) >= step):
         return np.where(top * bottom == 0, np.nan, value), np.zeros(len(value), bool)
     top_field, bottom_field = (
         np.maximum(each - limits.minexp, 0) for each in (top_exponent, bottom_exponent)
@@ -104,8 +109,8 @@ def _scale_for_division(value: Array, divisor: Array, dividend: Array) -> tuple[
 
 
 def _fma_scaled_back(left: Array, right: Array, addend: Array, is_scaled: Array) -> Array:
-    if left.dtype == np.float32 and not np.count_nonzero(is_scaled):
-        return short_fma(left, right, addend)
+    if left.dtype == np.float32 and not any_set(is_scaled):
+        return single_fma(left, right, addend)
     direction = is_scaled * np.where(abs(addend) >= 2, 1, -1)
     if left.dtype == np.float64:
         return double_fma(left, right, addend, 128 * direction)
@@ -115,6 +120,8 @@ def _fma_scaled_back(left: Array, right: Array, addend: Array, is_scaled: Array)
 def _fix_quotient(quotient: Array, divisor: Array, dividend: Array) -> Array:
     """Newton's steps give nothing useful for zeros, infinities and NaNs, in or out."""
     true = dividend / divisor
+    if is_moderate(true):
+        return np.copysign(quotient, true)
     return np.where(np.isfinite(true) & (true != 0), np.copysign(quotient, true), true)
 
 
@@ -180,7 +187,7 @@ def _define_floats(kind: str) -> None:
         "mul_*": np.multiply,
     }
     ternary: dict[str, Function] = {
-        "fma_* fmac_* fmaak_* fmamk_*": double_fma if bits == 64 else short_fma,
+        "fma_* fmac_* fmaak_* fmamk_*": {64: double_fma, 32: single_fma, 16: short_fma}[bits],
         "med3_*": _float_median,
         "div_fixup_*": _fix_quotient,
     }
@@ -231,6 +238,11 @@ def _define_singles() -> None:
     def byte_to_float(position: int) -> Function:
         return lambda value: value >> 8 * position & 0xFF
 
+    def pack_halves(low: Array, high: Array) -> Array:
+        halves = np.empty((len(low), 2), np.float16)
+        halves[:, 0], halves[:, 1] = low, high
+        return halves.view(np.uint32)[:, 0]
+
     def multiply_zero_wins(left: Array, right: Array) -> Array:
         return np.where((left == 0) | (right == 0), 0, left * right)
 
@@ -243,11 +255,7 @@ def _define_singles() -> None:
     define("cvt_pk_rtz_f16_f32", "f32 f32 -> u32", pack_truncated)
     define("trig_preop_f64", "f64 u32 -> f64", np.vectorize(_digits_of_two_over_pi))
     define("mul_dx9_zero_f32", "f32 f32 -> f32", multiply_zero_wins)
-    define(
-        "pack_b32_f16",
-        "f16 f16 -> u32",
-        lambda *halves: pack_pair(*np.array(halves, np.float16).view(np.uint16)),
-    )
+    define("pack_b32_f16", "f16 f16 -> u32", pack_halves)
 
 
 for _kind in FLOATS:

@@ -1,7 +1,7 @@
 """The formulas on integers and bits. They may compute in any type that keeps the result's low bits."""
 
 import operator
-from functools import cache, reduce
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,10 @@ from amdgl.simulator.instructions.formulas import (
     swapped,
     wide,
 )
+
+# NumPy takes twice as long with a Python number as with an array of no dimensions.
+_LAST_BIT, _ALL_ONES = np.array(31, np.uint32), np.array(0xFFFFFFFF, np.uint32)
+_ZERO_AND_ONES = np.array([0xFF00], np.uint32)
 
 
 def _low_bits(values: Array, bits: Any, is_signed: bool) -> Array:
@@ -43,20 +47,35 @@ def _leading_zeros(values: Array) -> Array:
 
 
 def _reverse_bits(values: Array) -> Array:
-    return reduce(operator.or_, _pieces(values, 1) << np.arange(31, -1, -1)[:, None])
+    return np.packbits(np.unpackbits(values.byteswap().view(np.uint8)), bitorder="little").view(np.uint32)
 
 
 def _funnel(high: Array, low: Array) -> Array:
     return high.astype(np.uint64) << 32 | low
 
 
+@lru_cache(maxsize=256)
+def _selected_bytes(selectors: bytes) -> Array:
+    """Where each byte comes from, among a zero and a 0xFF, the low and high dwords, and their signs."""
+    picks = np.minimum(np.frombuffer(selectors, np.uint8), 13)
+    size, lane = len(picks), np.arange(len(picks)) // 4
+    in_first_lane = 4 + np.array([0, 1, 2, 3, *range(size, size + 4), 1, 3, size + 1, size + 3, 0, 0])
+    in_first_lane[8:12] += 2 * size
+    return np.where(picks < 12, in_first_lane[picks] + 4 * lane, picks - 12)
+
+
 def _permute_bytes(high: Array, low: Array, selectors: Array) -> Array:
-    choices = np.zeros((len(low), 14), np.uint8)
-    choices[:, :8] = _funnel(high, low).view(np.uint8).reshape(-1, 8)
-    choices[:, 8:12] = choices[:, 1:8:2].view(np.int8) >> 7
-    choices[:, 13] = 0xFF
-    picks = np.minimum(selectors.copy().view(np.uint8).reshape(-1, 4), 13)
-    return choices[np.arange(len(low))[:, None], picks].view(np.uint32).ravel()
+    choices = np.concatenate((_ZERO_AND_ONES, low, high)).view(np.int8)
+    positions = _selected_bytes(selectors.tobytes())
+    if positions.item(positions.argmax()) >= len(choices):
+        choices = np.concatenate((choices, choices[4:] >> 7))
+    return choices.take(positions).view(np.uint32)
+
+
+def _select(no: Array, yes: Array, flags: Array) -> Array:
+    result = no.copy()
+    np.putmask(result, flags, yes)
+    return result
 
 
 def _count_below(first_lane: int) -> Function:
@@ -138,21 +157,17 @@ def _define_integers(kind: str) -> None:
 
 
 def _define_bits(bits: int) -> None:
-    plain, with_sign, last = f"u{bits}", f"i{bits}", bits - 1
-    count_bits = min(bits, 32)
+    plain, with_sign, count_bits = f"u{bits}", f"i{bits}", min(bits, 32)
+    last, signed_last = (np.array(bits - 1, DTYPES[f"{sign}{count_bits}"]) for sign in "ui")
     define(f"mov_b{bits}", f"{plain} -> {plain}", Array.copy)
     define(f"not_b{bits}", f"{plain} -> {plain}", np.invert)
     for name, function in {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}.items():
         define(f"{name}_b{bits}", f"{plain} {plain} -> {plain}", function)
-    define(
-        f"cndmask_b{bits}",
-        f"{plain} {plain} mask -> {plain}",
-        lambda no, yes, flags: np.where(flags, yes, no),
-    )
+    define(f"cndmask_b{bits}", f"{plain} {plain} mask -> {plain}", _select)
     shift, signed_shift = f"u{count_bits} {plain} -> {plain}", f"i{count_bits} {with_sign} -> {with_sign}"
     define(f"lshlrev_b{bits}", shift, lambda count, value: value << (count & last))
     define(f"lshrrev_b{bits}", shift, lambda count, value: value >> (count & last))
-    define(f"ashrrev_i{bits}", signed_shift, lambda count, value: value >> (count & last))
+    define(f"ashrrev_i{bits}", signed_shift, lambda count, value: value >> (count & signed_last))
 
 
 def _define_mixed_widths(sign: str) -> None:
@@ -162,7 +177,9 @@ def _define_mixed_widths(sign: str) -> None:
         return _low_bits(left, 24, is_signed) * _low_bits(right, 24, is_signed)
 
     def extract(value: Array, first: Array, count: Array) -> Array:
-        return _low_bits(value >> (first & 31), wide(count & 31), is_signed)
+        if is_signed:
+            return _low_bits(value >> (first & 31), wide(count & 31), is_signed)
+        return value >> (first & _LAST_BIT) & ~(_ALL_ONES << (count & _LAST_BIT))
 
     def shift_and_pack(low: Array, high: Array, count: Array) -> Array:
         return pack_pair(
@@ -189,7 +206,7 @@ def _define_mixed_widths(sign: str) -> None:
 
 def _define_dwords() -> None:
     def shift_left(value: Array, count: Array) -> Array:
-        return value << (count & 31)
+        return value << (count & _LAST_BIT)
 
     def absolute_differences(bits: int) -> Function:
         return lambda left, right, addend: abs(_pieces(left, bits) - _pieces(right, bits)).sum(0) + addend

@@ -3,13 +3,14 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from amdgl.assembly import Operand, Register
 from amdgl.simulator.decoder import RESULT, SOURCE0, SOURCE1, SOURCE2, Decoder, Reader, Writer
 from amdgl.simulator.families import Family, Queue
+from amdgl.simulator.footprints import steps
 from amdgl.simulator.formats import DTYPES, MASK32, Array, join_fields, split_fields
 from amdgl.simulator.instructions import messages
 from amdgl.simulator.instructions.addressing import (
@@ -60,11 +61,7 @@ def _issuer(decoder: Decoder) -> Callable[[Wave], Operation]:
     is_counted = queue == Queue.LDS or registers or decoder.family.counts_stores
 
     def issue(wave: Wave) -> Operation:
-        return (
-            wave.issue(queue, registers)
-            if is_counted
-            else Operation(wave, wave.current, next(wave.launch.times), queue, 0)
-        )
+        return wave.issue(queue, registers) if is_counted else wave.start(queue)
 
     def issue_flat(wave: Wave) -> Operation:
         issue(wave)
@@ -77,10 +74,13 @@ def _side_by_side(*parts: Array) -> Array:
     return np.concatenate(parts, axis=1)
 
 
+def _short_type(name: str, size: int) -> np.dtype[Any]:
+    return DTYPES[f"{'i' if '_i8' in name or '_i16' in name else 'u'}{8 * size}"]
+
+
 def extend_to_dwords(rows: Array, name: str) -> Array:
     """Widen bytes or halves as the type in a mnemonic says."""
-    sign = "i" if "_i8" in name or "_i16" in name else "u"
-    return rows.view(DTYPES[f"{sign}{8 * rows.shape[1]}"]).astype(np.uint32).view(np.uint8)
+    return rows.view(_short_type(name, rows.shape[1])).astype(np.uint32).view(np.uint8)
 
 
 def _result_writer(decoder: Decoder, operand: Operand, size: int) -> Writer:
@@ -90,10 +90,14 @@ def _result_writer(decoder: Decoder, operand: Operand, size: int) -> Writer:
     half = int("d16_hi" in name)
     keeps_other_half = "d16" in name and not decoder.clears_high_half
     write = decoder.writer(operand, "u16", half) if keeps_other_half else decoder.writer(operand, "u32")
-    mask, shift = 0xFFFF if "d16" in name else MASK32, 0 if keeps_other_half else 16 * half
+    is_shifted = half and not keeps_other_half
+    read_type = _short_type(name, size)
 
     def write_short(wave: Wave, rows: Array, where: Array | None) -> None:
-        write(wave, (extend_to_dwords(rows, name).view(np.uint32)[:, 0] & mask) << shift, where)
+        values = rows.view(read_type)[:, 0]
+        if size == 1 and "d16" in name:
+            values = values.astype(np.uint16)
+        write(wave, values.astype(np.uint32) << 16 if is_shifted else values, where)
 
     return write_short
 
@@ -138,7 +142,7 @@ def load(decoder: Decoder) -> Run:
             places = locate(wave, wave.lanes)
             parts.append(gather(operation, places, size))
             if may_poll:
-                wave.group.lds.poll(operation, places[0].offsets)
+                wave.group.lds.poll(operation, places[0].footprint)
         assign(wave, write, parts[0] if len(parts) == 1 else combine(_side_by_side, parts))
 
     return run
@@ -184,13 +188,13 @@ def atomic(decoder: Decoder) -> Run:
         operation, operands = issue(wave), evaluate(wave, read)
         seen = Data(np.zeros((wave.size, size), np.uint8))
         for place in locate(wave, wave.lanes):
-            if not len(place.offsets):
+            if not len(starts := place.footprint.starts):
                 continue
-            if (place.offsets[:, 0] % size).any():
+            if np.count_nonzero(starts % size):
                 raise wave.error(f"runs an atomic on an address that is not a multiple of {size}")
-            found = place.space.begin_update(operation, place.offsets)
-            outcome = combine(partial(action.apply, place.offsets[:, 0]), [found, rows_for(place, operands)])
-            place.space.end_update(operation, place.offsets, outcome.map(lambda both: both[1]))
+            found = place.space.begin_update(operation, place.footprint)
+            outcome = combine(partial(action.apply, starts), [found, rows_for(place, operands)])
+            place.space.end_update(operation, place.footprint, outcome.map(lambda both: both[1]))
             seen = combine(partial(_with_rows, place.part), [seen, outcome.map(lambda both: both[0])])
         if write:
             assign(wave, write, seen)
@@ -216,7 +220,7 @@ def arrive(decoder: Decoder) -> Run:
         operation = wave.issue(Queue.ASYNC_LOAD) if is_async else issue(wave)
         (place,), states = locate(wave, wave.lanes), np.zeros(wave.size, np.uint64)
         counts = certain_in_active_lanes(wave, read_counts, "an mbarrier")[place.part].tolist()
-        states[place.part] = wave.group.lds.arrive(operation, place.offsets[:, 0], counts)
+        states[place.part] = wave.group.lds.arrive(operation, place.footprint.starts.tolist(), counts)
         if write:
             assign(wave, write, Data(states.view(np.uint8).reshape(-1, 8)))
 
@@ -255,9 +259,9 @@ def scalar_load(decoder: Decoder) -> Run:
         if length := min(max(room - start, 0) // piece * piece, size):
             # LLVM widens a scalar load as far as its alignment allows.
             place = memory.place(
-                wave, np.array([address + start & -piece]), EVERY_LANE, length, False, min(size, 16)
+                wave, address + start & -piece, steps(1), EVERY_LANE, length, False, min(size, 16)
             )
-            rows[:, :length] = memory.load(operation, place.offsets).value
+            rows[:, :length] = memory.load(operation, place.footprint).value
         if first != NULL:
             words = extend_to_dwords(rows, name) if size < 4 else rows
             wave.scalars[first : first + count] = words.view(np.uint32)[0].tolist()
