@@ -56,6 +56,8 @@ CASES = {
     "needs 'num'": "ttg.async_wait",
     # Control flow
     "%late is not defined on every path": "arith.addi %late, %n : i32\n%late = ttg.warp_id",
+    "an operand is not defined on every path": """scf.for %i = %n to %inner step %n : i32 {
+        %inner = ttg.warp_id }""",
     "%one is not defined on every path": """cf.cond_br %if, ^a, ^b
         ^a: %one = arith.addi %n, %n : i32
         cf.br ^b

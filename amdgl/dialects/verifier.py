@@ -10,7 +10,7 @@ from operator import and_
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
@@ -81,6 +81,8 @@ class _Scope:
             (_Scope(_launch_in(region, op)) if is_isolated else self).visit_region(region, op)
 
     def _is_from_dominating_block(self, value: SSAValue) -> bool:
+        if not isinstance(value, OpResult | BlockArgument):  # An op's own region defined what the op reads.
+            return False
         owner = value.owner
         block = owner if isinstance(owner, Block) else owner.parent
         return any(block in blocks for blocks in self.dominating)
