@@ -27,7 +27,14 @@ from amdgl.targets import find_target
 DEFAULT_ARCH, DEFAULT_NUM_WARPS = "gfx1250", 4
 _COMPILE_OPTIONS = ("arch", "num_warps", "num_ctas", "debug", "pipeline", "code_generator")
 _SIMULATOR_OPTIONS = ("check", "order", "seed", "limit", "progress", "output")
-_IGNORED_OPTIONS = ("num_stages", "waves_per_eu", "matrix_instr_nonkdim", "kpack", "schedule_hint", "stream")
+_IGNORED_OPTIONS = (
+    "num_stages",
+    "waves_per_eu",
+    "matrix_instr_nonkdim",
+    "kpack",
+    "schedule_hint",
+    "llvm_fn_attrs",
+)
 """Triton's, for passes and devices that a Gluon kernel in the simulator does not meet."""
 
 
@@ -123,7 +130,7 @@ class GluonJITFunction:
             raise type(error)(f"argument '{name}': {error.message}", self.location) from None
 
     def _compile(self, parameters: Scope, debug: bool | None = None, **options: Any) -> Kernel:
-        defaults = {"arch": DEFAULT_ARCH, "num_warps": DEFAULT_NUM_WARPS, "num_ctas": 1}
+        defaults: dict[str, Any] = {"arch": DEFAULT_ARCH, "num_warps": DEFAULT_NUM_WARPS, "num_ctas": 1}
         options = defaults | {name: each for name, each in options.items() if each is not None}
         is_debug = self._is_debug() or bool(debug)
         key = key_of((is_debug, sorted(options.items()), list(parameters.values())))

@@ -70,10 +70,11 @@ def building(builder: Builder) -> Iterator[None]:
 def inside(block: Block, **changes: Any) -> Iterator[Block]:
     """Emit at the end of another block for a while, with other fields of the builder changed too."""
     fields = vars(current())
-    before = {name: fields[name] for name in ("block", "place", *changes)}
+    place, before = fields["place"], {name: fields[name] for name in ("block", *changes)}
     fields.update(changes, block=block)
     try:
         yield block
+        fields["place"] = place  # An error keeps the place where it arose.
     finally:
         fields.update(before)
 

@@ -16,8 +16,8 @@ from amdgl.gluon.language._arithmetic import binary
 from amdgl.gluon.language._casts import cast, common_type
 from amdgl.gluon.language._program import Range
 from amdgl.gluon.language._shapes import item
-from amdgl.gluon.language._tensor import constant, in_layout, is_number, literal_type, tensor, to_tensor
-from amdgl.gluon.language._types import int1
+from amdgl.gluon.language._tensor import constant, holds, in_layout, is_number, tensor, to_tensor
+from amdgl.gluon.language._types import dtype, int1
 from amdgl.gluon.language._values import (
     base_value,
     flatten,
@@ -46,14 +46,14 @@ def as_condition(value: tensor) -> SSAValue[Any]:
     return cast(item(value), int1).handle
 
 
+def _can_stand_for(number: int | float, element: dtype) -> bool:
+    return element.is_floating() or (element.is_int() and isinstance(number, int) and holds(element, number))
+
+
 def _conformed(value: Any, model: Any) -> Any:
     """The value with the model's type, as far as that takes no more than a constant or a free conversion."""
     if isinstance(model, tensor):
-        if (
-            is_number(value)
-            and not model.shape
-            and literal_type(value).kind().value <= model.dtype.kind().value
-        ):
+        if is_number(value) and not model.shape and _can_stand_for(value, model.dtype):
             return constant(value, model.type)
         is_alike = isinstance(value, tensor) and value.shape and value.shape == model.shape
         moved = in_layout(value, model.type.layout) if is_alike else None

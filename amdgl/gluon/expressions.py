@@ -11,7 +11,7 @@ from amdgl.gluon.builder import current, require
 from amdgl.gluon.control_flow import Scope, Unusable
 from amdgl.gluon.language._tensor import is_number, tensor, to_tensor
 from amdgl.gluon.language._values import Tuple, base_value, like, name_after, unwrap
-from amdgl.gluon.namespace import adopted, global_value
+from amdgl.gluon.namespace import adopted, belongs_to_triton, global_value
 from amdgl.gluon.source import Source
 
 
@@ -66,6 +66,8 @@ class Evaluator(ast.NodeVisitor):
         self.source, self.scope, self.builder = source, scope, current()
         self.constants = set(constants)
         """The names that are declared `constexpr`."""
+        self.awaiting_value: set[str] = set()
+        """Those among them that are not yet assigned."""
 
     def at(self, node: ast.expr | ast.stmt) -> None:
         """Ops and errors belong to this node from now on."""
@@ -93,8 +95,8 @@ class Evaluator(ast.NodeVisitor):
     def bind(self, target: ast.expr, value: Any, convert: Callable[[Any], Any] = at_run_time) -> None:
         self.at(target)
         if isinstance(target, ast.Name):
-            is_declared = target.id in self.constants and target.id not in self.scope
-            self.scope[target.id] = value = value if is_declared else convert(value)
+            self.scope[target.id] = value = value if target.id in self.awaiting_value else convert(value)
+            self.awaiting_value.discard(target.id)
             name_after(value, target.id)
         elif isinstance(target, ast.Tuple | ast.List):
             require(isinstance(value, tuple | list), f"cannot unpack {value!r}")
@@ -182,13 +184,15 @@ class Evaluator(ast.NodeVisitor):
             self.at(node)
             hint = "" if advice is True else f"; {advice}"
             raise CompileError(f"the result of {ast.unparse(node.func)} is not used{hint}")
-        arguments, keywords = list(self.each_of(node.args)), {}
+        arguments, keywords = list(self.each_of(node.args)), dict[str, Any]()
         for keyword in node.keywords:
             value = self.visit(keyword.value)
             keywords.update({keyword.arg: value} if keyword.arg else value)
-        if type(function).__module__.startswith("triton") and type(function).__name__.endswith("JITFunction"):
+        if belongs_to_triton(function):
             self.at(node)
-            raise CompileError(f"{ast.unparse(node.func)} is Triton's; decorate it with amdgl's gluon.jit")
+            raise CompileError(
+                f"only Triton can compile {ast.unparse(node.func)}; write it with amdgl's Gluon"
+            )
         return self.apply(node, function, *arguments, **keywords)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:

@@ -98,7 +98,7 @@ def call_outlined(name: str, identity: object, arguments: Scope, body: Callable[
     builder, values = current(), list(arguments.values())
     if builder.in_partition or not _is_scalar(values):
         return body(arguments)
-    key = (identity, repr(type_of(values)))
+    key = (identity, type_of(values))
     if key not in builder.outlined:
         with inside(Block(arg_types=[each.type for each in flatten(values)])) as entry:
             result = body(dict(zip(arguments, rebuild(values, iter(entry.args)))))

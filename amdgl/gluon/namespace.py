@@ -65,3 +65,10 @@ def adopted(value: Any) -> Any:
     if home.endswith("libdevice"):
         return getattr(libdevice, name, value)
     return _RENAMED.get(name) or getattr(language, name, None) or getattr(tensor, name, value)
+
+
+def belongs_to_triton(function: Any) -> bool:
+    """Whether this is one of Triton's builtins or jit functions, for which we have no namesake."""
+    kind = type(function)
+    is_jit = kind.__module__.startswith("triton.") and kind.__name__.endswith("JITFunction")
+    return is_jit or hasattr(function, "__triton_builtin__")

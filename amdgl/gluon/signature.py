@@ -22,7 +22,7 @@ from amdgl.gluon.language._types import (
     pointer_type,
     uint64,
 )
-from amdgl.gluon.language._values import constexpr, like, tuple_type, unwrap
+from amdgl.gluon.language._values import base_value, constexpr, like, tuple_type, unwrap
 from amdgl.gluon.language.amd.gfx1250.tdm import tensor_descriptor_type
 from amdgl.gluon.namespace import adopted
 from amdgl.kernel import TensorDescriptor
@@ -127,8 +127,12 @@ def from_argument(value: Any, declared: Any, on_value: bool, on_alignment: bool)
         if type(value) is int and value == 1 and on_value and declared is None:
             return 1
         element = declared or _scalar_type(value)
-        return Slot(element, aligned(int(value)) if element.is_int() and not element.is_bool() else 1)  # type: ignore[arg-type]
-    if value is None or callable(value) or isinstance(value, constexpr | str | dtype | _layouts.Layout):
+        return Slot(element, aligned(int(value)) if element.is_int() and not element.is_bool() else 1)
+    if (
+        value is None
+        or callable(value)
+        or isinstance(value, constexpr | base_value | str | dtype | _layouts.Layout)
+    ):
         return adopted(value)
     raise SimulationError(
         f"a kernel takes NumPy arrays, numbers, descriptors and tuples, not a {type(value).__name__}"

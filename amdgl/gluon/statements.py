@@ -122,11 +122,11 @@ class _Frame(Evaluator):
         self.bind(node.target, self.apply(node, OPERATORS[type(node.op)], *operands))
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
-        is_constant = self.visit(node.annotation) is constexpr
-        if is_constant and isinstance(node.target, ast.Name):
+        if self.visit(node.annotation) is constexpr and isinstance(node.target, ast.Name):
             self.constants.add(node.target.id)
+            self.awaiting_value.add(node.target.id)
         if node.value is not None:
-            self.bind(node.target, self.visit(node.value), unwrap if is_constant else at_run_time)
+            self.bind(node.target, self.visit(node.value))
 
     def visit_With(self, node: ast.With) -> None:
         with ExitStack() as stack:

@@ -299,6 +299,11 @@ def spelled(encoding: Any) -> Any:
     return kind(*values)
 
 
+def sliced(layout: DistributedLayout, dim: int) -> DistributedLayout:
+    """The layout without a dimension. An open one stays as it is."""
+    return SliceLayout(dim, layout) if layout.encoding else layout
+
+
 def permuted(layout: Any, order: Sizes) -> SharedLayout:
     """The shared layout of the same memory, when dimension i is what was dimension `order[i]`."""
 

@@ -11,7 +11,7 @@ from amdgl.gluon.builder import emit, inside, require
 from amdgl.gluon.language import _types as types
 from amdgl.gluon.language._arithmetic import add, binary, divide, maximum, minimum, mul, where
 from amdgl.gluon.language._casts import as_type, cast
-from amdgl.gluon.language._layouts import SliceLayout
+from amdgl.gluon.language._layouts import sliced
 from amdgl.gluon.language._math import exp
 from amdgl.gluon.language._memory import as_mask
 from amdgl.gluon.language._shapes import axis_of, expand_dims, indices_along, ravel
@@ -72,8 +72,9 @@ def reduce(input: Any, axis: int | None, combine_fn: Callable[..., Any], keep_di
     def finish(handle: Any, element: types.dtype) -> tensor:
         if axis is None or len(shape) == 1:
             return splat(tensor(handle, element), [1] * len(shape) * keep_dims, layout)
-        sliced = SliceLayout(dim, layout) if layout.encoding else layout
-        result = tensor(handle, distributed_type(element, shape[:dim] + shape[dim + 1 :], sliced))
+        result = tensor(
+            handle, distributed_type(element, shape[:dim] + shape[dim + 1 :], sliced(layout, dim))
+        )
         return expand_dims(result, dim) if keep_dims else result
 
     return _like_input(input, [finish(handle, each.dtype) for handle, each in zip(op.results, inputs)])

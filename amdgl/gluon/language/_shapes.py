@@ -1,5 +1,6 @@
 """Making tensors and changing their shapes. No element changes its thread, so a result's layout follows."""
 
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -13,7 +14,7 @@ from amdgl.dialects.types import shape_of, tensor_type
 from amdgl.gluon.builder import require
 from amdgl.gluon.language import _types as types
 from amdgl.gluon.language._casts import as_type
-from amdgl.gluon.language._layouts import AutoLayout, SliceLayout, spelled
+from amdgl.gluon.language._layouts import AutoLayout, SliceLayout, sliced, spelled
 from amdgl.gluon.language._tensor import (
     aligned,
     as_block,
@@ -29,6 +30,9 @@ from amdgl.gluon.language._tensor import (
 )
 from amdgl.gluon.language._types import distributed_type, int32, whole_numbers
 from amdgl.gluon.language._values import Tuple, builtin
+from amdgl.layouts import DistributedLayout, distributed_layout
+from amdgl.layouts.algebra import log2
+from amdgl.layouts.encodings import BlockedEncoding, SliceEncoding
 
 
 def axis_of(axis: Any, rank: int) -> int:
@@ -96,7 +100,7 @@ def indices_along(value: tensor, axis: int) -> tensor:
     dim, layout = axis_of(axis, len(value.shape)), value.type.layout
     others = [each for each in range(len(value.shape)) if each != dim]
     for other in reversed(others):
-        layout = SliceLayout(other, layout)
+        layout = sliced(layout, other)
     return stretched(expand_dims(arange(0, value.shape[dim], layout), others), value.shape)
 
 
@@ -151,12 +155,34 @@ def __getitem__(self: tensor, slices: Any) -> tensor:
     return expand_dims(self, [dim for dim, each in enumerate(parts) if each is None])
 
 
-def _rearranged(op: Operation, source: tensor, element: types.dtype) -> tensor:
+def _spellings(op: Operation, source: Any, result: DistributedLayout) -> Iterator[Any]:
+    """Encodings that may say the same as `result`'s explicit bases, and that a kernel would expect to see."""
+    if isinstance(op, tt.JoinOp) and isinstance(source, SliceEncoding):
+        yield source.parent
+    if isinstance(op, tt.TransOp) or not isinstance(source, BlockedEncoding) or source.cga_layout:
+        return
+    dims, is_join = range(len(result.shape)), isinstance(op, tt.JoinOp)
+    box = result.register[: log2(prod(source.size_per_thread)) + is_join]
+    for order in [(source.rank, *source.order)] if is_join else [tuple(reversed(dims)), result.order]:
+        sizes = [[1] * len(dims) for _ in range(3)]
+        for counts, bases in zip(sizes, (box, result.lane, result.warp)):
+            for basis in bases:
+                counts[next((dim for dim in dims if result.coordinates(basis)[dim]), order[-1])] *= 2
+        per_thread, per_warp, per_workgroup = map(tuple, sizes)
+        yield BlockedEncoding(per_thread, per_warp, per_workgroup, order)
+
+
+def _rearranged(op: Operation, source: tensor) -> tensor:
     """The result of an op that was built without an encoding."""
-    layout = source.type.layout
+    layout, shape = source.type.layout, shape_of(op.results[0].type)
     if layout.encoding:
-        layout = spelled(result_encoding(op, layout.encoding))
-    type = distributed_type(element, shape_of(op.results[0].type), layout)
+        encoding: Any = result_encoding(op, layout.encoding)
+        exact = distributed_layout(encoding, shape)
+        plainer = (each for each in _spellings(op, layout.encoding, exact) if each.rank == len(shape))
+        layout = spelled(
+            next((each for each in plainer if distributed_layout(each, shape) == exact), encoding)
+        )
+    type = distributed_type(source.dtype, shape, layout)
     Rewriter.replace_value_with_new_type(op.results[0], type.to_ir())
     return result_of(op, type)
 
@@ -171,9 +197,7 @@ def reshape(input: tensor, *shape: Any, can_reorder: bool = False) -> tensor:
     if sizes == input.shape:
         return input
     type = types.block_type(input.dtype, sizes)
-    return _rearranged(
-        tt.ReshapeOp(input.handle, tensor_type(type.shape, input.dtype.to_ir())), input, input.dtype
-    )
+    return _rearranged(tt.ReshapeOp(input.handle, tensor_type(type.shape, input.dtype.to_ir())), input)
 
 
 @method
@@ -189,7 +213,7 @@ def permute(input: tensor, *dims: Any) -> tensor:
     if order == sorted(order):
         return input
     type = tensor_type([input.shape[dim] for dim in order], input.dtype.to_ir())
-    return _rearranged(tt.TransOp(input.handle, order, type), input, input.dtype)
+    return _rearranged(tt.TransOp(input.handle, order, type), input)
 
 
 @method
@@ -207,7 +231,7 @@ def join(a: Any, b: Any) -> tensor:
     """Pair two tensors along a new last dimension of size 2."""
     a, b = aligned(to_tensor(a), to_tensor(b))
     require(as_block(a, "what is joined").dtype == b.dtype, f"cannot join {a.dtype} and {b.dtype}; cast one")
-    return _rearranged(tt.JoinOp(a.handle, b.handle, tensor_type((*a.shape, 2), a.dtype.to_ir())), a, a.dtype)
+    return _rearranged(tt.JoinOp(a.handle, b.handle, tensor_type((*a.shape, 2), a.dtype.to_ir())), a)
 
 
 @method
@@ -216,7 +240,7 @@ def split(a: tensor) -> Tuple:
     require(as_block(a, "what is split").shape[-1] == 2, f"to split {a}, its last dimension must have size 2")
     if len(a.shape) == 1:
         return Tuple(map(item, split(reshape(a, 1, 2))))
-    type = distributed_type(a.dtype, a.shape[:-1], SliceLayout(len(a.shape) - 1, a.type.layout))
+    type = distributed_type(a.dtype, a.shape[:-1], sliced(a.type.layout, len(a.shape) - 1))
     first = result_of(op := tt.SplitOp(a.handle, type.to_ir()), type)
     return Tuple((first, tensor(op.out_rhs, type)))
 

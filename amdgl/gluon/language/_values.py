@@ -97,6 +97,9 @@ class tuple_type(base_type):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, tuple_type) and (self.types, self.fields) == (other.types, other.fields)
 
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
     def __getitem__(self, index: int) -> Any:
         return self.types[index]
 

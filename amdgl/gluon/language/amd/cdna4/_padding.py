@@ -41,6 +41,8 @@ def compute_efficient_padded_shared_layout(
     # The number of runs whose paddings, added up, step once through a row or through all banks.
     runs = min(columns, (256 if is_wide or is_transposing else 128) // element_bytes) // padding
     rows_per_run = run // columns
+    if not is_wide and 2 * rows == rows_per_run * runs:
+        runs //= 2  # Narrow reads bear two-way conflicts.
     if rows < rows_per_run * runs or not runs:
         return None
     has_most_runs = rows >= rows_per_run * _MOST_RUNS and runs < _MOST_RUNS
