@@ -4,13 +4,18 @@ A name that two packages register breaks every run of `xdsl-opt`. So only `tt`, 
 offered, and a pass with a general name, such as `cse`, is offered as `amdgl-cse`.
 """
 
+from dataclasses import dataclass
 from functools import partial
+from typing import IO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.universe import Universe
+from xdsl.utils.frontend import Frontend
 
+from amdgl.dialects import parse
+from amdgl.dialects.adoption import adopt_stock_ops
 from amdgl.dialects.syntax.interop import stock_dialect
 from amdgl.transforms import all_passes
 
@@ -21,15 +26,26 @@ def _offered_name(name: str) -> str:
 
 def _offered(kind: type[ModulePass]) -> type[ModulePass]:
     def apply(self: ModulePass, ctx: Context, op: ModuleOp) -> None:
-        from amdgl.dialects.adoption import adopt_stock_ops
-
         adopt_stock_ops(op)  # One of xDSL's passes may have run before.
         kind.apply(self, ctx, op)
 
     return type(kind.__name__, (kind,), {"name": _offered_name(kind.name), "apply": apply})
 
 
+@dataclass(frozen=True)
+class _TritonText(Frontend):
+    """xDSL's parser cannot read a dump's `#loc` aliases, which follow their uses."""
+
+    def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
+        return parse(input.read().decode(), input_name, ctx)
+
+
+def _frontend(suffix: str) -> type[Frontend]:
+    return type(_TritonText.__name__, (_TritonText,), {"name": suffix})
+
+
 UNIVERSE = Universe(
     all_dialects={name: partial(stock_dialect, name) for name in ("tt", "ttg", "amdg")},
     all_passes={_offered_name(name): partial(_offered, kind) for name, kind in all_passes().items()},
+    all_frontends={suffix: partial(_frontend, suffix) for suffix in ("ttir", "ttgir")},
 )

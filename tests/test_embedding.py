@@ -67,8 +67,9 @@ def test_a_wrong_edit_is_refused(attempt, message):
 
 
 def test_stopping_after_a_pass():
-    first = amdgl.compile_to("convert-triton-to-tritongpu", TTIR, arch="gfx1250")
-    assert "sizePerThread = [1]" in first and "sizePerThread = [4]" not in first
+    for name, is_wide in ("convert-triton-to-tritongpu", False), ("tritongpu-coalesce", True):
+        text = amdgl.compile_to(name, THIRDS, arch="gfx1250")
+        assert "sizePerThread = [1]" in text and ("sizePerThread = [4]" in text) == is_wide
     allocated = amdgl.compile_to("allocate-shared-memory", ROUNDTRIP)
     assert "allocation.offset" in allocated and "num_inst" not in allocated
     assert "num_inst" in amdgl.compile_to("tritonamdgpu-update-async-wait-count", ROUNDTRIP)
@@ -289,13 +290,15 @@ def test_xdsl_opt_gains_our_dialects_and_passes_and_keeps_its_own(tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     ((name, entry),) = project["entry-points"]["xdsl.universe"].items()
 
-    def xdsl_opt(text, passes):
-        (tmp_path / "input.mlir").write_text(text)
-        return run_with_package(
-            tmp_path, name, entry, "-m", "xdsl.tools.xdsl_opt", "input.mlir", "-p", passes
-        )
+    def xdsl_opt(file, text, passes):
+        (tmp_path / file).write_text(text)
+        return run_with_package(tmp_path, name, entry, "-m", "xdsl.tools.xdsl_opt", file, "-p", passes)
 
-    assert "tt.store" in xdsl_opt(STOCK, "cse,canonicalize")
-    laid_out = xdsl_opt(THIRDS, 'amdgl-cse,convert-triton-to-tritongpu{target="gfx942"},tritongpu-coalesce')
-    assert "sizePerThread = [4]" in laid_out
+    assert "tt.store" in xdsl_opt("k.mlir", STOCK, "cse,canonicalize")
+    laid_out = xdsl_opt(
+        "dump.ttir",
+        TTIR.read_text(),
+        'amdgl-cse,convert-triton-to-tritongpu{target="gfx942"},tritongpu-coalesce',
+    )
+    assert "#ttg.blocked" in laid_out
     amdgl.compile(laid_out)
