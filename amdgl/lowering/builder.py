@@ -7,6 +7,7 @@ from llvmlite import ir
 from amdgl.lowering.integers import IntegerBuilder, Operand, possible_bits
 from amdgl.lowering.values import (
     I1,
+    I8,
     I32,
     I64,
     LDS_POINTER,
@@ -73,6 +74,43 @@ class Builder(IntegerBuilder):
         result = self.cast("bitcast", value, type)
         result.bitcast_of = value
         return result
+
+    def vector(self, elements: Sequence[Value]) -> Value:
+        """Scattered bytes are gathered with `v_perm_b32`; LLVM would shift and mask each one."""
+        sources = {each.element_of[0] if each.element_of else each for each in elements}
+        is_scattered = len(sources) > 2 and not any(each.is_constant for each in elements)
+        if elements[0].type != I8 or len(elements) % 4 or not is_scattered:
+            return super().vector(elements)
+        words = [self._gather_bytes(elements[start : start + 4]) for start in range(0, len(elements), 4)]
+        return self.pack(words, vector_type(I8, len(elements)))
+
+    def _word_with(self, byte: Value) -> tuple[Value, int]:
+        """A word that holds the byte, and the byte's place in it."""
+        if byte.element_of and byte.element_of[0].type.count % 4 == 0:
+            source, index = byte.element_of
+            return self.unpack(source, I32)[index // 4], index % 4
+        return self.pack([byte, *[self.literal(I8, "undef")] * 3], I32), 0
+
+    def _gather_bytes(self, elements: Sequence[Value]) -> Value:
+        words, bytes_ = zip(*map(self._word_with, elements))
+        distinct = list(dict.fromkeys(words))
+        if len(distinct) <= 2:
+            picks = [4 * distinct.index(word) + byte for word, byte in zip(words, bytes_)]
+            return self._permute(distinct[0], distinct[-1], picks)
+        # Each half also takes the neighbouring bytes, so a 4x4 transposition shares it between two words.
+        halves = [
+            self._permute(words[at], words[at + 1], [low & 2, 4 + (high & 2), low | 1, 4 + (high | 1)])
+            for at, (low, high) in ((0, bytes_[:2]), (2, bytes_[2:]))
+        ]
+        picks = [4 * (at // 2) + at % 2 + 2 * (byte & 1) for at, byte in enumerate(bytes_)]
+        return self._permute(halves[0], halves[1], picks)
+
+    def _permute(self, low: Value, high: Value, picks: Sequence[int]) -> Value:
+        """Bytes of two words: 0 to 3 are those of `low`, 4 to 7 those of `high`."""
+        if picks == [0, 1, 2, 3]:
+            return low
+        selector = int.from_bytes(bytes(picks), "little")
+        return self.intrinsic("llvm.amdgcn.perm", I32, high, low, selector, pure=True)
 
     def pack(self, elements: Sequence[Value], type: ir.Type) -> Value:
         """The bits of the scalars, first one lowest, as a value of `type`."""
