@@ -72,6 +72,10 @@ class LdsAccess:
         return min((self.width_bits, *amounts)) // 8
 
     @property
+    def is_aligned(self) -> bool:
+        return 8 * self.alignment == self.width_bits
+
+    @property
     def buffer_bytes(self) -> int:
         return self.shared.footprint() * self.element_bits // 8
 
@@ -130,7 +134,7 @@ def _obstacle(
     if run * element_bits >= WIDEST_ACCESS_BITS:
         return "no LDS instruction is wider"
     if run not in held or run >> len(shared.offset):
-        return f"a thread holds runs of only {run} of the elements that are neighbours in LDS"
+        return f"a thread's elements lie in LDS in runs of only {run}"
     if (union(positions.thread) | shared.origin_bits) & run:
         return f"the swizzle moves elements in groups of {run}"
     if any(interval <= run for interval, _ in shared.padding):

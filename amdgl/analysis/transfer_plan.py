@@ -250,11 +250,11 @@ def _limits(transfer: Transfer) -> dict[Limit, int]:
     limits: dict[Limit, int] = {}
     if contiguity == 1 and max(addresses.contiguity) > 1:
         limits["order"] = 1
-    limits["layout"] = layout.with_run_first(dimension).contiguity(dimension)
     limits["contiguity"] = contiguity
     limits["alignment"] = max(addresses.aligned_run(dimension), promised)
     if transfer.mask_constancy is not None:
         limits["mask"] = max(transfer.mask_constancy[dimension], promised)
+    limits["layout"] = layout.with_run_first(dimension).contiguity(dimension)
     limits["swizzle"] = shared_run(shared)
     if shared.padding and transfer.target.async_loads_scatter:
         limits["padding"] = min(interval for interval, _ in shared.padding)

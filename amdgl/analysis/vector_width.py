@@ -76,11 +76,12 @@ def vector_width(
     dimension = layout.order[0] if layout.shape else 0
     limits: dict[Limit, int] = {
         "instruction": max(max_bits // (8 * addresses.step), 1),
-        "layout": layout.contiguity(dimension) if layout.shape else 1,
         "contiguity": addresses.contiguity[dimension],
         "alignment": addresses.aligned_run(dimension),
     }
     if mask is not None:
         limits["mask"] = axis[mask].constancy[dimension]
+    # Last, so that it loses a tie: a wider layout is of no use until the addresses allow it.
+    limits["layout"] = layout.contiguity(dimension) if layout.shape else 1
     limit = min(limits, key=limits.__getitem__)
     return VectorWidth(limits[limit], addresses.step, dimension, limit)

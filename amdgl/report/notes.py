@@ -72,14 +72,15 @@ class Annotator:
     def _global_access(self, op: Operation) -> Note:
         plan = plan_global_access(self._axis, op)
         width, instructions = plan.width, len(plan.vectors)
-        is_narrow = width.limit != "instruction" and instructions > 1
+        limit = width.limit if width.bits < WIDEST_ACCESS_BITS else "instruction"
+        is_narrow = limit != "instruction" and instructions > 1
         return Note(
             "load" if op.results else "store",
-            f"{_width(width.bits, instructions)}{_at_its_limit(width.limit, is_narrow)}",
+            f"{_width(width.bits, instructions)}{_at_its_limit(limit, is_narrow)}",
             why=width.reason if is_narrow else "",
             fix=width.cure if is_narrow else "",
             is_costly=is_narrow,
-            facts={"bits": width.bits, "instructions": instructions, "limit": width.limit},
+            facts={"bits": width.bits, "instructions": instructions, "limit": limit},
         )
 
     def _copy(self, op: AsyncCopy) -> Note:
@@ -160,10 +161,15 @@ class Annotator:
         verb = "transposed read" if access.transposed else "read" if access.is_load else "write"
         bits, instructions = access.width_bits, access.instruction_count
         is_narrow = bits < WIDEST_ACCESS_BITS and instructions > 1 and not access.transposed
+        reasons = [access.reason] if is_narrow else []
+        if not access.is_aligned:
+            reasons.append(
+                f"padding aligns it to only {counted(access.alignment, 'byte')}, so LLVM may split it"
+            )
         note = Note(
             "lds",
             f"{verb}, {_width(bits, instructions)}; {_loss(lost, needed)}",
-            why=access.reason if is_narrow else "",
+            why="; ".join(reasons),
             is_costly=lost > 0,
             facts={
                 "bits": bits,
@@ -186,8 +192,7 @@ class Annotator:
         effects = [f"loses only {counted(left, 'cycle')}" if left else "has no conflicts"]
         if access.width_bits != note.facts["bits"]:
             effects.append(f"moves {access.width_bits} bits a lane")
-        if suggestion.extra_bytes > 0:
-            effects.append(f"takes {suggestion.extra_bytes} more bytes")
+        price = f" ({suggestion.extra_bytes} bytes more)" if suggestion.extra_bytes > 0 else ""
         ttgir, gluon = str(EncodingAttr(suggestion.encoding)), in_gluon(suggestion.encoding)
         proposal = {
             "buffer": asdict(home) if home else None,
@@ -196,9 +201,11 @@ class Annotator:
             "conflict_cycles": left,
             "extra_bytes": suggestion.extra_bytes,
         }
+        owners = f"the buffer of {_line(home, place_of(op))}"
+        owners += " and its descriptor" if suggestion.has_descriptor else ""
         return replace(
             note,
-            fix=f"give the buffer of {_line(home, place_of(op))} this layout, which {' and '.join(effects)}:",
+            fix=f"give {owners} this layout{price}; then it {' and '.join(effects)}:",
             code=gluon if home and home.file.endswith(".py") else ttgir,
             facts={**note.facts, "suggestion": proposal},
             accesses=(*note.accesses, ("with the suggested layout", access)),

@@ -42,6 +42,7 @@ class Suggestion(NamedTuple):
     accesses: dict[Operation, LdsAccess]
     """The plan that each load and store of the buffer would have."""
     extra_bytes: int
+    has_descriptor: bool
 
 
 @dataclass
@@ -117,12 +118,15 @@ class _Search:
                 accesses = self._plan_accesses(layout)
             except LayoutError:
                 continue
+            if not all(access.is_aligned for access in accesses.values()):
+                continue
             new_conflicts, new_cycles = self._cost(accesses)
             extra = self._bytes(layout) - self._bytes(self.layout)
             if new_conflicts < conflicts and new_cycles < cycles and extra <= spare_bytes:
                 is_explicit = not isinstance(encoding, SwizzledSharedEncoding | PaddedSharedEncoding)
                 rank = new_conflicts > 0, new_cycles, is_explicit, extra
-                ranked.append((rank, Suggestion(self.allocation, encoding, accesses, extra)))
+                suggestion = Suggestion(self.allocation, encoding, accesses, extra, bool(self.uses.tdm))
+                ranked.append((rank, suggestion))
         return min(ranked, key=lambda each: each[0])[1] if ranked else None
 
     def _cost(self, accesses: dict[Operation, LdsAccess]) -> tuple[int, int]:
@@ -157,8 +161,10 @@ class _Search:
 
     def _suits_tdm(self, op: Operation, view: SharedLayout, layout: SharedLayout) -> bool:
         """TDM cannot swizzle, and has one gap. Only a block load may have it elsewhere than after a row."""
-        if layout.offset != self.layout.offset or len(layout.padding) != 1:
+        if layout.offset != self.layout.offset or len(layout.padding) > 1:
             return False
+        if not layout.padding:
+            return view.view_shape[1:] == view.shape[1:]
         ((interval, amount),) = layout.padding
         is_block_load = isinstance(
             op, amdg.AsyncTDMCopyGlobalToLocalOp | amdg.AsyncTDMFusedCopyGlobalToLocalOp
@@ -218,15 +224,15 @@ def in_gluon(encoding: SharedEncoding) -> str:
     match encoding:
         case SwizzledSharedEncoding(vec, per_phase, max_phase, order, cga_layout):
             return call("gl.SwizzledSharedLayout", vec, per_phase, max_phase, order, cga_layout)
-        case PaddedSharedEncoding(intervals, paddings, offset, block):
+        case PaddedSharedEncoding(intervals, paddings, offset):
             pairs, shape, order = tuple(zip(intervals, paddings)), encoding.shape, encoding.order
             if encoding == encoding.identity(intervals, paddings, order, shape, encoding.cga_layout):
                 return call(
                     "gl.PaddedSharedLayout.with_identity_for", pairs, shape, order, encoding.cga_layout
                 )
-            return call("gl.PaddedSharedLayout", pairs, offset, _lists(block), shape)
+            return call("gl.PaddedSharedLayout", pairs, offset, _lists(encoding.cga_layout), shape)
         case PartitionedSharedEncoding(partitions, groups, dim, piece):
-            return call("PartitionedSharedLayout", partitions, groups, dim, in_gluon(piece))
+            return call("gl.amd.gfx1250.PartitionedSharedLayout", partitions, groups, dim, in_gluon(piece))
     return call("gl.SharedLinearLayout", encoding.offset, encoding.block)
 
 

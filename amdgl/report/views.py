@@ -17,6 +17,9 @@ _BEYOND_ANY_TILE = 1 << 14
 
 
 def view_of(value: Any) -> str:
+    """None is the encoding of a Gluon layout that is left open."""
+    if value is None:
+        return "<p>The compiler chooses this layout.</p>"
     if isinstance(value, Kernel):
         return _kernel_view(value)
     if isinstance(value, DistributedLayout):
