@@ -7,11 +7,12 @@ is the author's to add.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from xdsl.ir import Operation
 
 from amdgl.analysis.conflicts import Conflict, Conflicts, bounds_of
+from amdgl.analysis.global_aliasing import updating_in_place
 from amdgl.analysis.lds_effects import CLUSTER_ARRIVAL, Access, Kind, LdsEffects
 from amdgl.analysis.pending import BARRIERS, WAITS, Pending, PendingWalk, Progress, State, Where, in_flight
 from amdgl.analysis.scratch import scratch_has_barrier
@@ -30,14 +31,14 @@ class Barrier:
 @dataclass(frozen=True)
 class BarrierPlan:
     before: dict[Operation, Barrier]
-    after_waits: list[Operation]
-    """Waits in a ping-pong schedule, which counts on a barrier after each."""
+    after_waits: dict[Operation, str]
+    """The waits that a barrier must follow though no LDS access needs it, each with the reason."""
 
 
 def plan_barriers(module: Operation) -> BarrierPlan:
     planner = _Planner(module, LdsEffects(module))
     planner.run()
-    return BarrierPlan(planner.planned, list(planner.after_waits))
+    return BarrierPlan(planner.planned, planner.after_waits)
 
 
 def _advance(state: State, moves: dict[Progress, Progress | None]) -> State:
@@ -49,7 +50,8 @@ class _Planner(PendingWalk):
     def __init__(self, module: Operation, effects: LdsEffects) -> None:
         super().__init__(module, effects)
         self.planned: dict[Operation, Barrier] = {}
-        self.after_waits: dict[Operation, None] = {}
+        self.after_waits: dict[Operation, str] = {}
+        self._module = module
         self._conflicts = Conflicts()
         self._bounds = cache(bounds_of)
         self._order = {op: number for number, op in enumerate(module.walk())}
@@ -89,19 +91,21 @@ class _Planner(PendingWalk):
             last_reads = Pending(Where.now(self._scratch_reads(accesses[0])), Progress.ISSUED)
             return in_flight(state) | {last_reads}
         state = super().step(op, state)
-        if self._staggered and op.name in WAITS and not self._barrier_follows(op):
-            self.after_waits[op] = None
-            state = self._pass(state)
-        return state
+        if self._staggered and op.name in WAITS and _name_after(op) not in BARRIERS + WAITS:
+            self.after_waits[op] = "a wait in a ping-pong schedule ends a stage"
+        return self._pass(state) if op in self.after_waits else state
+
+    @cached_property
+    def _in_place(self) -> set[Operation]:
+        return updating_in_place(self._module, self.flow)
+
+    def awaited(self, entry: Pending, wait: Operation) -> None:
+        """Triton has a barrier after every wait. A kernel that updates memory in place may count on it."""
+        if wait.name in WAITS and _name_after(wait) not in BARRIERS and entry.access.op in self._in_place:
+            self.after_waits[wait] = "another wave may use the global memory of an awaited copy"
 
     def _scratch_reads(self, writes: Access) -> Access:
         return self._reads.setdefault(writes, replace(writes, kind=Kind.READ))
-
-    def _barrier_follows(self, wait: Operation) -> bool:
-        following = wait.next_op
-        while following is not None and following.name.startswith(("rocdl.sched.", "rocdl.s.setprio")):
-            following = following.next_op
-        return following is not None and (following.name in BARRIERS or following.name in WAITS)
 
     def _written_barrier(self, op: Operation, state: State) -> State:
         if op.name == "amdg.cond_barrier":
@@ -193,6 +197,14 @@ class _Planner(PendingWalk):
 
     def _planned_since(self, before: dict[Operation, Barrier]) -> dict[Operation, Barrier]:
         return {op: barrier for op, barrier in self.planned.items() if before.get(op) is not barrier}
+
+
+def _name_after(wait: Operation) -> str | None:
+    """The name of the next op that is more than a hint to the scheduler."""
+    following = wait.next_op
+    while following is not None and following.name.startswith(("rocdl.sched.", "rocdl.s.setprio")):
+        following = following.next_op
+    return following and following.name
 
 
 def _orders_lds(barrier: Operation) -> bool:

@@ -5,7 +5,7 @@ their *sources*. An analysis that holds for every source holds for the value, so
 fact on demand, from the values that lead to it alone.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
@@ -15,9 +15,21 @@ from amdgl.dialects import tt, ttg
 from amdgl.dialects.queries import ancestors, callee_of, functions_of
 
 Fact = TypeVar("Fact")
+Node = TypeVar("Node")
 
 LOOP_BOUNDS = 3
 """`scf.for` takes a lower bound, an upper bound and a step before the values that it carries."""
+
+
+def reachable(start: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> dict[Node, None]:
+    """The start and all that follows from it, as an ordered set."""
+    found = dict.fromkeys(start)
+    pending = list(found)
+    while pending:
+        fresh = [each for each in dict.fromkeys(following(pending.pop())) if each not in found]
+        found.update(dict.fromkeys(fresh))
+        pending += fresh
+    return found
 
 
 def exits(region: Region) -> Iterator[Operation]:

@@ -14,6 +14,8 @@ from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from amdgl.analysis.flow import Flow
+from amdgl.analysis.global_aliasing import updating_in_place
 from amdgl.analysis.layout_rules import is_view, operand_encoding, result_encoding
 from amdgl.analysis.layout_ties import STRUCTURED, Tie, Use, ties_of
 from amdgl.dialects import scf, tt
@@ -45,7 +47,8 @@ class _Group:
 class LayoutChoice:
     def __init__(self, function: Operation, anchors: dict[Use, DistributedEncoding]) -> None:
         """`anchors` has the encoding that each tensor operand had before conversions were taken out."""
-        ties = [tie for op in function.walk() for tie in ties_of(op)]
+        in_place = updating_in_place(function, Flow(function.parent_op() or function))
+        ties = [tie for op in function.walk() for tie in ties_of(op, in_place)]
         self.remade = _remade_values(ties)
         """The tie that makes each value which has no layout of its own."""
         self.chosen: dict[SSAValue, DistributedEncoding] = {}

@@ -45,6 +45,11 @@ def constant_of(value: SSAValue | None) -> Number | None:
     return None
 
 
+def is_pure(op: Operation) -> bool:
+    """Whether the op, its regions aside, is a function of its operands and no more."""
+    return getattr(op, "is_pure", False)
+
+
 def attribute_of(op: Operation, key: str, default: Any = None) -> Any:
     """The plain value of a discardable attribute, such as `tt.num_stages`."""
     return to_python(op.attributes[key]) if key in op.attributes else default

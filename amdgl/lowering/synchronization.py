@@ -12,6 +12,7 @@ def lower_barrier(ctx: Context, op: ttg.BarrierOp) -> None:
     if "amdgl.wave_only" in op.attributes:
         ctx.build.fence("release", "wavefront")
         ctx.drain_lds()
+        ctx.build.pin_loads()
         ctx.build.fence("acquire", "wavefront")
     elif op.addr_space:
         ctx.barrier(orders_global=bool(op.addr_space & {"global_read", "global_write"}))

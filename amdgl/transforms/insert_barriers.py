@@ -35,8 +35,8 @@ class InsertBarriers(Pass):
             marks = {} if barrier.meetings else {WAVE_ONLY: UNIT}
             for _ in range(max(barrier.meetings, 1)):
                 _insert(InsertPoint.before(op), op, {REASON: reason_for(barrier), **marks})
-        for wait in plan.after_waits:
-            _insert(InsertPoint.after(wait), wait, {REASON: "a wait in a ping-pong schedule ends a stage"})
+        for wait, reason in plan.after_waits.items():
+            _insert(InsertPoint.after(wait), wait, {REASON: reason})
 
 
 def _insert(point: InsertPoint, cause: Operation, attributes: dict[str, object]) -> None:
