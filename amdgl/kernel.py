@@ -64,18 +64,22 @@ class Metadata:
     @classmethod
     def from_json(cls, text: str | bytes, origin: str = "the metadata") -> "Metadata":
         """Read what `to_json` writes, or the JSON that Triton keeps beside a code object."""
+
+        def checked(key: str, kind: type) -> Any:
+            if type(record[key]) is not kind:
+                raise TypeError(
+                    f"'{key}' must be {'text' if kind is str else 'a whole number'}, not {record[key]!r}"
+                )
+            return record[key]
+
         try:
-            record = json.loads(text)
-            if record.get("format_version", FORMAT_VERSION) > FORMAT_VERSION:
+            record = {"format_version": FORMAT_VERSION, "num_ctas": 1, **json.loads(text)}
+            if checked("format_version", int) > FORMAT_VERSION:
                 raise AmdglError(f"{origin} has format version {record['format_version']}; upgrade amdgl")
             parameters = record.get("parameters")
             return cls(
-                name=str(record["name"]),
-                arch=str(record["arch"]),
-                num_warps=int(record["num_warps"]),
-                num_ctas=int(record.get("num_ctas", 1)),
-                warp_size=int(record["warp_size"]),
-                shared=int(record["shared"]),
+                **{key: checked(key, str) for key in ("name", "arch")},
+                **{key: checked(key, int) for key in ("num_warps", "num_ctas", "warp_size", "shared")},
                 tensordesc_meta=list(record.get("tensordesc_meta") or []),
                 parameters=None if parameters is None else tuple(Parameter(**each) for each in parameters),
                 messages=tuple(

@@ -29,7 +29,7 @@ TYPES = (
     *("i1", "i4", "i8", "i16", "i24", "i32", "i64", "i128", "index", "!tt.ptr<f32>"),
     *("f8E5M2", "f8E4M3FN", "f8E4M3FNUZ", "f16", "bf16", "f32", "f64"),
 )
-LLVM_FAILURES = ("LLVM failed", "the LLVM IR is not valid", "code generation", "the linker")
+LLVM_FAILURES = ("LLVM failed", "the LLVM IR is not valid", "code generation failed", "the linker")
 """How a message starts if LLVM was given something that amdgl should have refused."""
 
 

@@ -99,6 +99,9 @@ def test_metadata_round_trip(vector_add, tmp_path):
         Metadata.from_json(json.dumps(json.loads(text) | {"format_version": 99}))
     with pytest.raises(amdgl.AmdglError, match="lacks the field 'name'"):
         Metadata.from_json("{}")
+    for number in (float("inf"), 1.5, None, "4"):
+        with pytest.raises(amdgl.AmdglError, match="'shared' must be a whole number"):
+            Metadata.from_json(json.dumps(json.loads(text) | {"shared": number}))
 
 
 def test_a_failed_save_writes_nothing(vector_add, tmp_path):

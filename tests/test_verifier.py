@@ -44,6 +44,8 @@ CASES = {
     "signedness": "ub.poison : tensor<4xui8>",
     "tt.divisibility must hold positive": "arith.addi %n, %n {tt.divisibility = 0 : i32} : i32",
     # Operands
+    "axis.*-1": """ "tt.scan"(%rows) <{axis = -1 : i32, reverse = false}> ({
+        ^combine(%a: f32, %b: f32): tt.scan.return %a : f32 }) : (!rows) -> !rows""",
     "'lhs' must be an integer": "arith.addi %x, %x : f32",
     "the type of 'rhs' must be": "arith.addf %rows, %cols : !rows",
     "has type f32, but is used here as f16": "arith.extf %x : f16 to f32",

@@ -320,6 +320,7 @@ def _check_scaled_downcast(op: Any) -> None:
 def _check_combination(op: Any) -> None:
     require(op.srcs, "it needs at least one operand")
     _require_alike(list(op.operand_types))
+    require_axis(op.axis, op.srcs[0].type)
     require_block(op.combine_op, [element_type(each) for each in op.operand_types] * 2)
 
 
