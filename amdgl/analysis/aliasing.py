@@ -15,17 +15,14 @@ from xdsl.ir import Operation, OpResult, SSAValue
 
 from amdgl.analysis.flow import Flow, solve
 from amdgl.dialects import ttg
-from amdgl.dialects.queries import bit_width, constant_of, shape_of, shared_layout_of
+from amdgl.dialects.queries import constant_of, shape_of, shared_layout_of
+from amdgl.dialects.types import byte_width
 from amdgl.layouts import SharedLayout
 from amdgl.layouts.algebra import Span, identity, log2, union
 from amdgl.layouts.shared import Place
 
 WINDOW_OPS = ("ttg.memdesc_subslice", "ttg.memdesc_trans", "ttg.memdesc_reshape")
 VIEW_OPS = (*WINDOW_OPS, "ttg.memdesc_index", "ttg.memdesc_reinterpret")
-
-
-def element_bytes(memdesc: Any) -> int:
-    return max(bit_width(memdesc) // 8, 1)
 
 
 def stages_of(memdesc: Any) -> int:
@@ -35,7 +32,7 @@ def stages_of(memdesc: Any) -> int:
 
 def buffer_bytes(memdesc: Any) -> int:
     """The bytes that each partition of an allocation takes."""
-    return shared_layout_of(memdesc).footprint(stages_of(memdesc)) * element_bytes(memdesc)
+    return shared_layout_of(memdesc).footprint(stages_of(memdesc)) * byte_width(memdesc)
 
 
 @dataclass(frozen=True)
@@ -99,7 +96,7 @@ def position_of(layout: SharedLayout, place: Place) -> int:
 
 
 def _whole(allocation: Operation | None, memdesc: Any) -> View:
-    return View(allocation, shared_layout_of(memdesc), element_bytes(memdesc), stages_of(memdesc))
+    return View(allocation, shared_layout_of(memdesc), byte_width(memdesc), stages_of(memdesc))
 
 
 def _through(op: Operation, source: View) -> View:
@@ -121,7 +118,7 @@ def _through(op: Operation, source: View) -> View:
         case ttg.MemDescReinterpretOp():
             start = source.extent[0]
             return replace(
-                view, element_bytes=element_bytes(result), start=start, origin=0, on_grid=not view.slack
+                view, element_bytes=byte_width(result), start=start, origin=0, on_grid=not view.slack
             )
     return view
 

@@ -16,7 +16,8 @@ from xdsl.ir import Operation, SSAValue
 from amdgl.analysis.axis_info import INDEX, AxisInfo, power_of_two_in
 from amdgl.dialects import arith, tt
 from amdgl.dialects.op import ElementwiseOp
-from amdgl.dialects.queries import bit_width, constant_of, element_type
+from amdgl.dialects.queries import constant_of, element_type
+from amdgl.dialects.types import is_pointer, pointee_bytes
 from amdgl.layouts.algebra import stride as stride_of
 
 Rule = Callable[..., AxisInfo]
@@ -41,8 +42,7 @@ def sizes_of(value: SSAValue) -> tuple[int, ...]:
 
 
 def step_of(value: SSAValue) -> int:
-    element = element_type(value.type) if isinstance(value.type, TensorType) else value.type
-    return max(bit_width(element.pointee_type) // 8, 1) if isinstance(element, tt.PointerType) else 1
+    return pointee_bytes(value.type) if is_pointer(value.type) else 1
 
 
 def unknown(value: SSAValue) -> AxisInfo:

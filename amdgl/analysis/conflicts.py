@@ -5,13 +5,11 @@ from enum import IntEnum
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from xdsl.ir import Operation
-
 from amdgl.analysis.aliasing import View, position_of
 from amdgl.analysis.lds_effects import Access, Kind
 from amdgl.analysis.pending import Where
-from amdgl.analysis.scratch import scratch_size
-from amdgl.dialects.queries import attribute_of, error, num_warps_of
+from amdgl.analysis.scratch import offsets_of, scratch_size
+from amdgl.dialects.queries import num_warps_of
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Bases, Span
 
@@ -25,14 +23,6 @@ class Conflict(IntEnum):
     NONE = 0
     WITHIN_WAVE = 1
     ACROSS_WAVES = 2
-
-
-def offsets_of(buffer: Operation) -> tuple[int, ...]:
-    """The address of each partition of an allocation, or of an op's scratch."""
-    if "allocation.offset" not in buffer.attributes:
-        raise error(buffer, f"'{buffer.name}' has no LDS yet; run allocate-shared-memory first")
-    offsets = attribute_of(buffer, "allocation.offset")
-    return (offsets,) if isinstance(offsets, int) else tuple(offsets)
 
 
 def _ranges(access: Access) -> list[tuple[int, int, View | None]]:

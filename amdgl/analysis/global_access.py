@@ -5,8 +5,8 @@ from typing import Any
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.vector_width import VectorWidth, vector_width
-from amdgl.dialects.queries import bit_width, element_type, layout_of
-from amdgl.dialects.types import is_tensor
+from amdgl.dialects.queries import layout_of
+from amdgl.dialects.types import is_tensor, pointee_bytes
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,7 @@ def plan_global_access(axis: AxisAnalysis, op: Any, max_bits: int = 128) -> Glob
     offsets, mask = getattr(op, "offsets", None), getattr(op, "mask", None)
     addresses = (op.ptr if offsets is None else offsets).type
     if not is_tensor(addresses):
-        size = max(bit_width(element_type(addresses).pointee_type) // 8, 1)
-        return GlobalAccess(VectorWidth(1, size, 0, "layout"), [(0,)])
+        return GlobalAccess(VectorWidth(1, pointee_bytes(addresses), 0, "layout"), [(0,)])
     layout = layout_of(addresses)
     orders = dict.fromkeys([layout, *map(layout.with_run_first, range(len(layout.shape)))])
     widths = {order: vector_width(axis, order, op.ptr, offsets, mask, max_bits) for order in orders}

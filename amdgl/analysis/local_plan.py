@@ -7,11 +7,10 @@ from itertools import zip_longest
 from xdsl.ir import Operation, SSAValue
 
 from amdgl.analysis.lds_access import LdsAccess, plan_access, plan_transposed
-from amdgl.analysis.scratch import scratch_bytes
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import bit_width, error, layout_of, shared_layout_of, target_of
 from amdgl.layouts import DistributedLayout, LayoutError, SharedLayout
-from amdgl.layouts.algebra import Bases, Shape, Span, flat_index, stride
+from amdgl.layouts.algebra import Bases, Shape, flat_index, stride
 from amdgl.layouts.encodings import require
 from amdgl.targets import Target
 
@@ -92,20 +91,3 @@ def _doubled_dim(shape: Shape, doubled: Shape) -> int:
     dims = [dim for dim, size in enumerate(shape) if size != doubled[dim]]
     require(len(dims) == 1, "a packed transposed load must double one dimension and halve another")
     return dims[0]
-
-
-def plan_result_sharing(op: ttg.LocalAtomicScatterRMWOp) -> tuple[LdsAccess, LdsAccess] | None:
-    """The store and the load by which the threads that ran an atomic pass its result to their repeats."""
-    layout = layout_of(op.result.type)
-    if not op.result.uses or not any(layout.repeats[:2]):
-        return None
-    held = Span().extend(layout.register + layout.lane + layout.warp)
-    scratch, bits = SharedLayout(layout.shape, held, layout.block), bit_width(op.result.type)
-    store, load = (plan_access(layout, scratch, bits, target_of(op), is_load) for is_load in (False, True))
-    return store, load
-
-
-@scratch_bytes.register
-def _scratch(op: ttg.LocalAtomicScatterRMWOp) -> int:
-    sharing = plan_result_sharing(op)
-    return sharing[0].buffer_bytes if sharing else 0

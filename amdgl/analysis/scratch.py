@@ -11,6 +11,7 @@ from functools import cache, singledispatch
 from xdsl.ir import Operation
 
 from amdgl import analysis
+from amdgl.dialects.queries import attribute_of, error
 
 
 @singledispatch
@@ -29,6 +30,14 @@ def scratch_size(op: Operation) -> int:
     """`scratch_bytes`, with every plan module's registrations loaded."""
     _import_plans()
     return scratch_bytes(op)
+
+
+def offsets_of(buffer: Operation) -> tuple[int, ...]:
+    """The address of each partition of an allocation, or of an op's scratch."""
+    if "allocation.offset" not in buffer.attributes:
+        raise error(buffer, f"'{buffer.name}' has no LDS yet; run allocate-shared-memory first")
+    offsets = attribute_of(buffer, "allocation.offset")
+    return (offsets,) if isinstance(offsets, int) else tuple(offsets)
 
 
 @cache

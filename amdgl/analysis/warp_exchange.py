@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from amdgl.analysis.lds_access import WIDEST_ACCESS_BITS
-from amdgl.dialects.queries import bit_width, element_type
+from amdgl.dialects.types import byte_width
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Bases, Span, log2, union
 
@@ -70,4 +70,4 @@ def plan_exchange_in_rounds(
 
 def slot_bytes(values: Sequence[SSAValue]) -> list[int]:
     """What an element of each tensor takes in LDS."""
-    return [max(bit_width(element_type(value.type)) // 8, 1) for value in values]
+    return [byte_width(value.type) for value in values]

@@ -186,6 +186,15 @@ def bit_width(of: Attribute) -> int:
     return 64 if type(element) in (PointerType, IndexType) else element.bitwidth
 
 
+def byte_width(of: Attribute) -> int:
+    """What a scalar, or one element, takes in memory. An `i1` takes a byte."""
+    return max(bit_width(of) // 8, 1)
+
+
+def pointee_bytes(pointers: Attribute) -> int:
+    return byte_width(element_type(pointers).pointee_type)
+
+
 def with_element(of: Any, element: Attribute) -> Any:
     """A tensor of the same shape and encoding with other elements; for a scalar, `element` itself."""
     return _tensor_type(of.get_shape(), element, of.encoding) if type(of) is TensorType else element

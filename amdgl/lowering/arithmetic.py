@@ -10,6 +10,7 @@ from xdsl.ir import Operation, OpResult
 
 from amdgl.dialects import arith, scf, tt
 from amdgl.dialects.queries import bit_width, element_type, error
+from amdgl.dialects.types import pointee_bytes
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.control_flow import bind, evaluate_region
@@ -27,7 +28,7 @@ def map_registers(compute: Compute, operands: Sequence[Sequence[Value]]) -> list
     return [results[row] for row in rows]
 
 
-def _map_op(ctx: Context, op: Operation, compute: Compute) -> None:
+def map_op(ctx: Context, op: Operation, compute: Compute) -> None:
     ctx[op.results[0]] = map_registers(compute, [ctx[operand] for operand in op.operands])
 
 
@@ -111,7 +112,7 @@ _HAVE_PACKED_FORMS = (arith.AddFOp, arith.SubFOp, arith.MulFOp)
 
 @lowers(*_INTEGER_OPS)
 def lower_integer_op(ctx: Context, op: Operation) -> None:
-    _map_op(ctx, op, partial(_INTEGER_OPS[type(op)], ctx.build))
+    map_op(ctx, op, partial(_INTEGER_OPS[type(op)], ctx.build))
 
 
 def _require_arithmetic_type(op: Operation) -> None:
@@ -129,7 +130,7 @@ def lower_float_op(ctx: Context, op: Operation) -> None:
         pairs = [[build.vector(pair) for pair in zip(values[::2], values[1::2])] for values in operands]
         ctx[op.results[0]] = [each for pair in map_registers(compute, pairs) for each in build.elements(pair)]
     else:
-        _map_op(ctx, op, compute)
+        map_op(ctx, op, compute)
 
 
 @lowers(tt.ClampFOp)
@@ -137,18 +138,18 @@ def lower_clamp(ctx: Context, op: tt.ClampFOp) -> None:
     _require_arithmetic_type(op)
     names = ("minimum", "maximum") if op.propagate_nan == "all" else ("minnum", "maxnum")
     least, most = (partial(_intrinsic(name), ctx.build) for name in names)
-    _map_op(ctx, op, lambda value, low, high: least(most(value, low), high))
+    map_op(ctx, op, lambda value, low, high: least(most(value, low), high))
 
 
 @lowers(arith.CmpIOp)
 def lower_integer_comparison(ctx: Context, op: arith.CmpIOp) -> None:
-    _map_op(ctx, op, partial(ctx.build.icmp, op.predicate))
+    map_op(ctx, op, partial(ctx.build.icmp, op.predicate))
 
 
 @lowers(arith.CmpFOp)
 def lower_float_comparison(ctx: Context, op: arith.CmpFOp) -> None:
     _require_arithmetic_type(op)
-    _map_op(ctx, op, partial(ctx.build.fcmp, op.predicate))
+    map_op(ctx, op, partial(ctx.build.fcmp, op.predicate))
 
 
 def _is_already_selected(op: arith.SelectOp) -> bool:
@@ -174,7 +175,7 @@ def lower_select(ctx: Context, op: arith.SelectOp) -> None:
 @lowers(arith.ExtSIOp, arith.IndexCastOp, arith.ExtUIOp, arith.IndexCastUIOp, arith.TruncIOp)
 def lower_resize(ctx: Context, op: arith.CastOp) -> None:
     resize = ctx.build.sext if isinstance(op, arith.ExtSIOp | arith.IndexCastOp) else ctx.build.zext
-    _map_op(ctx, op, partial(resize, type=scalar_type(op.result.type)))
+    map_op(ctx, op, partial(resize, type=scalar_type(op.result.type)))
 
 
 @lowers(arith.BitcastOp, tt.BitcastOp, tt.IntToPtrOp, tt.PtrToIntOp)
@@ -182,13 +183,12 @@ def lower_bitcast(ctx: Context, op: Operation) -> None:
     source, result = scalar_type(op.operands[0].type), scalar_type(op.results[0].type)
     if bits_of(source) != bits_of(result):
         raise error(op, f"'{op.name}' cannot turn {bits_of(source)} bits into {bits_of(result)}")
-    _map_op(ctx, op, partial(ctx.build.bitcast, type=result))
+    map_op(ctx, op, partial(ctx.build.bitcast, type=result))
 
 
 @lowers(tt.AddPtrOp)
 def lower_add_pointer(ctx: Context, op: tt.AddPtrOp) -> None:
-    size = max(bit_width(element_type(op.ptr.type).pointee_type) // 8, 1)
-    _map_op(ctx, op, partial(ctx.build.advance, element_bytes=size))
+    map_op(ctx, op, partial(ctx.build.advance, element_bytes=pointee_bytes(op.ptr.type)))
 
 
 @lowers(tt.MapElementwiseOp)

@@ -19,7 +19,7 @@ from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.lanes import ballot, shuffle
 from amdgl.lowering.multicast import multicast_mask
 from amdgl.lowering.shared_memory import SharedView
-from amdgl.lowering.values import I1, I8, I16, I64, LDS_POINTER, VOID, Value
+from amdgl.lowering.values import I1, I16, I64, LDS_POINTER, VOID, Value
 
 DROPPED = 0x7FFFFFFF
 """An LDS address out of range. A load or a `ds_store` drops a lane that has it; an async store does not."""
@@ -100,10 +100,9 @@ class Copy:
         if self.operands.other is None or self.plan.transfer.mask_constancy is None:
             return
         build, plan, other = self.ctx.build, self.plan, self.ctx[self.operands.other]
-        other = [build.zext(value, I8) if value.type == I1 else value for value in other]
         is_first = self.is_first_in_workgroup()
         for vector in self.vectors:
-            elements = [other[register] for register in vector.registers]
+            elements = [build.to_stored(other[register]) for register in vector.registers]
             address = self.only_where(build.and_(is_first, build.not_(vector.mask)), vector.lds_address)
             pointer = build.advance(build.lds_pointer(address), vector.offset)
             build.store(build.vector(elements), pointer, align=plan.bits // 8)

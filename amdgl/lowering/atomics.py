@@ -9,10 +9,13 @@ from functools import partial
 from typing import Any
 
 from llvmlite import ir
+from xdsl.ir import Attribute
 
-from amdgl.analysis.atomic_plan import READ_MODIFY_WRITES
+from amdgl.analysis.atomic_plan import READ_MODIFY_WRITES, shared_result_bytes
 from amdgl.dialects import amdg, tt
-from amdgl.dialects.queries import bit_width, element_type, error
+from amdgl.dialects.queries import bit_width, element_type, error, layout_of
+from amdgl.dialects.types import byte_width, is_tensor
+from amdgl.layouts.algebra import Span
 from amdgl.lowering.builder import synchronization
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.global_memory import Registers, buffer_operands, vectors_by_mask
@@ -52,9 +55,7 @@ def _through_pointer(ctx: Context, op: Any, registers: Registers) -> Value:
     build, scope = ctx.build, SCOPES[op.scope]
     value, *expected = _operands(ctx, op, registers)
     if hasattr(op, "offsets"):
-        pointer = build.advance(
-            ctx.scalar(op.ptr), ctx[op.offsets][registers[0]], bit_width(op.result.type) // 8
-        )
+        pointer = build.advance(ctx.scalar(op.ptr), ctx[op.offsets][registers[0]], byte_width(op.result.type))
     else:
         pointer = ctx[op.ptr][registers[0]]
     if not expected:
@@ -109,11 +110,22 @@ def _perform(ctx: Context, op: Any, performs: Value) -> list[Value]:
     return [results[register] for register in range(len(results))]
 
 
-def _share_through_lds(ctx: Context, op: Any, values: list[Value]) -> list[Value]:
+def checked_repeats(ctx: Context, op: Any, type: Attribute) -> tuple[int, int, int]:
+    """`ctx.repeats`, once it is sure that the first of the repeating threads holds each element once."""
+    if is_tensor(type) and Span(filter(None, layout_of(type).register + layout_of(type).lane)).kernel:
+        raise error(op, "the registers and lanes of an atomic overlap; convert it to a blocked layout")
+    return ctx.repeats(type)
+
+
+def share_result(ctx: Context, op: Any, values: list[Value]) -> list[Value]:
+    """Hand what the threads that performed an atomic found to those that repeat them."""
     build, type = ctx.build, op.result.type
-    offsets = [build.mul(index, max(bit_width(type) // 8, 1)) for index in ctx.element_indices(type)]
+    lanes, warps, _ = ctx.repeats(type)
+    if not shared_result_bytes(op):
+        return [move(ctx, value, Route(keep=~lanes)) for value in values] if op.result.first_use else values
+    offsets = [build.mul(index, byte_width(type)) for index in ctx.element_indices(type)]
     places = [ctx.lds_pointer(build.add(ctx.scratch(op), offset)) for offset in offsets]
-    with build.when(ctx.is_first(*ctx.repeats(type))):
+    with build.when(ctx.is_first(lanes, warps)):
         for value, place in zip(values, places):
             build.store(value, place)
     ctx.barrier()
@@ -122,7 +134,7 @@ def _share_through_lds(ctx: Context, op: Any, values: list[Value]) -> list[Value
 
 def lower_in_order(ctx: Context, op: Any, perform: Callable[[Value], list[Value]]) -> None:
     """Surround an atomic with its ordering. `perform` takes the condition on which a thread does it."""
-    lanes, warps, ctas = ctx.repeats(getattr(op, "offsets", op.ptr).type)
+    lanes, warps, ctas = checked_repeats(ctx, op, getattr(op, "offsets", op.ptr).type)
     is_read = any(result.first_use for result in op.results)
     if ctas and is_read:
         raise error(op, "the result of an atomic cannot be shared between CTAs; give each its own elements")
@@ -133,14 +145,10 @@ def lower_in_order(ctx: Context, op: Any, perform: Callable[[Value], list[Value]
     acquires = op.sem in ("acquire", "acq_rel")
     if acquires:
         ctx.build.fence("acquire", SCOPES[op.scope])
-    if warps and is_read:
-        values = _share_through_lds(ctx, op, values)
-    else:
-        if acquires or isinstance(op, tt.AtomicPollOp):
-            ctx.barrier()
-        values = [move(ctx, value, Route(keep=~lanes)) for value in values] if is_read else values
+    if (acquires or isinstance(op, tt.AtomicPollOp)) and not (warps and is_read):  # Sharing has a barrier.
+        ctx.barrier()
     for result in op.results:
-        ctx[result] = values
+        ctx[result] = share_result(ctx, op, values)
 
 
 @lowers(*READ_MODIFY_WRITES)

@@ -1,6 +1,7 @@
 """The instruction builder: floats, pointers, memory and calls, on top of integers and blocks."""
 
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from llvmlite import ir
 
@@ -16,6 +17,7 @@ from amdgl.lowering.values import (
     bits_of,
     float_bits,
     is_float,
+    stored_type,
     vector_type,
 )
 
@@ -126,6 +128,12 @@ class Builder(IntegerBuilder):
             self.bitcast(value, vector_type(element, bits_of(value.type) // bits_of(element)))
         )
 
+    def to_stored(self, value: Value) -> Value:
+        return self.zext(value, stored_type(value.type))
+
+    def from_stored(self, stored: Value, element: ir.Type) -> Value:
+        return self.trunc(stored, element)
+
     def advance(self, pointer: Value, index: Operand, element_bytes: int = 1) -> Value:
         """`pointer` moved by a signed count of elements. The constant part is added last, as an immediate."""
         pointer, offset = pointer.sum_of or (pointer, 0)
@@ -200,6 +208,11 @@ class Builder(IntegerBuilder):
         """Keep earlier loads from sinking to a later block. LLVM 22 moves them over fences and barriers, but
         not over what may store. This costs no instruction."""
         self.emit(VOID, 'call void asm sideeffect "", "~{memory}"()')
+
+    def opaque(self, value: Value, file: Literal["s", "v"]) -> Value:
+        """The same value in scalar or vector registers, about which LLVM knows nothing. It costs nothing."""
+        text = f'call {value.type} asm "", "={file},0"({value.typed}) nounwind willreturn memory(none)'
+        return self.emit(value.type, text, value, pure=True)
 
     def intrinsic(
         self, name: str, type: ir.Type, *arguments: Value | int, pure: bool = False, metadata: Metadata = None

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.scratch import offsets_of
 from amdgl.diagnostics import CompileError
 from amdgl.dialects.queries import error, layout_of, location_of, num_ctas_of, num_warps_of
 from amdgl.dialects.types import is_tensor
@@ -209,10 +210,7 @@ class Context:
 
     def scratch(self, op: Operation) -> Value:
         """The LDS byte address that the allocator gave to the op: its scratch, or its buffer."""
-        offset: Any = op.attributes.get("allocation.offset")
-        if offset is None:
-            raise error(op, f"'{op.name}' has no LDS yet; run allocate-shared-memory first")
-        return self.build.i32(offset.value.data)
+        return self.build.i32(offsets_of(op)[0])
 
     def lds_pointer(self, address: Operand) -> Value:
         return self.build.lds_pointer(address)

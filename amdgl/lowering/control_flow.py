@@ -7,6 +7,7 @@ from llvmlite import ir
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.post_order import PostOrderIterator
 
+from amdgl.analysis.flow import exits
 from amdgl.dialects import cf, scf, tt
 from amdgl.dialects.queries import callee_of, error, function_of
 from amdgl.lowering.context import Context, lowers
@@ -91,8 +92,7 @@ def evaluate_region(ctx: Context, region: Region) -> list[Value]:
     """Run a region once, here, and give what it yields. Its entry's arguments are bound."""
     if len(region.blocks) == 1:
         return ctx.flatten(ctx.lower_body(region.block))
-    exits = (block.last_op for block in region.blocks if block.last_op and not block.last_op.successors)
-    after = _label_for(ctx, "after", next((op.operands for op in exits), ()))
+    after = _label_for(ctx, "after", next((op.operands for op in exits(region)), ()))
     lower_blocks(ctx, region, lambda values: ctx.build.jump(after, values))
     return ctx.build.enter(after)
 

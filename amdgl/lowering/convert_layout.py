@@ -22,8 +22,8 @@ from amdgl.dialects import amdg, ttg
 from amdgl.layouts.algebra import Bases
 from amdgl.lowering import lanes
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.shared_memory import SharedView, in_memory, in_register, stored_type
-from amdgl.lowering.values import Value, bits_of
+from amdgl.lowering.shared_memory import SharedView
+from amdgl.lowering.values import Value, bits_of, stored_type
 
 
 @lowers(ttg.ConvertLayoutOp, amdg.InThreadTransposeOp)
@@ -42,12 +42,12 @@ def convert(
     if isinstance(plan, ThroughLds):
         assert scratch is not None
         return _through_lds(ctx, plan, values, scratch)
-    stored = [in_memory(ctx, value) for value in values]
+    stored = [build.to_stored(value) for value in values]
     word_type = ir.IntType(bits_of(stored_type(element)) * len(plan.words.source[0]))
     words = [build.pack([stored[register] for register in word], word_type) for word in plan.words.source]
     words = _swap(ctx, plan, words) if isinstance(plan, Swaps) else _shuffle(ctx, plan, words)
     moved = _ungroup(plan.words.result, [build.unpack(word, stored_type(element)) for word in words])
-    return [in_register(ctx, value, element) for value in moved]
+    return [build.from_stored(value, element) for value in moved]
 
 
 def _ungroup(table: RegisterTable, groups: Sequence[Sequence[Value]]) -> list[Value]:

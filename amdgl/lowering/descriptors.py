@@ -95,12 +95,6 @@ def at_most(build: Builder, unsigned: Value, limit: int) -> Value:
     return build.select(build.icmp("ugt", unsigned, limit), limit, unsigned)
 
 
-def opaque(build: Builder, uniform: Value) -> Value:
-    """The same `i32` in a scalar register, about which LLVM knows nothing. It costs no instruction."""
-    text = f'call i32 asm "", "=s,0"({uniform.typed}) nounwind willreturn memory(none)'
-    return build.emit(I32, text, uniform, pure=True)
-
-
 def group_count(rank: int) -> int:
     return 2 if rank <= 2 else 4
 
@@ -122,7 +116,7 @@ def _read_field(build: Builder, argument: Value, field: Field) -> Value:
     for index, position, taken, width in _pieces(field):
         word = build.extract(argument, sum(GROUP_WORDS[: field.group]) + index)
         if position:  # LLVM would read the field with a misaligned load, which only the vector unit can do.
-            word = opaque(build, word)
+            word = build.opaque(word, "s")
         piece = build.and_(build.lshr(word, position), (1 << width) - 1)
         value = build.or_(value, build.shl(build.zext(piece, type), taken))
     return value

@@ -16,10 +16,10 @@ from amdgl.dialects import tt
 from amdgl.dialects.queries import element_type, error
 from amdgl.lowering.casts import convert_floats
 from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.fp8 import UNIT_SCALE
 from amdgl.lowering.values import I8, I16, I32, I64, VOID, Value, bits_of, is_float, vector_type
 from amdgl.matrix_cores import MIXED_FORMATS, MULTIPLY_ADD, SCALE_FORMATS
 
-_UNIT_SCALE = 127
 _SCALES_IN_A_WORD = 4
 
 Arguments = dict[str, Value | int]
@@ -137,7 +137,7 @@ class _Input:
         build = self.ctx.build
         if not self.is_scaled:
             return build.i32(self.instruction.neutral_scale), 0
-        scales = [build.const(I8, _UNIT_SCALE)] if self.scale is None else self.ctx[self.scale]
+        scales = [build.const(I8, UNIT_SCALE)] if self.scale is None else self.ctx[self.scale]
         count = 1 << len(getattr(self.instruction, f"{self.place}_scale").register)
         if self.scale_feed is None:
             word = self._pack(scales[:1] * max(count, _SCALES_IN_A_WORD))
@@ -153,9 +153,7 @@ class _Input:
 
     def _in_vector_register(self, word: Value) -> Value:
         """As a scale, a constant zero means 1, and a scalar register gives its first byte to every block."""
-        return self.ctx.build.emit(
-            word.type, f'call {word.type} asm "", "=v,0"({word.typed})', word, pure=True
-        )
+        return self.ctx.build.opaque(word, "v")
 
 
 def _widened(ctx: Context, op: tt.DotOp | tt.DotScaledOp, tensor: SSAValue[Any]) -> list[Value]:

@@ -12,10 +12,11 @@ from llvmlite import ir
 
 from amdgl.analysis.global_access import plan_global_access
 from amdgl.dialects import amdg, tt
+from amdgl.dialects.types import pointee_bytes
 from amdgl.lowering.buffer_resource import buffer_offset, buffer_resource, cache_bits
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.types import llvm_types, scalar_type
-from amdgl.lowering.values import I1, I8, I32, VOID, Value, bits_of, vector_type
+from amdgl.lowering.values import I32, VOID, Value, bits_of, stored_type, vector_type
 
 Registers = tuple[int, ...]
 
@@ -35,23 +36,17 @@ def vectors_by_mask(
 
 def raw_type(element: ir.Type, count: int) -> ir.Type:
     """The integers that carry a vector through a buffer instruction."""
-    bits = bits_of(_stored_type(element)) * count
+    bits = bits_of(stored_type(element)) * count
     return vector_type(I32, bits // 32) if bits >= 32 else ir.IntType(bits)
 
 
-def _stored_type(element: ir.Type) -> ir.Type:
-    return I8 if element == I1 else element
-
-
 def _to_memory(ctx: Context, values: Sequence[Value], registers: Registers) -> Value:
-    element = values[0].type
-    parts = [ctx.build.zext(values[each], I8) if element == I1 else values[each] for each in registers]
-    return ctx.build.pack(parts, raw_type(element, len(registers)))
+    parts = [ctx.build.to_stored(values[each]) for each in registers]
+    return ctx.build.pack(parts, raw_type(values[0].type, len(registers)))
 
 
 def _from_memory(ctx: Context, raw: Value, element: ir.Type) -> list[Value]:
-    values = ctx.build.unpack(raw, _stored_type(element))
-    return [ctx.build.trunc(value, I1) for value in values] if element == I1 else values
+    return [ctx.build.from_stored(each, element) for each in ctx.build.unpack(raw, stored_type(element))]
 
 
 def _others(ctx: Context, op: tt.LoadOp | amdg.BufferLoadOp) -> list[Value]:
@@ -99,8 +94,7 @@ def lower_store(ctx: Context, op: tt.StoreOp) -> None:
 
 def buffer_operands(ctx: Context, op: Any, register: int, mask: Value, policy: int) -> list[Value | int]:
     """The operands that end every raw buffer intrinsic: resource, offset, scalar offset and cache policy."""
-    size = max(bits_of(scalar_type(op.ptr.type.pointee_type)) // 8, 1)
-    offset = buffer_offset(ctx, ctx[op.offsets][register], size, mask)
+    offset = buffer_offset(ctx, ctx[op.offsets][register], pointee_bytes(op.ptr.type), mask)
     return [buffer_resource(ctx, ctx.scalar(op.ptr)), offset, 0, policy]
 
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
+from amdgl.layouts.encodings import is_power_of_two
 from amdgl.lowering.emitter import Emitter
 from amdgl.lowering.values import I1, I32, Value
 
@@ -50,10 +51,6 @@ def _zero_low_bits(bits: int) -> int:
 
 def _bits_up_to(largest: int, zero_low_bits: int = 0) -> int:
     return (1 << largest.bit_length()) - 1 & ~zero_low_bits
-
-
-def _is_power_of_two(number: int | None) -> bool:
-    return number is not None and number > 0 and number & number - 1 == 0
 
 
 class IntegerBuilder(Emitter):
@@ -140,7 +137,7 @@ class IntegerBuilder(Emitter):
 
     def _product(self, left: Value, right: Value) -> Value:
         left_bits, right_bits = possible_bits(left), possible_bits(right)
-        if _is_power_of_two(integer_of(right)):
+        if is_power_of_two(integer_of(right) or 0):
             shift = self.const(left.type, right_bits.bit_length() - 1)
             return self.binary("shl", left, shift, left_bits * right_bits & all_ones(left))
         lowest = (left_bits & -left_bits) * (right_bits & -right_bits)
@@ -231,7 +228,7 @@ class IntegerBuilder(Emitter):
 
     def udiv(self, left: Operand, right: Operand) -> Value:
         left, right = self._pair(left, right)
-        if _is_power_of_two(integer_of(right)):
+        if is_power_of_two(integer_of(right) or 0):
             return self.lshr(left, possible_bits(right).bit_length() - 1)
         if left.constant is not None and right.constant:
             return self.const(left.type, possible_bits(left) // possible_bits(right))
@@ -239,7 +236,7 @@ class IntegerBuilder(Emitter):
 
     def urem(self, left: Operand, right: Operand) -> Value:
         left, right = self._pair(left, right)
-        if _is_power_of_two(integer_of(right)):
+        if is_power_of_two(integer_of(right) or 0):
             return self.and_(left, possible_bits(right) - 1)
         if left.constant is not None and right.constant:
             return self.const(left.type, possible_bits(left) % possible_bits(right))

@@ -86,8 +86,8 @@ def exchange(ctx: Context, first: Value, second: Value, distance: int) -> tuple[
     """
     build = ctx.build
     if distance in ctx.target.permlane_swap_sizes:
-        pairs = [_swap(ctx, *words, distance) for words in zip(_words(ctx, first), _words(ctx, second))]
-        low, high = (_from_words(ctx, list(words), first.type) for words in zip(*pairs))
+        pairs = [_swap(ctx, *words, distance) for words in zip(to_words(ctx, first), to_words(ctx, second))]
+        low, high = (from_words(ctx, list(words), first.type) for words in zip(*pairs))
         return low, high
     is_low = build.icmp("eq", build.and_(ctx.lane, distance), 0)
     if cost(ctx.target, Route(flip=distance)) == _DPP:  # each move folds into its select
@@ -120,10 +120,10 @@ def _cheapest_mask(target: Target, mask: int, alike: int) -> int:
 def _by_words(ctx: Context, value: Value, move_word: Callable[[Value], Value]) -> Value:
     if value.is_constant:
         return value
-    return _from_words(ctx, [move_word(word) for word in _words(ctx, value)], value.type)
+    return from_words(ctx, [move_word(word) for word in to_words(ctx, value)], value.type)
 
 
-def _words(ctx: Context, value: Value) -> list[Value]:
+def to_words(ctx: Context, value: Value) -> list[Value]:
     build, bits = ctx.build, bits_of(value.type)
     if bits >= 32:
         return build.unpack(value, I32)
@@ -135,7 +135,7 @@ def _words(ctx: Context, value: Value) -> list[Value]:
     return [build.pack([integer] + [undefined] * (32 // bits - 1), I32)]
 
 
-def _from_words(ctx: Context, words: list[Value], type: ir.Type) -> Value:
+def from_words(ctx: Context, words: list[Value], type: ir.Type) -> Value:
     build, bits = ctx.build, bits_of(type)
     if bits >= 32:
         return build.pack(words, type)

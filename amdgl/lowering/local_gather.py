@@ -8,15 +8,14 @@ from functools import partial
 
 from xdsl.ir import SSAValue
 
-from amdgl.analysis.local_plan import plan_result_sharing
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import bit_width, element_type, error, layout_of
 from amdgl.layouts.algebra import flat_index, images, log2, stride
-from amdgl.lowering.atomics import atomic_operation
+from amdgl.lowering.atomics import atomic_operation, checked_repeats, share_result
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.shared_memory import SharedView, in_memory, in_register, stored_type
+from amdgl.lowering.shared_memory import SharedView
 from amdgl.lowering.types import scalar_type
-from amdgl.lowering.values import I32, Value
+from amdgl.lowering.values import I32, Value, stored_type
 
 
 def _pointers(ctx: Context, memdesc: SSAValue, indices: SSAValue, axis: int) -> list[Value]:
@@ -45,13 +44,13 @@ def lower_gather(ctx: Context, op: ttg.LocalGatherOp) -> None:
     loaded = (
         ctx.build.load(stored_type(element), each) for each in _pointers(ctx, op.src, op.indices, op.axis)
     )
-    ctx[op.result] = [in_register(ctx, value, element) for value in loaded]
+    ctx[op.result] = [ctx.build.from_stored(value, element) for value in loaded]
 
 
 @lowers(ttg.LocalScatterOp)
 def lower_scatter(ctx: Context, op: ttg.LocalScatterOp) -> None:
     for value, pointer in zip(ctx[op.values], _pointers(ctx, op.dst, op.indices, op.axis), strict=True):
-        ctx.build.store(in_memory(ctx, value), pointer)
+        ctx.build.store(ctx.build.to_stored(value), pointer)
 
 
 @lowers(ttg.LocalAtomicScatterRMWOp)
@@ -60,7 +59,7 @@ def lower_atomic_scatter(ctx: Context, op: ttg.LocalAtomicScatterRMWOp) -> None:
     build, element, operation = ctx.build, scalar_type(op.result.type), atomic_operation(op)
     if bit_width(op.result.type) < 8:
         raise error(op, f"there are no atomics on {element_type(op.result.type)}")
-    is_first = ctx.is_first(*layout_of(op.result.type).repeats[:2])
+    is_first = ctx.is_first(*checked_repeats(ctx, op, op.result.type)[:2])
     values, pointers = ctx[op.values], _pointers(ctx, op.dst, op.indices, op.axis)
     by_mask: dict[Value, list[int]] = {}
     for register in range(len(values)):
@@ -78,11 +77,4 @@ def lower_atomic_scatter(ctx: Context, op: ttg.LocalAtomicScatterRMWOp) -> None:
         found = build.guarded(mask, partial(perform, registers), [results[each] for each in registers])
         for register, value in zip(registers, found):
             results[register] = value
-    if sharing := plan_result_sharing(op):
-        store, load = sharing
-        scratch = SharedView.of_scratch(ctx, store, ctx.scratch(op))
-        with build.when(is_first):
-            scratch.store(store, results)
-        ctx.barrier()
-        results = scratch.load(load, element)
-    ctx[op.result] = results
+    ctx[op.result] = share_result(ctx, op, results)

@@ -4,8 +4,7 @@ An f16 or a bf16 is computed in f32 and rounded once more. What the tables lack 
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
 from math import inf
 
 from llvmlite import ir
@@ -15,6 +14,7 @@ from amdgl.diagnostics import CompileError
 from amdgl.dialects import math, tt
 from amdgl.dialects.queries import element_type, error
 from amdgl.lowering import math_formulas as formulas
+from amdgl.lowering.arithmetic import map_op
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.casts import resize_float
 from amdgl.lowering.context import Context, lowers
@@ -157,23 +157,14 @@ def _call_library(build: Builder, symbol: str, arguments: Sequence[Value], type:
 @lowers(*_FUNCTION_OF_OP)
 def lower_math(ctx: Context, op: Operation) -> None:
     build, name, (result,) = ctx.build, _FUNCTION_OF_OP[op.__class__], op.results
-    type, rows = scalar_type(result.type), zip(*(ctx[operand] for operand in op.operands))
+    type = scalar_type(result.type)
     if name in _BIT_INTRINSICS or is_float(type):
         fast = _FAST_FORMULAS.get(op.__class__) if type != F64 else None
-        ctx[result] = _once_each(
-            rows, lambda row: _in_f32(build, fast, row) if fast else _apply(build, name, row, type)
-        )
+        map_op(ctx, op, lambda *row: _in_f32(build, fast, row) if fast else _apply(build, name, row, type))
     elif name == "fabs" and (format := FP8_FORMATS.get(element_type(result.type).name)):
-        ctx[result] = [absolute(build, code, format) for (code,) in rows]
+        map_op(ctx, op, lambda code: absolute(build, code, format))
     else:
         raise error(op, f"'{op.name}' cannot work on an 8-bit float; convert it to f16 or f32 first")
-
-
-def _once_each(
-    rows: Iterable[tuple[Value, ...]], compute: Callable[[tuple[Value, ...]], Value]
-) -> list[Value]:
-    """A splat or a broadcast repeats values. The builder shares their instructions, but not branches."""
-    return list(map(cache(compute), rows))
 
 
 def _fits(name: str, types: Sequence[ir.Type], result: ir.Type) -> bool:
@@ -192,7 +183,7 @@ def _fits(name: str, types: Sequence[ir.Type], result: ir.Type) -> bool:
 @lowers(tt.ExternElementwiseOp)
 def lower_extern(ctx: Context, op: tt.ExternElementwiseOp) -> None:
     build, type = ctx.build, scalar_type(op.result.type)
-    types, rows = [scalar_type(source.type) for source in op.srcs], zip(*(ctx[source] for source in op.srcs))
+    types = [scalar_type(source.type) for source in op.srcs]
     name = match[1] if (match := _SYMBOL.fullmatch(op.symbol)) else ""
     built_in = any(
         name in table for table in (_EXACT_INTRINSICS, _FORMULAS, _INTEGER_RESULTS, _BIT_INTRINSICS)
@@ -207,6 +198,6 @@ def lower_extern(ctx: Context, op: tt.ExternElementwiseOp) -> None:
             f"'{op.symbol}' does not take ({', '.join(map(str, types))}) and give {type}; cast its operands",
         )
     if built_in:
-        ctx[op.result] = _once_each(rows, lambda row: _apply(build, name, row, type))
+        map_op(ctx, op, lambda *row: _apply(build, name, row, type))
     else:
-        ctx[op.result] = [_call_library(build, op.symbol, row, type) for row in rows]
+        map_op(ctx, op, lambda *row: _call_library(build, op.symbol, row, type))

@@ -10,7 +10,7 @@ from amdgl.analysis.lds_access import WIDEST_ACCESS_BITS
 from amdgl.layouts.algebra import Bases, images, union
 from amdgl.lowering.context import Context
 from amdgl.lowering.integers import possible_bits
-from amdgl.lowering.values import I1, I8, Value, bits_of, vector_type
+from amdgl.lowering.values import Value, bits_of, stored_type, vector_type
 
 
 @dataclass(frozen=True)
@@ -20,12 +20,8 @@ class ScratchArray:
     element: ir.Type
 
     @property
-    def _stored(self) -> ir.Type:
-        return I8 if self.element == I1 else self.element
-
-    @property
     def element_bytes(self) -> int:
-        return bits_of(self._stored) // 8
+        return bits_of(stored_type(self.element)) // 8
 
     def pointer(self, slot: Value) -> Value:
         build = self.ctx.build
@@ -33,8 +29,7 @@ class ScratchArray:
 
     def store(self, values: Sequence[Value], register_slots: Bases, thread_slot: Value) -> None:
         build = self.ctx.build
-        if self.element == I1:
-            values = [build.zext(value, I8) for value in values]
+        values = list(map(build.to_stored, values))
         width, pointers = self._accesses(register_slots, thread_slot)
         for number, pointer in enumerate(pointers):
             build.store(build.vector(values[number * width : (number + 1) * width]), pointer)
@@ -42,14 +37,14 @@ class ScratchArray:
     def load(self, register_slots: Bases, thread_slot: Value) -> list[Value]:
         build = self.ctx.build
         width, pointers = self._accesses(register_slots, thread_slot)
-        type = vector_type(self._stored, width)
+        type = vector_type(stored_type(self.element), width)
         values = [value for pointer in pointers for value in build.elements(build.load(type, pointer))]
-        return [build.icmp("ne", value, 0) for value in values] if self.element == I1 else values
+        return [build.from_stored(value, self.element) for value in values]
 
     def _accesses(self, register_slots: Bases, thread_slot: Value) -> tuple[int, list[Value]]:
         """How many consecutive registers move at once, and the pointer of each such access."""
         width = 1
-        while register_slots[:1] == (width,) and width * bits_of(self._stored) < WIDEST_ACCESS_BITS:
+        while register_slots[:1] == (width,) and width * self.element_bytes * 8 < WIDEST_ACCESS_BITS:
             if (possible_bits(thread_slot) | union(register_slots[1:])) & width:
                 break
             width, register_slots = width * 2, register_slots[1:]

@@ -9,20 +9,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 from llvmlite import ir
 from xdsl.ir import SSAValue
 
 from amdgl.analysis.lds_access import LdsAccess
+from amdgl.analysis.scratch import offsets_of
 from amdgl.dialects import ttg
-from amdgl.dialects.queries import attribute_of, bit_width, error, shared_layout_of
+from amdgl.dialects.queries import error, shared_layout_of
+from amdgl.dialects.types import byte_width
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import apply
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.integers import Operand, possible_bits
 from amdgl.lowering.types import represents
-from amdgl.lowering.values import I1, I8, I16, I32, Value, vector_type
+from amdgl.lowering.values import I8, I16, I32, Value, stored_type, vector_type
 
 
 @represents(ttg.MemDescType)
@@ -47,7 +48,7 @@ class SharedView:
         layout = shared_layout_of(memdesc.type)
         # The mask restores what is known about an origin that has passed through a loop or a call.
         return SharedView(
-            ctx, layout, element_bytes(memdesc.type), bases, ctx.build.and_(origin, layout.origin_bits)
+            ctx, layout, byte_width(memdesc.type), bases, ctx.build.and_(origin, layout.origin_bits)
         )
 
     @staticmethod
@@ -116,7 +117,7 @@ class SharedView:
         for registers, pointer in zip(access.registers(), self._pointers(access), strict=True):
             piece = self._load_piece(access, pointer, stored)
             loaded.update(zip(registers, build.unpack(piece, stored), strict=True))
-        return [in_register(self.ctx, loaded[register], element) for register in range(len(loaded))]
+        return [build.from_stored(loaded[register], element) for register in range(len(loaded))]
 
     def _load_piece(self, access: LdsAccess, pointer: Value, element: ir.Type) -> Value:
         build = self.ctx.build
@@ -129,7 +130,7 @@ class SharedView:
     def store(self, access: LdsAccess, values: Sequence[Value]) -> None:
         """Emit a planned store of these registers."""
         build = self.ctx.build
-        values = [in_memory(self.ctx, value) for value in values]
+        values = [build.to_stored(value) for value in values]
         piece_type = _piece_type(access, values[0].type)
         # LLVM pairs two stores from one base only if no store that may alias them lies between.
         by_base = defaultdict(list)
@@ -138,19 +139,6 @@ class SharedView:
         for registers, pointer in chain.from_iterable(by_base.values()):
             piece = build.pack([values[register] for register in registers], piece_type)
             build.store(piece, pointer, access.alignment)
-
-
-def stored_type(element: ir.Type) -> ir.Type:
-    """Outside a register, an `i1` takes a byte."""
-    return I8 if element == I1 else element
-
-
-def in_memory(ctx: Context, value: Value) -> Value:
-    return ctx.build.zext(value, I8) if value.type == I1 else value
-
-
-def in_register(ctx: Context, stored: Value, element: ir.Type) -> Value:
-    return ctx.build.trunc(stored, I1) if element == I1 else stored
 
 
 def _piece_type(access: LdsAccess, element: ir.Type) -> ir.Type:
@@ -162,19 +150,10 @@ def _piece_type(access: LdsAccess, element: ir.Type) -> ir.Type:
     )
 
 
-def element_bytes(of: Any) -> int:
-    """What one element of a tensor or memdesc takes in LDS."""
-    return max(bit_width(of) // 8, 1)
-
-
 def allocation(ctx: Context, op: ttg.LocalAllocOp) -> SharedView:
     """The buffer that the allocator gave to the op."""
-    layout = shared_layout_of(op.result.type)
-    if layout.partition and (offsets := attribute_of(op, "allocation.offset")):
-        bases = [ctx.build.i32(offset) for offset in offsets]
-    else:
-        bases = [ctx.scratch(op)]
-    return SharedView(ctx, layout, element_bytes(op.result.type), bases)
+    bases = [ctx.build.i32(offset) for offset in offsets_of(op)]
+    return SharedView(ctx, shared_layout_of(op.result.type), byte_width(op.result.type), bases)
 
 
 @lowers(ttg.LocalDeallocOp)

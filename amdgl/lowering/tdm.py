@@ -18,7 +18,7 @@ from amdgl.layouts.algebra import Shape, identity, log2
 from amdgl.lowering import descriptors as hardware
 from amdgl.lowering.buffer_resource import cache_bits
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.descriptors import Descriptor, Field, at_most, group_count, opaque, pack_fields
+from amdgl.lowering.descriptors import Descriptor, Field, at_most, group_count, pack_fields
 from amdgl.lowering.integers import Operand
 from amdgl.lowering.multicast import multicast_mask
 from amdgl.lowering.shared_memory import SharedView
@@ -65,7 +65,7 @@ def _scalar_flag(ctx: Context, condition: Value) -> Value:
     """0 or 1. LLVM would extend an `i1` in a vector register, and take the rest of the group there too."""
     if condition.constant is not None:
         return ctx.build.zext(condition, I32)
-    one = opaque(ctx.build, ctx.build.i32(1))
+    one = ctx.build.opaque(ctx.build.i32(1), "s")
     one.possible_bits = 1
     return ctx.build.select(condition, one, 0)
 

@@ -9,8 +9,6 @@ from llvmlite import ir
 
 
 class BFloatType(ir.Type):
-    intrinsic_name = "bf16"
-
     def _to_string(self) -> str:
         return "bfloat"
 
@@ -46,6 +44,11 @@ def bits_of(type: ir.Type) -> int:
     if isinstance(type, ir.PointerType):
         return _POINTER_BITS.get(type.addrspace, 64)
     return _FLOAT_BITS[str(type)]
+
+
+def stored_type(element: ir.Type) -> ir.Type:
+    """Outside a register, an `i1` takes a byte."""
+    return I8 if element == I1 else element
 
 
 def is_float(type: ir.Type) -> bool:

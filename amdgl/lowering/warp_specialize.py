@@ -21,6 +21,7 @@ from amdgl.dialects import ttg
 from amdgl.dialects.queries import error, function_of, functions_of
 from amdgl.dialects.types import is_tensor
 from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.lanes import from_words, to_words, uniform
 from amdgl.lowering.values import I16, I32, LDS_POINTER, VOID, Value, bits_of
 
 NAMED_BARRIERS = 16
@@ -115,8 +116,7 @@ def _dispatch(ctx: Context, kernel: Operation, number: int) -> None:
 
 
 def _read_word(ctx: Context, address: Value) -> Value:
-    word = ctx.build.load(I32, ctx.lds_pointer(address))
-    return ctx.build.intrinsic("llvm.amdgcn.readfirstlane", I32, word, pure=True)
+    return uniform(ctx, ctx.build.load(I32, ctx.lds_pointer(address)))
 
 
 def _passed_parts(ctx: Context, op: ttg.WarpSpecializeOp) -> dict[Value, list[Value]]:
@@ -137,9 +137,7 @@ def lower_warp_specialize(ctx: Context, op: ttg.WarpSpecializeOp) -> None:
         raise error(op, "only the default warps of a kernel can run 'ttg.warp_specialize'")
     with build.when(build.icmp("eq", ctx.thread, 0)):
         for part, addresses in _passed_parts(ctx, op).items():
-            bits = build.bitcast(part, ir.IntType(bits_of(part.type)))
-            words = build.unpack(bits, I32) if bits_of(part.type) >= 32 else [build.zext(bits, I32)]
-            for word, address in zip(words, addresses):
+            for word, address in zip(to_words(ctx, part), addresses):
                 build.store(word, ctx.lds_pointer(address))
     if "allocation.offset" in kernel.attributes:
         _dispatch(ctx, kernel, specializations(kernel).index(op) + 1)
@@ -154,10 +152,7 @@ def _serve(ctx: Context, op: ttg.WarpSpecializeOp) -> None:
     build = ctx.build
     received = {}
     for part, addresses in _passed_parts(ctx, op).items():
-        words = [_read_word(ctx, address) for address in addresses]
-        if bits_of(part.type) < 32:
-            words = [build.trunc(words[0], ir.IntType(bits_of(part.type)))]
-        received[part] = build.pack(words, part.type)
+        received[part] = from_words(ctx, [_read_word(ctx, address) for address in addresses], part.type)
 
     starts, sizes = op.warp_group_start_ids, op.partition_num_warps
     for group, (partition, start, size) in enumerate(zip(op.partition_regions, starts, sizes), 1):

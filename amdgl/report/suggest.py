@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
-from amdgl.analysis.aliasing import element_bytes, stages_of
+from amdgl.analysis.aliasing import stages_of
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.bank_conflicts import Use, choose_shared_layout, conflict_cycles, group_count
 from amdgl.analysis.lds_access import WIDEST_ACCESS_BITS, LdsAccess, plan_access
@@ -22,6 +22,7 @@ from amdgl.analysis.tdm_plan import TDM_TRANSFERS, Gap
 from amdgl.analysis.transfer_plan import AsyncCopy, TransferPlan, plan_copy, plan_transfer
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import encoding_of, inherited_attribute, layout_of, shared_layout_of, target_of
+from amdgl.dialects.types import byte_width
 from amdgl.layouts import LayoutError, SharedLayout, shared_layout, shared_linear_encoding
 from amdgl.layouts.algebra import Bases, Span, apply, identity, log2
 from amdgl.layouts.encodings import (
@@ -103,7 +104,7 @@ class _Search:
     def __init__(self, allocation: Operation, uses: _Uses) -> None:
         self.allocation, self.uses, self.target = allocation, uses, target_of(allocation)
         self.memdesc: Any = allocation.results[0].type
-        self.layout, self.element_bytes = shared_layout_of(self.memdesc), element_bytes(self.memdesc)
+        self.layout, self.element_bytes = shared_layout_of(self.memdesc), byte_width(self.memdesc)
 
     def best(self, spare_bytes: int) -> Suggestion | None:
         """Of equally good candidates the first wins, and they come in the order of how simple they are."""
