@@ -54,6 +54,7 @@ class Pipeline:
         "tritonamdgpu-convert-tensor-ops",
         "canonicalize",
         "tritongpu-remove-layout-conversions",
+        "tritongpu-reduce-data-duplication",
         "tritonamdgpu-convert-buffer-ops",
         "canonicalize",
         "cse",

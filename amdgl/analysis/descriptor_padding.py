@@ -159,7 +159,8 @@ def _wish(load: Operation) -> Padding | None:
     """The padding that suits the dots which read a load, or else that of a buffer which it is put in."""
     loaded = load.results[0]
     if isinstance(load, tt.DescriptorLoadOp):
-        wishes = set(_dot_paddings(loaded))
+        operand = _as_operand(loaded)
+        wishes = {_operand_padding(load, *operand)} if operand else set(_dot_paddings(loaded))
         if len(wishes) == 1 and None not in wishes:
             return wishes.pop()
     for user in _users(loaded):
@@ -204,16 +205,18 @@ def _as_operand(value: SSAValue) -> tuple[int, int] | None:
 
 def _operand_padding(reader: Operation, operand_index: int, k_width: int) -> Padding | None:
     """Shift each row of banks by what one lane reads, or by twice that for a transposed load."""
-    source, target = reader.operands[0].type, target_of(reader)
+    source, read, target = reader.operands[0].type, reader.results[0].type, target_of(reader)
     bits = bit_width(source)
-    if isinstance(source, MemDescType):
+    along_k = 1 - operand_index
+    if isinstance(reader, tt.DescriptorLoadOp):
+        fastest, along_k = len(shape_of(read)) - 1, layout_of(read).order[0]
+    elif isinstance(source, MemDescType):
         fastest = shared_layout_of(source).order[0]
-        row = shape_per_workgroup(reader.results[0].type)[fastest]
     else:
-        fastest = layout_of(source).order[0]
-        row = shape_per_workgroup(source)[fastest]
+        fastest, read = layout_of(source).order[0], source
+    row = shape_per_workgroup(read)[fastest]
     amount = WIDEST_ACCESS_BITS // bits
-    if fastest != 1 - operand_index:
+    if fastest != along_k:
         amount = 2 * instruction.elements if (instruction := transposed_load(target, bits)) else amount
     elif bits >= 32:
         amount = min(amount, k_width)

@@ -16,6 +16,7 @@ from amdgl.analysis.descriptor_padding import DESCRIPTOR_LOADS, DESCRIPTOR_STORE
 from amdgl.analysis.flow import Flow
 from amdgl.analysis.global_access import plan_global_access
 from amdgl.dialects import llvm, scf, tt, ttg
+from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import attribute_of, error, target_of
 from amdgl.dialects.types import TensorDescType, is_pointer, is_tensor
 
@@ -25,9 +26,12 @@ NUM_STAGES = "tt.num_stages"
 
 DOTS = (tt.DotOp, tt.DotScaledOp)
 LOADS = (tt.LoadOp, *DESCRIPTOR_LOADS)
-_WRITES = (tt.StoreOp, tt.AtomicRMWOp, tt.DescriptorReduceOp, *DESCRIPTOR_STORES)
+VIEWS = (ttg.ConvertLayoutOp, tt.TransOp, tt.ReshapeOp)
+PASS_OPERANDS_ON = (*VIEWS, ElementwiseOp, ttg.Fp4ToFpOp, tt.JoinOp, tt.SplitOp)
+"""What may stand between a load and the dot that it is an operand of."""
+WRITES = (tt.StoreOp, tt.AtomicRMWOp, tt.DescriptorReduceOp, *DESCRIPTOR_STORES)
 _HOLDERS = (scf.IfOp, tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
-_KEPT_IN_PLACE = (*_WRITES, *DOTS, ttg.LocalAllocOp, ttg.LocalLoadOp, llvm.AssumeOp)
+_KEPT_IN_PLACE = (*WRITES, *DOTS, ttg.LocalAllocOp, ttg.LocalLoadOp, llvm.AssumeOp)
 _REGISTER_BITS = 32
 _MOST_STAGES = 64
 """Each stage copies the loop's body once more."""
@@ -93,12 +97,6 @@ class LoopBody:
         """Not with an inner loop, nor with an op that synchronizes or shows the order of events."""
         return all(map(_tolerates_reordering, self.loop.body.walk()))
 
-    def shares_memory(self, access: Operation, kinds: tuple[type, ...], flow: Flow) -> bool:
-        """Whether another op of these kinds in the loop may touch the memory that the access does."""
-        others = [op for op in self.loop.walk() if isinstance(op, kinds) and op is not access]
-        own = _bases(access, flow) if others else set()
-        return any(None in own | theirs or own & theirs for theirs in (_bases(op, flow) for op in others))
-
 
 def _tolerates_reordering(op: Operation) -> bool:
     if isinstance(op, tt.AtomicRMWOp):
@@ -106,6 +104,12 @@ def _tolerates_reordering(op: Operation) -> bool:
     if isinstance(op, tt.LoadOp):
         return not op.is_volatile
     return is_pure(op) or isinstance(op, LOADS + _HOLDERS + _KEPT_IN_PLACE)
+
+
+def may_overlap(access: Operation, others: Iterable[Operation], flow: Flow) -> bool:
+    """Whether one of the other accesses may touch the memory that the first does."""
+    own = _bases(access, flow)
+    return any(None in own | theirs or own & theirs for theirs in (_bases(op, flow) for op in others))
 
 
 def _bases(access: Operation, flow: Flow) -> set[SSAValue | None]:
@@ -122,11 +126,12 @@ def _bases(access: Operation, flow: Flow) -> set[SSAValue | None]:
 
 def assign_stages(body: LoopBody, last: int, axis: AxisAnalysis, flow: Flow) -> dict[Operation, int]:
     """The stages of the ops that run early. A load runs one stage after the loads that give its address."""
+    writes = [op for op in body.loop.walk() if isinstance(op, WRITES)]
 
     def may_run_early(op: Operation) -> bool:
         return not any(
             isinstance(inner, _KEPT_IN_PLACE)
-            or (isinstance(inner, LOADS) and body.shares_memory(inner, _WRITES, flow))
+            or (isinstance(inner, LOADS) and may_overlap(inner, writes, flow))
             for inner in op.walk()
         )
 

@@ -8,7 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from amdgl.analysis.layout_choice import LayoutChoice, Wish
 from amdgl.analysis.layout_rules import spelled_for_triton
-from amdgl.analysis.layout_ties import Use
+from amdgl.analysis.layout_ties import STRUCTURED, Use
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import functions_of
 from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
@@ -86,12 +86,15 @@ class _Rebuilder:
 
 
 def _sink_conversions(function: Operation) -> None:
-    """Move each conversion to just before its first use, but not into a loop or a branch."""
+    """Move each conversion to just before its first use, unless that is in a loop or a branch.
+
+    Just before a pipelined loop, its scratch could not share LDS with the buffers that the prologue fills.
+    """
     ops = list(function.walk())
     positions = {op: position for position, op in enumerate(ops)}
     for op in ops:
         if isinstance(op, ttg.ConvertLayoutOp) and isinstance(block := op.parent, Block):
             users: list[Any] = [block.find_ancestor_op_in_block(use.operation) for use in op.result.uses]
-            if all(users):
+            if all(users) and not isinstance(first := min(users, key=positions.__getitem__), STRUCTURED):
                 op.detach()
-                block.insert_op_before(op, min(users, key=positions.__getitem__))
+                block.insert_op_before(op, first)

@@ -13,7 +13,7 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.bank_conflicts import Use, choose_shared_layout, conflict_cycles, plan_uses
 from amdgl.analysis.descriptor_padding import cga_layout_of
 from amdgl.analysis.layout_rules import blocked_encoding
-from amdgl.analysis.lds_access import WIDEST_ACCESS_BITS
+from amdgl.analysis.lds_access import WIDEST_ACCESS_BITS, LdsAccess
 from amdgl.analysis.transfer_plan import Transfer, TransferPlan
 from amdgl.dialects import tt
 from amdgl.dialects.queries import layout_of, num_warps_of, target_of
@@ -90,10 +90,11 @@ def _best_copy(
         )
         return instructions, sum(conflict_cycles(each, target) for each in accesses)
 
-    widest_read = max(each.width_bits for each in plan_uses(reads, transfer.shared, bits, target)) // bits
-    run = max(widest_read, plain.elements)
-    # Of equals the first wins: padding leaves addresses a base and an immediate, which a swizzle does not.
-    for candidate in sorted([dense, *_paddings(plain, dense), *_swizzles(plain, dense, run)], key=cost):
+    swizzles = _swizzles(plain, dense, plan_uses(reads, transfer.shared, bits, target))
+    # Of equals the first wins. A swizzle takes no more LDS, but costs a lane shuffle if loads cannot scatter.
+    paddings = _paddings(plain, dense)
+    others = (*swizzles, *paddings) if target.async_loads_scatter else (*paddings, *swizzles)
+    for candidate in sorted([dense, *others], key=cost):
         pointers, plan = coalesce(replace(transfer, shared=shared_layout(candidate, shape)), encoding)
         if plan.is_legal and plan.instructions <= plain.instructions:
             return candidate, pointers, plan.elements
@@ -128,10 +129,16 @@ def _paddings(plan: TransferPlan, dense: SwizzledSharedEncoding) -> Iterator[Pad
 
 
 def _swizzles(
-    plan: TransferPlan, dense: SwizzledSharedEncoding, run: int
+    plan: TransferPlan, dense: SwizzledSharedEncoding, reads: list[LdsAccess]
 ) -> Iterator[SwizzledSharedEncoding]:
-    """Those that keep `run` elements together, with the fewest phases first."""
+    """Those that keep together what a lane moves, or what neighbouring lanes read; fewest phases first."""
     row = plan.transfer.layout.shape[plan.dimension]
-    for phases in identity(log2(max(row // run, 1)) + 1)[1:]:
-        for per_phase in identity(log2(max(_bank_row(plan) // row, 1)) + 1):
-            yield replace(dense, vec=run, per_phase=per_phase, max_phase=phases)
+    of_lane = of_lanes = max(plan.elements, *(read.width_bits // read.element_bits for read in reads))
+    for position in reads[0].starts.lane:
+        if position > of_lanes:
+            break
+        of_lanes += position * (position == of_lanes)
+    for run in dict.fromkeys((of_lanes, of_lane)):
+        for phases in identity(log2(max(row // run, 1)) + 1)[1:]:
+            for per_phase in identity(log2(max(_bank_row(plan) // row, 1)) + 1):
+                yield replace(dense, vec=run, per_phase=per_phase, max_phase=phases)

@@ -28,6 +28,8 @@ _HARMLESS = (
     *(amdg.AsyncTDMCopyGlobalToLocalOp, amdg.AsyncTDMGatherOp),  # Their descriptor has the predicate.
 )
 """What may run in an iteration that is not real, though it is not pure."""
+_INDEXED_BY_DATA = (tt.GatherOp, tt.HistogramOp)
+"""Pure, but they would make LDS addresses of whatever such an iteration reads."""
 _LONGEST_RECOMPUTATION = 24
 
 
@@ -87,7 +89,10 @@ class _Part:
             return twin
         # A branch keeps an accumulator for less than a select on each of its registers.
         accumulators = self.expander.accumulators
-        if (may_run_early(op) or isinstance(op, _HARMLESS)) and accumulators.keys().isdisjoint(op.results):
+        is_harmless = isinstance(op, _HARMLESS) or (
+            may_run_early(op) and not isinstance(op, _INDEXED_BY_DATA)
+        )
+        if is_harmless and accumulators.keys().isdisjoint(op.results):
             return twin
         otherwise = [
             self.value(accumulators[result], iteration) if result in accumulators else self._filler(result)

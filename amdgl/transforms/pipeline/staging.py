@@ -1,7 +1,8 @@
 """Sends a scheduled loop's loads through rings of LDS buffers.
 
 A copy starts before the oldest buffer has been read, so its ring has a buffer for each stage from the copy
-to the read. A store from registers comes after that read and reuses the buffer, so its ring has one fewer.
+to the read. A store from registers comes after that read and reuses the buffer, so its ring has one fewer,
+at the price of a barrier. Beside copies it has as many as they do, and their barrier serves it too.
 """
 
 from collections.abc import Iterator
@@ -15,9 +16,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.descriptor_padding import DESCRIPTOR_LOADS
 from amdgl.analysis.layout_rules import operand_encoding, result_encoding
-from amdgl.analysis.loop_schedule import DOTS, LOADS, LoopBody, factors_of, reachable
+from amdgl.analysis.loop_schedule import DOTS, LOADS, PASS_OPERANDS_ON, VIEWS, LoopBody, factors_of, reachable
 from amdgl.dialects import amdg, arith, tt, ttg
-from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import layout_of
 from amdgl.dialects.types import MemDescType, encoding_of, is_tensor, tensor_type, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
@@ -25,9 +25,6 @@ from amdgl.transforms.convert_tensor_ops import buffer_type, start_transfer
 from amdgl.transforms.editing import add_carried, conversion, place_before, retype
 from amdgl.transforms.pipeline.buffer_layout import Buffering, choose_buffering
 from amdgl.transforms.pipeline.schedule import Schedule, Turn
-
-_VIEWS = (ttg.ConvertLayoutOp, tt.TransOp, tt.ReshapeOp)
-_PASS_OPERANDS_ON = (*_VIEWS, ElementwiseOp, ttg.Fp4ToFpOp, tt.JoinOp, tt.SplitOp)
 
 
 def stage_loads(schedule: Schedule, axis: AxisAnalysis, use_async_copy: bool) -> None:
@@ -61,7 +58,7 @@ def stage_loads(schedule: Schedule, axis: AxisAnalysis, use_async_copy: bool) ->
         schedule.turns.update(
             {op: Turn.COMPUTE_FROM_REGISTERS for op, at in schedule.stages.items() if at == last}
         )
-    rings = _Rings(schedule, last - reads_early)
+    rings = _Rings(schedule, last - reads_early, any(map(_is_copy, plans, plans.values())))
     for load, plan in plans.items():
         rings.add(load, plan)
 
@@ -107,7 +104,7 @@ def _operand_makers(body: LoopBody) -> dict[Operation, None]:
             after_dot.add(op)
 
     def sources(op: Operation) -> list[Operation]:
-        return body.makers(op.operands) if isinstance(op, _PASS_OPERANDS_ON) and op not in after_dot else []
+        return body.makers(op.operands) if isinstance(op, PASS_OPERANDS_ON) and op not in after_dot else []
 
     return reachable(body.makers(factor for dot in body.dots for factor in factors_of(dot)), sources)
 
@@ -123,7 +120,7 @@ def _wanted_encodings(value: SSAValue) -> Iterator[DistributedEncoding]:
                 for op in reversed(paths[current]):
                     wanted = wanted and operand_encoding(op, wanted)
                 yield from [wanted] if wanted else []
-            elif isinstance(user, _PASS_OPERANDS_ON) and user.results[0] not in paths:
+            elif isinstance(user, PASS_OPERANDS_ON) and user.results[0] not in paths:
                 paths.update(dict.fromkeys(user.results, (*paths[current], user)))
                 pending += user.results
 
@@ -132,6 +129,7 @@ def _wanted_encodings(value: SSAValue) -> Iterator[DistributedEncoding]:
 class _Rings:
     schedule: Schedule
     read_stage: int
+    has_copies: bool
 
     def __post_init__(self) -> None:
         self._slots: dict[tuple[int, int], SSAValue] = {}
@@ -140,14 +138,13 @@ class _Rings:
     def add(self, load: Any, plan: Buffering) -> None:
         """Replace a load by the filling of a buffer and, some stages later, its reading."""
         schedule, stage = self.schedule, self.schedule.stages[load]
-        is_copy = isinstance(load, DESCRIPTOR_LOADS) or plan.copy_encoding is not None
-        buffer = self._buffer(load, plan.buffer, self.read_stage - stage + is_copy)
+        buffer = self._buffer(load, plan.buffer, self.read_stage - stage + self.has_copies)
         read = ttg.LocalLoadOp(buffer, load.result.type, location=load.location)
         schedule.add(read, self._place_to_read(load), self.read_stage, Turn.COMPUTE)
         load.result.replace_all_uses_with(read.result)
         for view in reachable([read], self._views_of):
             schedule.stages[view], schedule.turns[view] = self.read_stage, Turn.COMPUTE
-        if not is_copy:
+        if not _is_copy(load, plan):
             schedule.add(
                 ttg.LocalStoreOp(load.result, buffer, location=load.location), read, stage, Turn.STORE
             )
@@ -166,7 +163,7 @@ class _Rings:
         return user if any(isinstance(op, DOTS) for op in between) else load.next_op
 
     def _views_of(self, op: Operation) -> list[Operation]:
-        return [user for user in self.schedule.users(op.results[0]) if isinstance(user, _VIEWS)]
+        return [user for user in self.schedule.users(op.results[0]) if isinstance(user, VIEWS)]
 
     def _buffer(self, load: Operation, type: MemDescType, count: int) -> SSAValue:
         """This iteration's buffer of a new ring."""
@@ -207,6 +204,10 @@ class _Rings:
         wait = self._waits[kind]
         wait.operands = [*wait.operands, token]
         return wait.results[0]
+
+
+def _is_copy(load: Operation, plan: Buffering) -> bool:
+    return isinstance(load, DESCRIPTOR_LOADS) or plan.copy_encoding is not None
 
 
 def _start_copy(load: Any, buffer: SSAValue, plan: Buffering) -> list[Operation]:

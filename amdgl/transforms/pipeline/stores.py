@@ -1,7 +1,8 @@
 """Lets a loop's descriptor stores run on into the next iteration.
 
 Stores of one type share a buffer. Its token, which the loop carries, is that of the last store from it, and
-is awaited before the buffer is written again and after the loop.
+is awaited before the buffer is written again and after the loop. That orders them among themselves only, so
+they stay as they are if another access of the loop may touch their memory.
 """
 
 from typing import Any
@@ -11,14 +12,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.descriptor_padding import DESCRIPTOR_STORES
 from amdgl.analysis.flow import Flow
-from amdgl.analysis.loop_schedule import LOADS, LoopBody
-from amdgl.dialects import amdg, tt, ttg
+from amdgl.analysis.loop_schedule import LOADS, WRITES, LoopBody, may_overlap
+from amdgl.dialects import amdg, ttg
 from amdgl.dialects.types import MemDescType
 from amdgl.transforms.base import locate
 from amdgl.transforms.convert_tensor_ops import buffer_type, start_transfer
 from amdgl.transforms.editing import add_carried, place_before
-
-_NOT_ORDERED_WITH_TDM = (*LOADS, tt.StoreOp, tt.AtomicRMWOp)
 
 
 def defer_stores(body: LoopBody, start: Operation, flow: Flow) -> None:
@@ -26,10 +25,13 @@ def defer_stores(body: LoopBody, start: Operation, flow: Flow) -> None:
     loop = body.loop
     stores: dict[MemDescType, list[Any]] = {}
     for op in body.ops:
-        if isinstance(op, DESCRIPTOR_STORES) and not body.shares_memory(op, _NOT_ORDERED_WITH_TDM, flow):
+        if isinstance(op, DESCRIPTOR_STORES):
             stores.setdefault(buffer_type(op), []).append(op)
     after: list[Operation] = []
     for type, group in stores.items():
+        others = [op for op in loop.walk() if isinstance(op, LOADS + WRITES) and op not in group]
+        if any(may_overlap(store, others, flow) for store in group):
+            continue
         buffer = place_before(start, ttg.LocalAllocOp(result=type))
         token = add_carried(loop, place_before(start, amdg.AsyncTDMWait(num=0)))
         for store in group:
