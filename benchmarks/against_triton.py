@@ -124,6 +124,8 @@ def measure_code(cases):
         yield from ratio_rows(
             f"instructions{suffix}", ratios, *((0.95, 1.25) if is_default else (None, None))
         )
+        executed = geometric_mean(ours[case].executed / theirs[case].executed for case in cases)
+        yield row(f"executed instructions{suffix}, geometric mean", "", "", executed)
         vgprs = geometric_mean(max(ours[case].vgprs, 1) / max(theirs[case].vgprs, 1) for case in cases)
         yield row(f"VGPRs{suffix}, geometric mean", "", "", vgprs, 1 if is_default else None)
         yield excess_row(f"spilled VGPRs{suffix}", "spills", ours, theirs)

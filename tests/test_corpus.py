@@ -5,9 +5,11 @@ from functools import cache
 import pytest
 from cases import (
     ALL_CASES,
+    SHARED,
     assembly_figure,
     assert_right,
     group,
+    instruction_names,
     needs_program,
     needs_shared,
     needs_triton,
@@ -17,7 +19,11 @@ from cases import (
 import amdgl
 
 SOUND = [case for case in ALL_CASES if case.spec.GROUP != "hazard"]
-FAULTY = group("hazard")
+COPIES_FIRST = [
+    pytest.param(case, marks=[pytest.mark.thorough] * (case.spec.GROUP not in ("async", "trap")))
+    for case in SOUND
+]
+"""The sound cases, of which only those about async copies run without `--thorough`."""
 
 
 @cache
@@ -31,18 +37,27 @@ def compiled(case, code_generator=None):
         return None
 
 
+def matrix_instructions(assembly):
+    return sum(name.startswith(("v_wmma", "v_mfma")) for name in instruction_names(assembly))
+
+
+def assert_as_lean_as_triton(case, kernel):
+    assembly, figures = kernel.asm["amdgcn"], case.triton_figures
+    assert kernel.metadata.shared <= figures["shared"]
+    assert figures["vgpr_spills"] or not assembly_figure(assembly, "vgpr_spill_count")
+    if (theirs := SHARED / "corpus" / case.name / f"{case.arch}.triton.s").exists():
+        assert matrix_instructions(assembly) <= matrix_instructions(theirs.read_text())
+
+
 @pytest.mark.parametrize("case", SOUND, ids=str)
 def test_right_in_the_simulator(case):
     if kernel := compiled(case):
         assert_right(case, kernel)
         if case.spec.GROUP != "trap":
-            assert kernel.metadata.shared <= case.triton_figures["shared"]
-            assert case.triton_figures["vgpr_spills"] or not assembly_figure(
-                kernel.asm["amdgcn"], "vgpr_spill_count"
-            )
+            assert_as_lean_as_triton(case, kernel)
 
 
-@pytest.mark.parametrize("case", FAULTY, ids=str)
+@pytest.mark.parametrize("case", group("hazard"), ids=str)
 def test_hazard_is_reported_at_its_line(case):
     with pytest.raises(amdgl.HazardError) as raised:
         assert_right(case, compiled(case))
@@ -52,7 +67,7 @@ def test_hazard_is_reported_at_its_line(case):
 
 @needs_shared
 @needs_program("llvm-objdump-22")
-@pytest.mark.parametrize("case", SOUND, ids=str)
+@pytest.mark.parametrize("case", COPIES_FIRST, ids=str)
 def test_right_in_the_referee(case, tmp_path):
     if kernel := compiled(case):
         verdict = run_referee(case, kernel, tmp_path)
@@ -60,7 +75,7 @@ def test_right_in_the_referee(case, tmp_path):
 
 
 @needs_triton
-@pytest.mark.parametrize("case", SOUND, ids=str)
+@pytest.mark.parametrize("case", COPIES_FIRST, ids=str)
 def test_right_with_tritons_code_generator(case):
     if kernel := compiled(case, "triton"):
         assert_right(case, kernel)
