@@ -201,6 +201,24 @@ class ScaledCounter(Counter):
         return self.scale.value * 2
 
 
+def test_a_lent_method_sees_the_borrower():
+    @gluon.aggregate
+    class Borrower:
+        lender: Counter
+        count: gl.tensor
+
+        def __getattr__(self, name):
+            return getattr(self.lender, name)
+
+    @gluon.jit
+    def kernel(out):
+        gl.store(out, Borrower(Counter(1), 40).advanced().count)
+
+    out = np.zeros(1, np.int32)
+    kernel[(1,)](out)
+    assert out[0] == 42
+
+
 def test_aggregates():
     @gluon.jit
     def kernel(out, steps):
@@ -234,6 +252,23 @@ def test_open_layouts(coalesced):
     np.testing.assert_array_equal(out, 3 * (src - src.max(1, keepdims=True)))
     assert f"sizePerThread = [1, {4 if coalesced else 2}]" in compiled.asm["ttgir"]
     assert "convert_layout" not in compiled.asm["ttgir"]
+
+
+def test_batches_may_share_a_scale():
+    @gluon.jit
+    def kernel(scales, out):
+        mma: gl.constexpr = gl.amd.AMDWMMALayout(3, True, [[1, 0, 0], [2, 0, 0]], [], [16, 16, 128], rank=3)
+        lhs, rhs = gl.DotOperandLayout(0, mma, 16), gl.DotOperandLayout(1, mma, 16)
+        scale = gl.load(scales + offsets_like([32, 4], TILE)).reshape(1, 32, 4)
+        scale = gl.convert_layout(scale, gl.amd.gfx1250.get_wmma_scale_layout(lhs, [1, 32, 4]))
+        a, b = gl.full([4, 32, 128], 1, gl.float8e4nv, lhs), gl.full([4, 128, 16], 1, gl.float8e4nv, rhs)
+        zeros = gl.zeros([4, 32, 16], gl.float32, mma)
+        product = gl.amd.gfx1250.wmma_scaled(a, scale.broadcast_to(4, 32, 4), "e4m3", b, None, "e4m3", zeros)
+        gl.store(out + gl.arange(0, 2048, ROW), gl.convert_layout(product.ravel(), ROW))
+
+    exponents, out = INTEGERS[:, :4] % 5, np.zeros((4, 32, 16), np.float32)
+    kernel[(1,)]((127 + exponents).astype(np.uint8), out)
+    np.testing.assert_array_equal(out, np.broadcast_to(32 * (2.0**exponents).sum(1)[:, None], out.shape))
 
 
 def test_atomics_on_floats():

@@ -10,6 +10,7 @@ instruction, a bit means no step: such rows and columns are computed twice, and 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from math import prod
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -177,7 +178,8 @@ def _operand(layout: DistributedLayout, dimensions: str, k_per_element: int = 1)
     register, lane, warp, block = (
         tuple(map(step, bases)) for bases in (layout.register, layout.lane, layout.warp, layout.block)
     )
-    return _Operand(register, lane, warp + block, visible=step(-1))
+    is_one_batch = prod(layout.shape[:-2]) == 1
+    return _Operand(register, lane, warp + block, visible=step(rows * columns - 1 if is_one_batch else -1))
 
 
 def _input(value: SSAValue[Any], dimensions: str, type: str) -> _Operand:
@@ -189,6 +191,17 @@ def _input(value: SSAValue[Any], dimensions: str, type: str) -> _Operand:
 
 def scales_of(op: tt.DotOp | tt.DotScaledOp) -> tuple[SSAValue[Any] | None, SSAValue[Any] | None]:
     return (op.a_scale, op.b_scale) if isinstance(op, tt.DotScaledOp) else (None, None)
+
+
+def fed_scales(op: tt.DotOp | tt.DotScaledOp) -> list[SSAValue[Any] | None]:
+    """The scales as instructions read them. One that all batches share is read from before its broadcast."""
+
+    def source(scale: Any) -> Any:
+        is_repeated = scale is not None and isinstance(scale.owner, tt.BroadcastOp)
+        is_per_batch = is_repeated and scale.owner.src.type.get_shape()[-2:] == scale.type.get_shape()[-2:]
+        return scale.owner.src if is_per_batch else scale
+
+    return [source(scale) for scale in scales_of(op)]
 
 
 def _is_splat(value: SSAValue[Any]) -> bool:
@@ -273,7 +286,7 @@ def plan_dot(op: tt.DotOp | tt.DotScaledOp) -> DotPlan:
     for instruction, transposed in _candidates(op, types, block):
         places = "ba" if transposed else "ab"
         operands = [("c", _operand(layout_of(op.d.type), "mn")), *zip(places, inputs)]
-        for place, scale, dimensions in zip(places, scales_of(op), ("mk", "nk")):
+        for place, scale, dimensions in zip(places, fed_scales(op), ("mk", "nk")):
             if block and scale is not None and not _is_splat(scale):
                 operands.append((f"{place}_scale", _operand(layout_of(scale.type), dimensions, block)))
         if feeds := _fit(instruction, tuple(operands), depth):

@@ -3,6 +3,8 @@
 import ast
 import operator
 from collections.abc import Callable, Iterable, Iterator
+from inspect import isfunction, ismethod
+from types import MethodType
 from typing import Any
 
 from amdgl.diagnostics import CompileError
@@ -130,7 +132,10 @@ class Evaluator(ast.NodeVisitor):
         owner = self.visit(node.value)
         if node.attr == "value" and not isinstance(owner, base_value) and not hasattr(owner, "value"):
             return owner  # A `constexpr` has lost its mark by now.
-        return self.apply(node, getattr, owner, node.attr)
+        found = self.apply(node, getattr, owner, node.attr)
+        if isinstance(owner, base_value) and ismethod(found) and not isfunction(found.__func__):
+            return MethodType(found.__func__, owner)  # A `__getattr__` may lend a field's jit method.
+        return found
 
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         owner, index = self.visit(node.value), self.visit(node.slice)

@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from xdsl.ir import SSAValue
 
-from amdgl.analysis.dot_plan import DotPlan, plan_dot, scales_of
+from amdgl.analysis.dot_plan import DotPlan, fed_scales, plan_dot, scales_of
 from amdgl.dialects import tt
 from amdgl.dialects.queries import element_type, error
 from amdgl.lowering.casts import convert_floats
@@ -84,7 +84,7 @@ class _Input:
         self.instruction = plan.instruction
         self.feed, self.scale_feed = plan.feeds[place], plan.feeds.get(f"{place}_scale")
         side = "ab".index(place) ^ plan.transposed
-        self.scale = scales_of(op)[side]
+        self.scale = fed_scales(op)[side]
         self.is_scaled = any(scale is not None for scale in scales_of(op))
         tensor = (op.a, op.b)[side]
         self.values = _widened(ctx, op, tensor) if self.instruction.intrinsic == MULTIPLY_ADD else ctx[tensor]
