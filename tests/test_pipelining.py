@@ -45,7 +45,7 @@ def ring_sizes(ttgir):
     ],
 )
 def test_short_trip_counts_with_a_masked_operand(arch, fill, fewer, stages):
-    """Pitfall 30. Pitfall 33."""
+    """Each ring has the buffers that its route needs; `other` survives 0 to 5 trips. Pitfall 33."""
     ttgir = checked(Loop(arch, Operand("carried", live_columns=16, other=3), Operand(), stages))
     assert ring_sizes(ttgir) == [stages - fewer] * (2 if stages > 1 else 0)
     assert (fill in ttgir) == (stages > 1)
@@ -91,6 +91,44 @@ def test_a_load_does_not_overtake_the_store_that_it_reads():
     rows = np.ones((5, 256), np.int32)
     doubled = rows << np.arange(5)[:, None]
     assert_launch_gives(amdgl.compile(DOUBLING, arch="gfx950"), (1, 1, 1), [rows, 4], {0: doubled})
+
+
+CHOSEN_IN_A_BRANCH = """
+tt.func public @kernel(%even: !tt.ptr<i32>, %odd: !tt.ptr<i32>, %sums: !tt.ptr<i32>) {
+  %zero = arith.constant 0 : i32
+  %one = arith.constant 1 : i32
+  %size = arith.constant 256 : i32
+  %unit = arith.constant 1 : i64
+  %zeros = arith.constant dense<0> : tensor<256xi32>
+  %trips = tt.get_program_id x : i32
+  %total = scf.for %at = %zero to %trips step %one iter_args(%sum = %zeros) -> (tensor<256xi32>) : i32 {
+    %is_odd = arith.trunci %at : i32 to i1
+    %source = scf.if %is_odd -> (!tt.tensordesc<256xi32>) {
+      %made = tt.make_tensor_descriptor %odd, [%size], [%unit] : <i32>, <256xi32>
+      scf.yield %made : !tt.tensordesc<256xi32>
+    } else {
+      %made = tt.make_tensor_descriptor %even, [%size], [%unit] : <i32>, <256xi32>
+      scf.yield %made : !tt.tensordesc<256xi32>
+    }
+    %values = tt.descriptor_load %source[%zero] : !tt.tensordesc<256xi32> -> tensor<256xi32>
+    %next = arith.addi %sum, %values : tensor<256xi32>
+    scf.yield %next : tensor<256xi32>
+  } {tt.num_stages = 3 : i32}
+  %row = arith.muli %trips, %size : i32
+  %base = tt.addptr %sums, %row : !tt.ptr<i32>, i32
+  %result = tt.make_tensor_descriptor %base, [%size], [%unit] : <i32>, <256xi32>
+  tt.descriptor_store %result[%zero], %total : !tt.tensordesc<256xi32>, tensor<256xi32>
+  tt.return
+}
+"""
+
+
+@pytest.mark.parametrize("arch", ["gfx1250", "gfx950"])
+def test_an_address_that_a_branch_chooses(arch):
+    even, odd = np.arange(512, dtype=np.int32).reshape(2, 256)
+    sums = [(trips + 1) // 2 * even + trips // 2 * odd for trips in range(5)]
+    kernel = amdgl.compile(CHOSEN_IN_A_BRANCH, arch=arch)
+    assert_launch_gives(kernel, (5, 1, 1), [even, odd, np.ones((5, 256), np.int32)], {2: sums})
 
 
 def test_too_many_stages_are_refused():

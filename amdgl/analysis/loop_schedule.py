@@ -5,7 +5,7 @@ on, in its own iteration or the one before, and only ops that write nothing run 
 arguments are taken to point to different memory.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -13,12 +13,13 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.descriptor_padding import DESCRIPTOR_LOADS, DESCRIPTOR_STORES
-from amdgl.analysis.flow import Flow
+from amdgl.analysis.flow import Flow, reachable
 from amdgl.analysis.global_access import plan_global_access
+from amdgl.analysis.global_aliasing import bases_of
 from amdgl.dialects import llvm, scf, tt, ttg
 from amdgl.dialects.op import ElementwiseOp
-from amdgl.dialects.queries import attribute_of, error, target_of
-from amdgl.dialects.types import TensorDescType, is_pointer, is_tensor
+from amdgl.dialects.queries import attribute_of, error, is_pure, target_of
+from amdgl.dialects.types import is_tensor
 
 STAGE = "loop.stage"
 LAST_STAGE = "tt.scheduled_max_stage"
@@ -41,21 +42,6 @@ def check_stages(loop: Operation, count: object) -> int:
     if not isinstance(count, int) or not 0 <= count <= _MOST_STAGES:
         raise error(loop, f"a loop cannot have {count} stages; give a number from 1 to {_MOST_STAGES}")
     return count
-
-
-def is_pure(op: Operation) -> bool:
-    return getattr(op, "is_pure", False) and getattr(op, "pure", True)
-
-
-def reachable(start: Iterable[Any], following: Callable[[Any], Iterable[Any]]) -> dict[Any, None]:
-    """The start and all that follows from it, as an ordered set."""
-    found = dict.fromkeys(start)
-    pending = list(found)
-    while pending:
-        fresh = [each for each in dict.fromkeys(following(pending.pop())) if each not in found]
-        found.update(dict.fromkeys(fresh))
-        pending += fresh
-    return found
 
 
 def factors_of(dot: Any) -> list[SSAValue]:
@@ -108,20 +94,8 @@ def _tolerates_reordering(op: Operation) -> bool:
 
 def may_overlap(access: Operation, others: Iterable[Operation], flow: Flow) -> bool:
     """Whether one of the other accesses may touch the memory that the first does."""
-    own = _bases(access, flow)
-    return any(None in own | theirs or own & theirs for theirs in (_bases(op, flow) for op in others))
-
-
-def _bases(access: Operation, flow: Flow) -> set[SSAValue | None]:
-    """The arguments that an access's address is an offset from. None stands for a computed address."""
-
-    def origins(value: SSAValue) -> list[SSAValue]:
-        op = value.owner
-        inputs = op.operands if isinstance(op, Operation) and is_pure(op) else flow.sources(value)
-        return [each for each in inputs if is_pointer(each.type) or isinstance(each.type, TensorDescType)]
-
-    roots = [value for value in reachable(access.operands[:1], origins) if not origins(value)]
-    return {root if isinstance(root, BlockArgument) else None for root in roots}
+    own = bases_of(access, flow)
+    return any(None in own | theirs or own & theirs for theirs in (bases_of(op, flow) for op in others))
 
 
 def assign_stages(body: LoopBody, last: int, axis: AxisAnalysis, flow: Flow) -> dict[Operation, int]:

@@ -14,7 +14,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from amdgl.analysis.aliasing import buffer_bytes
 from amdgl.analysis.bank_conflicts import Use, choose_shared_layout
 from amdgl.analysis.convert_plan import ThroughLds, plan_convert_op
-from amdgl.analysis.loop_schedule import DOTS, PASS_OPERANDS_ON, factors_of, reachable
+from amdgl.analysis.flow import reachable
+from amdgl.analysis.loop_schedule import DOTS, PASS_OPERANDS_ON, factors_of
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import layout_of, target_of
 from amdgl.dialects.types import MemDescType, bit_width

@@ -10,15 +10,15 @@ is real exactly if the old loop had more than k trips.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import i32
+from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.loop_schedule import LoopBody
-from amdgl.dialects import amdg, arith, scf, tt, ttg, ub
-from amdgl.dialects.types import is_float, is_integer, is_tensor, mask_like
+from amdgl.dialects import amdg, arith, kinds, scf, tt, ttg, ub
+from amdgl.dialects.types import PointerType, is_float, is_tensor, mask_like, with_element
 from amdgl.transforms.base import locate
-from amdgl.transforms.editing import add_carried
+from amdgl.transforms.editing import add_carried, place_before
 from amdgl.transforms.licm import may_run_early
 from amdgl.transforms.pipeline.schedule import Schedule
 
@@ -95,19 +95,28 @@ class _Part:
         if is_harmless and accumulators.keys().isdisjoint(op.results):
             return twin
         otherwise = [
-            self.value(accumulators[result], iteration) if result in accumulators else self._filler(result)
+            self.value(accumulators[result], iteration)
+            if result in accumulators
+            else self._filler(result.type)
             for result in op.results
         ]
         branches = Block([twin, scf.YieldOp(twin.results)]), Block([scf.YieldOp(otherwise)])
         return scf.IfOp(is_real, op.result_types, *branches, location=op.location)
 
-    def _filler(self, value: SSAValue) -> SSAValue:
-        """Not poison where it could reach a mask. It stands first, so that neighbouring branches merge."""
-        is_number = is_integer(value.type) or is_float(value.type)
-        filler = arith.ConstantOp(0, value.type) if is_number else ub.PoisonOp(result=value.type)
-        locate(filler, self.expander.old.location)
-        Rewriter.insert_op(filler, InsertPoint.before(self.expander.start))
-        return filler.result
+    def _filler(self, type: Any) -> SSAValue:
+        """A zero: poison could reach a mask or a predicate. It stands first, so that branches can merge."""
+        filler: Operation
+        if kinds.NUMBERS.accepts(type):
+            filler = arith.ConstantOp(0, type)
+        elif kinds.POINTERS.accepts(type):
+            filler = tt.IntToPtrOp(self._filler(with_element(type, i64)), type)
+        elif kinds.DESCRIPTOR.accepts(type):
+            base, rank = self._filler(PointerType(type.element_type)), len(type.shape)
+            stride = place_before(self.expander.start, arith.ConstantOp(1, i64))
+            filler = tt.MakeTensorDescOp(base, [self._filler(i32)] * rank, [stride] * rank, result=type)
+        else:
+            filler = ub.PoisonOp(result=type)
+        return place_before(self.expander.start, filler)
 
 
 class Expansion(NamedTuple):

@@ -15,8 +15,9 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.descriptor_padding import DESCRIPTOR_LOADS
+from amdgl.analysis.flow import reachable
 from amdgl.analysis.layout_rules import operand_encoding, result_encoding
-from amdgl.analysis.loop_schedule import DOTS, LOADS, PASS_OPERANDS_ON, VIEWS, LoopBody, factors_of, reachable
+from amdgl.analysis.loop_schedule import DOTS, LOADS, PASS_OPERANDS_ON, VIEWS, LoopBody, factors_of
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import layout_of
 from amdgl.dialects.types import MemDescType, encoding_of, is_tensor, tensor_type, with_encoding
