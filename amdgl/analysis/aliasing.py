@@ -136,9 +136,7 @@ class Aliases:
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
         if isinstance(value, OpResult) and value.op.name in VIEW_OPS:
             return value.op.operands[:1]
-        if isinstance(value, OpResult) and value.op.name == "arith.select":
-            return value.op.operands[1:]
-        return self._flow.sources(value)
+        return self._flow.choices(value)
 
     def _transfer(self, value: SSAValue) -> tuple[View, ...] | None:
         op = value.op if isinstance(value, OpResult) else None

@@ -15,13 +15,15 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from amdgl.analysis.axis_info import INDEX, AxisInfo, power_of_two_in
 from amdgl.analysis.axis_rules import INDEX_BITS, apply_rule, integer_bits, rule_for, sizes_of, unknown
-from amdgl.analysis.flow import Flow, solve
+from amdgl.analysis.flow import Flow, reachable, solve
 from amdgl.dialects import arith, tt
 from amdgl.dialects.queries import attribute_of, constant_of
 
 __all__ = ["AxisAnalysis", "AxisInfo"]
 
 _HINTS = ("contiguity", "divisibility", "constancy")
+
+_PRODUCTS = (arith.MulIOp, arith.ShLIOp)
 
 _SIGNED_LOWER_BOUNDS = {(0, "sgt"): -1, (0, "sge"): 0, (1, "slt"): -1, (1, "sle"): 0}
 """(operand, predicate of `arith.cmpi`) to the least other operand that proves this one non-negative."""
@@ -68,14 +70,8 @@ class AxisAnalysis:
         return replace(merged, ceiling=INDEX if is_index else None)
 
     def _is_multiple_of_itself(self, value: SSAValue) -> bool:
-        seen, waiting = set(), [(value, False)]
-        while waiting:
-            current, multiplied = waiting.pop()
-            multiplied |= isinstance(current.owner, arith.MulIOp | arith.ShLIOp)
-            found = [(each, multiplied) for each in self._inputs(current) if (each, multiplied) not in seen]
-            seen.update(found)
-            waiting += found
-        return (value, True) in seen
+        products = [each for each in reachable([value], self._inputs) if isinstance(each.owner, _PRODUCTS)]
+        return value in reachable(products, self._inputs)
 
 
 def _loop_counted_by(value: SSAValue) -> Operation | None:

@@ -6,13 +6,14 @@ and what is wrong on some paths only is left to the simulator.
 """
 
 from functools import reduce
+from typing import Any
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from amdgl.analysis.aliasing import Aliases
-from amdgl.analysis.flow import Flow
-from amdgl.dialects import amdg, arith, scf, tt, ttg
-from amdgl.dialects.queries import constant_of, error, location_of, shape_of
+from amdgl.analysis.flow import Flow, constant_trips, reachable
+from amdgl.dialects import amdg, scf, tt, ttg
+from amdgl.dialects.queries import error, is_pure, location_of, shape_of
 from amdgl.dialects.types import BARRIER_TOKEN, MemDescType
 
 Cell = tuple[Operation | None, int]
@@ -42,13 +43,6 @@ def _describe_fault(change: Operation) -> str:
 
 def _join(first: State, second: State) -> State:
     return {cell: changes | second[cell] for cell, changes in first.items() if cell in second}
-
-
-def _may_repeat(loop: Operation) -> bool:
-    match [constant_of(bound) for bound in loop.operands[:3]]:
-        case [int(first), int(end), int(step)] if isinstance(loop, scf.ForOp) and not loop.unsigned_cmp:
-            return first + step < end
-    return True
 
 
 class _Checker:
@@ -81,7 +75,7 @@ class _Checker:
                 return self._change(op, op.alloc, state) if BARRIER_TOKEN in op.result_types else state
             case _ if (barrier := getattr(op, "barrier", None)) is not None:
                 self._refuse(op, barrier, state)
-            case _ if not getattr(op, "is_pure", False):
+            case _ if not is_pure(op):
                 for operand in op.operands:
                     state = self._forget(operand, state) if type(operand.type) is MemDescType else state
         return state
@@ -104,7 +98,7 @@ class _Checker:
     def _loop(self, loop: Operation, state: State) -> State:
         """Each trip is checked alone, so that a fault of the second is not excused by the first."""
         ends = [state] if isinstance(loop, scf.ForOp) else []
-        for _ in range(1 + _may_repeat(loop)):
+        for _ in range(1 if constant_trips(loop) in (0, 1) else 2):
             state = self._region(loop.regions[0], state)
             ends.append(state)
             if isinstance(loop, scf.WhileOp):
@@ -147,13 +141,6 @@ class _Checker:
 
     def _arrivals(self, token: SSAValue) -> list[amdg.ArriveBarrierOp] | None:
         """The arrivals that a token may be from, if all are known."""
-        reached, arrivals = [token], []
-        for value in reached:
-            owner = value.owner
-            sources = owner.operands[1:] if isinstance(owner, arith.SelectOp) else self._flow.sources(value)
-            reached += [source for source in sources if source not in reached]
-            if isinstance(owner, amdg.ArriveBarrierOp):
-                arrivals.append(owner)
-            elif not sources:
-                return None
-        return arrivals
+        choices = self._flow.choices
+        makers: list[Any] = [value.owner for value in reachable([token], choices) if not choices(value)]
+        return makers if all(isinstance(maker, amdg.ArriveBarrierOp) for maker in makers) else None

@@ -12,11 +12,10 @@ from typing import Any, Literal, NamedTuple, get_args
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.flow import LOOP_BOUNDS, Flow, branch_operands
+from amdgl.analysis.flow import LOOP_BOUNDS, Flow, branch_operands, constant_trips, reachable
 from amdgl.analysis.tdm_plan import TDM_TRANSFERS, plan_tdm
 from amdgl.analysis.transfer_plan import AsyncCopy, plan_copy
 from amdgl.dialects import amdg, scf, tt, ttg
-from amdgl.dialects.queries import constant_of
 from amdgl.dialects.types import AsyncTokenType
 
 EventKind = Literal["start", "unknown", "join", "copy", "commit", "wait", "token"]
@@ -61,7 +60,7 @@ class Edge(NamedTuple):
 @dataclass(eq=False)
 class Event:
     kind: EventKind
-    op: Operation | None = None
+    op: Any = None
     before: list[Edge] = field(default_factory=list)
     issued: Counter[Queue] = field(default_factory=Counter)
     copies: Sequence[Operation] = ()
@@ -82,7 +81,7 @@ class CopyHistory:
     def __init__(self, module: Operation, counter: WaitCounter) -> None:
         self.counter = counter
         self.events: list[Event] = []
-        self.before_wait: dict[Operation, Event] = {}
+        self.before_wait: dict[Any, Event] = {}
         self._flow = Flow(module)
         self._involved = self._find_involved(module)
         for function in self._flow.functions:
@@ -95,22 +94,16 @@ class CopyHistory:
         """The ops that use the counter or make a token, and those that contain or call one."""
         counter = self.counter
         users = (*counter.copies, counter.wait, *([counter.commit] if counter.commit else []))
-        pending = [
+        direct = [
             op
             for op in module.walk()
             if isinstance(op, users)
             or any(isinstance(result.type, AsyncTokenType) for result in op.results)
             or (isinstance(op, tt.CallOp) and self._flow.callee(op) is None)
         ]
-        involved: set[Operation] = set()
-        if not any(isinstance(op, counter.wait) for op in pending):
-            return involved
-        while pending:
-            op = pending.pop()
-            if op is not module and op not in involved:
-                involved.add(op)
-                pending += [op.parent_op() or module, *self._flow.calls_to(op)]
-        return involved
+        if not any(isinstance(op, counter.wait) for op in direct):
+            return set()
+        return set(reachable(direct, lambda op: [op.parent_op() or op, *self._flow.calls_to(op)]))
 
     def _add(self, kind: EventKind, op: Operation | None = None, after: Event | None = None) -> Event:
         event = Event(kind, op)
@@ -189,7 +182,7 @@ class CopyHistory:
         header = self._join(loop, carried, [entry])
         (end,) = self._region(body, header)
         _link(header, carried, *end)
-        trips = _trip_count(loop)
+        trips = constant_trips(loop)
         if not trips:
             return self._join(loop, loop.results, [entry, end])
         inside = self.events[first_event:]
@@ -222,26 +215,12 @@ class CopyHistory:
                 if event in reached or event.kind == "commit":
                     continue
                 reached.add(event)
-                if event.kind == "wait" and event.op is not None and groups_left_by(event.op) == 0:
+                if event.kind == "wait" and event.op.num == 0:
                     yield event.op
                 else:
                     pending.append(event)
 
 
-def groups_left_by(wait: Any) -> int:
-    """The author's number on a wait without tokens. A negative one awaits uncommitted copies too."""
-    return wait.num
-
-
 def _link(later: Event, names: Sequence[SSAValue], earlier: Event, values: Sequence[SSAValue]) -> None:
     tokens = {name: value for name, value in zip(names, values) if isinstance(name.type, AsyncTokenType)}
     later.before.append(Edge(earlier, tokens))
-
-
-def _trip_count(loop: scf.ForOp) -> int | None:
-    lower, upper, step = map(constant_of, loop.operands[:LOOP_BOUNDS])
-    if not (isinstance(lower, int) and isinstance(upper, int) and isinstance(step, int)) or step <= 0:
-        return None
-    if loop.unsigned_cmp and min(lower, upper) < 0:
-        return None
-    return max(-((lower - upper) // step), 0)

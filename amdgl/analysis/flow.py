@@ -11,8 +11,8 @@ from typing import TypeVar
 
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
-from amdgl.dialects import tt, ttg
-from amdgl.dialects.queries import ancestors, callee_of, functions_of
+from amdgl.dialects import arith, scf, tt, ttg
+from amdgl.dialects.queries import ancestors, callee_of, constant_of, functions_of
 
 Fact = TypeVar("Fact")
 Node = TypeVar("Node")
@@ -22,13 +22,14 @@ LOOP_BOUNDS = 3
 
 
 def reachable(start: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> dict[Node, None]:
-    """The start and all that follows from it, as an ordered set."""
+    """The start and all that follows from it, nearest first, as an ordered set."""
     found = dict.fromkeys(start)
     pending = list(found)
-    while pending:
-        fresh = [each for each in dict.fromkeys(following(pending.pop())) if each not in found]
-        found.update(dict.fromkeys(fresh))
-        pending += fresh
+    for node in pending:
+        for each in following(node):
+            if each not in found:
+                found[each] = None
+                pending.append(each)
     return found
 
 
@@ -37,6 +38,25 @@ def exits(region: Region) -> Iterator[Operation]:
     for block in region.blocks:
         if block.last_op is not None and not block.last_op.successors:
             yield block.last_op
+
+
+def yielded(region: Region) -> Sequence[SSAValue]:
+    """The operands of the terminator of a region of one block; none if it has no block."""
+    return next((end.operands for end in exits(region)), ())
+
+
+def values_in(root: Operation) -> Iterator[SSAValue]:
+    for op in root.walk():
+        yield from op.results
+        yield from (argument for region in op.regions for block in region.blocks for argument in block.args)
+
+
+def constant_trips(loop: Operation) -> int | None:
+    """How often the body of an `scf.for` runs, if its bounds and step say."""
+    match list(map(constant_of, loop.operands[:LOOP_BOUNDS])):
+        case [int(lower), int(upper), int(step)] if isinstance(loop, scf.ForOp) and step > 0:
+            return None if loop.unsigned_cmp and min(lower, upper) < 0 else max(-((lower - upper) // step), 0)
+    return None
 
 
 def worker_region_of(op: Operation) -> Region | None:
@@ -104,6 +124,10 @@ class Flow:
             case "tt.call" if (callee := self.callee(op)) is not None:
                 return [end.operands[value.index] for end in exits(callee.regions[0])]
         return ()
+
+    def choices(self, value: SSAValue) -> Sequence[SSAValue]:
+        """Its sources, or the two values that an `arith.select` picks it from."""
+        return value.owner.operands[1:] if isinstance(value.owner, arith.SelectOp) else self.sources(value)
 
     def _argument_sources(self, block: Block, index: int) -> Sequence[SSAValue]:
         region, op = block.parent, block.parent_op()

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from amdgl.analysis.flow import Flow
+from amdgl.analysis.flow import Flow, reachable
 from amdgl.analysis.global_aliasing import updating_in_place
 from amdgl.analysis.layout_rules import is_view, operand_encoding, result_encoding
 from amdgl.analysis.layout_ties import STRUCTURED, Tie, Use, ties_of
@@ -171,12 +171,8 @@ def _groups(ties: list[Tie]) -> list[_Group]:
     placed: set[Tie] = set()
     for first in ties:
         if first not in placed:
-            placed.add(first)
-            groups.append(_Group([first]))
-            for tie in groups[-1].ties:
-                fresh = [each for each in dict.fromkeys(neighbours[tie]) if each not in placed]
-                placed.update(fresh)
-                groups[-1].ties.extend(fresh)
+            groups.append(_Group(list(reachable([first], neighbours.__getitem__))))
+            placed.update(groups[-1].ties)
     return groups
 
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from amdgl.analysis.flow import LOOP_BOUNDS, branch_operands
+from amdgl.analysis.flow import LOOP_BOUNDS, branch_operands, yielded
 from amdgl.analysis.lds_effects import Access, Kind, LdsEffects, Queue
 from amdgl.analysis.slots import Slot, Symbol, is_defined_in
 from amdgl.dialects import ttg
@@ -96,10 +96,6 @@ def _count(wait: Operation) -> int:
     """Each kind of wait has one property, under a name of its own: what may stay in flight."""
     (count,) = wait.properties.values()
     return to_python(count)
-
-
-def _yielded(block: Block) -> Sequence[SSAValue]:
-    return block.last_op.operands if block.last_op else ()
 
 
 def _with_slots(state: State, change: Callable[[frozenset[Slot]], Iterable[Slot]]) -> State:
@@ -216,7 +212,7 @@ class PendingWalk:
             waiting.remove(block)
             state, end = self.block(block, entries[block]), block.last_op
             if end is None or not end.successors:
-                leaving |= _pass_tokens(state, _yielded(block), results, block)
+                leaving |= _pass_tokens(state, end.operands if end else (), results, block)
                 continue
             for edge, successor in enumerate(end.successors):
                 arriving = _pass_tokens(state, branch_operands(end, edge), successor.args, None)
@@ -252,11 +248,11 @@ class PendingWalk:
         while True:
             last, after = head, self.block(head, arriving)
             if op.name == "scf.while":
-                last, forwarded = op.regions[1].block, _yielded(head)[1:]
+                last, forwarded = op.regions[1].block, yielded(op.regions[0])[1:]
                 leaving |= _pass_tokens(after, forwarded, op.results, head)
                 after = self.block(last, _pass_tokens(after, forwarded, last.args, None))
             self.repeats(op, after)
-            after = _pass_tokens(after, _yielded(last), carried, last)
+            after = _pass_tokens(after, yielded(op.regions[-1]), carried, last)
             after = _with_slots(
                 _forget(after, is_inner), lambda slots: (slot.an_iteration_ago(op) for slot in slots)
             )

@@ -10,7 +10,7 @@ mask value. Where loads cannot scatter, a wave's vectors must also fill one unbr
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from math import copysign, prod
+from math import prod
 from typing import Literal, NamedTuple, TypeAlias
 
 from xdsl.ir import SSAValue
@@ -19,7 +19,7 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.axis_info import AxisInfo
 from amdgl.analysis.axis_rules import offset_pointers
 from amdgl.dialects import amdg, ttg
-from amdgl.dialects.queries import constant_of, layout_of, shared_layout_of, target_of
+from amdgl.dialects.queries import is_zero, layout_of, shared_layout_of, target_of
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Bases, Span, identity, intersection, log2, lowest_bit, stride, union
 from amdgl.targets import Target
@@ -340,15 +340,9 @@ def describe_copy(op: AsyncCopy, axis: AxisAnalysis, target: Target | None = Non
         addresses,
         None if mask is None else axis[mask].constancy,
         kind,
-        fills_nonzero=mask is not None and other is not None and not _is_zero(other),
+        fills_nonzero=mask is not None and other is not None and not is_zero(other),
         promised_run=max(lowest_bit(op.contiguity), 1),
     )
-
-
-def _is_zero(value: SSAValue) -> bool:
-    """Whether every bit is known to be zero, which is not so for -0.0."""
-    constant = constant_of(value)
-    return constant == 0 and copysign(1, constant) > 0
 
 
 def plan_copy(op: AsyncCopy, axis: AxisAnalysis, target: Target | None = None) -> TransferPlan:

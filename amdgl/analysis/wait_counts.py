@@ -10,11 +10,11 @@ import heapq
 import math
 from collections.abc import Iterable, Iterator
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from amdgl.analysis.copy_history import CopyHistory, Event, Queue, groups_left_by
+from amdgl.analysis.copy_history import CopyHistory, Event, Queue
 from amdgl.dialects import arith
 from amdgl.dialects.types import AsyncTokenType
 
@@ -39,7 +39,7 @@ class WaitCount(NamedTuple):
     """The copies that may still be running after the wait."""
 
 
-def count_waits(history: CopyHistory, single_queue: bool = False) -> dict[Operation, WaitCount]:
+def count_waits(history: CopyHistory, single_queue: bool = False) -> dict[Any, WaitCount]:
     """With `single_queue`, take all instructions to retire in one order."""
     starts = {wait: _searches(wait, event) for wait, event in history.before_wait.items()}
     searches = [search for each in starts.values() for search in each]
@@ -56,10 +56,11 @@ def count_waits(history: CopyHistory, single_queue: bool = False) -> dict[Operat
     return counts
 
 
-def _searches(wait: Operation, event: Event) -> list[Search]:
+def _searches(wait: Any, event: Event) -> list[Search]:
+    """A negative number of groups awaits uncommitted copies too."""
     if wait.operands:
         return [Search(event, token) for token in wait.operands]
-    groups = min(groups_left_by(wait), MOST_GROUPS)
+    groups = min(wait.num, MOST_GROUPS)
     return [Search(event, commits=groups + 1)] if groups >= 0 else []
 
 
@@ -80,7 +81,7 @@ def _steps(search: Search, queue: Queue | None) -> Iterator[Search | None]:
         elif horizon > 1:
             yield from _back(Search(event, None, max(commits - 1, 0), horizon - 1))
     elif event.kind == "wait" and queue is not None:
-        horizon = min(horizon, groups_left_by(event.op) + 1)
+        horizon = min(horizon, event.op.num + 1)
         if horizon > commits:
             yield from _back(Search(event, None, commits, horizon))
     elif commits == 0 and queue in event.issued:

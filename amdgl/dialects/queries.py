@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from math import copysign
 from typing import Any
 
 from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, FusedLoc, ModuleOp, NameLoc
@@ -43,6 +44,12 @@ def constant_of(value: SSAValue | None) -> Number | None:
     if type(owner) is arith.ConstantOp and not isinstance(number := owner.value, tuple):
         return number
     return None
+
+
+def is_zero(value: SSAValue | None) -> bool:
+    """Whether every bit is known to be zero, which is not so for -0.0."""
+    constant = constant_of(value)
+    return constant == 0 and copysign(1, constant) > 0
 
 
 def is_pure(op: Operation) -> bool:

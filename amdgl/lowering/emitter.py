@@ -9,9 +9,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
+from operator import attrgetter
 
 from llvmlite import ir
 
+from amdgl.analysis.flow import reachable
 from amdgl.lowering.values import (
     VOID,
     Instruction,
@@ -256,13 +258,8 @@ class Emitter:
 
     def _drop_unused(self) -> None:
         blocks = self.function.blocks
-        pending: list[Value] = [each for block in blocks for each in block.instructions if not each.pure]
-        used = set(pending)
-        while pending:
-            for operand in pending.pop().operands:
-                if operand not in used:
-                    used.add(operand)
-                    pending.append(operand)
+        effects: list[Value] = [each for block in blocks for each in block.instructions if not each.pure]
+        used = reachable(effects, attrgetter("operands"))
         for block in blocks:
             block.instructions = [each for each in block.instructions if each in used]
 

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from amdgl.analysis.dot_plan import input_types, scale_block, scales_of
+from amdgl.analysis.flow import reachable
 from amdgl.analysis.layout_rules import blocked_encoding
 from amdgl.dialects import tt, ttg
 from amdgl.dialects.op import ElementwiseOp
@@ -54,13 +55,9 @@ class AccelerateMatmul(Pass):
 
 def _dots_behind(value: SSAValue) -> Iterator[Operation]:
     """The dots whose results reach `value` through elementwise ops."""
-    pending, seen = [value], {value}
-    for each in pending:
-        if isinstance(each.owner, Dot):
-            yield each.owner
-        elif isinstance(each.owner, ElementwiseOp | ttg.ConvertLayoutOp):
-            pending += [operand for operand in dict.fromkeys(each.owner.operands) if operand not in seen]
-            seen.update(each.owner.operands)
+    passing = ElementwiseOp | ttg.ConvertLayoutOp
+    behind = reachable([value], lambda each: each.owner.operands if isinstance(each.owner, passing) else ())
+    return (each.owner for each in behind if isinstance(each.owner, Dot))
 
 
 def _choose_instruction(dot: Dot, in_chain: bool) -> MatrixInstruction | None:

@@ -14,11 +14,12 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.layout_rules import blocked_encoding
 from amdgl.analysis.transfer_plan import Transfer, TransferPlan, describe_copy, plan_transfer
 from amdgl.dialects import ttg
-from amdgl.dialects.types import encoding_of, with_encoding
+from amdgl.dialects.types import encoding_of
 from amdgl.layouts import DistributedLayout, distributed_layout
 from amdgl.layouts.algebra import log2
 from amdgl.layouts.encodings import BlockedEncoding, DistributedEncoding
 from amdgl.transforms.base import Pass, rewrite
+from amdgl.transforms.editing import relayout
 
 
 def coalesce(transfer: Transfer, encoding: DistributedEncoding) -> tuple[DistributedEncoding, TransferPlan]:
@@ -74,10 +75,7 @@ class ConvertToCoalescedLayout(RewritePattern):
         coalesced, plan = coalesce(describe_copy(op, self.axis), encoding)
         if coalesced == encoding:
             return
-        for index, operand in enumerate(op.operands):
-            if operand is not op.result:
-                conversion = ttg.ConvertLayoutOp(operand, with_encoding(operand.type, coalesced))
-                op.operands[index] = rewriter.insert(conversion).result
+        relayout(op, coalesced)
         op.contiguity = plan.elements
 
 

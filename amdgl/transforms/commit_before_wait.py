@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.copy_history import CopyHistory, async_counter
 from amdgl.dialects import ttg
 from amdgl.transforms.base import Pass
+from amdgl.transforms.editing import insert_before
 
 
 @dataclass(frozen=True)
@@ -21,4 +21,4 @@ class CommitBeforeWait(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for wait in CopyHistory(module, async_counter(module)).waits_after_open_group():
-            Rewriter.insert_op(ttg.AsyncCommitGroupOp(location=wait.location), InsertPoint.before(wait))
+            insert_before(wait, ttg.AsyncCommitGroupOp())

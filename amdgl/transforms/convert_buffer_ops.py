@@ -19,7 +19,7 @@ from amdgl.analysis.layout_rules import REARRANGING
 from amdgl.analysis.layout_ties import STRUCTURED, Tie, Use, carried_ties
 from amdgl.analysis.vector_width import vector_width
 from amdgl.dialects import amdg, arith, tt, ttg
-from amdgl.dialects.queries import constant_of, layout_of, target_of
+from amdgl.dialects.queries import is_zero, layout_of, target_of
 from amdgl.dialects.types import bit_width, element_type, is_pointer, is_tensor, with_element
 from amdgl.transforms.base import Pass, rewrite
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
@@ -143,7 +143,7 @@ class UseBuffer(RewritePattern):
         elif isinstance(op, tt.StoreOp):
             rewriter.replace(op, amdg.BufferStoreOp(value=op.value, **address))
         else:  # A masked lane of a buffer load writes zero by itself.
-            other = None if repr(constant_of(op.other)) in ("0", "0.0") else op.other
+            other = None if is_zero(op.other) else op.other
             rewriter.replace(op, amdg.BufferLoadToLocalOp(op.result, other=other, **address))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Operation
 
+from amdgl.analysis.flow import values_in
 from amdgl.analysis.layout_rules import REARRANGING, blocked_encoding, operand_encoding, result_encoding
 from amdgl.dialects import tt
 from amdgl.dialects.attributes import integer_attr
@@ -61,12 +62,9 @@ class ConvertTritonToTritonGpu(Pass):
         function.function_type = FunctionType.from_lists(
             list(map(encoded, signature.inputs)), list(map(encoded, signature.outputs))
         )
-        ops = list(function.walk())
-        for op in ops:
-            arguments = [each for region in op.regions for block in region.blocks for each in block.args]
-            for value in (*op.results, *arguments):
-                retype(value, encoded(value.type))
-        for op in ops:
+        for value in values_in(function):
+            retype(value, encoded(value.type))
+        for op in list(function.walk()):
             _fit(op)
 
 

@@ -16,6 +16,7 @@ from amdgl.analysis.pending import BARRIERS, WAITS
 from amdgl.dialects import amdg, arith, rocdl, scf, ttg
 from amdgl.dialects.queries import attribute_of, error, warp_size_of
 from amdgl.transforms.base import Pass, locate
+from amdgl.transforms.editing import inline_before
 
 STAGE = "triton.warp_pipeline.stage"
 PRIORITY = "triton.warp_pipeline.priority"
@@ -113,8 +114,4 @@ def _end_of_gap(stage: Operation) -> Operation:
 def _inline(stage: Operation) -> None:
     if len(stage.regions[0].blocks) != 1:
         raise error(stage, "a stage of a warp pipeline must be one block; use scf inside it")
-    *body, terminator = stage.regions[0].block.ops
-    for op in body:
-        op.detach()
-    Rewriter.insert_op(body, InsertPoint.before(stage))
-    Rewriter.replace_op(stage, [], terminator.operands)
+    Rewriter.replace_op(stage, [], inline_before(stage, stage.regions[0]))

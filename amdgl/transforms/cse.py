@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, MemoryEffectKind, get_effects
 
+from amdgl.dialects.queries import is_pure
 from amdgl.transforms.base import Pass
 from amdgl.transforms.canonicalize.arithmetic import COMMUTATIVE
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
@@ -41,7 +42,7 @@ def _block_key(block: Block, local: dict[SSAValue, int]) -> Hashable:
 
 
 def _effects(op: Operation) -> set[MemoryEffectKind]:
-    if getattr(op, "is_pure", False):
+    if is_pure(op):
         return set()
     effects = get_effects(op)
     return {MemoryEffectKind.WRITE} if effects is None else {effect.kind for effect in effects}

@@ -1,11 +1,13 @@
-"""Small edits that the layout and pointer passes share."""
+"""Small edits that passes share."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
+from xdsl.dialects.builtin import UnknownLoc
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from amdgl.analysis.flow import yielded
 from amdgl.analysis.layout_ties import STRUCTURED, Tie
 from amdgl.dialects import arith, scf, ttg
 from amdgl.dialects.attributes import dense_attr
@@ -21,11 +23,31 @@ def retype(value: SSAValue, type: Any) -> None:
         constant.properties["value"] = dense_attr(type, dense.data.elements)
 
 
-def place_before(anchor: Operation, op: Operation) -> SSAValue[Any]:
-    """Insert an op with one result, at the anchor's location."""
-    op.location = anchor.location
+def insert_before(anchor: Operation, op: Operation) -> None:
+    """Insert an op, after those of its operands' ops that no block holds, at the anchor's location."""
+    for operand in op.operands:
+        if isinstance(operand.owner, Operation) and operand.owner.parent is None:
+            insert_before(anchor, operand.owner)
+    if isinstance(op.location, UnknownLoc):
+        op.location = anchor.location
     Rewriter.insert_op(op, InsertPoint.before(anchor))
+
+
+def place_before(anchor: Operation, op: Operation) -> SSAValue[Any]:
+    """`insert_before`, for an op with one result."""
+    insert_before(anchor, op)
     return op.results[0]
+
+
+def inline_before(anchor: Operation, region: Region, arguments: Sequence[SSAValue] = ()) -> list[SSAValue]:
+    """Move the ops of a region of at most one block, and give what it yields."""
+    for block in region.blocks:
+        for argument, value in zip(block.args, arguments):
+            argument.replace_all_uses_with(value)
+        for op in list(block.ops)[:-1]:
+            op.detach()
+            insert_before(anchor, op)
+    return list(yielded(region))
 
 
 def place_after(value: SSAValue, op: Operation) -> SSAValue[Any]:
@@ -75,8 +97,7 @@ def duplicate(tie: Tie, types: Sequence[Attribute]) -> Tie:
         values = [_sibling(value, type) for value, type in zip(tie.values, types)]
         return Tie(tie.op, [(op, len(op.operands) - 1) for op, _ in tie.uses], values)
     twin = tie.op.clone()
-    twin.location = tie.op.location
-    Rewriter.insert_op(twin, InsertPoint.before(tie.op))
+    insert_before(tie.op, twin)
     for result, type in zip(twin.results, types):
         retype(result, type)
     return Tie(twin, [(twin, index) for _, index in tie.uses], list(twin.results))

@@ -20,7 +20,7 @@ from amdgl.dialects.types import (
 )
 from amdgl.matrix_cores import matrix_instructions
 from amdgl.transforms.base import PatternPass
-from amdgl.transforms.canonicalize.rules import insert_before
+from amdgl.transforms.editing import insert_before
 
 _NATIVE_FORMATS = {"e4m3", "e5m2", "e2m1"}
 _BF16_MANTISSA_BITS = 7

@@ -7,7 +7,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.dialects import arith, scf
-from amdgl.dialects.queries import constant_of
+from amdgl.dialects.queries import constant_of, is_pure
 from amdgl.transforms.base import Pass
 
 _DIVISIONS = (
@@ -35,5 +35,4 @@ def may_run_early(op: Operation) -> bool:
     """A loop of no trips must not come to divide by zero."""
     if isinstance(op, _DIVISIONS) and constant_of(op.rhs) in (None, 0, -1):
         return False
-    is_pure = getattr(op, "is_pure", False) and getattr(op, "pure", True)
-    return is_pure and not op.regions and op.next_op is not None
+    return is_pure(op) and not op.regions and op.next_op is not None

@@ -4,7 +4,7 @@ Descriptors that control flow, a select, a call or an update can turn into one a
 so they form a group, and the group's accesses decide its encoding together.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
@@ -21,8 +21,8 @@ from amdgl.analysis.descriptor_padding import (
     searched_padding,
     usual_padding,
 )
-from amdgl.analysis.flow import Flow, exits
-from amdgl.dialects import amdg, arith, tt
+from amdgl.analysis.flow import Flow, exits, values_in
+from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import functions_of, num_ctas_of
 from amdgl.dialects.types import TensorDescType, element_type, encoding_of, shape_of
 from amdgl.layouts.algebra import identity, log2
@@ -71,21 +71,15 @@ def _lacks_encoding(value: SSAValue) -> bool:
     return isinstance(value.type, TensorDescType) and encoding_of(value.type) is None
 
 
-def _values(function: tt.FuncOp) -> Iterator[SSAValue]:
-    for op in function.walk():
-        yield from op.results
-        yield from (argument for region in op.regions for block in region.blocks for argument in block.args)
-
-
 def _groups(functions: Sequence[tt.FuncOp], flow: Flow) -> list[list[SSAValue]]:
-    descriptors = [value for function in functions for value in _values(function) if _lacks_encoding(value)]
+    descriptors = [value for function in functions for value in values_in(function) if _lacks_encoding(value)]
     sets = DisjointSet(descriptors)
     for descriptor in descriptors:
         owner = descriptor.owner
-        passed_on = (
-            owner.operands if isinstance(owner, arith.SelectOp | amdg.UpdateTensorDescriptorOp) else ()
+        sources = (
+            [owner.desc] if isinstance(owner, amdg.UpdateTensorDescriptorOp) else flow.choices(descriptor)
         )
-        for source in filter(_lacks_encoding, passed_on or flow.sources(descriptor)):
+        for source in filter(_lacks_encoding, sources):
             sets.union(source, descriptor)
     groups: dict[SSAValue, list[SSAValue]] = {}
     for descriptor in descriptors:

@@ -21,7 +21,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from amdgl.dialects import arith, tt
 from amdgl.dialects.attributes import to_attribute
@@ -40,6 +40,7 @@ from amdgl.dialects.types import (
     with_shape,
 )
 from amdgl.transforms.base import Pass
+from amdgl.transforms.editing import insert_before, place_before
 
 LOADS = tt.DescriptorLoadOp | tt.DescriptorGatherOp
 ACCESSES = LOADS | tt.DescriptorStoreOp | tt.DescriptorScatterOp | tt.DescriptorReduceOp
@@ -159,9 +160,9 @@ class _Expansion:
     def _make_parts(self, op: Any) -> Sequence[SSAValue]:
         if isinstance(op, arith.SelectOp):
             pairs = zip(self._flat(op.true_value), self._flat(op.false_value))
-            return [_before(op, arith.SelectOp(op.condition, *pair)) for pair in pairs]
-        sizes = [_before(op, arith.ExtSIOp(size, i64)) for size in op.shape]
-        flags = [_before(op, arith.ConstantOp(flag, i1)) for flag in (op.padding == "nan", False)]
+            return [place_before(op, arith.SelectOp(op.condition, *pair)) for pair in pairs]
+        sizes = [place_before(op, arith.ExtSIOp(size, i64)) for size in op.shape]
+        flags = [place_before(op, arith.ConstantOp(flag, i1)) for flag in (op.padding == "nan", False)]
         return [op.base, *sizes, *op.strides, *flags]
 
     def _parts_of(self, descriptor: SSAValue) -> _Parts:
@@ -191,12 +192,6 @@ def _expand_signature(function: tt.FuncOp) -> None:
     function.function_type = FunctionType.from_lists(_expanded(inputs), _expanded(outputs))
 
 
-def _before(op: Operation, new: Operation) -> SSAValue:
-    new.location = op.location
-    Rewriter.insert_op(new, InsertPoint.before(op))
-    return new.results[0]
-
-
 class _Access:
     """Replaces one access. Coordinates are 64-bit, and stay unbroadcast for as long as they can."""
 
@@ -216,13 +211,11 @@ class _Access:
         elif isinstance(op, tt.DescriptorReduceOp):
             self._emit(tt.AtomicRMWOp(self._atomic(), pointers, op.src, mask, "release", "gpu"))
         else:
-            Rewriter.insert_op(
-                tt.StoreOp(pointers, op.src, mask, location=op.location), InsertPoint.before(op)
-            )
+            insert_before(op, tt.StoreOp(pointers, op.src, mask))
         Rewriter.erase_op(op)
 
     def _emit(self, new: Operation) -> SSAValue:
-        return _before(self.op, new)
+        return place_before(self.op, new)
 
     def _splat(self, scalar: SSAValue, shape: Shape) -> SSAValue:
         return self._emit(tt.SplatOp(scalar, tensor_type(shape, scalar.type)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import Rewriter
 
-from amdgl.analysis.copy_history import TDM_COUNTER, CopyHistory, async_counter, groups_left_by
+from amdgl.analysis.copy_history import TDM_COUNTER, CopyHistory, async_counter
 from amdgl.analysis.wait_counts import count_waits
 from amdgl.dialects import amdg
 from amdgl.dialects.attributes import to_attribute
@@ -40,7 +40,7 @@ class UpdateAsyncWaitCount(Pass):
                     tuple(wait.operands),
                     count.instructions,
                     location=wait.location,
-                    attributes={**wait.attributes, authors_number: groups_left_by(wait)},
+                    attributes={**wait.attributes, authors_number: wait.num},
                 )
                 places = dict.fromkeys(filter(None, map(location_of, count.in_flight)))
                 if places:

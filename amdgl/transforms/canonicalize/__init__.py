@@ -10,7 +10,8 @@ from amdgl.transforms.base import Pass, rewrite
 from amdgl.transforms.canonicalize import arithmetic, control_flow, tensors  # noqa: F401
 from amdgl.transforms.canonicalize.constants import share_constants
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
-from amdgl.transforms.canonicalize.rules import RULES, insert_before
+from amdgl.transforms.canonicalize.rules import RULES
+from amdgl.transforms.editing import insert_before
 
 
 class ApplyRules(RewritePattern):

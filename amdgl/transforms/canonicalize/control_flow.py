@@ -3,30 +3,15 @@
 A rule may move ops out of its op's regions, but erases none: what stays behind goes with the op.
 """
 
-from collections.abc import Sequence
+from xdsl.ir import Block, Operation, SSAValue
 
-from xdsl.ir import Block, Operation, Region, SSAValue
-
+from amdgl.analysis.flow import yielded
 from amdgl.dialects import arith, cf, scf
 from amdgl.dialects.queries import constant_of, element_type
 from amdgl.dialects.types import is_float, is_integer, is_pointer
 from amdgl.transforms.canonicalize.arithmetic import integer_of
-from amdgl.transforms.canonicalize.rules import Replacement, insert_before, simplifies
-
-
-def _yielded(region: Region) -> Sequence[SSAValue]:
-    return region.block.last_op.operands if region.blocks and region.block.last_op else ()
-
-
-def _inline(region: Region, before: Operation, arguments: Sequence[SSAValue] = ()) -> list[SSAValue]:
-    """Move a region's ops, and give what it yields."""
-    for block in region.blocks:
-        for argument, value in zip(block.args, arguments):
-            argument.replace_all_uses_with(value)
-        for op in list(block.ops)[:-1]:
-            op.detach()
-            insert_before(before, op)
-    return list(_yielded(region))
+from amdgl.transforms.canonicalize.rules import Replacement, simplifies
+from amdgl.transforms.editing import inline_before, insert_before
 
 
 def _forward(op: Operation, values: dict[SSAValue, SSAValue]) -> Replacement:
@@ -40,14 +25,14 @@ def _forward(op: Operation, values: dict[SSAValue, SSAValue]) -> Replacement:
 @simplifies(scf.IfOp)
 def take_constant_branch(op: scf.IfOp) -> Replacement:
     condition = constant_of(op.condition)
-    return None if condition is None else _inline(op.then_region if condition else op.else_region, op)
+    return None if condition is None else inline_before(op, op.then_region if condition else op.else_region)
 
 
 @simplifies(scf.IfOp)
 def select_outer_values(op: scf.IfOp) -> Replacement:
     """A result needs no branch if neither region computes it. Tokens and buffers keep theirs."""
     forwarded: dict[SSAValue, SSAValue] = {}
-    for result, chosen, otherwise in zip(op.results, _yielded(op.then_region), _yielded(op.else_region)):
+    for result, chosen, otherwise in zip(op.results, yielded(op.then_region), yielded(op.else_region)):
         if result.first_use is None or op.is_ancestor(chosen.owner) or op.is_ancestor(otherwise.owner):
             continue
         element = element_type(result.type)
@@ -80,12 +65,12 @@ def merge_with_previous_if(op: scf.IfOp) -> Replacement:
         return None  # what an earlier merge left behind
     blocks = []
     for earlier, later in zip(first.regions, op.regions):
-        for result, value in zip(first.results, _yielded(earlier)):
+        for result, value in zip(first.results, yielded(earlier)):
             for use in [use for use in result.uses if later.is_ancestor(use.operation)]:
                 use.operation.operands[use.index] = value
         end = scf.YieldOp(location=op.location)
         blocks.append(Block([end]))
-        end.operands = _inline(earlier, end) + _inline(later, end)
+        end.operands = inline_before(end, earlier) + inline_before(end, later)
     types = [*first.result_types, *op.result_types]
     merged = scf.IfOp(op.condition, types, *blocks, attributes=op.attributes)
     insert_before(op, merged)
@@ -102,23 +87,25 @@ def unroll_short_loop(op: scf.ForOp) -> Replacement:
         return list(op.init_args)
     if lower is None or upper is None or step is None or lower + step < upper:
         return None
-    return _inline(op.body, op, [op.lower_bound, *op.init_args])
+    return inline_before(op, op.body, [op.lower_bound, *op.init_args])
 
 
 @simplifies(scf.ForOp)
 def forward_invariant_values(op: scf.ForOp) -> Replacement:
     forwarded: dict[SSAValue, SSAValue] = {}
-    for initial, argument, yielded, result in zip(
+    for initial, argument, following, result in zip(
         op.init_args, op.iter_args, op.yield_op.operands, op.results
     ):
-        if yielded in (argument, initial):
+        if following in (argument, initial):
             forwarded |= {argument: initial, result: initial}
     return _forward(op, forwarded)
 
 
 @simplifies(scf.ExecuteRegionOp)
 def inline_region(op: scf.ExecuteRegionOp) -> Replacement:
-    return None if op.no_inline or op.attributes or len(op.region.blocks) != 1 else _inline(op.region, op)
+    return (
+        None if op.no_inline or op.attributes or len(op.region.blocks) != 1 else inline_before(op, op.region)
+    )
 
 
 @simplifies(cf.CondBranchOp)

@@ -4,20 +4,22 @@ Everything starts dead and is marked from the side effects backward, so a loop-c
 itself is found too.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
 from xdsl.ir import Block, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.traits import MemoryEffectKind, RecursiveMemoryEffect, get_effects
 
+from amdgl.analysis.flow import reachable
 from amdgl.dialects import scf
+from amdgl.dialects.queries import is_pure
 
 _STRUCTURED = (scf.ForOp, scf.IfOp, scf.WhileOp)
 
 
 def may_write(op: Operation) -> bool:
     """Whether the op itself, apart from those in its regions, may do more than read and allocate."""
-    if getattr(op, "is_pure", False) or op.has_trait(RecursiveMemoryEffect):
+    if is_pure(op) or op.has_trait(RecursiveMemoryEffect):
         return False
     effects = get_effects(op)
     harmless = (MemoryEffectKind.READ, MemoryEffectKind.ALLOC)
@@ -25,17 +27,14 @@ def may_write(op: Operation) -> bool:
 
 
 def remove_dead_code(root: Operation) -> None:
-    live = _Liveness()
     ops = list(_reachable_ops(root))
-    for op in ops:
-        if may_write(op):
-            live.mark(op)
+    live = reachable(filter(may_write, ops), _needed_by)
     for op in reversed(ops):
-        if op not in live.marked and op.parent:
+        if op not in live and op.parent:
             op.parent.erase_op(op, safe_erase=False)
     for op in ops:
-        if isinstance(op, _STRUCTURED) and op in live.marked:
-            _drop_dead_values(op, live.marked)
+        if isinstance(op, _STRUCTURED) and op in live:
+            _drop_dead_values(op, live)
 
 
 def _reachable_ops(op: Operation) -> Iterator[Operation]:
@@ -54,13 +53,7 @@ def _reachable_ops(op: Operation) -> Iterator[Operation]:
 def _erase_unreachable_blocks(region: Region) -> None:
     if region.first_block is region.last_block:
         return
-    pending = [region.blocks[0]]
-    reached = set(pending)
-    while pending:
-        last = pending.pop().last_op
-        found = [block for block in (last.successors if last else ()) if block not in reached]
-        reached.update(found)
-        pending += found
+    reached = reachable([region.blocks[0]], lambda block: block.last_op.successors if block.last_op else ())
     for block in list(region.blocks):
         if block not in reached:
             region.erase_block(block, safe_erase=False)
@@ -70,17 +63,8 @@ def _terminator(region: Region) -> Any:
     return region.block.last_op
 
 
-class _Liveness:
-    def __init__(self) -> None:
-        self.marked: set[Operation | SSAValue] = set()
-
-    def mark(self, start: Operation) -> None:
-        pending: list[Operation | SSAValue] = [start]
-        while pending:
-            each = pending.pop()
-            if each not in self.marked:
-                self.marked.add(each)
-                pending += _needed_by_op(each) if isinstance(each, Operation) else _needed_by_value(each)
+def _needed_by(each: Any) -> Iterable[Any]:
+    return _needed_by_op(each) if isinstance(each, Operation) else _needed_by_value(each)
 
 
 def _needed_by_op(op: Operation) -> Iterator[Operation | SSAValue]:
@@ -114,7 +98,7 @@ def _needed_by_value(value: Any) -> Sequence[Operation | SSAValue]:
     return [op]
 
 
-def _drop_dead_values(op: Operation, live: set[Operation | SSAValue]) -> None:
+def _drop_dead_values(op: Operation, live: Container[Operation | SSAValue]) -> None:
     dead = [result.index for result in op.results if result not in live]
     if isinstance(op, scf.WhileOp):
         unread = [argument.index for argument in op.before.block.args if argument not in live]

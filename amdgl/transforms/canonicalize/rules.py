@@ -9,9 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
-from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
 
 Replacement: TypeAlias = SSAValue | Operation | Sequence[SSAValue] | None
 Rule = TypeVar("Rule", bound=Callable[[Any], Replacement])
@@ -41,13 +39,3 @@ def changed(op: Operation, **fields: Any) -> Operation:
     for name, value in fields.items():
         setattr(copy, name, value)
     return copy
-
-
-def insert_before(anchor: Operation, op: Operation) -> None:
-    """Insert an op, after those of its operands' ops that no block holds, at the anchor's location."""
-    for operand in op.operands:
-        if isinstance(operand.owner, Operation) and operand.owner.parent is None:
-            insert_before(anchor, operand.owner)
-    if isinstance(op.location, UnknownLoc):
-        op.location = anchor.location
-    Rewriter.insert_op(op, InsertPoint.before(anchor))

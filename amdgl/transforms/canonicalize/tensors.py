@@ -6,7 +6,8 @@ from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import constant_of, shape_of
 from amdgl.dialects.types import encoding_of, with_encoding
 from amdgl.layouts.algebra import flat_index
-from amdgl.transforms.canonicalize.rules import Replacement, changed, insert_before, made_by, simplifies
+from amdgl.transforms.canonicalize.rules import Replacement, changed, made_by, simplifies
+from amdgl.transforms.editing import insert_before
 
 _REARRANGEMENTS = (tt.BroadcastOp, tt.ExpandDimsOp, tt.ReshapeOp, tt.TransOp, ttg.ConvertLayoutOp)
 
