@@ -6,6 +6,7 @@ Their order is that in which Triton's launcher passes a host-made descriptor to 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from math import nan
 from typing import Any, NamedTuple
 
@@ -23,10 +24,18 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
 from xdsl.rewriter import Rewriter
 
+from amdgl.diagnostics import remark
 from amdgl.dialects import arith, tt
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.op import Op
-from amdgl.dialects.queries import constant_of, error, functions_of, inherited_attribute, target_of
+from amdgl.dialects.queries import (
+    constant_of,
+    error,
+    functions_of,
+    inherited_attribute,
+    location_of,
+    target_of,
+)
 from amdgl.dialects.types import (
     PointerType,
     Shape,
@@ -59,15 +68,35 @@ BITS_BELOW_TF32 = 13
 
 @dataclass(frozen=True)
 class RewriteTensorDescriptorToPointer(Pass):
-    """Turns each access through a tensor descriptor into a masked load, store or atomic. It runs on TTIR, and
-    leaves alone a module whose target has TDM."""
+    """Turns each access through a tensor descriptor into a masked load, store or atomic. It runs on TTIR.
+    Where the target has TDM, it changes only a kernel that makes its own descriptors and asks more of them
+    than TDM can do."""
 
     name = "triton-rewrite-tensor-descriptor-to-pointer"
 
     def run(self, module: ModuleOp) -> None:
         for function in functions_of(module):
-            if inherited_attribute(function, "ttg.target") is None or not target_of(function).has_tdm:
+            has_tdm = inherited_attribute(function, "ttg.target") and target_of(function).has_tdm
+            if not has_tdm or _must_do_without_tdm(function):
                 _Expansion().rewrite(function)
+
+
+def _beyond_tdm(op: Operation) -> str | None:
+    if isinstance(op, tt.MakeTensorDescOp) and op.padding != "zero":
+        return "fill with NaN"
+    return "reduce into memory" if isinstance(op, tt.DescriptorReduceOp) else None
+
+
+def _must_do_without_tdm(function: tt.FuncOp) -> bool:
+    """A descriptor that comes from the host or crosses a call has to stay one."""
+    obstacle = next((op for op in function.walk() if _beyond_tdm(op)), None)
+    if obstacle is None:
+        return False
+    calls = [op for op in function.walk() if isinstance(op, tt.CallOp | tt.ReturnOp)]
+    if any(map(_is_descriptor, chain(function.args, *((*op.operands, *op.results) for op in calls)))):
+        return False
+    remark(f"TDM cannot {_beyond_tdm(obstacle)}, so descriptors become pointers", location_of(obstacle))
+    return True
 
 
 class _Parts(NamedTuple):

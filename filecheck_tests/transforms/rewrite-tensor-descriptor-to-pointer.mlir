@@ -51,3 +51,24 @@ tt.func public @float_maximum(%peaks: !tt.tensordesc<32xf16>, %at: i32, %new: te
   tt.descriptor_reduce max, %peaks[%at], %new : !tt.tensordesc<32xf16>, tensor<32xf16>
   tt.return
 }
+
+// -----
+
+// With TDM, only a kernel that needs more than TDM has is rewritten, and only if it takes no descriptor.
+module attributes {ttg.target = "hip:gfx1250"} {
+  // CHECK-LABEL: @accumulate
+  // CHECK: tt.atomic_rmw fadd
+  tt.func public @accumulate(%base: !tt.ptr<f32>, %size: i32, %block: tensor<16xf32>) {
+    %one = arith.constant 1 : i64
+    %row = tt.make_tensor_descriptor %base, [%size], [%one] : <f32>, <16xf32>
+    tt.descriptor_reduce add, %row[%size], %block : !tt.tensordesc<16xf32>, tensor<16xf32>
+    tt.return
+  }
+
+  // CHECK-LABEL: @from_the_host
+  // CHECK: tt.descriptor_reduce
+  tt.func public @from_the_host(%row: !tt.tensordesc<16xf32>, %at: i32, %block: tensor<16xf32>) {
+    tt.descriptor_reduce add, %row[%at], %block : !tt.tensordesc<16xf32>, tensor<16xf32>
+    tt.return
+  }
+}
