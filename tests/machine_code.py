@@ -23,12 +23,16 @@ k:
 	.amdgpu_metadata
   - .args:
 {arguments}
+    .cluster_dims:
+      - {ctas}
+      - 1
+      - 1
 	.end_amdgpu_metadata
 """
 POINTER = "      - .offset: {}\n        .size: 8\n        .value_kind: global_buffer"
 
 
-def assembly(body, arch="gfx1250", pointers=1, registers=64):
+def assembly(body, arch="gfx1250", pointers=1, registers=64, ctas=1):
     """Pointer n is in s[2n+2:2n+3]. Line n of `body` is line n of k.py; ` ; ` parts its instructions."""
     lines = [
         f"\t.loc 1 {number} 0\n" + "\n".join(part.strip() for part in line.split(" ; "))
@@ -36,11 +40,11 @@ def assembly(body, arch="gfx1250", pointers=1, registers=64):
     ]
     arguments = "\n".join(POINTER.format(8 * index) for index in range(pointers))
     fields = {"arch": arch, "preloaded": 2 * pointers, "registers": registers, "arguments": arguments}
-    return TEMPLATE.format(body="\n".join(lines), **fields)
+    return TEMPLATE.format(body="\n".join(lines), ctas=ctas, **fields)
 
 
-def run(body, *arrays, arch="gfx1250", warps=1, grid=1, shared=1024, registers=64, **options):
-    text = assembly(body, arch, len(arrays), registers)
+def run(body, *arrays, arch="gfx1250", warps=1, grid=1, shared=1024, registers=64, ctas=1, **options):
+    text = assembly(body, arch, len(arrays), registers, ctas)
     return amdgl.simulate(amdgl.load_kernel(text, num_warps=warps, shared=shared), grid, *arrays, **options)
 
 

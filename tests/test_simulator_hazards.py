@@ -22,6 +22,11 @@ POLL = (
     "s_cbranch_vccnz .Lpoll"
 )
 ARRIVE = "v_mov_b64 v[4:5], 1 ; ds_atomic_barrier_arrive_rtn_b64 v[6:7], v8, v[4:5]"
+TDM_LOAD = (  # Of 16 bytes, with the multicast mask in M0.
+    "s_mov_b64 s[8:9], 1 ; s_mov_b32 s10, s2 ; s_or_b32 s11, s3, 0x80000000 ; s_mov_b32 s12, m0 ; "
+    "s_mov_b32 s13, 0x100000 ; s_mov_b32 s14, 0 ; s_mov_b32 s15, 0x100000 ; s_mov_b64 s[16:17], 0 ; "
+    "s_mov_b64 s[18:19], 0 ; tensor_load_to_lds s[8:11], s[12:19]"
+)
 
 
 def mbarrier(count):
@@ -125,6 +130,46 @@ def test_waves_may_store_the_same_value():
         == [*range(32)] * 2
     )
     report("race", lane, "ds_store_b32 v5, v0")
+
+
+def test_waves_may_share_a_halfword_but_not_a_byte():
+    interleaved = "v_and_b32 v5, 31, v0 ; v_lshl_add_u32 v5, v5, 1, s4"
+    passes(interleaved, "ds_store_b8 v5, v0")
+    assert "LDS byte" in report("race", interleaved, "ds_store_b8 v5, v0", "ds_load_u16 v3, v5")
+
+
+def test_a_race_with_an_access_long_ago():
+    many_loads = (
+        "v_mov_b32 v5, 0 ; s_mov_b32 s5, 0 ; .Lagain: ; ds_load_u8 v3, v5 offset:512 ; "
+        "v_add_nc_u32 v5, 1, v5 ; s_add_co_i32 s5, s5, 1 ; s_cmp_lt_u32 s5, 1100 ; s_cbranch_scc1 .Lagain"
+    )
+    late_store = "s_cmp_eq_u32 s4, 0 ; s_cbranch_scc1 .Lend ; ds_store_b32 v2, v0 ; .Lend:"
+    with pytest.raises(amdgl.HazardError, match=r"the LDS load of k\.py:2"):
+        launch("ds_load_b32 v4, v1", many_loads, late_store, shared=2048)
+
+
+def test_skipped_bytes_are_uninitialized_unless_written_before():
+    """A masked copy leaves its bytes alone. Pitfall 16."""
+    masked = "v_cmp_gt_u32 vcc_lo, 16, v0 ; v_cndmask_b32 v5, 0x7fffffff, v1, vcc_lo"
+    copy = f"{masked} ; global_load_async_to_lds_b32 v5, v1, s[2:3] ; s_wait_asynccnt 0"
+    use = f"ds_load_b32 v3, v1 ; {DRAIN} ; {STORE}"
+    assert "LDS bytes 64..127" in report("uninitialized", copy, use, warps=1)
+    assert passes(f"ds_store_b32 v1, v1 ; {DRAIN}", copy, use, warps=1)[15:17] == [15, 64]
+
+
+@pytest.mark.parametrize(
+    "load", ["cluster_load_b32 v3, v1, s[2:3]", "cluster_load_async_to_lds_b32 v1, v1, s[2:3]", TDM_LOAD]
+)
+def test_a_multicast_mask_has_its_own_workgroup_and_no_stranger(load):
+    def run_with_mask(mask):
+        run(f"{SETUP} ; s_mov_b32 m0, {mask}\n{load}", np.zeros(256, np.uint32), ctas=2)
+
+    run_with_mask(0)
+    run_with_mask(0b11)
+    with pytest.raises(amdgl.SimulationError, match=r"(?s)k.py:2.*mask 0x1, which omits.*workgroup 1"):
+        run_with_mask(0b1)
+    with pytest.raises(amdgl.SimulationError, match=r"(?s)mask 0x7, .* exceeds the cluster.*workgroup 0"):
+        run_with_mask(0b111)
 
 
 def test_atomics_race_only_with_plain_accesses():

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from amdgl.assembly import Instruction, KernelInfo, Program, Symbol, read_assembly
@@ -100,15 +100,21 @@ class Code:
             raise decoder.unknown()
         try:
             run = row.decode(decoder)
-        except (ValueError, TypeError, LookupError) as error:
+        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
             raise decoder.unsupported("these operands") from error
         reads, writes = decoder.reads, decoder.writes
         step = steps[pc] = Step(run, reads, writes, reads | writes, decoder.load_queue, row.run_in_doubt)
         return step
 
-    def class_of(self, pc: int) -> str:
-        row = find_row(canonical_name(self.family, self.instructions[pc].opcode))
-        return row.counted_as if row else "unknown"
+    @cached_property
+    def instructions_by_name(self) -> dict[tuple[str, str], list[int]]:
+        """By the mnemonic and the class that they count under."""
+        groups: dict[tuple[str, str], list[int]] = {}
+        for pc, instruction in enumerate(self.instructions):
+            row = find_row(canonical_name(self.family, instruction.opcode))
+            mnemonic = instruction.mnemonic if instruction.pair else instruction.opcode
+            groups.setdefault((mnemonic, row.counted_as if row else "unknown"), []).append(pc)
+        return groups
 
     def location(self, pc: int) -> Location:
         """The line in the kernel's own file; an instruction with none takes that of the one before it."""

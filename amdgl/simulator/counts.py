@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from amdgl.diagnostics import Location
 from amdgl.simulator.code import Code
@@ -62,10 +63,10 @@ def tally(
 ) -> Counts:
     """Sum up what was counted for each instruction."""
     counts = Counts(Counter(), Counter(), memory.bytes_read, memory.bytes_written, Counter(), tuple(printed))
-    for pc, (instruction, count, cycles) in enumerate(zip(code.instructions, visits, conflict_cycles)):
-        if count:
-            counts.by_class[code.class_of(pc)] += count
-            counts.by_mnemonic[instruction.mnemonic if instruction.pair else instruction.opcode] += count
-        if cycles:
-            counts.conflicts_by_line[code.source_line(pc)] += cycles
+    for (mnemonic, counted_as), pcs in code.instructions_by_name.items():
+        if count := sum(map(visits.__getitem__, pcs)):
+            counts.by_class[counted_as] += count
+            counts.by_mnemonic[mnemonic] += count
+    for pc in compress(range(len(visits)), conflict_cycles):
+        counts.conflicts_by_line[code.source_line(pc)] += conflict_cycles[pc]
     return counts

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -90,6 +90,28 @@ def _splat(bits: int, kind: str, lanes: int) -> Array:
     values = np.full(lanes, bits, DTYPES[f"u{width(kind)}"]).view(DTYPES[kind])
     values.flags.writeable = False
     return values
+
+
+@cache
+def _cell_reader(key: int) -> Reader:
+    return lambda wave: wave.cells[key]
+
+
+@cache
+def _cell_writer(key: int) -> Writer:
+    def write(wave: Wave, values: Any, where: Array | None) -> None:
+        if where is None:
+            wave.cells[key][...] = values
+        else:
+            np.copyto(wave.cells[key], values, "unsafe", where)
+
+    return write
+
+
+@lru_cache(maxsize=4096)
+def _splat_reader(bits: int, kind: str, lanes: int) -> Reader:
+    values = _splat(bits, kind, lanes)
+    return lambda wave: values
 
 
 class Decoder:
@@ -221,6 +243,8 @@ class Decoder:
             read = self._address(operand, bits)
         else:
             first = self.scalar_register(operand, bits // 32)
+            if kind == "i32":
+                return lambda wave: (wave.scalars[first] ^ sign) - sign
             if bits == 64:
                 read = lambda wave: wave.scalars[first] | wave.scalars[first + 1] << 32  # noqa: E731
             else:
@@ -266,12 +290,10 @@ class Decoder:
     def stored(self, operand: Operand, kind: str, field: int, part: int = 0) -> Reader:
         """Read the `part`th value of `kind` in an operand, as it is stored."""
         if is_vector(operand):
-            key = self._cell(operand, kind, field, part)
-            return lambda wave: wave.cells[key]
+            return _cell_reader(self._cell(operand, kind, field, part))
         lanes, shift, mask = self.lanes, part * width(kind), (1 << width(kind)) - 1
         if (value := self.constant(operand, kind)) is not None:
-            fixed = _splat(value >> shift & mask, kind, lanes)
-            return lambda wave: fixed
+            return _splat_reader(value >> shift & mask, kind, lanes)
         read = self.scalar(operand, "u64" if shift + width(kind) > 32 else "u32")
         return lambda wave: _splat(read(wave) >> shift & mask, kind, lanes)
 
@@ -284,13 +306,16 @@ class Decoder:
 
     def prepare(self, read: Reader, operand: Operand, kind: str, negates: bool = False) -> Reader:
         """Apply sign modifiers and the denormal mode, and widen 16-bit floats to f64."""
-        if operand.absolute or operand.negate != negates:
+        if kind in ("f32", "f64") and not operand.absolute and operand.negate != negates:
+            read = then(read, np.negative)
+        elif operand.absolute or operand.negate != negates:
             unsigned, dtype, sign = DTYPES[f"u{width(kind)}"], DTYPES[kind], 1 << width(kind) - 1
-            keep = unsigned.type(sign - 1 if operand.absolute else 2 * sign - 1)
-            flip = unsigned.type(sign if operand.negate != negates else 0)
+            keep = np.array(sign - 1 if operand.absolute else 2 * sign - 1, unsigned)
+            flip = np.array(sign if operand.negate != negates else 0, unsigned)
             read = then(read, lambda values: (values.view(unsigned) & keep ^ flip).view(dtype))
         if kind in ("f16", "bf16"):
-            return then(read, lambda values: values.astype(np.float64))
+            double = DTYPES["f64"]
+            return then(read, lambda values: values.astype(double))
         if kind == "f32" and not self.mode.bits >> 4 & 1:
             return then(read, flush_denormals)
         return read
@@ -308,17 +333,12 @@ class Decoder:
         """Write the `part`th value of `kind` in an operand, rounding or wrapping to it."""
         if kind == "mask":
             write_bits = self.scalar_writer(operand, self.lanes)
+            if is_absent(operand):
+                return lambda wave, flags, where: None
             return lambda wave, flags, where: write_bits(
                 wave, lane_bits(flags if where is None else flags & where)
             )
-        key = self._cell(operand, kind, field, part, writes=True)
-
-        def write(wave: Wave, values: Any, where: Array | None) -> None:
-            if where is None:
-                wave.cells[key][...] = values
-            else:
-                np.copyto(wave.cells[key], values, "unsafe", where)
-
+        write = _cell_writer(self._cell(operand, kind, field, part, writes=True))
         if rounder := self.rounder(kind):
             return lambda wave, values, where: write(wave, rounder(values), where)
         return write
@@ -328,16 +348,26 @@ class Decoder:
         if not is_vector(operand):
             read = self.stored(operand, "u32", field)
             return lambda wave: read(wave).view(np.uint8).reshape(-1, 4)[:, first:][:, :size]
-        span = self._within(self.vector_bytes(operand, field), first, size)
-        return lambda wave: wave.bytes[:, span]
+        return self._view(self._within(self.vector_bytes(operand, field), first, size), "u8")
+
+    def values(
+        self, operand: Operand, kind: str, field: int, size: int | None = None, writes: bool = False
+    ) -> Reader:
+        """Give a view of the first `size` bytes of a vector operand, as a row of values for each lane."""
+        return self._view(self._within(self.vector_bytes(operand, field, writes), 0, size), kind)
+
+    def _view(self, span: slice, kind: str) -> Reader:
+        key = span.start, span.stop, kind
+        return lambda wave: wave.spans[key]
 
     def rows_writer(self, operand: Operand, first: int = 0, size: int | None = None) -> Writer:
         """The reverse of `rows`."""
         span = self._within(self.vector_bytes(operand, RESULT, writes=True), first, size)
+        key = span.start, span.stop, "u8"
 
         def write(wave: Wave, rows: Array, where: Array | None) -> None:
             if where is None:
-                wave.bytes[:, span] = rows
+                wave.spans[key][...] = rows
             else:
                 wave.bytes[where, span] = rows[where]
 

@@ -7,12 +7,12 @@ no byte in common, which settles nearly every question. Blocks never decide that
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import takewhile
 
 import numpy as np
 
 from amdgl.simulator.formats import Array
 
+_BYTE = np.dtype(np.uint8)
 _LONGEST_LOG = 1024
 
 
@@ -37,26 +37,30 @@ class Footprint:
         return self.starts[:, None] + steps(self.size)
 
 
-class Storage:
-    """Bytes that move a row at a time."""
+class _Rows(dict[int, Array]):
+    """For each size, a view whose nth item is the row that starts at byte n."""
 
     def __init__(self, contents: Array) -> None:
         self.contents = contents
-        self._rows: dict[int, Array] = {}
 
-    def _rows_of(self, size: int) -> Array:
-        """A view whose nth item is the row that starts at byte n."""
-        if size not in self._rows:
-            count = max(len(self.contents) - size + 1, 0)
-            self._rows[size] = np.ndarray(count, f"V{size}", self.contents.data, strides=(1,))
-        return self._rows[size]
+    def __missing__(self, size: int) -> Array:
+        count = max(len(self.contents) - size + 1, 0)
+        view = self[size] = np.ndarray(count, f"V{size}", self.contents.data, strides=(1,))
+        return view
+
+
+class Storage:
+    """Bytes that move a row at a time."""
+
+    def hold(self, contents: Array) -> None:
+        self.contents, self._rows = contents, _Rows(contents)
 
     def read(self, footprint: Footprint) -> Array:
         starts, size = footprint.starts, footprint.size
-        return self._rows_of(size)[starts].view(np.uint8).reshape(-1, size)
+        return self._rows[size][starts].view(_BYTE).reshape(-1, size)
 
     def write(self, footprint: Footprint, values: Array) -> None:
-        rows = self._rows_of(footprint.size)
+        rows = self._rows[footprint.size]
         rows[footprint.starts] = values.view(rows.dtype)[:, 0]
 
 
@@ -72,8 +76,8 @@ class Trail:
         """`_times` is right up to this time."""
         self._forgotten = self._forgotten_blocks = 0
         """The last time that has left the log, and the blocks of all that has."""
-        self._asked = self._answer = 0
-        """The last question to `blocks_after`, and its answer, kept up to date."""
+        self._asked, self._answer = -1, 0
+        """The last question to `blocks_after`, if any, and its answer, kept up to date."""
 
     def note(self, footprint: Footprint, time: int) -> None:
         if len(self._log) == _LONGEST_LOG:
@@ -82,12 +86,18 @@ class Trail:
             self._log.clear()
         self._log.pop(footprint, None)
         self._log[footprint] = self.latest = time
-        self._answer |= footprint.blocks
+        if self._asked >= 0:
+            self._answer |= footprint.blocks
         if self._applied == time:  # One operation can have several footprints.
             self._applied -= 1
 
     def _entries_after(self, time: int) -> list[tuple[Footprint, int]]:
-        return list(takewhile(lambda entry: entry[1] > time, reversed(self._log.items())))[::-1]
+        entries = []
+        for entry in reversed(self._log.items()):
+            if entry[1] <= time:
+                break
+            entries.append(entry)
+        return entries[::-1]
 
     def blocks_after(self, time: int) -> int:
         """At least the blocks that have been touched after a time."""
@@ -103,7 +113,8 @@ class Trail:
 
     def times(self) -> Array:
         """For each byte."""
-        for footprint, time in self._entries_after(self._applied):
-            self._times[footprint.index] = time
-        self._applied = self.latest
+        if self._applied < self.latest:
+            for footprint, time in self._entries_after(self._applied):
+                self._times[footprint.index] = time
+            self._applied = self.latest
         return self._times

@@ -5,6 +5,7 @@ a wider format and rounded once, so results are those of a correctly rounding un
 """
 
 import math
+import re
 from fractions import Fraction
 from functools import cache
 from typing import Any
@@ -35,7 +36,9 @@ NEAREST, UPWARD, DOWNWARD, TOWARD_ZERO = range(4)
 _LEAST_NORMAL_SINGLE = np.array(np.finfo(np.float32).tiny)
 _BELOW_SINGLE_TIES = np.uint64(36)
 """A shift that leaves the bits of an f64 that are zero in any tie between f32 values."""
-_NUDGE_UP, _NUDGE_DOWN = np.array(1 + 2.0**-52), np.array(1 - 2.0**-52)
+_SINGLE_TIE = re.compile(rb"\0\0\0[\x10\x30\x50\x70\x90\xb0\xd0\xf0]")
+"""The low dword of an f64 that is halfway between normal f32 values."""
+_TOP_BYTES_ABOVE_DENORMALS = bytes([0, 0x80, *range(0x39, 0x80), *range(0xB9, 0x100)])
 _MODERATE_TOP_BYTES = bytes([*range(0x30, 0x4F), *range(0xB0, 0xCF)])
 _SINGLE, _DOUBLE = DTYPES["f32"], DTYPES["f64"]
 
@@ -87,7 +90,7 @@ def decode(data: Array, kind: str) -> Array:
     """Read rows of bytes as rows of f64 values."""
     if kind in SMALL_FLOATS:
         return values_of(kind).take(split_fields(data, width(kind)))
-    return data.view(DTYPES[kind]).astype(np.float64)
+    return data.view(DTYPES[kind]).astype(_DOUBLE)
 
 
 def encode(values: Array, kind: str, saturates: bool = False, rounding: int = NEAREST) -> Array:
@@ -124,6 +127,13 @@ def _to_odd_single(values: Array) -> Array:
     return np.where(is_even & (nearest != values), np.nextafter(nearest, direction), nearest)
 
 
+def select(no: Array, yes: Array, flags: Array) -> Array:
+    """Twice as fast as `np.where`."""
+    result = no.copy()
+    np.putmask(result, flags, yes)
+    return result
+
+
 def is_moderate(values: Array) -> bool:
     """Whether all are f32 values with magnitudes from 2**-31 up to 2**31, so that no special case applies."""
     return values.dtype is _SINGLE and not values.tobytes()[3::4].translate(None, _MODERATE_TOP_BYTES)
@@ -131,7 +141,9 @@ def is_moderate(values: Array) -> bool:
 
 def flush_denormals(values: Array) -> Array:
     """For f32."""
-    return values if is_moderate(values) else values * (abs(values) >= _LEAST_NORMAL_SINGLE)
+    if is_moderate(values):
+        return values
+    return values * (abs(values) >= _LEAST_NORMAL_SINGLE)
 
 
 def short_fma(left: Array, right: Array, addend: Array) -> Array:
@@ -141,19 +153,22 @@ def short_fma(left: Array, right: Array, addend: Array) -> Array:
 
 
 def single_fma(left: Array, right: Array, addend: Array) -> Array:
-    """The same for an f32 result. Where both neighbours of the sum round alike, so does the exact sum."""
+    """The same for an f32 result, where a look at the sum's bytes mostly shows that it is no tie."""
     product, addend = left.astype(_DOUBLE) * right.astype(_DOUBLE), addend.astype(_DOUBLE)
     total = product + addend
-    rounded = (total * _NUDGE_UP).astype(_SINGLE)
-    if rounded.tobytes() == (total * _NUDGE_DOWN).astype(_SINGLE).tobytes():
-        return rounded
-    return _off_false_ties(total, product, addend)
+    raw = total.tobytes()
+    for tie in _SINGLE_TIE.finditer(raw):
+        if tie.start() % 8 == 0:
+            return _off_false_ties(total, product, addend)
+    if raw[7::8].translate(None, _TOP_BYTES_ABOVE_DENORMALS):
+        return _off_false_ties(total, product, addend)
+    return total
 
 
 def _off_false_ties(total: Array, first: Array, second: Array) -> Array:
     """Move a rounded sum that looks like a tie towards the exact sum. No other can be misled."""
     share = total - first
-    if share.tobytes() == second.tobytes() and not any_set(total - second != first):
+    if share.tobytes() == second.tobytes() and not any_set(total - share != first):
         return total
     lost = (first - (total - share)) + (second - share)
     is_round = total.view(np.uint64) << _BELOW_SINGLE_TIES == 0

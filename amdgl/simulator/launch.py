@@ -19,6 +19,7 @@ from amdgl.simulator.counts import Counts, tally
 from amdgl.simulator.formats import MASK32
 from amdgl.simulator.image import Image
 from amdgl.simulator.memory import PRIVATE_APERTURE, SHARED_APERTURE, GlobalMemory
+from amdgl.simulator.wave import RegisterFile
 from amdgl.simulator.workgroup import Cluster
 
 Order = Literal["forward", "reverse", "random"]
@@ -109,6 +110,7 @@ class Launch:
         self.times = itertools.count(1)
         self.visits = [0] * len(self.code.instructions)
         self.conflict_cycles = [0] * len(self.code.instructions)
+        self.spare_registers: list[RegisterFile] = []
         self.printed: list[str] = []
 
         self.memory = GlobalMemory()

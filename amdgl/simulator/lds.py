@@ -22,7 +22,8 @@ from amdgl.targets import TARGETS, Target
 
 MASKING_DISTANCE = 1 << 20
 PENDING_BITS = 29
-BLOCK_BYTES = 4
+BLOCK_BYTES = 2
+_MBARRIER_BLOCKS = (1 << 8 // BLOCK_BYTES) - 1
 
 
 def is_masking(addresses: Any) -> Any:
@@ -119,8 +120,9 @@ class Lds(DoubtfulBytes):
     def store(self, operation: Operation, footprint: Footprint, data: Data) -> None:
         if self.history:
             self.history.write(operation, footprint, data.value, self)
-        for address in self._mbarriers_in(footprint.blocks):
-            del self.mbarriers[address]
+        if self.mbarriers:
+            for address in self._mbarriers_in(footprint.blocks):
+                del self.mbarriers[address]
         self.put(footprint, data)
 
     def begin_update(self, operation: Operation, footprint: Footprint) -> Data:
@@ -140,13 +142,15 @@ class Lds(DoubtfulBytes):
     def _mbarriers_in(self, blocks: int) -> list[int]:
         if not self.mbarrier_blocks & blocks:
             return []
-        return sorted([address for address in self.mbarriers if blocks >> address // BLOCK_BYTES & 0b11])
+        return sorted(
+            [address for address in self.mbarriers if blocks >> address // BLOCK_BYTES & _MBARRIER_BLOCKS]
+        )
 
     def poll(self, operation: Operation, footprint: Footprint) -> None:
         """Let a load acquire the mbarriers that it reads."""
         wave = operation.wave
         wave.last_polled = footprint.starts
-        for address in self._mbarriers_in(footprint.blocks):
+        for address in self._mbarriers_in(footprint.blocks) if self.mbarriers else ():
             if released := self.mbarriers[address].acquire(operation.clock()):
                 wave.clock = join(wave.clock, released)
 

@@ -5,6 +5,7 @@ then moves rows of bytes, one for each lane, to or from its places.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -49,17 +50,17 @@ def gather(operation: Operation, places: list[Place], size: int) -> Data:
     """Load a row for each lane. Bytes with no place are zero."""
     if len(places) == 1 and places[0].part is EVERY_LANE:
         return places[0].space.load(operation, places[0].footprint)
-    return _assemble(operation, places, size)
+    if not places:
+        return Data(np.zeros((operation.wave.size, size), np.uint8))
+    parts = [place.space.load(operation, place.footprint) for place in places]
+    return combine(partial(_assemble, (operation.wave.size, size), places), parts)
 
 
-def _assemble(operation: Operation, places: list[Place], size: int) -> Data:
-    def assemble(*values: Array) -> Array:
-        rows = np.zeros((operation.wave.size, size), np.uint8)
-        for place, value in zip(places, values):
-            rows[place.part] = value
-        return rows
-
-    return combine(assemble, [place.space.load(operation, place.footprint) for place in places])
+def _assemble(shape: tuple[int, int], places: list[Place], *values: Array) -> Array:
+    rows = np.zeros(shape, np.uint8)
+    for place, value in zip(places, values):
+        rows[place.part] = value
+    return rows
 
 
 def rows_for(place: Place, data: Data) -> Data:
@@ -77,22 +78,29 @@ class DoubtfulBytes(Storage):
     CERTAIN, UNWRITTEN = 0, -1
 
     def __init__(self, size: int, starts_in_doubt: bool) -> None:
-        super().__init__(np.full(size, MAIN_FILL, np.uint8))
-        self.marks = np.full(size, self.UNWRITTEN if starts_in_doubt else self.CERTAIN, np.int32)
-        """A positive mark counts into `origins`."""
+        self.hold(np.full(size, MAIN_FILL, np.uint8))
+        self._first_mark = self.UNWRITTEN if starts_in_doubt else self.CERTAIN
+        self._marks: Array | None = None
+        self._overwritten: list[Footprint] = []
+        """Certain bytes that `_marks` does not show yet."""
         self.marked_blocks = (1 << size) - 1 if starts_in_doubt else 0
         """All other blocks are certain."""
         self.origins: list[Origin] = []
         self.variants: Array | None = None
 
+    @property
+    def marks(self) -> Array:
+        """For each byte. A positive mark counts into `origins`."""
+        if self._marks is None:
+            self._marks = np.full(len(self.contents), self._first_mark, np.int32)
+        while self._overwritten:
+            self._marks[self._overwritten.pop().index] = self.CERTAIN
+        return self._marks
+
     def _variants(self) -> Array:
         if self.variants is None:
             self.variants = other_fills(len(self.contents)).copy()
         return self.variants
-
-    def _found_certain(self, footprint: Footprint) -> None:
-        if footprint.fills_blocks:
-            self.marked_blocks ^= self.marked_blocks & footprint.blocks
 
     def get(self, operation: Operation, footprint: Footprint) -> Data:
         value = self.read(footprint)
@@ -100,7 +108,6 @@ class DoubtfulBytes(Storage):
             return Data(value)
         index = footprint.index
         if not np.count_nonzero(marks := self.marks.take(index)):
-            self._found_certain(footprint)
             return Data(value)
         newest = marks.max()
         origin = self.origins[newest - 1] if newest > 0 else Origin(operation, index[marks == self.UNWRITTEN])
@@ -114,9 +121,12 @@ class DoubtfulBytes(Storage):
             self._variants()[:, footprint.index] = variants
             self.marks[footprint.index] = (variants != data.value).any(axis=0) * len(self.origins)
             self.marked_blocks |= footprint.blocks
-        elif self.marked_blocks & footprint.blocks:
-            self.marks[footprint.index] = self.CERTAIN
-            self._found_certain(footprint)
+        elif marked := self.marked_blocks & footprint.blocks:
+            if footprint.fills_blocks:
+                self._overwritten.append(footprint)
+                self.marked_blocks ^= marked
+            else:
+                self.marks[footprint.index] = self.CERTAIN
 
 
 class Scratch(DoubtfulBytes):
@@ -162,9 +172,10 @@ class GlobalMemory(Storage):
 
     SPACING_BITS, FIRST_SLOT = 37, 0x300
     PADDING = 64
+    _FILLER = np.full(2 * PADDING, MAIN_FILL, np.uint8)
 
     def __init__(self) -> None:
-        super().__init__(np.zeros(0, np.uint8))
+        self.hold(np.zeros(0, np.uint8))
         self.regions: dict[int, Region] = {}
         self.version = 0
         """Grows with every change."""
@@ -173,13 +184,14 @@ class GlobalMemory(Storage):
         """When a copy last read or wrote each byte."""
 
     def add(self, name: str, contents: Array, is_writable: bool = False, is_argument: bool = False) -> Region:
-        """Only before the first access."""
+        """Only before the launch runs."""
         slot = self.FIRST_SLOT + len(self.regions)
         # The region lies across a multiple of 4 GiB, where a lost carry between address halves shows.
         address = (2 * slot + 1 << self.SPACING_BITS - 1) - (len(contents) // 2 & -256)
         region = Region(name, address, len(contents), len(self.contents), is_writable, is_argument)
-        padding = np.full(self.PADDING + -len(contents) % self.PADDING, MAIN_FILL, np.uint8)
-        self.regions[slot], self.contents = region, np.concatenate([self.contents, contents, padding])
+        padding = self._FILLER[: self.PADDING + -len(contents) % self.PADDING]
+        self.regions[slot] = region
+        self.hold(np.concatenate([self.contents, contents, padding]))
         return region
 
     def view(self, region: Region) -> Array:
@@ -196,21 +208,16 @@ class GlobalMemory(Storage):
         granule: int = 1,
     ) -> Place:
         """For the addresses `base + offsets`. A read may run on to a multiple of `granule` bytes."""
-        return Place(self, lanes, self._footprint(wave, base, offsets, size, writes, granule))
-
-    def _footprint(
-        self, wave: Wave, base: int, offsets: Array, size: int, writes: bool, granule: int
-    ) -> Footprint:
         if not len(offsets):
-            return Footprint(offsets, size, 0)
+            return Place(self, lanes, Footprint(offsets, size, 0))
         low, high = base + offsets.item(offsets.argmin()), base + offsets.item(offsets.argmax())
         if high >> self.SPACING_BITS != (slot := low >> self.SPACING_BITS):
             starts, blocks = offsets.copy(), 0
             is_here = offsets < (slot + 1 << self.SPACING_BITS) - base
             for part in (is_here, ~is_here):
-                footprint = self._footprint(wave, base, offsets[part], size, writes, granule)
+                footprint = self.place(wave, base, offsets[part], lanes, size, writes, granule).footprint
                 starts[part], blocks = footprint.starts, blocks | footprint.blocks
-            return Footprint(starts, size, blocks)
+            return Place(self, lanes, Footprint(starts, size, blocks))
         verb = "writes" if writes else "reads"
         if (region := self.regions.get(slot)) is None:
             raise wave.hazard(
@@ -228,10 +235,11 @@ class GlobalMemory(Storage):
             self.bytes_written += len(offsets) * size
         elif region.is_argument:
             self.bytes_read += len(offsets) * size
-        return Footprint(offsets + (base - region.address + region.offset), size, 1 << slot - self.FIRST_SLOT)
+        starts = offsets + (base - region.address + region.offset)
+        return Place(self, lanes, Footprint(starts, size, 1 << slot - self.FIRST_SLOT))
 
     def load(self, operation: Operation, footprint: Footprint) -> Data:
-        if self._may_meet_copy(operation, footprint, WRITE):
+        if WRITE in self.copy_trails and self._may_meet_copy(operation, footprint, WRITE):
             self._check(operation, READ, footprint.index, WRITE)
         return Data(self.read(footprint))
 
@@ -261,8 +269,7 @@ class GlobalMemory(Storage):
 
     def _may_meet_copy(self, operation: Operation, footprint: Footprint, rival: Access) -> bool:
         """Whether a copy has touched one of these regions since the operation's workgroup started."""
-        trail = self.copy_trails.get(rival)
-        return bool(trail and trail.blocks_after(operation.wave.group.start_time) & footprint.blocks)
+        return bool(self.copy_trails[rival].blocks_after(operation.wave.group.start_time) & footprint.blocks)
 
     def _check(self, operation: Operation, access: Access, index: Array, rival: Access) -> None:
         wave, times = operation.wave, self.copy_trails[rival].times().take(index)

@@ -78,7 +78,7 @@ class LdsHistory:
             if any_set(racing := unordered & ~self._has_ordered_twin(clock, index)):
                 raise self._report(operation, access, index[racing], times[racing], WRITE)
         rival = UPDATE if access is READ else READ
-        for index, times, unordered in self._unordered(rival, clock, footprint):
+        for index, times, unordered in self._unordered(rival, clock, footprint) if self.trails[rival] else ():
             if new_cells := set((index[unordered] & ~7).tolist()) - self.suspects.keys():
                 report = self._report(operation, access, index[unordered], times[unordered], rival)
                 self.suspects.update(dict.fromkeys(sorted(new_cells), report))
@@ -88,19 +88,25 @@ class LdsHistory:
         """Check and record a store of `values`, before it changes LDS."""
         clock = operation.clock()
         twins = None
-        for index, times, unordered in self._unordered(WRITE, clock, footprint):
-            is_same = (lds.read(footprint) == values) & (times >= self.generations.times().take(index))
-            if any_set(racing := unordered & ~is_same):
-                raise self._report(operation, WRITE, index[racing], times[racing], WRITE)
-            twins = unordered if twins is None else twins | unordered
-        for rival in (READ, UPDATE):
+        if stores := self._unordered(WRITE, clock, footprint):
+            differs, generations = (
+                lds.read(footprint) != values,
+                self.generations.times().take(footprint.index),
+            )
+            for index, times, unordered in stores:
+                if any_set(racing := unordered & (differs | (times < generations))):
+                    raise self._report(operation, WRITE, index[racing], times[racing], WRITE)
+                twins = unordered if twins is None else twins | unordered
+        for rival in (READ, UPDATE) if self.trails[UPDATE] else (READ,):
             for index, times, racing in self._unordered(rival, clock, footprint):
                 if twins is not None and rival is READ:
-                    racing &= ~(twins & (times >= self.generations.times().take(index)))
+                    racing &= ~(twins & (times >= generations))
                 if any_set(racing):
                     raise self._report(operation, WRITE, index[racing], times[racing], rival)
-        renewed = footprint if twins is None else Footprint(footprint.index[~twins], 1, footprint.blocks)
-        self.generations.note(renewed, operation.time)
+        if twins is None:
+            self.generations.note(footprint, operation.time)
+        elif any_set(is_new := ~twins):
+            self.generations.note(Footprint(footprint.index[is_new], 1, footprint.blocks), operation.time)
         self._record(operation, WRITE, footprint)
 
     def _unordered(

@@ -128,32 +128,57 @@ class _Cells(dict[int, Array]):
     """Views of one value in every lane. Making a view costs as much as arithmetic on it, so they are kept."""
 
     def __init__(self, rows: Array) -> None:
-        self.by_kind = [rows.view(DTYPES[kind]).T for kind in _KINDS]
+        self.rows = rows
+        self.by_kind: dict[int, Array] = {}
 
     def __missing__(self, key: int) -> Array:
         element, kind = divmod(key, len(_KINDS))
+        if kind not in self.by_kind:
+            self.by_kind[kind] = self.rows.view(DTYPES[_KINDS[kind]]).T
         view = self[key] = self.by_kind[kind][element]
         return view
 
 
+class _Spans(dict[tuple[int, int, str], Array]):
+    """The same for the values of a kind between two bytes of every lane."""
+
+    def __init__(self, rows: Array) -> None:
+        self.rows = rows
+
+    def __missing__(self, key: tuple[int, int, str]) -> Array:
+        start, stop, kind = key
+        view = self[key] = self.rows[:, start:stop].view(DTYPES[kind])
+        return view
+
+
+class RegisterFile:
+    """A wave's vector registers, and the views of them. A later wave takes them over."""
+
+    def __init__(self, lanes: int, registers: int) -> None:
+        self.bytes = np.empty((lanes, 4 * registers), np.uint8)
+        self.dwords = self.bytes.view(np.uint32).T
+        self.cells, self.spans = _Cells(self.bytes), _Spans(self.bytes)
+
+
 class Wave:
-    def __init__(self, group: Workgroup, number: int, scratch: Scratch) -> None:
+    def __init__(self, group: Workgroup, number: int, registers: RegisterFile, scratch: Scratch) -> None:
         self.group, self.number, self.scratch = group, number, scratch
         self.launch, self.code = group.launch, group.launch.code
         self.size = self.code.target.wave_size
         self.scalars = [UNSET_BYTE * 0x01010101] * SCC + [0]
-        self.bytes = np.full((self.size, 4 * self.code.vector_registers), UNSET_BYTE, np.uint8)
+        self.registers, self.cells, self.spans = registers, registers.cells, registers.spans
+        self.bytes = registers.bytes
         """The vector registers, a row for each lane."""
-        self.dwords = self.bytes.view(np.uint32).T
+        self.dwords = registers.dwords
         """The same, a row for each register."""
-        self.cells = _Cells(self.bytes)
+        self.bytes.fill(UNSET_BYTE)
         self.pc = self.current = self.code.entry
         self.loop_trips = 0
         self.has_ended = False
         self.set_mode(self.code.initial_mode)
         self.set_exec((1 << self.size) - 1)
 
-        self.queues: list[deque[Operation]] = [deque() for _ in Queue]
+        self.queues: list[deque[Operation]] = [deque() for _ in range(QUEUES)]
         self.first_agent = number * QUEUES
         self.clock: Clock = [0] * (QUEUES * self.launch.num_warps)
         self.last_waits: dict[Queue, Event] = {}
@@ -179,9 +204,12 @@ class Wave:
             visits[pc] += 1
             executed += 1
             step = self.steps[pc] or self.code.decode(pc, self.mode)
-            if self.busy & step.touches:
+            if self.busy and self.busy & step.touches:
                 self.check_registers(step)
-            if step.run_in_doubt(self, step) if self.doubtful & step.touches else step.run(self):
+            if self.doubtful and self.doubtful & step.touches:
+                if step.run_in_doubt(self, step):
+                    return executed
+            elif step.run(self):
                 return executed
 
     # Registers
@@ -220,16 +248,14 @@ class Wave:
     def now(self) -> Event:
         return Event(self.current, next(self.launch.times))
 
-    def start(self, queue: Queue, registers: int = 0) -> Operation:
-        """An operation of the current instruction that no counter counts."""
-        return Operation(
-            self, self.current, next(self.launch.times), queue, registers, self.first_agent + queue
-        )
-
-    def issue(self, queue: Queue, registers: int = 0) -> Operation:
+    def issue(self, queue: Queue, registers: int = 0, is_counted: bool = True) -> Operation:
         """Start an operation of the current instruction, which will write `registers`."""
-        operation, pending = self.start(queue, registers), self.queues[queue]
-        if self.launch.checks:
+        launch = self.launch
+        operation = Operation(
+            self, self.current, next(launch.times), queue, registers, self.first_agent + queue
+        )
+        if is_counted and launch.checks:
+            pending = self.queues[queue]
             if self.busy & registers:
                 for older in pending:
                     older.registers &= ~registers
@@ -241,8 +267,9 @@ class Wave:
 
     def wait(self, queue: Queue, allowed: int) -> None:
         """Retire all but the youngest `allowed` operations of a queue."""
-        self.last_waits[queue] = event = self.now()
-        self.retire(queue, allowed, event)
+        self.last_waits[queue] = event = Event(self.current, next(self.launch.times))
+        if len(self.queues[queue]) > allowed:
+            self.retire(queue, allowed, event)
 
     def retire(self, queue: Queue, allowed: int, event: Event) -> None:
         pending = self.queues[queue]
@@ -252,7 +279,8 @@ class Wave:
             operation = pending.popleft()
             operation.retired_by = event
             self.busy ^= operation.registers
-        self.clock[operation.agent] = max(self.clock[operation.agent], operation.time)
+        if operation.time > self.clock[operation.agent]:
+            self.clock[operation.agent] = operation.time
 
     def check_registers(self, step: Step) -> None:
         """Only a younger load of the same ordered queue may name a register whose load is in flight."""

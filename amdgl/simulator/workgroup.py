@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from amdgl.diagnostics import AmdglError, HazardError
-from amdgl.simulator.families import Queue
 from amdgl.simulator.lds import Lds
 from amdgl.simulator.memory import Scratch
-from amdgl.simulator.wave import NULL, TTMP, Clock, Operation, Wave, join
+from amdgl.simulator.wave import NULL, TTMP, Clock, Operation, RegisterFile, Wave, join
 
 if TYPE_CHECKING:
     from amdgl.simulator.launch import Launch
@@ -89,8 +88,10 @@ class Workgroup:
 
     def _start_wave(self, number: int) -> Wave:
         launch, code = self.launch, self.launch.code
-        wave = Wave(self, number, Scratch(code.scratch_bytes, code.target.wave_size))
-        wave.dwords[0] = number * wave.size + np.arange(wave.size)
+        size, spare = code.target.wave_size, launch.spare_registers
+        registers = spare.pop() if spare else RegisterFile(size, code.vector_registers)
+        wave = Wave(self, number, registers, Scratch(code.scratch_bytes, size))
+        wave.dwords[0] = np.arange(number * wave.size, (number + 1) * wave.size)
         scalars = list(launch.user_scalars)
         id_x, id_y, id_z = self.cluster.ids
         if code.family.has_ids_in_trap_registers:
@@ -117,8 +118,8 @@ class Workgroup:
     def end_wave(self, wave: Wave) -> None:
         """A wave's operations finish when it ends, and barriers no longer count it."""
         event = wave.now()
-        for queue in Queue:
-            wave.retire(queue, 0, event)
+        for pending in filter(None, wave.queues):
+            wave.retire(pending[0].queue, 0, event)
         wave.has_ended = True
         self.barriers[WORKGROUP_BARRIER].leave(wave)
         if all(other.has_ended for other in self.waves):
@@ -168,6 +169,7 @@ class Cluster:
                 return False
             reads_by_snapshot[snapshot] = memory.bytes_read
         for group in self.groups:
+            self.launch.spare_registers += [wave.registers for wave in group.waves]
             vars(group).clear()  # Waves and groups refer to each other, which would keep their arrays alive.
         return True
 

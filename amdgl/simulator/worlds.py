@@ -87,9 +87,10 @@ class Data:
 def combine(function: Callable[..., Array], parts: Sequence[Data]) -> Data:
     """Apply a function of several arrays in each world."""
     value = function(*[part.value for part in parts])
-    for origin in (part.origin for part in parts if part.origin):
-        variants = [function(*[part.in_world(world) for part in parts]) for world in range(OTHER_WORLDS)]
-        return Data(value, variants, origin)
+    for doubtful in parts:
+        if doubtful.origin:
+            variants = [function(*[part.in_world(world) for part in parts]) for world in range(OTHER_WORLDS)]
+            return Data(value, variants, doubtful.origin)
     return Data(value)
 
 

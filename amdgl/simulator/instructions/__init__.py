@@ -36,10 +36,10 @@ _SPACE = "(global|flat|scratch|buffer|cluster)"
 _SMALL_FLOAT = r"(fp|bf)[468]"
 
 ROWS = (
-    Row(r"[sv]_nop|s_(delay_alu|clause|wait_alu|waitcnt_depctr)", "hint", control.no_effect),
+    Row(r"(s|v|ds)_nop|s_(delay_alu|clause|wait_alu|waitcnt_depctr)", "hint", control.no_effect),
     Row(r"s_set_vgpr_msb", "hint", control.set_register_banks, _steers),
     Row(
-        r"s_(setprio|(buffer_)?prefetch|[di]cache_inv|set_inst_prefetch|wakeup|ttrace)\w*",
+        r"s_(setprio|(buffer_)?prefetch|[di]cache_(inv|wb)|set_inst_prefetch|wakeup|ttrace|(in|de)cperflevel)\w*",
         "salu",
         control.no_effect,
     ),

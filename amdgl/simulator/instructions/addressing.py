@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from amdgl.assembly import Operand, Special
-from amdgl.simulator.decoder import SOURCE0, Decoder, Reader, is_absent
+from amdgl.simulator.decoder import SOURCE0, Decoder, Reader, ScalarReader, is_absent
 from amdgl.simulator.formats import MASK32, Array, any_set, bit_field
 from amdgl.simulator.lds import conflict_cycles
 from amdgl.simulator.memory import PRIVATE_APERTURE, SHARED_APERTURE, Place, subset
@@ -19,6 +19,7 @@ from amdgl.simulator.worlds import certain_in_active_lanes
 Locator = Callable[[Wave, Any], list[Place]]
 """Gives the places of some lanes, all of which are active."""
 
+_ADDRESS = np.dtype(np.int64)
 _SCRATCH_APERTURE_BITS = 57
 
 
@@ -28,16 +29,19 @@ def access_size(name: str) -> int:
 
 
 def _addresses(wave: Wave, read: Reader, lanes: Any) -> Array:
-    addresses = certain_in_active_lanes(wave, read, "an address")
-    return addresses if lanes is EVERY_LANE else addresses[lanes]
+    return certain_in_active_lanes(wave, read, "an address")[lanes]
 
 
 def register_words(decoder: Decoder, operand: Operand, count: int) -> Callable[[Wave], int]:
     """Read consecutive scalar registers as one integer."""
     if is_absent(operand):
         return lambda wave: 0
-    first, pack = decoder.scalar_register(operand, count), struct.Struct(f"<{count}I").pack
-    return lambda wave: int.from_bytes(pack(*wave.scalars[first : first + count]), "little")
+    first = decoder.scalar_register(operand, count)
+    return lambda wave: _joined(wave.scalars[first : first + count])
+
+
+def _joined(words: Sequence[int]) -> int:
+    return int.from_bytes(struct.pack(f"<{len(words)}I", *words), "little")
 
 
 def lds_locator(
@@ -50,7 +54,10 @@ def lds_locator(
     patterns, form = decoder.code.patterns, (offset, size, reads, uses_banks)
 
     def locate(wave: Wave, lanes: Any) -> list[Place]:
-        lds, registers = wave.group.lds, certain_in_active_lanes(wave, read, "an address")
+        lds, registers = (
+            wave.group.lds,
+            certain_in_active_lanes(wave, read, "an address") if wave.doubtful else read(wave),
+        )
         key = registers.tobytes(), form, lds.size, None if lanes is EVERY_LANE else wave.exec
         if (pattern := patterns.get(key)) is None:
             place = lds.place(
@@ -65,20 +72,20 @@ def lds_locator(
     return locate
 
 
-def _linear_addresses(decoder: Decoder, vector: Operand, base: Operand, size: int, base_kind: str) -> Reader:
-    """A 64-bit address for each lane, or a scalar base and a 32-bit offset for each lane."""
+def _address_parts(
+    decoder: Decoder, vector: Operand, base: Operand, size: int, base_kind: str
+) -> tuple[ScalarReader, Reader]:
+    """What all lanes share, and what each adds: a 64-bit address, or a 32-bit offset from a scalar base."""
     offset, scale = decoder.number("offset"), size if "scale_offset" in decoder.modifiers else 1
     if is_absent(base) and base_kind == "i64":
-        read_address = decoder.stored(vector, "i64", SOURCE0)
-        return (lambda wave: read_address(wave) + offset) if offset else read_address
+        return (lambda wave: offset), decoder.stored(vector, "i64", SOURCE0)
     is_signed = decoder.family.has_signed_lane_offsets or base_kind == "i32"
     read, read_base = (
         decoder.stored(vector, "i32" if is_signed else "u32", SOURCE0),
         decoder.scalar(base, base_kind),
     )
-    if scale == 1:
-        return lambda wave: read(wave).astype(np.int64) + (read_base(wave) + offset)
-    return lambda wave: read(wave).astype(np.int64) * scale + (read_base(wave) + offset)
+    factor = np.array(scale, np.int64)
+    return (lambda wave: read_base(wave) + offset), (lambda wave: read(wave) * factor)
 
 
 def memory_locator(decoder: Decoder, operands: Sequence[Operand], size: int, writes: bool) -> Locator:
@@ -87,10 +94,18 @@ def memory_locator(decoder: Decoder, operands: Sequence[Operand], size: int, wri
     if space == "buffer":
         return _buffer_locator(decoder, operands, size, writes)
     vector, base = (*operands, Special("off"))[:2]
-    read = _linear_addresses(decoder, vector, base, size, "i32" if space == "scratch" else "i64")
+    read_base, read_offsets = _address_parts(
+        decoder, vector, base, size, "i32" if space == "scratch" else "i64"
+    )
+
+    def read(wave: Wave) -> Array:
+        return read_offsets(wave) + read_base(wave)
 
     def locate_global(wave: Wave, lanes: Any) -> list[Place]:
-        return [wave.launch.memory.place(wave, 0, _addresses(wave, read, lanes), lanes, size, writes)]
+        if wave.doubtful:
+            certain_in_active_lanes(wave, read, "an address")
+        offsets = read_offsets(wave) if lanes is EVERY_LANE else read_offsets(wave)[lanes]
+        return [wave.launch.memory.place(wave, read_base(wave), offsets, lanes, size, writes)]
 
     def locate_multicast(wave: Wave, lanes: Any) -> list[Place]:
         check_multicast(wave, read_mask(wave))
@@ -130,8 +145,9 @@ def check_multicast(wave: Wave, control: int) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _buffer_extent(resource: int, is_wide: bool) -> tuple[int, int] | None:
+def _buffer_extent(is_wide: bool, *words: int) -> tuple[int, int] | None:
     """The base address and size of a raw buffer."""
+    resource = _joined(words)
     if is_wide:
         base, size = bit_field(resource, 0, 57), bit_field(resource, 57, 45)
         is_structured = bit_field(resource, 108, 14) or bit_field(resource, 124, 1)
@@ -144,10 +160,10 @@ def _buffer_extent(resource: int, is_wide: bool) -> tuple[int, int] | None:
 
 def buffer_reader(decoder: Decoder, operand: Operand) -> Callable[[Wave], tuple[int, int]]:
     """Read a buffer resource as its base address and size."""
-    read, is_wide = register_words(decoder, operand, 4), decoder.family.has_wide_buffer_sizes
+    first, is_wide = decoder.scalar_register(operand, 4), decoder.family.has_wide_buffer_sizes
 
     def read_buffer(wave: Wave) -> tuple[int, int]:
-        if extent := _buffer_extent(read(wave), is_wide):
+        if extent := _buffer_extent(is_wide, *wave.scalars[first : first + 4]):
             return extent
         raise wave.error("uses a buffer resource that is not a raw buffer")
 
@@ -162,17 +178,19 @@ def _buffer_locator(decoder: Decoder, operands: Sequence[Operand], size: int, wr
     read_lane_offset, read_scalar = decoder.stored(vector, "u32", SOURCE0), decoder.scalar(scalar)
     read_buffer, offset = buffer_reader(decoder, resource), decoder.number("offset")
     is_wide = decoder.family.has_wide_buffer_sizes
-    wrap = -1 if is_wide else MASK32
+    # A wide buffer counts the scalar offset against its size, and its offsets do not wrap.
+    wrapping_offset = np.array(0 if is_wide else offset & MASK32, np.uint32)
+    scalar_offset, wraps = offset * is_wide, bool(wrapping_offset)
     piece = size if "atomic" in decoder.name else min(size, 4)
 
     def read_offsets(wave: Wave) -> Array:
-        offsets = read_lane_offset(wave).astype(np.int64)
-        return offsets + offset & wrap if offset else offsets
+        offsets = read_lane_offset(wave)
+        return (offsets + wrapping_offset if wraps else offsets).astype(_ADDRESS)
 
     def read_addresses(wave: Wave) -> Array:
         """Or -1 out of range, where the offset cannot matter."""
         (base, room), offsets = read_buffer(wave), read_offsets(wave)
-        shift = read_scalar(wave)
+        shift = read_scalar(wave) + scalar_offset
         return np.where(offsets + piece + shift * is_wide <= room, offsets + (base + shift), -1)
 
     def locate(wave: Wave, lanes: Any) -> list[Place]:
@@ -180,15 +198,18 @@ def _buffer_locator(decoder: Decoder, operands: Sequence[Operand], size: int, wr
             return []
         if wave.doubtful:
             certain_in_active_lanes(wave, read_addresses, "an address")
-        (base, room), shift, offsets = read_buffer(wave), read_scalar(wave), read_offsets(wave)[lanes]
+        (base, room), shift = read_buffer(wave), read_scalar(wave) + scalar_offset
+        offsets = read_offsets(wave) if lanes is EVERY_LANE else read_offsets(wave)[lanes]
         room -= shift * is_wide
         place, base = wave.launch.memory.place, base + shift
         if offsets.item(offsets.argmax()) + size <= room:
             return [place(wave, base, offsets, lanes, size, writes)]
+        if offsets.item(offsets.argmin()) + piece > room:
+            return []
         is_whole = offsets <= room - size
-        places = []
-        if any_set(is_whole):
-            places.append(place(wave, base, offsets[is_whole], subset(lanes, is_whole), size, writes))
+        places = [place(wave, base, offsets[is_whole], subset(lanes, is_whole), size, writes)]
+        if size == piece or not any_set((offsets <= room - piece) ^ is_whole):
+            return places
         for first in range(0, size - piece, piece):
             if not any_set(fits := ~is_whole & (offsets <= room - first - piece)):
                 break

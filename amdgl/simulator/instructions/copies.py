@@ -10,6 +10,7 @@ import numpy as np
 from amdgl.assembly import Register, Special
 from amdgl.simulator.decoder import RESULT, SOURCE1, Decoder
 from amdgl.simulator.families import Queue
+from amdgl.simulator.footprints import Footprint
 from amdgl.simulator.formats import MASK32, Array, bit_field
 from amdgl.simulator.instructions import transfers
 from amdgl.simulator.instructions.addressing import (
@@ -76,24 +77,28 @@ def direct_load(decoder: Decoder) -> Run:
     )
     lane_offsets = np.arange(decoder.lanes) * stride + decoder.number("offset")
     address_mask = (1 << (target.lds_bytes - 1).bit_length()) - 1
+    patterns, pc = decoder.code.patterns, decoder.pc
 
-    def run(wave: Wave) -> None:
-        operation, lds, base = wave.issue(Queue.MEMORY), wave.group.lds, read_m0(wave)
-        lanes: Any = wave.lanes
+    def locate_in_lds(wave: Wave, base: int) -> tuple[Any, Footprint]:
+        lds, lanes = wave.group.lds, wave.lanes
         addresses = (lane_offsets + (base & address_mask) & MASK32)[lanes]
         if is_masking(base):  # Only the low bits of M0 count, so they too must be out of range.
             is_kept = addresses + written <= lds.size
             addresses, lanes = addresses[is_kept], subset(lanes, is_kept)
-        if len(addresses):
-            if addresses[0] % 4:
-                raise wave.error(f"loads to LDS byte {addresses[0]}, which is not a multiple of 4")
-            near = lds.place(wave, addresses, lanes, written)
+        if len(addresses) and addresses[0] % 4:
+            raise wave.error(f"loads to LDS byte {addresses[0]}, which is not a multiple of 4")
+        place = lds.place(wave, addresses, lanes, written)
+        return place.part, place.footprint
+
+    def run(wave: Wave) -> None:
+        operation, lds, base = wave.issue(Queue.MEMORY), wave.group.lds, read_m0(wave)
+        key = "direct", pc, base, wave.exec, lds.size
+        near = Place(lds, *(patterns.get(key) or patterns.keep(key, locate_in_lds(wave, base))))
+        if len(near.footprint.starts):
             data = rows_for(near, _copy_in(operation, locate(wave, near.part), size))
-            lds.store(
-                operation,
-                near.footprint,
-                Data(transfers.extend_to_dwords(data.value, name)) if size < 4 else data,
-            )
+            if size < 4:
+                data = Data(transfers.extend_to_dwords(data.value, name))
+            lds.store(operation, near.footprint, data)
 
     return run
 
@@ -154,7 +159,7 @@ def _tile_in_lds(wave: Wave, descriptor: int, count: int, size: int) -> Place:
     lds, patterns, start = wave.group.lds, wave.code.patterns, bit_field(descriptor, *_LDS_ADDRESS)
     interval = 8 << bit_field(descriptor, *_PAD_INTERVAL)
     padding = (4 + 4 * bit_field(descriptor, *_PAD_AMOUNT)) * bit_field(descriptor, *_PADS)
-    if (pattern := patterns.get(key := (start, count, size, interval, padding, lds.size))) is None:
+    if (pattern := patterns.get(key := ("tile", start, count, size, interval, padding, lds.size))) is None:
         local = np.arange(count) * size
         place = lds.place(wave, start + local + local // interval * padding, EVERY_LANE, size)
         pattern = patterns.keep(key, (place.part, place.footprint))

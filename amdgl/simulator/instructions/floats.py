@@ -16,6 +16,7 @@ from amdgl.simulator.formats import (
     flush_denormals,
     is_moderate,
     narrow,
+    select,
     short_fma,
     single_fma,
     width,
@@ -32,6 +33,8 @@ from amdgl.simulator.instructions.formulas import (
     wide,
 )
 
+_NAN = np.array(np.nan, np.float32)
+
 
 def _negated(test: Function) -> Function:
     return lambda left, right: ~test(left, right)
@@ -42,7 +45,7 @@ def _signed_zero_aware(pick: Function, prefers_negative: bool) -> Function:
 
     def compute(left: Array, right: Array) -> Array:
         result = pick(left, right)
-        if is_moderate(result) or np.count_nonzero(result) == len(result):
+        if np.count_nonzero(result) == len(result):
             return result
         return np.where(left == right, np.where(np.signbit(left) == prefers_negative, left, right), result)
 
@@ -79,10 +82,18 @@ def _to_integer(kind: str, round_off: Function = np.trunc) -> Function:
     return compute
 
 
+def _normalized(kind: str, values: Array) -> Array:
+    """Map 1 to the largest integer of a kind, and -1 to its negative or to zero."""
+    return _to_integer(kind, np.rint)(values.astype(np.float64).clip(-1, 1) * np.iinfo(DTYPES[kind]).max)
+
+
 def _scale_for_division(value: Array, divisor: Array, dividend: Array) -> tuple[Array, Array]:
     """Scale an operand so that Newton's steps stay normal, and flag quotients that need scaling back."""
-    if is_moderate(divisor) and is_moderate(dividend):
-        return value.copy(), np.zeros(len(value), bool)
+    if is_moderate(divisor):
+        if is_moderate(dividend):
+            return value.copy(), np.zeros(len(value), bool)
+        if is_moderate(select(dividend, divisor, is_zero := np.logical_not(dividend))):
+            return select(value, _NAN, is_zero), np.zeros(len(value), bool)
     limits = np.finfo(value.dtype)
     step = 64 if limits.bits == 32 else 128
     (top, top_exponent), (bottom, bottom_exponent) = np.frexp(dividend), np.frexp(divisor)
@@ -149,9 +160,16 @@ def _of_turns(function: Function) -> Function:
 def _transcendental(function: Function, flushes: bool) -> Function:
     if not flushes:
         return lambda value: function(value.astype(np.float64))
-    return lambda value: flush_denormals(
-        function(flush_denormals(value).astype(np.float64)).astype(np.float32)
-    )
+
+    def compute(value: Array) -> Array:
+        if function in (np.reciprocal, np.sqrt) and is_moderate(
+            value
+        ):  # These round correctly in any format.
+            return function(value)
+        value = value if function is np.exp2 else flush_denormals(value)
+        return flush_denormals(function(value.astype(np.float64)).astype(np.float32))
+
+    return compute
 
 
 _TRANSCENDENTALS: dict[str, tuple[Function, bool]] = {  # function, whether its f32 form has no denormals
@@ -223,9 +241,9 @@ def _define_floats(kind: str) -> None:
     for integer in (whole, f"u{integer_bits}"):
         define(f"cvt_{kind}_{integer}", f"{integer} -> {kind}", lambda value: value.astype(np.float64))
         define(f"cvt_{integer}_{kind}", f"{kind} -> {integer}", _to_integer(integer))
-    if kind != "f32":
-        define(f"cvt_{kind}_f32", f"f32 -> {kind}", Array.copy)
-        define(f"cvt_f32_{kind}", f"{kind} -> f32", Array.copy)
+    if kind != "f32":  # No dual or packed form reads these results late, so they need no copy.
+        define(f"cvt_{kind}_f32", f"f32 -> {kind}", np.asarray)
+        define(f"cvt_f32_{kind}", f"{kind} -> f32", np.asarray)
 
 
 def _define_singles() -> None:
@@ -243,6 +261,16 @@ def _define_singles() -> None:
         halves[:, 0], halves[:, 1] = low, high
         return halves.view(np.uint32)[:, 0]
 
+    def pack_normalized(kind: str) -> Function:
+        return lambda low, high: pack_pair(_normalized(kind, low), _normalized(kind, high))
+
+    def insert_byte(value: Array, position: Array, old: Array) -> Array:
+        shift = 8 * wide(position & 3)
+        return old & ~(0xFF << shift) | _to_integer("u8", np.rint)(value) << shift
+
+    def fma_zero_wins(left: Array, right: Array, addend: Array) -> Array:
+        return np.where((left == 0) | (right == 0), addend, single_fma(left, right, addend))
+
     def multiply_zero_wins(left: Array, right: Array) -> Array:
         return np.where((left == 0) | (right == 0), 0, left * right)
 
@@ -254,6 +282,13 @@ def _define_singles() -> None:
     define("cvt_nearest_i32_f32", "f32 -> i32", _to_integer("i32", lambda value: np.floor(value + 0.5)))
     define("cvt_pk_rtz_f16_f32", "f32 f32 -> u32", pack_truncated)
     define("trig_preop_f64", "f64 u32 -> f64", np.vectorize(_digits_of_two_over_pi))
+    define("cvt_pk_u8_f32", "f32 u32 u32 -> u32", insert_byte)
+    define("fma_dx9_zero_f32", "f32 f32 f32 -> f32", fma_zero_wins)
+    for kind in ("i16", "u16"):
+        for source in ("f16", "f32"):
+            names = f"cvt_pknorm_{kind}_{source} cvt_pk_norm_{kind}_{source}"
+            define(names, f"{source} {source} -> u32", pack_normalized(kind))
+        define(f"cvt_norm_{kind}_f16", f"f16 -> {kind}", partial(_normalized, kind))
     define("mul_dx9_zero_f32", "f32 f32 -> f32", multiply_zero_wins)
     define("pack_b32_f16", "f16 f16 -> u32", pack_halves)
 

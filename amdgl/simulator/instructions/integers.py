@@ -9,6 +9,7 @@ import numpy as np
 from amdgl.simulator.formats import (
     DTYPES,
     Array,
+    select,
 )
 from amdgl.simulator.instructions.formulas import (
     COMPARISONS,
@@ -24,6 +25,7 @@ from amdgl.simulator.instructions.formulas import (
 
 # NumPy takes twice as long with a Python number as with an array of no dimensions.
 _LAST_BIT, _ALL_ONES = np.array(31, np.uint32), np.array(0xFFFFFFFF, np.uint32)
+_LOW_24_BITS, _SEVEN = np.array(0xFFFFFF, np.uint32), np.array(7, np.uint32)
 _ZERO_AND_ONES = np.array([0xFF00], np.uint32)
 
 
@@ -72,10 +74,13 @@ def _permute_bytes(high: Array, low: Array, selectors: Array) -> Array:
     return choices.take(positions).view(np.uint32)
 
 
-def _select(no: Array, yes: Array, flags: Array) -> Array:
-    result = no.copy()
-    np.putmask(result, flags, yes)
-    return result
+def _masked_differences(left: Array, right: Array, addend: Array) -> Array:
+    reference = _pieces(right, 8)
+    return (abs(_pieces(left, 8) - reference) * (reference != 0)).sum(0) + addend
+
+
+def _average_bytes(left: Array, right: Array, round_up: Array) -> Array:
+    return 256 ** np.arange(4) @ (_pieces(left, 8) + _pieces(right, 8) + _pieces(round_up, 8) % 2 >> 1)
 
 
 def _count_below(first_lane: int) -> Function:
@@ -85,9 +90,11 @@ def _count_below(first_lane: int) -> Function:
 
 
 def _with_carry(function: Function) -> Function:
-    def compute(left: Array, right: Array, carry: Any = 0) -> tuple[Array, Array]:
-        total = function(function(wide(left), right), carry)
-        return total, total >> 32 != 0
+    def compute(left: Array, right: Array, carry: Array | None = None) -> tuple[Array, Array]:
+        total = function(wide(left), right)
+        if carry is not None:
+            total = function(total, carry)
+        return total, total.view(np.uint32)[1::2].astype(bool)
 
     return compute
 
@@ -163,7 +170,7 @@ def _define_bits(bits: int) -> None:
     define(f"not_b{bits}", f"{plain} -> {plain}", np.invert)
     for name, function in {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}.items():
         define(f"{name}_b{bits}", f"{plain} {plain} -> {plain}", function)
-    define(f"cndmask_b{bits}", f"{plain} {plain} mask -> {plain}", _select)
+    define(f"cndmask_b{bits}", f"{plain} {plain} mask -> {plain}", select)
     shift, signed_shift = f"u{count_bits} {plain} -> {plain}", f"i{count_bits} {with_sign} -> {with_sign}"
     define(f"lshlrev_b{bits}", shift, lambda count, value: value << (count & last))
     define(f"lshrrev_b{bits}", shift, lambda count, value: value >> (count & last))
@@ -174,6 +181,8 @@ def _define_mixed_widths(sign: str) -> None:
     short, word, long, is_signed = f"{sign}16", f"{sign}32", f"{sign}64", sign == "i"
 
     def product24(left: Array, right: Array) -> Array:
+        if not is_signed:
+            return wide(left & _LOW_24_BITS) * (right & _LOW_24_BITS)
         return _low_bits(left, 24, is_signed) * _low_bits(right, 24, is_signed)
 
     def extract(value: Array, first: Array, count: Array) -> Array:
@@ -235,6 +244,9 @@ def _define_dwords() -> None:
         "add_lshl_u32": chained(np.add, shift_left),
         "bfi_b32": lambda mask, inside, outside: outside ^ mask & (inside ^ outside),
         "perm_b32": _permute_bytes,
+        "sad_hi_u8": lambda left, right, addend: (absolute_differences(8)(left, right, 0) << 16) + addend,
+        "msad_u8": _masked_differences,
+        "lerp_u8": _average_bytes,
         **{f"sad_u{bits}": absolute_differences(bits) for bits in (8, 16, 32)},
     }
     for arity, formulas in enumerate((unary, binary, ternary), 1):
@@ -246,7 +258,11 @@ def _define_dwords() -> None:
     define(
         "sat_pk_u8_i16", "u32 -> u16", lambda value: _saturate(_pieces(value, 16, True), "u8").T @ [1, 256]
     )
-    define("lshl_add_u64", "u64 u32 u64 -> u64", lambda value, count, addend: (value << (count & 7)) + addend)
+    define(
+        "lshl_add_u64",
+        "u64 u32 u64 -> u64",
+        lambda value, count, addend: (value << (count & _SEVEN)) + addend,
+    )
     add, subtract = _with_carry(np.add), _with_carry(np.subtract)
     for name, function in {"add": add, "sub": subtract, "subrev": swapped(subtract)}.items():
         define(f"{name}_co_u32", "u32 u32 -> u32 mask", function)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,7 @@ class Dpp:
         self.fills_zero = "bound_ctrl" in modifiers or control == "dpp8"
         rows, banks = decoder.number("row_mask", 0xF), decoder.number("bank_mask", 0xF)
         self.is_enabled = (rows >> lane // ROW & banks >> lane // 4 % 4 & 1).astype(bool)
+        self.takes_every_lane = bool(self.exists.all() and self.is_enabled.all())
 
     def _has_source(self, wave: Wave) -> Array:
         return (
@@ -70,15 +72,18 @@ class Dpp:
     def shuffled(self, read: Reader) -> Reader:
         def read_shuffled(wave: Wave) -> Array:
             values = read(wave)[self.sources]
-            values[~self._has_source(wave)] = 0
+            if wave.where is not None or not self.takes_every_lane:
+                values[~self._has_source(wave)] = 0
             return values
 
         return read_shuffled if self.applies else read
 
     def limited(self, write: Writer) -> Writer:
-        def write_enabled(wave: Wave, values: Array, _: Array | None) -> None:
-            where = wave.active & self.is_enabled
-            write(wave, values, where if self.fills_zero else where & self._has_source(wave))
+        def write_enabled(wave: Wave, values: Array, where: Array | None) -> None:
+            if where is not None or not self.takes_every_lane:
+                where = wave.active & self.is_enabled
+                where = where if self.fills_zero else where & self._has_source(wave)
+            write(wave, values, where)
 
         return write_enabled if self.applies else write
 
@@ -89,7 +94,7 @@ def read_lane(decoder: Decoder) -> Run:
     if position:
         lane = decoder.scalar(position[0])
         return lambda wave: write(wave, int(read(wave)[lane(wave) % wave.size]))
-    return lambda wave: write(wave, int(read(wave)[wave.active.argmax()]))
+    return lambda wave: write(wave, read(wave).item(wave.active.argmax()))
 
 
 def write_lane(decoder: Decoder) -> Run:
@@ -144,17 +149,22 @@ _GROUP_PERMUTES: dict[str, Callable[..., Array]] = {
 }
 
 
+@lru_cache(maxsize=256)
+def _permutation(sources_of: Callable[..., Array], lanes: int, *controls: bytes) -> Array:
+    return sources_of(np.arange(lanes), *[np.frombuffer(control, np.uint32) for control in controls]) % lanes
+
+
 def permute(decoder: Decoder) -> Run:
     sources_of = _ROW_PERMUTES.get(decoder.name) or _GROUP_PERMUTES.get(decoder.name)
     if sources_of is None:
         raise decoder.unknown()
     output, *inputs = decoder.operands
     read, *controls = (decoder.stored(operand, "u32", field) for field, operand in enumerate(inputs))
-    write, lane = decoder.writer(output, "u32"), np.arange(decoder.lanes)
+    write = decoder.writer(output, "u32")
     reads_inactive, fills_zero = decoder.flags("op_sel")[:2] if decoder.name in _ROW_PERMUTES else (1, 0)
 
     def run(wave: Wave) -> None:
-        sources = sources_of(lane, *[control(wave) for control in controls]) % wave.size
+        sources = _permutation(sources_of, wave.size, *[control(wave).tobytes() for control in controls])
         if reads_inactive or wave.where is None:
             write(wave, read(wave)[sources], wave.where)
         else:

@@ -14,7 +14,7 @@ import numpy as np
 
 from amdgl.assembly import Constant, Operand
 from amdgl.simulator.decoder import RESULT, SOURCE2, UNBANKED, Decoder, Reader, is_vector
-from amdgl.simulator.formats import DTYPES, Array, decode, encode, values_of, width
+from amdgl.simulator.formats import DTYPES, Array, decode, narrow, values_of, width
 from amdgl.simulator.wave import Run, Wave
 
 _WMMA = re.compile(r"v_wmma_(scale_|scale16_)?(f32|f16|bf16|bf16f32|i32)_(16|32)x16x(\d+)_(\w+)")
@@ -51,7 +51,11 @@ def _factor_reader(decoder: Decoder, field: int, factor: Factor) -> Reader:
     kind, positions, scale = factor
     stored = "f32" if kind == "xf32" else decoder.target_format(kind)
     size = positions.size // decoder.lanes * width(stored) // 8
-    read = decoder.rows(decoder.operands[1 + field], field, size=size)
+    operand = decoder.operands[1 + field]
+    if kind in DTYPES and not scale:
+        read_values = decoder.values(operand, kind, field, size)
+        return lambda wave: read_values(wave).astype(np.float64).take(positions)
+    read = decoder.rows(operand, field, size=size)
 
     def read_factor(wave: Wave) -> Array:
         rows = read(wave)
@@ -66,8 +70,8 @@ def _factor_reader(decoder: Decoder, field: int, factor: Factor) -> Reader:
 def _addend_reader(decoder: Decoder, kind: str) -> Reader:
     operand = decoder.operands[3]
     if is_vector(operand):
-        read, dtype = decoder.rows(operand, SOURCE2), DTYPES[kind]
-        return lambda wave: read(wave).view(dtype).astype(np.float64)
+        read = decoder.values(operand, kind, SOURCE2)
+        return lambda wave: read(wave).astype(np.float64)
     read_one = decoder.stored(operand, "f32" if kind == "bf16" else kind, SOURCE2)
     return lambda wave: read_one(wave).astype(np.float64)[:, None]
 
@@ -81,7 +85,7 @@ def _multiply(
 ) -> Run:
     """`result_positions` is indexed by block, column and row. EXEC does not apply."""
     left, right = (_factor_reader(decoder, field, factor) for field, factor in enumerate(factors))
-    span = decoder.vector_bytes(decoder.operands[0], RESULT, writes=True)
+    registers = decoder.values(decoder.operands[0], result, RESULT, writes=True)
     by_lane = result_positions.ravel().argsort().reshape(decoder.lanes, -1)
     clamps = "clamp" in decoder.modifiers
 
@@ -89,7 +93,7 @@ def _multiply(
         total = accumulate(wave, (right(wave) @ left(wave).swapaxes(1, 2)).take(by_lane))
         if result == "i32":
             total = (total.clip(-(2**31), 2**31 - 1) if clamps else total).astype(np.int64)
-        wave.bytes[:, span] = encode(total, result)
+        registers(wave)[...] = narrow(total, result) if result == "bf16" else total
 
     return run
 

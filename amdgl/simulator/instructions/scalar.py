@@ -4,6 +4,7 @@ import operator
 import re
 from collections.abc import Callable
 from enum import Enum, auto
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -57,6 +58,11 @@ def _define(names: str, signature: str, compute: Function, flag: Flag = Flag.UNC
     _FORMULAS.update((f"s_{name}", formula) for name in names.split())
 
 
+def _nonzero_quads(ones: str, value: int) -> int:
+    """Replace each four bits that are not all zero by `ones`, and the others by as many zeros."""
+    return int("".join("0" * len(ones) if digit == "0" else ones for digit in f"{value:x}"), 2)
+
+
 def _define_bits(bits: int) -> None:
     plain, with_sign = f"u{bits}", f"i{bits}"
 
@@ -90,6 +96,13 @@ def _define_bits(bits: int) -> None:
     _define(f"bcnt1_i32_b{bits}", f"{plain} -> u32", int.bit_count, Flag.NONZERO)
     _define(f"bcnt0_i32_b{bits}", f"{plain} -> u32", lambda value: bits - value.bit_count(), Flag.NONZERO)
     _define(f"ctz_i32_b{bits}", f"{plain} -> u32", lambda value: (value & -value).bit_length() - 1)
+    _define(
+        f"ff0_i32_b{bits}",
+        f"{plain} -> u32",
+        lambda value: (~value & value + 1 & (1 << bits) - 1).bit_length() - 1,
+    )
+    _define(f"quadmask_b{bits}", f"{plain} -> {plain}", partial(_nonzero_quads, "1"), Flag.NONZERO)
+    _define(f"wqm_b{bits}", f"{plain} -> {plain}", partial(_nonzero_quads, "1111"), Flag.NONZERO)
     _define(f"clz_i32_u{bits}", f"{plain} -> u32", leading_zeros)
     count_sign_bits = "cls_i32" if bits == 32 else "cls_i32_i64"
     _define(count_sign_bits, f"{with_sign} -> u32", lambda value: leading_zeros(max(value, ~value)))
@@ -168,21 +181,25 @@ def integer(decoder: Decoder) -> Run:
     if flag is Flag.UNCHANGED:
         return lambda wave: write(wave, compute(wave))
 
-    flag_rules: dict[Flag, Function] = {
-        Flag.NONZERO: lambda value: (value, value % (1 << bits) != 0),
-        Flag.CARRY: lambda value: (value, value >> bits != 0),
-        Flag.OVERFLOW: lambda value: (value, value != signed(value)),
-        Flag.RETURNED: tuple,
-    }
-    with_flag = flag_rules[flag]
     decoder.scalar_register(Special("scc"), 1, writes=True)
+    everything, least = (1 << bits) - 1, -(1 << 31) if flag is Flag.OVERFLOW else 0
 
-    def run(wave: Wave) -> None:
-        value, is_set = with_flag(compute(wave))
+    def run_noting_nonzero(wave: Wave) -> None:
+        value = compute(wave)
+        wave.scalars[SCC] = 1 if value & everything else 0
+        write(wave, value)
+
+    def run_noting_excess(wave: Wave) -> None:
+        value = compute(wave)
+        wave.scalars[SCC] = 1 if value - least >> bits else 0
+        write(wave, value)
+
+    def run_with_own_flag(wave: Wave) -> None:
+        value, is_set = compute(wave)
         wave.scalars[SCC] = int(is_set)
         write(wave, value)
 
-    return run
+    return {Flag.NONZERO: run_noting_nonzero, Flag.RETURNED: run_with_own_flag}.get(flag, run_noting_excess)
 
 
 def floating(decoder: Decoder) -> Run:

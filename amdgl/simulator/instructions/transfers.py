@@ -1,6 +1,7 @@
 """Loads, stores and atomics, which move rows of bytes between registers and any address space."""
 
 import re
+import struct
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -58,10 +59,10 @@ def _issuer(decoder: Decoder) -> Callable[[Wave], Operation]:
     """Put the instruction on its queues. Call this once the decoder knows what the instruction writes."""
     registers = decoder.writes
     queue = decoder.load_queue = Queue.LDS if decoder.name.startswith("ds_") else Queue.MEMORY
-    is_counted = queue == Queue.LDS or registers or decoder.family.counts_stores
+    is_counted = queue == Queue.LDS or bool(registers) or decoder.family.counts_stores
 
     def issue(wave: Wave) -> Operation:
-        return wave.issue(queue, registers) if is_counted else wave.start(queue)
+        return wave.issue(queue, registers, is_counted)
 
     def issue_flat(wave: Wave) -> Operation:
         issue(wave)
@@ -114,11 +115,12 @@ def _transposed_load(decoder: Decoder, bits: int, size: int, result: Operand, lo
     """Each lane loads a piece, and then the lanes exchange elements. All lanes take part, or none."""
     is_lds = decoder.name.startswith("ds_")
     positions = _transposed_positions(decoder.family, decoder.lanes, bits, size, is_lds)
-    span = decoder.vector_bytes(result, RESULT, writes=True)
+    registers = decoder.values(result, f"u{max(bits, 8)}", RESULT, writes=True)
     issue = _issuer(decoder)
 
     def write(wave: Wave, rows: Array, _: Array | None) -> None:
-        wave.bytes[:, span] = join_fields(split_fields(rows, bits).take(positions), bits)
+        elements = split_fields(rows, bits).take(positions)
+        registers(wave)[...] = elements if bits >= 8 else join_fields(elements, bits)
 
     def run(wave: Wave) -> None:
         operation = issue(wave)
@@ -134,7 +136,7 @@ def load(decoder: Decoder) -> Run:
     if match := re.search(r"_tr(\d+)_", decoder.name):
         return _transposed_load(decoder, int(match[1]), size, decoder.operands[0], locators[0])
     write, issue = _result_writer(decoder, decoder.operands[0], size * len(locators)), _issuer(decoder)
-    may_poll = is_lds and size <= 8
+    may_poll = is_lds and size <= 8 and decoder.code.target.has_mbarriers
 
     def run(wave: Wave) -> None:
         operation, parts = issue(wave), []
@@ -195,7 +197,8 @@ def atomic(decoder: Decoder) -> Run:
             found = place.space.begin_update(operation, place.footprint)
             outcome = combine(partial(action.apply, starts), [found, rows_for(place, operands)])
             place.space.end_update(operation, place.footprint, outcome.map(lambda both: both[1]))
-            seen = combine(partial(_with_rows, place.part), [seen, outcome.map(lambda both: both[0])])
+            if write:
+                seen = combine(partial(_with_rows, place.part), [seen, outcome.map(lambda both: both[0])])
         if write:
             assign(wave, write, seen)
 
@@ -250,20 +253,20 @@ def scalar_load(decoder: Decoder) -> Run:
     read_buffer = (
         buffer_reader(decoder, base) if "buffer" in name else lambda wave: (read_pointer(wave), MASK32 << 8)
     )
+    unpack = struct.Struct(f"<{count}{_short_type(name, piece).char}").unpack
     decoder.load_queue, registers = Queue.SCALAR, decoder.writes
 
     def run(wave: Wave) -> None:
         operation, memory = wave.issue(Queue.SCALAR, registers), wave.launch.memory
         (address, room), start = read_buffer(wave), read_extra(wave) * scale + offset
-        rows = np.zeros((1, size), np.uint8)
+        found = b""
         if length := min(max(room - start, 0) // piece * piece, size):
             # LLVM widens a scalar load as far as its alignment allows.
             place = memory.place(
                 wave, address + start & -piece, steps(1), EVERY_LANE, length, False, min(size, 16)
             )
-            rows[:, :length] = memory.load(operation, place.footprint).value
+            found = memory.load(operation, place.footprint).value.tobytes()
         if first != NULL:
-            words = extend_to_dwords(rows, name) if size < 4 else rows
-            wave.scalars[first : first + count] = words.view(np.uint32)[0].tolist()
+            wave.scalars[first : first + count] = [word & MASK32 for word in unpack(found.ljust(size, b"\0"))]
 
     return run

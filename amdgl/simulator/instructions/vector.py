@@ -38,7 +38,8 @@ SDWA_PARTS = {
 
 
 class Computation(NamedTuple):
-    compute: Callable[[Wave], Any]
+    function: Function
+    readers: Sequence[Reader]
     write: Writer
 
 
@@ -100,12 +101,29 @@ def apply(function: Function, readers: Sequence[Callable[[Wave], Any]]) -> Calla
     return lambda wave: function(*[read(wave) for read in readers])
 
 
+def _run_alone(computation: Computation) -> Run:
+    """Like `apply`, and a call shorter."""
+    function, readers, write = computation
+    match readers:
+        case [first]:
+            return lambda wave: write(wave, function(first(wave)), wave.where)
+        case [first, second]:
+            return lambda wave: write(wave, function(first(wave), second(wave)), wave.where)
+        case [first, second, third]:
+            return lambda wave: write(wave, function(first(wave), second(wave), third(wave)), wave.where)
+    return lambda wave: write(wave, function(*[read(wave) for read in readers]), wave.where)
+
+
 def _run_together(first: Computation, second: Computation) -> Run:
-    (compute_first, write_first), (compute_second, write_second) = first, second
+    run_first, compute_second, write_second = (
+        _run_alone(first),
+        apply(second.function, second.readers),
+        second.write,
+    )
 
     def run(wave: Wave) -> None:
         second_result = compute_second(wave)
-        write_first(wave, compute_first(wave), wave.where)
+        run_first(wave)
         write_second(wave, second_result, wave.where)
 
     return run
@@ -116,8 +134,7 @@ def arithmetic(decoder: Decoder) -> Run:
     if second := decoder.instruction.pair:
         decoder.turn_to(second)
         return _run_together(first, _computation(decoder))
-    compute, write = first
-    return lambda wave: write(wave, compute(wave), wave.where)
+    return _run_alone(first)
 
 
 def _computation(decoder: Decoder) -> Computation:
@@ -150,7 +167,7 @@ def _computation(decoder: Decoder) -> Computation:
         write = _writing_twice(write, decoder.writer(Special("exec"), "mask"))
     elif len(outputs) == 2:
         write = _writing_pair(write, decoder.writer(outputs[1], "mask"))
-    return Computation(apply(formula.compute, readers), dpp.limited(write))
+    return Computation(formula.compute, readers, dpp.limited(write))
 
 
 def _selected(decoder: Decoder, operand: Operand, kind: str, position: int, field: int, half: int) -> Reader:
@@ -174,17 +191,29 @@ def _result_writer(decoder: Decoder, operand: Operand, kind: str, half: int) -> 
         return decoder.writer(operand, kind)
     if selection is None and (half or not decoder.clears_high_half):
         return decoder.writer(operand, kind, half)
+    if selection is None:
+        return _clearing_high_half(decoder.writer(operand, kind), decoder.writer(operand, "u16", 1))
 
-    bits, part = selection or (16, 0)
+    bits, part = selection
     unused = decoder.modifiers.get("dst_unused")
     dtype, unsigned, rounder = DTYPES[kind], DTYPES[f"u{width(kind)}"], decoder.rounder(kind) or np.asarray
     piece = f"{'i' if unused == 'UNUSED_SEXT' else 'u'}{bits}"
-    preserves = unused == "UNUSED_PRESERVE" and selection is not None
+    preserves = unused == "UNUSED_PRESERVE"
     write_bits = decoder.writer(operand, piece, part) if preserves else decoder.writer(operand, "u32")
 
     def write(wave: Wave, values: Array, where: Array | None) -> None:
         result = rounder(values).astype(dtype).view(unsigned).astype(DTYPES[piece])
         write_bits(wave, result if preserves else result.astype(np.uint32) << bits * part, where)
+
+    return write
+
+
+def _clearing_high_half(write_low: Writer, write_high: Writer) -> Writer:
+    zero = np.zeros((), np.uint16)
+
+    def write(wave: Wave, values: Array, where: Array | None) -> None:
+        write_low(wave, values, where)
+        write_high(wave, zero, where)
 
     return write
 
@@ -232,7 +261,7 @@ def packed(decoder: Decoder) -> Run:
             readers = _packed_sources(decoder, inputs, formula.sources, half)
         if _ACCUMULATES.match(name):
             readers.append(decoder.source(output, kind, RESULT, half))
-        halves.append(Computation(apply(formula.compute, readers), decoder.writer(output, kind, half)))
+        halves.append(Computation(formula.compute, readers, decoder.writer(output, kind, half)))
     return _run_together(*halves)
 
 
@@ -249,9 +278,9 @@ def mixed_fma(decoder: Decoder) -> Run:
     dpp = Dpp(decoder)
     readers[0] = dpp.shuffled(readers[0])
     kind = "f32" if "_mix_" in decoder.name else short
-    compute = apply(_with_output_modifiers(decoder, Formula((kind,), (), short_fma)).compute, readers)
+    compute = _with_output_modifiers(decoder, Formula((kind,), (), short_fma)).compute
     write = dpp.limited(decoder.writer(output, kind, int("mixhi" in decoder.name)))
-    return lambda wave: write(wave, compute(wave), wave.where)
+    return _run_alone(Computation(compute, readers, write))
 
 
 def float_dot(decoder: Decoder) -> Run:
