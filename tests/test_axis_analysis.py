@@ -248,6 +248,27 @@ def test_signed_division_keeps_runs_only_when_not_negative(start, assumption, ru
     assert axis[values["remainder"]].contiguity == (run,)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        """%golden = arith.constant 0x61C88647 : i32
+           %once = arith.addi %pid, %golden : i32
+           %wrapped = arith.addi %once, %golden : i32""",
+        """%half = arith.shrui %any, %one : i32
+           %wrapped = scf.for %i = %zero to %trips step %one iter_args(%sum = %zero) -> (i32) : i32 {
+             %next = arith.addi %sum, %half : i32
+             scf.yield %next : i32
+           }""",
+        """scf.for unsigned %i = %zero to %any step %four : i32 {
+             %wrapped = arith.addi %i, %zero : i32
+           }""",
+    ],
+)
+def test_what_soon_wraps_is_not_taken_for_an_index(body):
+    axis, values = analyse(function(body))
+    assert axis[values["wrapped"]].ceiling is None
+
+
 def test_a_hint_adds_to_what_is_proved():
     hints = "{tt.contiguity = dense<8> : tensor<1xi32>, tt.divisibility = dense<8> : tensor<1xi32>}"
     axis, values = analyse(

@@ -164,3 +164,27 @@ def test_a_failed_assert_traps_with_its_message():
     amdgl.simulate(kernel, (1,), np.int32([5, 6, 7, 8]))
     with pytest.raises(amdgl.SimulationError, match="must be positive"):
         amdgl.simulate(kernel, (1,), np.int32([5, 6, -7, 8]))
+
+
+def test_a_promised_width_does_not_widen_a_mask():
+    """`contiguity` speaks of the addresses alone. Pitfall 15."""
+    text, values, type, _ = kernel_that_loads_four()
+    positive = text.value(f"arith.cmpi sgt, {values}, {text.constant(0, type)} : {type}")
+    offsets = text.value(f"tt.make_range {{start = 0 : i32, end = 4 : i32}} : {type}")
+    base = text.parameter("!tt.ptr<i32>", 16)
+    text.line(f"amdg.buffer_store {values}, {base}[{offsets}], {positive} {{contiguity = 2 : i32}} : {type}")
+    stored = np.zeros(4, np.int32)
+    amdgl.simulate(amdgl.compile(str(text)), (1,), np.int32([5, -6, -7, 8]), stored)
+    assert stored.tolist() == [5, 0, 0, 8]
+
+
+def test_an_atomic_that_a_thread_would_do_twice_is_refused():
+    text = KernelText("gfx1250", 1)
+    bases = "register = [[1], [1]], lane = [[2], [4], [8], [16], [32]], warp = [], block = []"
+    layout = f"#ttg.generic_linear<{{{bases}}}>"
+    pointers = text.pointers(text.parameter("!tt.ptr<i32>"), [64], "i32", layout)
+    type, pointer_type = tensor([64], "i32", layout), tensor([64], "!tt.ptr<i32>", layout)
+    operands = f"{pointers}, {text.constant(1, type)} : ({pointer_type}, {type})"
+    text.value(f"tt.atomic_rmw add, relaxed, gpu, {operands} -> {type}")
+    with pytest.raises(amdgl.CompileError, match="overlap"):
+        amdgl.compile(str(text))

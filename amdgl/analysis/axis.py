@@ -50,10 +50,11 @@ class AxisAnalysis:
         inputs = self._inputs(value)
         facts = [self._known[each] for each in inputs if each in self._known]
         op = value.op if isinstance(value, OpResult) and rule_for(value.op) else None
-        if op is not None or _loop_counted_by(value) is not None:
+        loop = _loop_counted_by(value)
+        if op is not None or loop is not None:
             if len(facts) < len(inputs):
                 return None
-            return _with_promises(value, apply_rule(op, facts) if op else _counter(*facts))
+            return _with_promises(value, apply_rule(op, facts) if op else _counter(loop, *facts))
         if not inputs:
             return _with_promises(value, unknown(value))
         return _with_promises(value, self._merge(value, facts)) if facts else None
@@ -82,9 +83,11 @@ def _loop_counted_by(value: SSAValue) -> Operation | None:
     return None
 
 
-def _counter(start: AxisInfo, step: AxisInfo) -> AxisInfo:
+def _counter(loop: Any, start: AxisInfo, step: AxisInfo) -> AxisInfo:
     divisor = min(start.common_divisor, step.common_divisor)
-    return AxisInfo((1,), (divisor,), (1,), ceiling=None if start.ceiling is None else INDEX)
+    return AxisInfo(
+        (1,), (divisor,), (1,), ceiling=None if start.ceiling is None or loop.unsigned_cmp else INDEX
+    )
 
 
 def _hint(value: SSAValue, name: str) -> Any:

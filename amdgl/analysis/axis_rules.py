@@ -26,6 +26,8 @@ RULES: dict[str, Rule] = {}
 INDEX_BITS = 32
 HASH_FACTOR = 1 << 20
 """An index times a constant above this is taken for a hash, which does overflow."""
+HASH_STEPS = 256
+"""So is an index plus a number of which so many would span its type."""
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
@@ -264,8 +266,11 @@ def offset_pointers(base: AxisInfo, offsets: AxisInfo, shape: tuple[int, ...]) -
 
 @rule("arith.addi")
 def _add(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    ceiling = None if lhs.ceiling is None or rhs.ceiling is None else lhs.ceiling + rhs.ceiling
-    return _sum(lhs, rhs, _if_it_fits(op, ceiling))
+    if lhs.ceiling is None or rhs.ceiling is None:
+        return _sum(lhs, rhs)
+    smaller, larger = sorted((lhs.ceiling, rhs.ceiling))
+    is_hash = larger == INDEX and 2 ** integer_bits(op.results[0]) / HASH_STEPS <= smaller < INDEX
+    return _sum(lhs, rhs, None if is_hash else _if_it_fits(op, smaller + larger))
 
 
 @rule("arith.subi")

@@ -29,6 +29,8 @@ def plan_global_access(axis: AxisAnalysis, op: Any, max_bits: int = 128) -> Glob
     first = widths[layout]
     run = layout.contiguity(first.dimension)
     promised = min(getattr(op, "contiguity", 1), run, max_bits // 8 // first.element_bytes)
+    if mask is not None:
+        promised = min(promised, axis[mask].constancy[first.dimension])
     if promised > first.elements:
         widths[layout] = replace(first, elements=1 << promised.bit_length() - 1)
     best = max(widths, key=lambda order: widths[order].elements)

@@ -6,6 +6,7 @@ touch at any moment, live for the whole of that loop or `ttg.warp_specialize`.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from xdsl.ir import Block, Operation, OpResult, Region
 
@@ -91,7 +92,7 @@ class _Liveness(PendingWalk):
 
     def step(self, op: Operation, state: State) -> State:
         for access in self.effects[op]:
-            self._refuse_two_generations(access)
+            self._refuse_two_generations(access, access.memdesc)
             self._touch_all(access, op)
             if op.name == "amdg.wait_barrier":
                 self._polled.update(access.buffers)
@@ -151,13 +152,15 @@ class _Liveness(PendingWalk):
                         return level, outer
         return len(path) - 1, path[-1]
 
-    def _refuse_two_generations(self, access: Access) -> None:
+    def _refuse_two_generations(self, access: Access, memdesc: Any) -> None:
         """An allocation has one address, so the buffer of an earlier iteration is gone once it runs again."""
-        memdesc = access.memdesc
         while isinstance(memdesc, OpResult) and memdesc.op.name in VIEW_OPS:
             memdesc = memdesc.op.operands[0]
         loop = memdesc.owner.parent_op() if memdesc is not None and isinstance(memdesc.owner, Block) else None
-        if loop is None or loop.name != "scf.for":
+        if loop is None or loop.name not in _LOOPS:
+            return
+        if memdesc.owner is not loop.regions[0].block:  # A while loop's body takes what its test passes on.
+            self._refuse_two_generations(access, *self.flow.sources(memdesc))
             return
         for buffer in access.buffers:
             if loop.is_ancestor(buffer) and self.spans[buffer] < self.spans[access.op]:

@@ -169,6 +169,9 @@ class PendingWalk:
                 return self.call(op, state)
             case "ttg.async_commit_group":
                 return self._commit(op, state)
+            case "arith.select":
+                passed = (_pass_tokens(state, [each], op.results, None) for each in op.operands[1:])
+                return NOTHING.union(*passed)
             case "amdg.wait_barrier":
                 state = self._acquire(op, state)
             case name if name in WAITS:
@@ -190,7 +193,7 @@ class PendingWalk:
             or self.effects[op]
         ):
             return True
-        if not op.name.startswith("scf.") or not op.regions:
+        if op.name != "arith.select" and not (op.name.startswith("scf.") and op.regions):
             return False
         passes_tokens = any(result.type == TOKEN for result in op.results)
         return passes_tokens or any(self.steps(block) for region in op.regions for block in region.blocks)
@@ -327,13 +330,13 @@ class PendingWalk:
             entry for entry in state if (tokens or entry.age < self._oldest) and entry.flies_in(Queue.COPY)
         ]
         directions = {entry.access.kind for entry in copies if entry.age == UNCOMMITTED}
-        return state.difference(copies) | {
-            entry._replace(
-                age=min(entry.age + 1, self._oldest),
-                tokens=entry.tokens | tokens if entry.access.kind in directions else entry.tokens,
-            )
-            for entry in copies
-        }
+        aged = [entry._replace(age=min(entry.age + 1, self._oldest)) for entry in copies]
+        # The token of an empty group may retire the older copies, so each is kept both with it and without.
+        covered = [entry for entry in aged if not directions or entry.access.kind in directions]
+        return state.difference(copies).union(
+            (entry for entry in aged if entry.access.kind not in directions),
+            (entry._replace(tokens=entry.tokens | tokens) for entry in covered),
+        )
 
     def _wait(self, op: Operation, state: State) -> State:
         is_counted = op.name in _INSTRUCTION_WAITS

@@ -256,3 +256,26 @@ tt.func @two_generations(%x: !rows, %n: i32) {
   tt.return
 }
 }
+
+// -----
+
+#rows = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>
+#line = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
+!row = tensor<128xf32, #rows>
+!tile = !ttg.memdesc<128xf32, #line, #ttg.shared_memory, mutable>
+
+module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
+tt.func @two_generations_in_while(%x: !row, %again: i1) {
+  %first = ttg.local_alloc %x : (!row) -> !tile
+  %last = scf.while (%tested = %first) : (!tile) -> !tile {
+    scf.condition(%again) %tested : !tile
+  } do {
+  ^bb0(%old: !tile):
+    %new = ttg.local_alloc %x : (!row) -> !tile
+    // expected-error @+1 {{uses the previous iteration's buffer}}
+    %0 = ttg.local_load %old : !tile -> !row
+    scf.yield %new : !tile
+  }
+  tt.return
+}
+}

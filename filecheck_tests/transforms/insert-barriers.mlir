@@ -56,6 +56,39 @@ tt.func @same_waves_refill(%p: !pointers) {
   tt.return
 }
 
+// A wait on either of two tokens may retire either copy.
+// CHECK-LABEL: @selected_token
+// CHECK: ttg.async_wait
+// CHECK-NEXT: ttg.barrier local
+// CHECK-NEXT: ttg.local_load
+tt.func @selected_token(%p: !pointers, %which: i1) {
+  %a = ttg.local_alloc : () -> !tile
+  %b = ttg.local_alloc : () -> !tile
+  %0 = ttg.async_copy_global_to_local %p, %a : !pointers -> !tile
+  %first = ttg.async_commit_group tokens %0
+  %1 = ttg.async_copy_global_to_local %p, %b : !pointers -> !tile
+  %second = ttg.async_commit_group tokens %1
+  %either = arith.select %which, %first, %second : !ttg.async.token
+  %2 = ttg.async_wait %either {num = 0 : i32}
+  %3 = ttg.local_load %a : !tile -> !columns
+  tt.return
+}
+
+// An empty group follows the copies before it, so its token stands for them.
+// CHECK-LABEL: @token_of_empty_group
+// CHECK: ttg.async_wait
+// CHECK-NEXT: ttg.barrier local
+// CHECK-NEXT: ttg.local_load
+tt.func @token_of_empty_group(%p: !pointers) {
+  %a = ttg.local_alloc : () -> !tile
+  %0 = ttg.async_copy_global_to_local %p, %a : !pointers -> !tile
+  %full = ttg.async_commit_group tokens %0
+  %empty = ttg.async_commit_group
+  %1 = ttg.async_wait %empty {num = 0 : i32}
+  %2 = ttg.local_load %a : !tile -> !columns
+  tt.return
+}
+
 // No barrier can order a copy that is in flight, and no wait is added.
 // CHECK-LABEL: @missing_wait
 // CHECK-NOT: {{ttg.barrier|async_wait}}
