@@ -19,6 +19,10 @@ class Location:
         return f"{self.file}:{self.line}:{self.column}"
 
 
+def counted(number: float, noun: str) -> str:
+    return f"{number:.10g} {noun}{'' if number == 1 else 's'}"
+
+
 class AmdglError(Exception):
     """A fault in the user's input. The commands print it as one message and exit with status 1."""
 

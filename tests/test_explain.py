@@ -115,7 +115,12 @@ def test_a_suggestion_holds_through_a_transposed_view(arch):
 
 @pytest.mark.parametrize(
     "case",
-    [CASES["async_transpose"], CASES["adv_cluster_gemm"], Case("cdna_gemm_bf16_padded", "gfx950")],
+    [
+        CASES["async_transpose"],
+        CASES["tdm_gemm"],
+        CASES["tdm_host_descriptors"],
+        Case("cdna_gemm_bf16_padded", "gfx950"),
+    ],
     ids=str,
 )
 def test_a_suggestion_keeps_the_buffers_copies_and_removes_its_conflicts(case):

@@ -18,6 +18,7 @@ from xdsl.ir import SSAValue
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.axis_info import AxisInfo
 from amdgl.analysis.axis_rules import offset_pointers
+from amdgl.diagnostics import counted
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import is_zero, layout_of, shared_layout_of, target_of
 from amdgl.layouts import DistributedLayout, SharedLayout
@@ -38,7 +39,7 @@ _EXPLANATIONS: dict[Limit, tuple[str, str]] = {
     "instruction": ("no copy instruction of {target} moves more than {bits} bits a lane", ""),
     "element": ("one element is wider than that", "copy the data as 32-bit elements"),
     "layout": (
-        "the layout gives a thread runs of only {elements} element(s)",
+        "the layout gives a thread runs of only {elements}",
         "raise the layout's size per thread along dimension {dimension}",
     ),
     "order": (
@@ -46,22 +47,22 @@ _EXPLANATIONS: dict[Limit, tuple[str, str]] = {
         "give the shared layout the order of the tensor in global memory",
     ),
     "contiguity": (
-        "the addresses are proved contiguous over only {elements} element(s)",
+        "the addresses are proved contiguous over only {elements}",
         "make dimension {dimension} the one with stride 1, or promise that with max_contiguous",
     ),
     "alignment": (
-        "the addresses are proved aligned to only {bytes} byte(s)",
+        "the addresses are proved aligned to only {bytes}",
         "align the pointer and its strides to 16 bytes, or promise that with multiple_of",
     ),
     "mask": (
-        "the mask is proved constant over only {elements} element(s)",
+        "the mask is proved constant over only {elements}",
         "make the mask's bound a known multiple of the vector, or promise that with max_constancy",
     ),
     "swizzle": (
-        "the shared layout keeps only {elements} element(s) together",
+        "the shared layout keeps only {elements} together",
         "raise the shared layout's vec, or its bases' run along dimension {dimension}",
     ),
-    "padding": ("the shared layout pads after every {elements} element(s)", "lengthen the padding interval"),
+    "padding": ("the shared layout pads after every {elements}", "lengthen the padding interval"),
     "wave run": (
         "on {target} a wave writes one unbroken run of LDS, {widths} bits a lane, which these layouts break",
         "give each thread one such vector along dimension {dimension}, and order the lanes as LDS is",
@@ -180,8 +181,8 @@ class TransferPlan:
             target=target.name,
             widths=" or ".join(map(str, reversed(target.async_load_bits))),
             bits=self.bits,
-            elements=self.allowed,
-            bytes=self.allowed * self.transfer.addresses.step,
+            elements=counted(self.allowed, "element"),
+            bytes=counted(self.allowed * self.transfer.addresses.step, "byte"),
             dimension=self.dimension,
         )
 

@@ -11,6 +11,7 @@ from xdsl.ir import SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.axis_rules import offset_pointers
+from amdgl.diagnostics import counted
 from amdgl.layouts import DistributedLayout
 
 Limit = Literal["instruction", "layout", "contiguity", "alignment", "mask"]
@@ -18,19 +19,19 @@ Limit = Literal["instruction", "layout", "contiguity", "alignment", "mask"]
 _EXPLANATIONS: dict[Limit, tuple[str, str]] = {
     "instruction": ("no instruction moves more than {bits} bits", ""),
     "layout": (
-        "the layout gives a thread runs of only {elements} element(s)",
+        "the layout gives a thread runs of only {elements}",
         "raise the layout's size per thread along the dimension that is contiguous in memory",
     ),
     "contiguity": (
-        "the addresses are proved contiguous over only {elements} element(s)",
+        "the addresses are proved contiguous over only {elements}",
         "make the layout's fastest dimension the one with stride 1, or promise it with max_contiguous",
     ),
     "alignment": (
-        "the addresses are proved aligned to only {bytes} byte(s)",
+        "the addresses are proved aligned to only {bytes}",
         "align the pointer and its strides to 16 bytes, or promise it with multiple_of",
     ),
     "mask": (
-        "the mask is proved constant over only {elements} element(s)",
+        "the mask is proved constant over only {elements}",
         "make the mask's bound a known multiple of the vector, or promise it with max_constancy",
     ),
 }
@@ -53,7 +54,7 @@ class VectorWidth:
     @property
     def reason(self) -> str:
         return _EXPLANATIONS[self.limit][0].format(
-            elements=self.elements, bits=self.bits, bytes=self.bits // 8
+            elements=counted(self.elements, "element"), bits=self.bits, bytes=counted(self.bits // 8, "byte")
         )
 
     @property

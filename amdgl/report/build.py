@@ -99,7 +99,8 @@ def _layouts(module: ModuleOp) -> list[LayoutUse]:
         layout = shared_layout_of(of) if is_shared else layout_of(of)
         if (key := (layout, is_shared and bit_width(of))) not in found:
             encoding = str(EncodingAttr(encoding_of(of)))
-            found[key] = LayoutUse(layout, max(bit_width(of), 8), encoding, describe_tile(of), [])
+            tile = describe_tile(of) if is_shared else "x".join(map(str, of.get_shape()))
+            found[key] = LayoutUse(layout, max(bit_width(of), 8), encoding, tile, [])
         found[key].locations.extend([place] if place else [])
     return list(found.values())
 

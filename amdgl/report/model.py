@@ -80,12 +80,8 @@ class LayoutUse(NamedTuple):
     element_bits: int
     encoding: str
     tile: str
-    """Shape and element type, as in `64x32 f16`."""
+    """The shape, and a buffer's element type, as in `64x32 f16`."""
     locations: list[Location]
-
-
-def counted(number: float, noun: str) -> str:
-    return f"{number:.10g} {noun}{'' if number == 1 else 's'}"
 
 
 def lines_of(locations: list[Location], seen_from: Location | None = None) -> str:

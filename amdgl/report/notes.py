@@ -20,11 +20,11 @@ from amdgl.analysis.local_plan import plan_local_access
 from amdgl.analysis.scratch import scratch_size
 from amdgl.analysis.tdm_plan import TDM_TRANSFERS, plan_tdm
 from amdgl.analysis.transfer_plan import AsyncCopy, plan_copy
-from amdgl.diagnostics import Location
+from amdgl.diagnostics import Location, counted
 from amdgl.dialects import amdg, tt, ttg
 from amdgl.dialects.attributes import EncodingAttr
 from amdgl.dialects.queries import attribute_of, target_of
-from amdgl.report.model import Note, counted, lines_of
+from amdgl.report.model import Note, lines_of
 from amdgl.report.sources import place_of
 from amdgl.report.suggest import Advisor, Suggestion, in_gluon
 from amdgl.transforms.insert_barriers import REASON, WAVE_ONLY

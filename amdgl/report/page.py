@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
+from amdgl.diagnostics import counted
 from amdgl.kernel import Metadata
 from amdgl.layouts import SharedLayout
 from amdgl.report import text
-from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers, counted, lines_of
+from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers, lines_of
 from amdgl.report.pictures import bank_picture, distributed_picture, html_text, lds_picture, shared_picture
 from amdgl.targets import Target, find_target
 

@@ -13,9 +13,10 @@ from typing import NamedTuple
 from amdgl.analysis.bank_conflicts import group_patterns, service_of
 from amdgl.analysis.lds_access import LdsAccess
 from amdgl.analysis.transfer_plan import shared_run
+from amdgl.diagnostics import counted
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Shape, Span, coordinates, flat_index, images, union
-from amdgl.report.model import LdsMap, counted, lines_of
+from amdgl.report.model import LdsMap, lines_of
 from amdgl.report.text import printable
 from amdgl.targets import Target
 

@@ -8,10 +8,11 @@ from amdgl.analysis.allocation import allocate
 from amdgl.analysis.lds_effects import LdsEffects
 from amdgl.analysis.liveness import timeline
 from amdgl.assembly import read_assembly
+from amdgl.diagnostics import counted
 from amdgl.dialects import scf, tt, ttg
 from amdgl.dialects.queries import element_type, function_of, shape_of, target_of
 from amdgl.kernel import Kernel
-from amdgl.report.model import Buffer, LdsMap, Occupancy, Registers, counted
+from amdgl.report.model import Buffer, LdsMap, Occupancy, Registers
 from amdgl.report.sources import place_of
 from amdgl.targets import Target
 

@@ -1,8 +1,8 @@
 """A shared layout under which a buffer's accesses lose fewer cycles to bank conflicts.
 
 A candidate is judged on every use of the buffer, through each use's view, by the plans that would compile
-it. It must leave each copy legal and as wide, fit in LDS, and take fewer LDS cycles in all, so conflicts are
-never traded for more instructions than they cost.
+it. It must leave each copy legal and as wide, give no access more conflicts, fit in LDS, and take fewer LDS
+cycles in all, so conflicts are never traded for more instructions than they cost.
 """
 
 from collections.abc import Iterator
@@ -108,7 +108,8 @@ class _Search:
 
     def best(self, spare_bytes: int) -> Suggestion | None:
         """Of equally good candidates the first wins, and they come in the order of how simple they are."""
-        conflicts, cycles = self._cost(self._plan_accesses(self.layout))
+        present = self._plan_accesses(self.layout)
+        conflicts, cycles = self._cost(present)
         ranked, seen = [], {self.layout}
         for encoding in self._encodings():
             try:
@@ -119,7 +120,7 @@ class _Search:
                 accesses = self._plan_accesses(layout)
             except LayoutError:
                 continue
-            if not all(access.is_aligned for access in accesses.values()):
+            if any(self._is_worse(accesses[op], present[op]) for op in present):
                 continue
             new_conflicts, new_cycles = self._cost(accesses)
             extra = self._bytes(layout) - self._bytes(self.layout)
@@ -129,6 +130,9 @@ class _Search:
                 suggestion = Suggestion(self.allocation, encoding, accesses, extra, bool(self.uses.tdm))
                 ranked.append((rank, suggestion))
         return min(ranked, key=lambda each: each[0])[1] if ranked else None
+
+    def _is_worse(self, new: LdsAccess, old: LdsAccess) -> bool:
+        return not new.is_aligned or conflict_cycles(new, self.target) > conflict_cycles(old, self.target)
 
     def _cost(self, accesses: dict[Operation, LdsAccess]) -> tuple[int, int]:
         conflicts = sum(conflict_cycles(access, self.target) for access in accesses.values())
@@ -204,8 +208,10 @@ class _Search:
         order, size = self.layout.order, self.element_bytes
         orders = dict.fromkeys([order, (*order[1::-1], *order[2:])])
         vectors = reversed(identity(log2(max(WIDEST_ACCESS_BITS // 8 // size, 1)) + 3))
-        for order, vec, max_phase, per_phase in product(orders, vectors, _PHASES, _PHASES):
-            if max_phase == 1 == vec or (max_phase > 1 and vec * max_phase <= shape[order[0]]):
+        # First, since TDM refuses a swizzle even where it moves nothing.
+        yield from (SwizzledSharedEncoding(1, 1, 1, order, encoding.cga_layout) for order in orders)
+        for order, vec, max_phase, per_phase in product(orders, vectors, _PHASES[1:], _PHASES):
+            if vec * max_phase <= shape[order[0]]:
                 yield SwizzledSharedEncoding(vec, per_phase, max_phase, order, encoding.cga_layout)
         for interval, amount in product(_PAD_INTERVAL_BYTES, _PAD_BYTES):
             if size <= amount <= interval:

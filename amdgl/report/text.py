@@ -4,7 +4,8 @@ import textwrap
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from amdgl.report.model import Buffer, LdsMap, Note, Occupancy, Registers, counted, lines_of
+from amdgl.diagnostics import Location, counted
+from amdgl.report.model import Buffer, LdsMap, Note, Occupancy, Registers, lines_of
 
 if TYPE_CHECKING:
     from amdgl.kernel import Metadata
@@ -60,21 +61,25 @@ def _buffers(lds: LdsMap) -> Iterator[str]:
         yield f"           {'  '.join(cells)}".rstrip()
 
 
-BUFFER_COLUMNS = ("offset", "bytes", "contents", "made at", "alive")
+BUFFER_COLUMNS = ("offset", "bytes", "contents", "made at", "alive over")
 
 
 def buffer_row(buffer: Buffer, lds: LdsMap) -> tuple[str, ...]:
     lives = ([place for place in lds.moments[first : last + 1] if place] for first, last in buffer.lives)
-    spans = ((lines_of(life[:1], buffer.location), lines_of(life[-1:], buffer.location)) for life in lives)
     return (
         ", ".join(map(str, buffer.offsets)),
         str(buffer.size) if len(buffer.offsets) == 1 else f"{len(buffer.offsets)} x {buffer.size}",
         buffer.contents,
         lines_of([buffer.location] if buffer.location else []),
-        ", ".join(
-            first if first == last else f"{first} to {last.removeprefix('line ')}" for first, last in spans
-        ),
+        ", ".join(dict.fromkeys(_extent(life, buffer.location) for life in lives)),
     )
+
+
+def _extent(places: list[Location], seen_from: Location | None) -> str:
+    """The lowest and highest of the lines, since inlining and loops do not visit them in order."""
+    nearby = [place for place in places if seen_from and place.file == seen_from.file]
+    places = sorted(nearby or places, key=lambda place: (place.file, place.line))
+    return lines_of(places[:1] + places[-1:], seen_from).replace(", ", " to ")
 
 
 def describe_launch(metadata: "Metadata") -> str:

@@ -21,7 +21,7 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx942", "ttg.th
     tt.return
   }
 
-  // REMARK: remark: {{.*}} aligned to only 2 byte(s); align the pointer
+  // REMARK: remark: {{.*}} aligned to only 2 bytes; align the pointer
   // CHECK-LABEL: @unaligned_base
   // CHECK:      amdg.buffer_load %base[
   // CHECK-NEXT: ttg.local_store
