@@ -153,7 +153,7 @@ def _read(source: Any, pipeline: Pipeline) -> ModuleOp:
     if not isinstance(source, str | os.PathLike):
         kinds = "a path, IR text, a ModuleOp or a @gluon.jit function"
         raise CompileError(f"cannot compile a {type(source).__name__}; give {kinds}")
-    return _parse(read_source(source), os.fspath(source), pipeline)
+    return _parse(read_source(os.fspath(source)), os.fspath(source), pipeline)
 
 
 def _parse(text: str, filename: str, pipeline: Pipeline) -> ModuleOp:

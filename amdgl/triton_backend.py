@@ -77,7 +77,7 @@ class TritonHook:
     def _digest(self) -> str:
         """Covers amdgl's source, the settings, and the files that define the user's passes and ops."""
         steps = self.pipeline.prepare
-        classes = [type(step) for step in steps if not isinstance(step, str)]
+        classes: list[type] = [type(step) for step in steps if not isinstance(step, str)]
         classes += [op for dialect in self.pipeline.dialects for op in dialect.operations]
         users = {getattr(sys.modules.get(each.__module__), "__file__", None) for each in classes}
         files = [*sorted(Path(__file__).parent.rglob("*.py")), *map(Path, sorted(filter(None, users)))]

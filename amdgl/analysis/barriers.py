@@ -204,7 +204,7 @@ def _name_after(wait: Operation) -> str | None:
     following = wait.next_op
     while following is not None and following.name.startswith(("rocdl.sched.", "rocdl.s.setprio")):
         following = following.next_op
-    return following and following.name
+    return following.name if following else None
 
 
 def _orders_lds(barrier: Operation) -> bool:

@@ -78,7 +78,7 @@ class LayoutChoice:
     def source_layout(self, value: SSAValue, wanted: DistributedEncoding) -> DistributedEncoding | None:
         """The layout of the operands from which a value is remade as wanted; None if it is not remade."""
         tie = self.remade.get(value)
-        return tie and operand_encoding(tie.op, wanted)
+        return operand_encoding(tie.op, wanted) if tie else None
 
     def _new_wishes(self, wishes: Iterable[Wish]) -> list[Wish]:
         """These wishes and those that they lead to, less the ones that are granted already."""

@@ -90,7 +90,7 @@ def operand_encoding(op: Operation, result: DistributedEncoding) -> DistributedE
             return _joined(result, shape)
         case ttg.Fp4ToFpOp():
             packed = _without_pairs(distributed_layout(result, shape), op.axis)
-            return packed and packed.to_encoding()
+            return packed.to_encoding() if packed else None
     return result
 
 

@@ -71,8 +71,9 @@ class LoopBody:
         return [value.owner for value in values if value.owner.parent is self.loop.body.block]
 
     def _yielded_for(self, value: SSAValue) -> list[SSAValue]:
-        is_carried = isinstance(value, BlockArgument) and value in self.loop.iter_args
-        return [self.loop.yield_op.operands[value.index - 1]] if is_carried else []
+        if isinstance(value, BlockArgument) and value in self.loop.iter_args:
+            return [self.loop.yield_op.operands[value.index - 1]]
+        return []
 
     @cached_property
     def dots(self) -> list[Operation]:

@@ -101,6 +101,7 @@ def _token_steps(event: Event, token: SSAValue, queue: Queue | None) -> Iterator
     elif queue in event.issued or (queue is None and not isinstance(op, arith.SelectOp)):
         yield None
     elif event.kind == "commit" or isinstance(op, arith.SelectOp):
+        assert isinstance(op, Operation)
         for operand in op.operands:
             if isinstance(operand.type, AsyncTokenType):
                 yield from _back(Search(event, operand))

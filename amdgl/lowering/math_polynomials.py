@@ -57,7 +57,8 @@ def fit(function: Function, low: float, high: float, degree: int) -> tuple[float
         coefficients: list[Decimal] = []
         for node, difference in zip(reversed(nodes), reversed(differences)):
             coefficients = [
-                lower - node * same for lower, same in zip([difference, *coefficients], [*coefficients, 0])
+                lower - node * same
+                for lower, same in zip([difference, *coefficients], [*coefficients, Decimal(0)])
             ]
         return tuple(map(float, coefficients))
 

@@ -8,7 +8,7 @@ from amdgl.analysis.allocation import allocate
 from amdgl.analysis.lds_effects import LdsEffects
 from amdgl.analysis.liveness import timeline
 from amdgl.assembly import read_assembly
-from amdgl.diagnostics import counted
+from amdgl.diagnostics import Location, counted
 from amdgl.dialects import scf, tt, ttg
 from amdgl.dialects.queries import element_type, function_of, shape_of, target_of
 from amdgl.kernel import Kernel
@@ -31,7 +31,7 @@ def map_lds(module: Operation) -> LdsMap:
         if (function := function_of(op)) and function.is_public
     }
     starts = {first: op for op, (first, _) in spans.items()}
-    moments = [None]
+    moments: list[Location | None] = [None]
     for moment in range(1, max(last for _, last in spans.values()) + 1):
         # The moments within a call are the call's.
         moments.append(place_of(starts[moment]) if moment in starts else moments[-1])

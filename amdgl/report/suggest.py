@@ -7,6 +7,7 @@ cycles in all, so conflicts are never traded for more instructions than they cos
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -191,7 +192,7 @@ class _Search:
         yield from self._recipes(encoding, self.layout.shape)
         uses = [
             Use(
-                use.layout.mapped(self.layout.shape, lambda index, view=view: self._own(index, view)),
+                use.layout.mapped(self.layout.shape, partial(self._own, view=view)),
                 use.is_load,
             )
             for use, view in self.uses.local.values()

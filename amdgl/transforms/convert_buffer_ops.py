@@ -54,7 +54,9 @@ class _Offsets:
         for op in module.walk():
             ties = carried_ties(op) if isinstance(op, STRUCTURED) else []
             if isinstance(op, _PASS_POINTERS_ON):
-                uses = [(op, index) for index, operand in enumerate(op.operands) if is_pointer(operand.type)]
+                uses: list[Use] = [
+                    (op, index) for index, operand in enumerate(op.operands) if is_pointer(operand.type)
+                ]
                 ties = [Tie(op, uses, list(op.results))]
             self._makers.update(
                 {value: tie for tie in ties for value in tie.values if is_pointer(value.type)}
@@ -130,10 +132,10 @@ class UseBuffer(RewritePattern):
         base = pointers and self.offsets.safe_base(pointers)
         if pointers is None or base is None:
             return
-        address = {"ptr": base, "offsets": self.offsets.of(pointers), "mask": op.mask}
+        address: dict[str, Any] = {"ptr": base, "offsets": self.offsets.of(pointers), "mask": op.mask}
         if isinstance(op, tt.AtomicRMWOp):
-            order = {"sem": op.sem, "scope": op.scope}
-            rewriter.replace(op, amdg.BufferAtomicRMWOp(op.atomic_rmw_op, value=op.val, **order, **address))
+            address |= {"sem": op.sem, "scope": op.scope}
+            rewriter.replace(op, amdg.BufferAtomicRMWOp(op.atomic_rmw_op, value=op.val, **address))
             return
         # Hints on the pointers do not reach the offsets, so the width that they prove is recorded.
         width = vector_width(self.offsets.axis, layout_of(pointers.type), pointers, mask=op.mask).elements
@@ -142,6 +144,11 @@ class UseBuffer(RewritePattern):
             rewriter.replace(op, amdg.BufferLoadOp(other=op.other, **address))
         elif isinstance(op, tt.StoreOp):
             rewriter.replace(op, amdg.BufferStoreOp(value=op.value, **address))
+        elif not target_of(op).has_buffer_load_to_lds:  # The copy can still take a base and 32-bit offsets.
+            bases = place_before(op, tt.SplatOp(base, pointers.type))
+            op.src = place_before(op, tt.AddPtrOp(bases, address["offsets"]))
+            op.contiguity = address["contiguity"]
+            rewriter.notify_op_modified(op)
         else:  # A masked lane of a buffer load writes zero by itself.
             other = None if is_zero(op.other) else op.other
             rewriter.replace(op, amdg.BufferLoadToLocalOp(op.result, other=other, **address))
@@ -152,7 +159,7 @@ def _pointers_of(op: Operation) -> SSAValue | None:
     if getattr(op, "is_volatile", False) or getattr(op, "ignore_cta", False):
         return None
     if isinstance(op, ttg.AsyncCopyGlobalToLocalOp):
-        return op.src if target_of(op).has_buffer_load_to_lds else None
+        return op.src
     if not isinstance(op, tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp):
         return None
     narrowest = 32 if isinstance(op, tt.AtomicRMWOp) else 8

@@ -94,11 +94,19 @@ class DecomposeScaledDot(RewritePattern):
         a = _widened(op, op.a, op.a_elem_type, last if op.lhs_k_pack else last - 1, element)
         b = _widened(op, op.b, op.b_elem_type, last - 1 if op.rhs_k_pack else last, element)
         if op.a_scale:
-            a = _scaled(a, _spread(_factors(op.a_scale, op.fast_math), shape_of(a.type)[last]))
+            a = _scaled(
+                a,
+                _spread(_factors(op.a_scale, op.fast_math), shape_of(a.type)[last]),
+                not is_float(op.a_scale.type),
+            )
         if op.b_scale:
             factors = _spread(_factors(op.b_scale, op.fast_math), shape_of(b.type)[last - 1])
             order = (*range(last - 1), last, last - 1)
-            b = _scaled(b, tt.TransOp(factors, order, with_shape(factors.type, shape_of(b.type))).result)
+            b = _scaled(
+                b,
+                tt.TransOp(factors, order, with_shape(factors.type, shape_of(b.type))).result,
+                not is_float(op.b_scale.type),
+            )
         _replace(op, rewriter, tt.DotOp(a, b, op.c).d)
 
 
@@ -149,11 +157,12 @@ def _spread(factors: SSAValue, depth: int) -> SSAValue:
     return tt.ReshapeOp(repeated, with_shape(factors.type, (*outer, depth))).result
 
 
-def _scaled(operand: SSAValue, factors: SSAValue) -> SSAValue:
-    """An f16 cannot hold every factor, so that product is taken in f32."""
-    element = element_type(operand.type)
-    wide = bf16 if element == bf16 else f32
-    return _cast(arith.MulFOp(_cast(operand, wide), _cast(factors, wide)).result, element)
+def _scaled(operand: SSAValue, factors: SSAValue, is_power_of_two: bool) -> SSAValue:
+    """In f32, as an f16 cannot hold every factor. A power of two leaves no bits to round in a bf16."""
+    product = arith.MulFOp(_cast(operand, f32), _cast(factors, f32)).result
+    if element_type(operand.type) == bf16 and is_power_of_two:
+        return tt.FpToFpOp(product, operand.type, "rtz").result
+    return _cast(product, element_type(operand.type))
 
 
 @dataclass(frozen=True)

@@ -127,7 +127,7 @@ def _check_condition(op: Any) -> None:
 def _require_jump(op: Any, block: Block, operands: Sequence[SSAValue]) -> None:
     region: Any = op.parent_region()
     require(
-        block.parent is region and block is not region.blocks.first,
+        block is not region.blocks.first and block.parent is region,
         "it must jump to a later block of its region",
     )
     require_equal("the types that it passes", _types(operands), _types(block.args))

@@ -4,7 +4,7 @@ An async copy keeps the order of global memory, so only a swizzle or padding can
 conflicts. A layout is taken only if the transfer plan accepts the copy, as it is after coalescing.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -90,11 +90,14 @@ def _best_copy(
         )
         return instructions, sum(conflict_cycles(each, target) for each in accesses)
 
-    swizzles = _swizzles(plain, dense, plan_uses(reads, transfer.shared, bits, target))
+    swizzles: Iterable[SharedEncoding] = _swizzles(
+        plain, dense, plan_uses(reads, transfer.shared, bits, target)
+    )
     # Of equals the first wins. A swizzle takes no more LDS, but costs a lane shuffle if loads cannot scatter.
-    paddings = _paddings(plain, dense)
-    others = (*swizzles, *paddings) if target.async_loads_scatter else (*paddings, *swizzles)
-    for candidate in sorted([dense, *others], key=cost):
+    paddings: Iterable[SharedEncoding] = _paddings(plain, dense)
+    first, second = (swizzles, paddings) if target.async_loads_scatter else (paddings, swizzles)
+    candidates: list[SharedEncoding] = [dense, *first, *second]
+    for candidate in sorted(candidates, key=cost):
         pointers, plan = coalesce(replace(transfer, shared=shared_layout(candidate, shape)), encoding)
         if plan.is_legal and plan.instructions <= plain.instructions:
             return candidate, pointers, plan.elements

@@ -134,6 +134,7 @@ class _Expander:
             value: argument
             for argument, value in zip(self.old.iter_args, self.old.yield_op.operands)
             if is_tensor(value.type)
+            and isinstance(value.owner, Operation)
             and schedule.stages.get(value.owner) == schedule.last
             and not isinstance(value.owner, tt.LoadOp)
         }
@@ -149,7 +150,7 @@ class _Expander:
         lengths: dict[Operation, int] = {}
         for op in self.body.ops:
             if len(op.results) == 1 and is_tensor(op.results[0].type) and not is_float(op.results[0].type):
-                tensors = [each.owner for each in self.body.inputs(op) if is_tensor(each.type)]
+                tensors: list[Any] = [each.owner for each in self.body.inputs(op) if is_tensor(each.type)]
                 length = 1 + max((lengths.get(each, _LONGEST_RECOMPUTATION) for each in tensors), default=0)
                 is_yielded = any(use.operation is self.old.yield_op for use in op.results[0].uses)
                 if may_run_early(op) and not is_yielded and length <= _LONGEST_RECOMPUTATION:

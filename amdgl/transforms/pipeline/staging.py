@@ -69,7 +69,7 @@ def _read_without_allocation(tensor: SSAValue, schedule: Schedule) -> None:
     block, last = schedule.loop.body.block, schedule.last
     views = (ttg.MemDescTransOp, ttg.MemDescReshapeOp)
 
-    def users(op: Operation) -> list[Operation]:
+    def users(op: Any) -> list[Any]:
         return (
             [use.operation for use in op.results[0].uses]
             if isinstance(op, (ttg.LocalAllocOp, *views))
@@ -77,10 +77,10 @@ def _read_without_allocation(tensor: SSAValue, schedule: Schedule) -> None:
         )
 
     for allocation in [user for user in schedule.users(tensor) if isinstance(user, ttg.LocalAllocOp)]:
-        ops = list(reachable([allocation], users))
+        ops: list[Any] = list(reachable([allocation], users))
         if not all(isinstance(op, (ttg.LocalLoadOp, *views)) and op.parent is block for op in ops[1:]):
             continue
-        held = {allocation.result: tensor}
+        held: dict[Any, Any] = {allocation.result: tensor}
         for op in ops[1:]:
             source, shape = held[op.src], op.result.type.get_shape()
             plain: Any
@@ -143,7 +143,8 @@ class _Rings:
         read = ttg.LocalLoadOp(buffer, load.result.type, location=load.location)
         schedule.add(read, self._place_to_read(load), self.read_stage, Turn.COMPUTE)
         load.result.replace_all_uses_with(read.result)
-        for view in reachable([read], self._views_of):
+        readers: list[Operation] = [read]
+        for view in reachable(readers, self._views_of):
             schedule.stages[view], schedule.turns[view] = self.read_stage, Turn.COMPUTE
         if not _is_copy(load, plan):
             schedule.add(
@@ -170,8 +171,9 @@ class _Rings:
         """This iteration's buffer of a new ring."""
         loop, stage = self.schedule.loop, self.schedule.stages[load]
         ring_type = MemDescType((count, *type.shape), type.element_type, type.encoding)
-        ring = place_before(loop, ttg.LocalAllocOp(result=ring_type))
-        ring.owner.location = load.location
+        allocation = ttg.LocalAllocOp(result=ring_type)
+        ring = place_before(loop, allocation)
+        allocation.location = load.location
         Rewriter.insert_op(ttg.LocalDeallocOp(ring, location=load.location), InsertPoint.after(loop))
         if (count, stage) not in self._slots:
             self._slots[count, stage] = self._count_round(count, load)
@@ -217,7 +219,9 @@ def _start_copy(load: Any, buffer: SSAValue, plan: Buffering) -> list[Operation]
         always = arith.ConstantOp(1, i32)
         return [always, *start_transfer(load, buffer, always.result)]
     operands = {"src": load.ptr, "mask": load.mask, "other": load.other}
-    converted = {name: conversion(each, plan.copy_encoding) for name, each in operands.items() if each}
+    converted: dict[str, Any] = {
+        name: conversion(each, plan.copy_encoding) for name, each in operands.items() if each
+    }
     copy = ttg.AsyncCopyGlobalToLocalOp(
         result=buffer, cache_policy=load.cache_policy, contiguity=plan.copy_elements, **converted
     )

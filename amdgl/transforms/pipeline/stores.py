@@ -35,7 +35,7 @@ def defer_stores(body: LoopBody, start: Operation, flow: Flow) -> None:
         buffer = place_before(start, ttg.LocalAllocOp(result=type))
         token = add_carried(loop, place_before(start, amdg.AsyncTDMWait(num=0)))
         for store in group:
-            ops = [amdg.AsyncTDMWait([token], 0), ttg.LocalStoreOp(store.src, buffer)]
+            ops: list[Operation] = [amdg.AsyncTDMWait([token], 0), ttg.LocalStoreOp(store.src, buffer)]
             ops += start_transfer(store, buffer)
             for op in ops:
                 locate(op, store.location)
