@@ -1,35 +1,16 @@
-"""The descriptor passes, against Triton's tests and Triton's own choices, and the padding search."""
+"""The descriptor passes, against Triton's own choices, and the padding search."""
 
 import re
 
 import numpy as np
 import pytest
-from cases import ROOT, SHARED, import_file, needs_shared, needs_triton
+from cases import ROOT, import_file, needs_triton
 from generators.trial import assert_launch_gives
-from runlines import amdgl_opt, chunk_numbers, run_chunk
+from runlines import amdgl_opt
 
 import amdgl
 
 padding = import_file(ROOT / "benchmarks" / "descriptor_padding.py")
-
-UPSTREAM_FILES = [
-    SHARED / "upstream" / "TritonGPU" / "amd" / f"amd-{name}.mlir"
-    for name in (
-        "optimize-descriptor-encoding",
-        "convert-tensor-ops",
-        "rank-reduced-descriptor-load",
-        "tdm-fused-wait-count",
-    )
-]
-
-
-@needs_shared
-@pytest.mark.parametrize(
-    ("path", "number"),
-    [pytest.param(path, n, id=f"{path.stem}-{n}") for path in UPSTREAM_FILES for n in chunk_numbers(path)],
-)
-def test_upstream_run_line(path, number):
-    run_chunk(path, number)
 
 
 def paddings_of_parameters(text):

@@ -1,4 +1,4 @@
-"""Triton's own tests of async copies and wait counts, chunk by chunk."""
+"""Triton's own tests of async copies, descriptors and wait counts, chunk by chunk."""
 
 import re
 
@@ -16,6 +16,9 @@ PASS_TESTS = {
     "TritonGPU/amd/amd-update-async-wait-count-without-token.mlir": (),
     "TritonGPU/amd/amd-tdm-fused-wait-count.mlir": (),
     "TritonGPU/amd/amd-coalesce-async-copy.mlir": (),
+    "TritonGPU/amd/amd-optimize-descriptor-encoding.mlir": (),
+    "TritonGPU/amd/amd-convert-tensor-ops.mlir": (),
+    "TritonGPU/amd/amd-rank-reduced-descriptor-load.mlir": (),
     "before-asyncmark/amd-update-async-wait-count.mlir": (0, 11, 12, 13, 14, 16, 19),
     "before-asyncmark/amd-update-async-wait-count-without-token.mlir": (1, 2),
 }

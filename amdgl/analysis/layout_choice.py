@@ -17,9 +17,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from amdgl.analysis.flow import Flow, reachable
 from amdgl.analysis.global_aliasing import updating_in_place
 from amdgl.analysis.layout_rules import is_view, operand_encoding, result_encoding
-from amdgl.analysis.layout_ties import STRUCTURED, Tie, Use, ties_of
+from amdgl.analysis.layout_ties import Tie, Use, ties_of
 from amdgl.dialects import scf, tt
 from amdgl.dialects.queries import ancestors
+from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import bit_width, encoding_of, shape_of
 from amdgl.layouts import distributed_layout, register_mapping
 from amdgl.layouts.encodings import DistributedEncoding
@@ -178,7 +179,7 @@ def _groups(ties: list[Tie]) -> list[_Group]:
 
 def _trips(place: Operation | Block) -> int:
     holder = place.parent_op()
-    return _TRIPS_PER_LOOP ** sum(isinstance(op, scf.ForOp | scf.WhileOp) for op in ancestors(holder))
+    return _TRIPS_PER_LOOP ** sum(isinstance(op, scf.LOOPS) for op in ancestors(holder))
 
 
 def _conversion_cost(value: SSAValue, held: DistributedEncoding, wanted: DistributedEncoding) -> float:

@@ -19,7 +19,6 @@ from amdgl.dialects.types import is_tensor, shape_of
 
 Use: TypeAlias = tuple[Operation, int]
 
-STRUCTURED = (scf.ForOp, scf.IfOp, scf.WhileOp)
 _REPEATABLE = (ElementwiseOp, arith.ConstantOp, ub.PoisonOp, tt.MakeRangeOp, tt.SplatOp, *REARRANGING)
 _ONE_LAYOUT = (tt.ScanOp, tt.MapElementwiseOp, tt.UnsplatOp, tt.AssertOp, ttg.LocalAllocOp, ttg.LocalStoreOp)
 _THROUGH_LDS = (ttg.LocalLoadOp, tt.DescriptorLoadOp, tt.DescriptorStoreOp, tt.DescriptorReduceOp)
@@ -69,7 +68,7 @@ def _is_small_access(op: Operation, in_place: Container[Operation]) -> bool:
 
 
 def ties_of(op: Operation, in_place: Container[Operation] = ()) -> list[Tie]:
-    if isinstance(op, STRUCTURED):
+    if isinstance(op, scf.STRUCTURED):
         return [tie for tie in carried_ties(op) if is_tensor(tie.values[0].type)]
     uses = [(op, index) for index, operand in enumerate(op.operands) if is_tensor(operand.type)]
     values: list[SSAValue] = [result for result in op.results if is_tensor(result.type)]

@@ -15,12 +15,11 @@ from amdgl.analysis.flow import worker_region_of
 from amdgl.analysis.lds_effects import Access, LdsEffects
 from amdgl.analysis.pending import Pending, PendingWalk, Progress, State, in_flight
 from amdgl.dialects.queries import error
+from amdgl.dialects.scf import LOOPS
 from amdgl.dialects.types import MemDescType
 
 Interval = tuple[int, int]
 """The first and the last moment."""
-
-_LOOPS = ("scf.for", "scf.while")
 
 
 def lifetimes(module: Operation, effects: LdsEffects) -> dict[Operation, list[Interval]]:
@@ -73,7 +72,7 @@ class _Liveness(PendingWalk):
                 earlier.add(block)
                 for inner in self.steps(block):
                     end = self._number(inner, end + 1)
-                if op.name in _LOOPS or (block.last_op and not earlier.isdisjoint(block.last_op.successors)):
+                if isinstance(op, LOOPS) or not earlier.isdisjoint(getattr(block.last_op, "successors", ())):
                     self._repeating.add(op)
         self.spans[op] = start, end
         return end
@@ -103,7 +102,7 @@ class _Liveness(PendingWalk):
         self._touch_all(entry.access, wait)
 
     def repeats(self, loop: Operation, state: State) -> None:
-        if loop.name not in _LOOPS:
+        if not isinstance(loop, LOOPS):
             return  # A backward branch keeps every buffer that its region touches.
         for entry in state:
             self._touch_all(entry.access, loop)
@@ -147,7 +146,7 @@ class _Liveness(PendingWalk):
                     if worker is not None and not worker.is_ancestor(buffer):
                         return level, outer
                 elif outer in self._repeating and level >= depth and buffer.name == "ttg.local_alloc":
-                    is_new_each_time = outer.name in _LOOPS and outer.is_ancestor(buffer)
+                    is_new_each_time = isinstance(outer, LOOPS) and outer.is_ancestor(buffer)
                     if not is_new_each_time:
                         return level, outer
         return len(path) - 1, path[-1]
@@ -157,7 +156,7 @@ class _Liveness(PendingWalk):
         while isinstance(memdesc, OpResult) and memdesc.op.name in VIEW_OPS:
             memdesc = memdesc.op.operands[0]
         loop = memdesc.owner.parent_op() if memdesc is not None and isinstance(memdesc.owner, Block) else None
-        if loop is None or loop.name not in _LOOPS:
+        if not isinstance(loop, LOOPS):
             return
         if memdesc.owner is not loop.regions[0].block:  # A while loop's body takes what its test passes on.
             self._refuse_two_generations(access, *self.flow.sources(memdesc))

@@ -18,6 +18,7 @@ from xdsl.ir import SSAValue
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.axis_info import AxisInfo
 from amdgl.analysis.axis_rules import offset_pointers
+from amdgl.analysis.vector_width import EXPLANATIONS
 from amdgl.diagnostics import counted
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import is_zero, layout_of, shared_layout_of, target_of
@@ -35,28 +36,12 @@ Limit = Literal[
 DWORD = 4
 """A wave's run starts at a multiple of this many bytes."""
 
-_EXPLANATIONS: dict[Limit, tuple[str, str]] = {
+_EXPLANATIONS = EXPLANATIONS | {
     "instruction": ("no copy instruction of {target} moves more than {bits} bits a lane", ""),
     "element": ("one element is wider than that", "copy the data as 32-bit elements"),
-    "layout": (
-        "the layout gives a thread runs of only {elements}",
-        "raise the layout's size per thread along dimension {dimension}",
-    ),
     "order": (
         "LDS runs along dimension {dimension}, and the addresses along another",
         "give the shared layout the order of the tensor in global memory",
-    ),
-    "contiguity": (
-        "the addresses are proved contiguous over only {elements}",
-        "make dimension {dimension} the one with stride 1, or promise that with max_contiguous",
-    ),
-    "alignment": (
-        "the addresses are proved aligned to only {bytes}",
-        "align the pointer and its strides to 16 bytes, or promise that with multiple_of",
-    ),
-    "mask": (
-        "the mask is proved constant over only {elements}",
-        "make the mask's bound a known multiple of the vector, or promise that with max_constancy",
     ),
     "swizzle": (
         "the shared layout keeps only {elements} together",

@@ -16,25 +16,26 @@ from amdgl.layouts import DistributedLayout
 
 Limit = Literal["instruction", "layout", "contiguity", "alignment", "mask"]
 
-_EXPLANATIONS: dict[Limit, tuple[str, str]] = {
+EXPLANATIONS: dict[str, tuple[str, str]] = {
     "instruction": ("no instruction moves more than {bits} bits", ""),
     "layout": (
         "the layout gives a thread runs of only {elements}",
-        "raise the layout's size per thread along the dimension that is contiguous in memory",
+        "raise the layout's size per thread along dimension {dimension}",
     ),
     "contiguity": (
         "the addresses are proved contiguous over only {elements}",
-        "make the layout's fastest dimension the one with stride 1, or promise it with max_contiguous",
+        "make dimension {dimension} the one with stride 1, or promise that with max_contiguous",
     ),
     "alignment": (
         "the addresses are proved aligned to only {bytes}",
-        "align the pointer and its strides to 16 bytes, or promise it with multiple_of",
+        "align the pointer and its strides to 16 bytes, or promise that with multiple_of",
     ),
     "mask": (
         "the mask is proved constant over only {elements}",
-        "make the mask's bound a known multiple of the vector, or promise it with max_constancy",
+        "make the mask's bound a known multiple of the vector, or promise that with max_constancy",
     ),
 }
+"""Each limit's reason and cure."""
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,13 @@ class VectorWidth:
 
     @property
     def reason(self) -> str:
-        return _EXPLANATIONS[self.limit][0].format(
+        return EXPLANATIONS[self.limit][0].format(
             elements=counted(self.elements, "element"), bits=self.bits, bytes=counted(self.bits // 8, "byte")
         )
 
     @property
     def cure(self) -> str:
-        return _EXPLANATIONS[self.limit][1]
+        return EXPLANATIONS[self.limit][1].format(dimension=self.dimension)
 
 
 def vector_width(

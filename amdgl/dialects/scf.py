@@ -69,6 +69,11 @@ class WhileOp(Op):
     after = Body()
 
 
+LOOPS = (ForOp, WhileOp)
+STRUCTURED = (*LOOPS, IfOp)
+"""The ops that carry values through their regions."""
+
+
 class ConditionOp(Op):
     """Hands values to the loop's second region if the condition holds, and to its results if not."""
 

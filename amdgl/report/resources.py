@@ -40,7 +40,7 @@ def map_lds(module: Operation) -> LdsMap:
         for each in allocation.buffers
         if each.lives
     ]
-    loops = [span for op, span in spans.items() if isinstance(op, scf.ForOp | scf.WhileOp)]
+    loops = [span for op, span in spans.items() if isinstance(op, scf.LOOPS)]
     buffers.sort(key=lambda buffer: (buffer.offsets, buffer.lives))
     return LdsMap(allocation.size, target.lds_bytes, buffers, moments, loops)
 

@@ -16,10 +16,11 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import solve
 from amdgl.analysis.layout_rules import REARRANGING
-from amdgl.analysis.layout_ties import STRUCTURED, Tie, Use, carried_ties
+from amdgl.analysis.layout_ties import Tie, Use, carried_ties
 from amdgl.analysis.vector_width import vector_width
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import is_zero, layout_of, target_of
+from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import bit_width, element_type, is_pointer, is_tensor, with_element
 from amdgl.transforms.base import Pass, rewrite
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code

@@ -8,9 +8,10 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.flow import yielded
-from amdgl.analysis.layout_ties import STRUCTURED, Tie
+from amdgl.analysis.layout_ties import Tie
 from amdgl.dialects import arith, scf, ttg
 from amdgl.dialects.attributes import dense_attr
+from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
 

@@ -23,7 +23,7 @@ class HoistInvariants(Pass):
     name = "triton-licm"
 
     def run(self, module: ModuleOp) -> None:
-        loops = [op for op in module.walk() if isinstance(op, scf.ForOp | scf.WhileOp)]
+        loops = [op for op in module.walk() if isinstance(op, scf.LOOPS)]
         for loop in reversed(loops):  # Inner loops first, so that an op can leave several.
             for op in [op for region in loop.regions for op in region.block.ops]:
                 if may_run_early(op) and not any(loop.is_ancestor(each.owner) for each in op.operands):

@@ -8,9 +8,10 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from amdgl.analysis.layout_choice import LayoutChoice, Wish
 from amdgl.analysis.layout_rules import spelled_for_triton
-from amdgl.analysis.layout_ties import STRUCTURED, Use
+from amdgl.analysis.layout_ties import Use
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import functions_of
+from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
 from amdgl.transforms.base import Pass

@@ -14,7 +14,6 @@ from amdgl.transforms.base import Pass
 from amdgl.transforms.convert_warp_pipeline import BETWEEN_STAGES, PIPELINED_LOOP, PRIORITY, STAGE
 
 BORDER = "triton.warp_pipeline.border"
-_LOOPS = (scf.ForOp, scf.WhileOp)
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def _unrolled_pipeline(block: Block) -> list[Operation]:
 
 
 def _stays_outside(op: Operation) -> bool:
-    return op.name in BETWEEN_STAGES or isinstance(op, _LOOPS)
+    return op.name in BETWEEN_STAGES or isinstance(op, scf.LOOPS)
 
 
 def _feeds(op: Operation, user: Operation) -> bool:
@@ -61,7 +60,7 @@ def _split(ops: list[Operation]) -> list[list[Operation]]:
     for op in ops:
         if not _stays_outside(op):
             stages[-1].append(op)
-        elif isinstance(op, _LOOPS):
+        elif isinstance(op, scf.LOOPS):
             raise error(op, "a loop cannot stand inside a warp pipeline; unroll it")
         elif not all(is_side_effect_free(each) and not _feeds(each, op) for each in stages[-1]):
             raise error(op, f"'{op.name}' cannot stand inside a stage of a warp pipeline; put it between two")

@@ -8,14 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from amdgl.targets import TARGETS
-from generators.trial import KernelText, Trial, pick, random_array
+from generators.trial import KernelText, Trial, pick, random_array, tensor
 
 MOST_TRIPS = 5
 ADDRESSINGS = ("carried", "counter", "indirect", "twice indirect", "row table", "descriptor")
-
-
-def tensor(shape, element):
-    return f"tensor<{'x'.join(map(str, shape))}x{element}>"
 
 
 @dataclass

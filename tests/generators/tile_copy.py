@@ -145,7 +145,7 @@ def random_copy(rng):
         shape,
         bits,
         ((pick(rng, 1, 1, 1, 2), vector), lanes, warps, (1, 0)),
-        KernelText(target.name, warps[0] * warps[1]).random_linear(rng, shape) * (rng.random() < 0.15),
+        KernelText(target.name, warps[0] * warps[1]).random_linear(rng, shape)[0] * (rng.random() < 0.15),
         pick(rng, swizzled, swizzled, f"padded_shared<{padding} {{order = {order}, shape = {list(whole)}}}>"),
         whole,
         tuple(int(rng.integers(side // size)) * size for side, size in zip(whole, shape)),

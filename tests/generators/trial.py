@@ -1,13 +1,17 @@
 """A random kernel with its reference, and the pieces that generators write kernels from."""
 
+import random
 from dataclasses import dataclass, field
-from itertools import count
+from functools import partial
+from itertools import accumulate, count
 from math import prod
 
 import ml_dtypes
 import numpy as np
+import random_layouts
 
 import amdgl
+from amdgl.dialects.attributes import EncodingAttr
 from amdgl.targets import TARGETS
 
 DTYPES = {
@@ -79,7 +83,7 @@ def random_array(rng, shape, element):
 
 
 class KernelText:
-    """Writes a TTGIR kernel line by line."""
+    """Writes a kernel line by line: TTGIR, or TTIR if it has no number of warps."""
 
     def __init__(self, arch, num_warps):
         self.arch, self.num_warps, self.wave_size = arch, num_warps, TARGETS[arch].wave_size
@@ -96,24 +100,17 @@ class KernelText:
         sizes = f"sizePerThread = {per_thread}, threadsPerWarp = {lanes}, warpsPerCTA = {warps}"
         return f"#ttg.blocked<{{{sizes}, order = {order}}}>"
 
-    def random_linear(self, rng, shape):
-        """Each bit of each coordinate goes to a random register, lane or warp bit; some threads repeat."""
-        bases = [
-            [1 << bit if dim == axis else 0 for dim in range(len(shape))]
-            for axis, size in enumerate(shape)
-            for bit in range(size.bit_length() - 1)
-        ]
-        bases = [bases[place] for place in rng.permutation(len(bases))]
-
-        def take(size):
-            bits = range(size.bit_length() - 1)
-            return [bases.pop() if bases and rng.random() < 0.9 else [0] * len(shape) for _ in bits]
-
-        lane, warp = take(self.wave_size), take(self.num_warps)
-        return f"#ttg.linear<{{register = {bases}, lane = {lane}, warp = {warp}, block = []}}>"
+    def random_linear(self, rng, shape, swaps=()):
+        """A list of linear layouts: a first, then one for each count in `swaps` of bases to trade."""
+        source = random.Random(int(rng.integers(1 << 32)))
+        first = random_layouts.random_layout(source, tuple(shape), self.wave_size, self.num_warps)
+        layouts = accumulate(swaps, partial(random_layouts.rearranged, source), initial=first)
+        return [str(EncodingAttr(layout.to_encoding())) for layout in layouts]
 
     def random_layout(self, rng, shape):
-        return self.random_linear(rng, shape) if rng.random() < 0.4 else self.random_blocked(rng, len(shape))
+        return (
+            self.random_linear(rng, shape)[0] if rng.random() < 0.4 else self.random_blocked(rng, len(shape))
+        )
 
     def parameter(self, type, divisibility=1):
         name = f"%arg{len(self.parameters)}"
@@ -175,15 +172,17 @@ class KernelText:
         self.line(f"tt.store {pointers}, {value} : {tensor(shape, f'!tt.ptr<{element}>', layout)}")
 
     def __str__(self):
-        attributes = (
-            f'"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = {self.num_warps} : i32, '
-            f'ttg.target = "hip:{self.arch}", "ttg.threads-per-warp" = {self.wave_size} : i32'
+        sizes = {"num-ctas": 1, "num-warps": self.num_warps, "threads-per-warp": self.wave_size}
+        attributes = "".join(
+            f'"ttg.{name}" = {size} : i32, ' for name, size in sizes.items() if self.num_warps
         )
+        attributes += f'ttg.target = "hip:{self.arch}"'
         body = "\n    ".join([*self.lines, "tt.return"])
         header = f"tt.func public @kernel({', '.join(self.parameters)})"
         return f"module attributes {{{attributes}}} {{\n  {header} {{\n    {body}\n  }}\n}}\n"
 
 
-def tensor(shape, element, layout):
+def tensor(shape, element, layout=None):
     """The type's text; a scalar's if the shape is empty."""
-    return f"tensor<{'x'.join(map(str, shape))}x{element}, {layout}>" if len(shape) else element
+    encoded = f"{element}, {layout}" if layout else element
+    return f"tensor<{'x'.join(map(str, shape))}x{encoded}>" if len(shape) else element

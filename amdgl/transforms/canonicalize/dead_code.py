@@ -14,8 +14,6 @@ from amdgl.analysis.flow import reachable
 from amdgl.dialects import scf
 from amdgl.dialects.queries import is_pure
 
-_STRUCTURED = (scf.ForOp, scf.IfOp, scf.WhileOp)
-
 
 def may_write(op: Operation) -> bool:
     """Whether the op itself, apart from those in its regions, may do more than read and allocate."""
@@ -33,7 +31,7 @@ def remove_dead_code(root: Operation) -> None:
         if op not in live and op.parent:
             op.parent.erase_op(op, safe_erase=False)
     for op in ops:
-        if isinstance(op, _STRUCTURED) and op in live:
+        if isinstance(op, scf.STRUCTURED) and op in live:
             _drop_dead_values(op, live)
 
 
@@ -77,7 +75,7 @@ def _needed_by_op(op: Operation) -> Iterator[Operation | SSAValue]:
     elif isinstance(op, scf.ConditionOp):
         yield op.condition
     elif not isinstance(op, scf.WhileOp) and not (
-        isinstance(op, scf.YieldOp) and isinstance(parent, _STRUCTURED)
+        isinstance(op, scf.YieldOp) and isinstance(parent, scf.STRUCTURED)
     ):
         yield from op.operands
 
