@@ -11,11 +11,11 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.layout_rules import blocked_encoding
 from amdgl.dialects import tt
 from amdgl.dialects.queries import num_warps_of, warp_size_of
-from amdgl.dialects.types import is_tensor, shape_of
+from amdgl.dialects.types import bit_width, is_tensor, shape_of
 from amdgl.layouts.algebra import Shape
 from amdgl.layouts.encodings import BlockedEncoding
 from amdgl.transforms.base import Pass
-from amdgl.transforms.editing import relayout
+from amdgl.transforms.editing import convert_results, relayout
 
 _ATOMICS = (tt.AtomicRMWOp, tt.AtomicCASOp, tt.AtomicLoadOp, tt.AtomicStoreOp, tt.AtomicPollOp)
 _VECTOR_BYTES, _ATOMIC_BYTES = 16, 4
@@ -36,6 +36,11 @@ class Coalesce(Pass):
         ]
         for op, encoding in coalesced_encodings(AxisAnalysis(module), accesses).items():
             relayout(op, encoding)
+        for op in list(module.walk()):
+            if isinstance(op, tt.DescriptorLoadOp | tt.DescriptorGatherOp):  # Read from LDS, row by row.
+                shape = shape_of(op.result.type)
+                run = min(shape[-1], _VECTOR_BYTES * 8 // bit_width(op.result.type))
+                convert_results(op, _encoding(op, shape, None, run))
 
 
 def coalesced_encodings(axis: AxisAnalysis, accesses: list[Any]) -> dict[Operation, BlockedEncoding]:
@@ -52,9 +57,10 @@ def coalesced_encodings(axis: AxisAnalysis, accesses: list[Any]) -> dict[Operati
             run = min(run, axis[op.mask].constancy[order[0]])
         kinds[op] = kind = (shape, order, is_atomic)
         runs[kind] = max(runs.get(kind, 1), run)
-    encodings = {}
-    for op, kind in kinds.items():
-        (shape, order, _), lanes, warps = kind, warp_size_of(op), num_warps_of(op)
-        share = max(prod(shape) // (lanes * warps), 1)
-        encodings[op] = blocked_encoding(shape, lanes, warps, order, min(runs[kind], share))
-    return encodings
+    return {op: _encoding(op, kind[0], kind[1], runs[kind]) for op, kind in kinds.items()}
+
+
+def _encoding(op: Operation, shape: Shape, order: Shape | None, run: int) -> BlockedEncoding:
+    """The run is cut down so that no thread is left idle."""
+    lanes, warps = warp_size_of(op), num_warps_of(op)
+    return blocked_encoding(shape, lanes, warps, order, min(run, max(prod(shape) // (lanes * warps), 1)))
