@@ -20,8 +20,8 @@ def test_right_from_ttgir(case):
 @pytest.mark.parametrize(
     "case",
     [
-        *ELSEWHERE[::2],
-        *(pytest.param(case, marks=pytest.mark.thorough) for case in ELSEWHERE[1::2] + PORTABLE),
+        pytest.param(case, marks=() if case in ELSEWHERE[::4] else pytest.mark.thorough)
+        for case in ELSEWHERE + PORTABLE
     ],
     ids=str,
 )
