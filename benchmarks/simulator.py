@@ -1,9 +1,10 @@
 """Measures the simulator: wave-instructions a second with the hazard check on, and time against grid size.
 
-    python benchmarks/simulator.py [--repeats N]
+    python benchmarks/simulator.py [--seconds S]
 
-Times are CPU seconds, the least of several launches, and include setting the launch up. The first launch of
-a kernel also reads and decodes its assembly. Hints such as `s_nop` do not count as instructions.
+Times are CPU seconds, and include setting the launch up. Each kernel is launched repeatedly for a second,
+and the best time counts. The first launch also reads and decodes the assembly. Hints such as `s_nop` do not
+count as instructions.
 """
 
 import argparse
@@ -11,7 +12,7 @@ import os
 import sys
 import time
 from pathlib import Path
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
@@ -38,44 +39,45 @@ GRIDS = [16, 64, 256, 1024]
 VECTOR_ADD_BLOCK = 1024
 
 
-def measure(kernel, grid, make_arguments, repeats):
-    """The instructions, the best time, and the time of the first launch."""
+def measure(kernel, grid, make_arguments, duration):
+    """The instructions, and the best, median and first time."""
     times = []
     kernel.asm["amdgcn"]  # The compiler makes the assembly on demand.
-    for _ in range(repeats + 1):
+    while not times or sum(times) < duration:
         arguments = make_arguments()
         start = time.process_time()
         counts = amdgl.simulate(kernel, grid, *arguments)
         times.append(time.process_time() - start)
-    return counts.instructions, min(times), times[0]
+    return counts.instructions, min(times), median(times), times[0]
 
 
-def report_rates(repeats):
-    print("| kernel | instructions | a second | in the first launch |\n| --- | --- | --- | --- |")
+def report_rates(duration):
+    print("| kernel | instructions | best rate | median | first launch |\n| --- | --- | --- | --- | --- |")
     rates = []
     for case in KERNELS:
         kernel = amdgl.compile(case.ttgir)
-        instructions, seconds, first = measure(
-            kernel, case.spec.GRID, lambda case=case: launch_arguments(case.arguments()), repeats
+        instructions, *times = measure(
+            kernel, case.spec.GRID, lambda case=case: launch_arguments(case.arguments()), duration
         )
-        rates.append(instructions / seconds)
-        print(f"| {case} | {instructions:,} | {rates[-1]:,.0f} | {instructions / first:,.0f} |", flush=True)
-    print(f"| geometric mean | | {geometric_mean(rates):,.0f} | |")
+        rates.append(instructions / times[0])
+        columns = " | ".join(f"{instructions / seconds:,.0f}" for seconds in times)
+        print(f"| {case} | {instructions:,} | {columns} |", flush=True)
+    print(f"| geometric mean | | {geometric_mean(rates):,.0f} | | |")
 
 
-def report_scaling(repeats):
+def report_scaling(duration):
     print("\n| programs of tl_vector_add | seconds | ms a program |\n| --- | --- | --- |")
     kernel = amdgl.compile(Case("tl_vector_add").ttgir)
     for grid in GRIDS:
         size = grid * VECTOR_ADD_BLOCK
         arguments = [*(np.ones(size, np.float32) for _ in range(3)), size]
-        _, seconds, _ = measure(kernel, grid, arguments.copy, min(repeats, 1))
+        _, seconds, *_ = measure(kernel, grid, arguments.copy, duration)
         print(f"| {grid} | {seconds:.2f} | {1000 * seconds / grid:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=1)
     options = parser.parse_args()
-    report_rates(options.repeats)
-    report_scaling(options.repeats)
+    report_rates(options.seconds)
+    report_scaling(options.seconds)

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from amdgl.diagnostics import HazardError
 from amdgl.simulator.families import Queue
 from amdgl.simulator.footprints import Footprint, Storage, Trail, steps
 from amdgl.simulator.formats import MASK64, Array, any_set
@@ -163,6 +164,18 @@ class Region:
     is_argument: bool
 
 
+def _out_of_bounds(
+    wave: Wave, region: Region | None, base: int, offsets: Footprint, writes: bool
+) -> HazardError:
+    verb = "writes" if writes else "reads"
+    if region is None:
+        address = base + int(offsets.starts.min()) & MASK64
+        return wave.hazard("out-of-bounds", f"{verb} the address {address:#x}, which is near no array")
+    touched = offsets.index + (base - region.address)
+    outside = byte_range(touched[(touched < 0) | (touched >= region.size)])
+    return wave.hazard("out-of-bounds", f"{verb} {outside} of {region.name}, which has {region.size} bytes")
+
+
 class GlobalMemory(Storage):
     """Regions lie far apart, so an address names its region even when it is out of bounds. Each is a block.
 
@@ -206,29 +219,31 @@ class GlobalMemory(Storage):
         size: int,
         writes: bool,
         granule: int = 1,
+        reach: int | None = None,
     ) -> Place:
-        """For the addresses `base + offsets`. A read may run on to a multiple of `granule` bytes."""
+        """For the addresses `base + offsets`, where the offsets may be known to lie in `0..reach`.
+
+        A read may run on to a multiple of `granule` bytes.
+        """
         if not len(offsets):
             return Place(self, lanes, Footprint(offsets, size, 0))
-        low, high = base + offsets.item(offsets.argmin()), base + offsets.item(offsets.argmax())
-        if high >> self.SPACING_BITS != (slot := low >> self.SPACING_BITS):
-            starts, blocks = offsets.copy(), 0
-            is_here = offsets < (slot + 1 << self.SPACING_BITS) - base
-            for part in (is_here, ~is_here):
-                footprint = self.place(wave, base, offsets[part], lanes, size, writes, granule).footprint
-                starts[part], blocks = footprint.starts, blocks | footprint.blocks
-            return Place(self, lanes, Footprint(starts, size, blocks))
-        verb = "writes" if writes else "reads"
-        if (region := self.regions.get(slot)) is None:
-            raise wave.hazard(
-                "out-of-bounds", f"{verb} the address {low & MASK64:#x}, which is near no array"
-            )
-        if low < region.address or high + size > region.address + region.size + -region.size % granule:
-            touched = Footprint(offsets + (base - region.address), size, 0).index
-            outside = byte_range(touched[(touched < 0) | (touched >= region.size)])
-            raise wave.hazard(
-                "out-of-bounds", f"{verb} {outside} of {region.name}, which has {region.size} bytes"
-            )
+        region = self.regions.get(slot := base >> self.SPACING_BITS)
+        if reach is None or region is None or not 0 <= base - region.address <= region.size - size - reach:
+            low, high = base + offsets.item(offsets.argmin()), base + offsets.item(offsets.argmax())
+            if high >> self.SPACING_BITS != (slot := low >> self.SPACING_BITS):
+                starts, blocks = offsets.copy(), 0
+                is_here = offsets < (slot + 1 << self.SPACING_BITS) - base
+                for part in (is_here, ~is_here):
+                    footprint = self.place(wave, base, offsets[part], lanes, size, writes, granule).footprint
+                    starts[part], blocks = footprint.starts, blocks | footprint.blocks
+                return Place(self, lanes, Footprint(starts, size, blocks))
+            region = self.regions.get(slot)
+            if (
+                not region
+                or low < region.address
+                or high + size > region.address + region.size + -region.size % granule
+            ):
+                raise _out_of_bounds(wave, region, base, Footprint(offsets, size, 0), writes)
         if writes and not region.is_writable:
             raise wave.error(f"writes to {region.name}, which is read-only")
         if writes:

@@ -202,8 +202,8 @@ def _buffer_locator(decoder: Decoder, operands: Sequence[Operand], size: int, wr
         offsets = read_offsets(wave) if lanes is EVERY_LANE else read_offsets(wave)[lanes]
         room -= shift * is_wide
         place, base = wave.launch.memory.place, base + shift
-        if offsets.item(offsets.argmax()) + size <= room:
-            return [place(wave, base, offsets, lanes, size, writes)]
+        if (reach := offsets.item(offsets.argmax())) + size <= room:
+            return [place(wave, base, offsets, lanes, size, writes, reach=reach)]
         if offsets.item(offsets.argmin()) + piece > room:
             return []
         is_whole = offsets <= room - size
