@@ -10,6 +10,7 @@ from math import prod
 
 import numpy as np
 import pytest
+from generators.trial import DTYPES, KernelText
 from random_layouts import (
     random_distributed,
     random_layout,
@@ -26,22 +27,23 @@ from amdgl.layouts import encodings as enc
 from amdgl.targets import TARGETS
 
 SEEDS = range(int(os.environ.get("AMDGL_LAYOUT_SEEDS", 18)))
-DTYPES = {"i8": np.int8, "f16": np.float16, "i32": np.int32, "i64": np.int64}
 
 
-class Kernel:
+class Kernel(KernelText):
     """Builds `kernel(input, output, choice)`, with `choice` a run-time `i32` that is 1."""
 
-    def __init__(self, seed, elements=tuple(DTYPES)):
+    def __init__(self, seed, elements=("i8", "f16", "i32", "i64")):
         self.rng = random.Random(seed)
         self.target = list(TARGETS.values())[seed % len(TARGETS)]
-        self.warps, self.element = self.rng.choice([1, 2, 4]), self.rng.choice(elements)
-        self.lines = []
+        super().__init__(self.target.name, self.rng.choice([1, 2, 4]))
+        self.element = self.rng.choice(elements)
+        self.input, self.output = (self.parameter(f"!tt.ptr<{self.element}>", 16) for _ in range(2))
+        self.choice = self.parameter("i32")
 
     def layout(self, shape):
         if self.rng.random() < 0.5:
-            return random_layout(self.rng, shape, self.target.wave_size, self.warps)
-        encoding = random_distributed(self.rng, len(shape), self.target.wave_size, self.warps)
+            return random_layout(self.rng, shape, self.wave_size, self.num_warps)
+        encoding = random_distributed(self.rng, len(shape), self.wave_size, self.num_warps)
         layout = distributed_layout(encoding, shape)
         return layout if layout.num_registers <= 64 else self.layout(shape)
 
@@ -54,38 +56,29 @@ class Kernel:
             "!ttg.memdesc", shape, self.element, encoding, f", #ttg.shared_memory, mutable, {whole}"
         )
 
-    def emit(self, text):
-        self.lines.append(f"%{len(self.lines)} = {text}")
-        return f"%{len(self.lines) - 1}"
-
     def flat_indices(self, layout):
         size = prod(layout.shape)
         flat = self.tensor(layout.reshape((size,)), "i32")
-        indices = self.emit(f"tt.make_range {{start = 0 : i32, end = {size} : i32}} : {flat}")
-        return self.emit(f"tt.reshape {indices} : {flat} -> {self.tensor(layout, 'i32')}")
+        indices = self.value(f"tt.make_range {{start = 0 : i32, end = {size} : i32}} : {flat}")
+        return self.value(f"tt.reshape {indices} : {flat} -> {self.tensor(layout, 'i32')}")
 
-    def pointers(self, base, layout):
+    def flat_pointers(self, base, layout):
         pointer, indices = f"!tt.ptr<{self.element}>", self.flat_indices(layout)
         pointers = self.tensor(layout, pointer)
-        splat = self.emit(f"tt.splat {base} : {pointer} -> {pointers}")
-        return self.emit(f"tt.addptr {splat}, {indices} : {pointers}, {self.tensor(layout, 'i32')}"), pointers
+        splat = self.value(f"tt.splat {base} : {pointer} -> {pointers}")
+        return self.value(
+            f"tt.addptr {splat}, {indices} : {pointers}, {self.tensor(layout, 'i32')}"
+        ), pointers
 
-    def load(self, layout):
-        return self.emit("tt.load {} : {}".format(*self.pointers("%input", layout)))
+    def load_input(self, layout):
+        return self.value("tt.load {} : {}".format(*self.flat_pointers(self.input, layout)))
 
     def run(self, value, layout, data):
         """Store `value`, and give what the kernel makes of `data`."""
-        pointers, pointers_type = self.pointers("%output", layout)
-        body = "\n".join([*self.lines, f"tt.store {pointers}, {value} : {pointers_type}", "tt.return"])
-        pointer = f"!tt.ptr<{self.element}> {{tt.divisibility = 16 : i32}}"
-        lanes = self.target.wave_size
-        kernel = amdgl.compile(f"""
-            module attributes {{"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = {self.warps} : i32,
-                ttg.target = "hip:{self.target.name}", "ttg.threads-per-warp" = {lanes} : i32}} {{
-              tt.func public @kernel(%input: {pointer}, %output: {pointer}, %choice: i32) {{ {body} }}
-            }}""")
+        pointers, pointers_type = self.flat_pointers(self.output, layout)
+        self.line(f"tt.store {pointers}, {value} : {pointers_type}")
         output = np.zeros(layout.shape, data.dtype)
-        amdgl.simulate(kernel, (1, 1, 1), data, output, np.int32(1))
+        amdgl.simulate(amdgl.compile(str(self)), (1, 1, 1), data, output, np.int32(1))
         return output
 
     def data(self, shape):
@@ -109,8 +102,8 @@ def test_a_conversion_keeps_every_element(seed):
         result = replace(
             result, warp=tuple(basis ^ rng.choice(result.register + result.lane) for basis in result.warp)
         )
-    value = kernel.emit(
-        f"ttg.convert_layout {kernel.load(source)} : {kernel.tensor(source)} -> {kernel.tensor(result)}"
+    value = kernel.value(
+        f"ttg.convert_layout {kernel.load_input(source)} : {kernel.tensor(source)} -> {kernel.tensor(result)}"
     )
     data = kernel.data(source.shape)
     assert (kernel.run(value, result, data) == data).all()
@@ -154,17 +147,17 @@ def test_a_slice_chosen_at_run_time_reads_what_was_stored(seed):
     rng, shape = kernel.rng, random_shape(kernel.rng, 2, kernel.rng.randrange(6, 11))
     encoding, stored = random_buffer(rng, shape), kernel.layout(shape)
     stages, whole = kernel.memdesc((3, *shape), encoding), kernel.memdesc(shape, encoding)
-    buffers = kernel.emit(f"ttg.local_alloc : () -> {stages}")
-    stage = kernel.emit(f"ttg.memdesc_index {buffers}[%choice] : {stages} -> {whole}")
-    value = kernel.load(stored)
-    kernel.lines.append(f"ttg.local_store {value}, {stage} : {kernel.tensor(stored)} -> {whole}")
+    buffers = kernel.value(f"ttg.local_alloc : () -> {stages}")
+    stage = kernel.value(f"ttg.memdesc_index {buffers}[{kernel.choice}] : {stages} -> {whole}")
+    value = kernel.load_input(stored)
+    kernel.line(f"ttg.local_store {value}, {stage} : {kernel.tensor(stored)} -> {whole}")
 
     view = random_view(rng, shared_layout(encoding, shape))
     part = kernel.memdesc(view, encoding, shape)
     corners = [[rng.randrange(0, size, side) for size, side in zip(shape, view)] for _ in range(2)]
-    slices = [kernel.emit(f"ttg.memdesc_subslice {stage}{corner} : {whole} -> {part}") for corner in corners]
-    condition = kernel.emit("arith.trunci %choice : i32 to i1")
-    chosen = kernel.emit(f"arith.select {condition}, {slices[0]}, {slices[1]} : {part}")
+    slices = [kernel.value(f"ttg.memdesc_subslice {stage}{corner} : {whole} -> {part}") for corner in corners]
+    condition = kernel.value(f"arith.trunci {kernel.choice} : i32 to i1")
+    chosen = kernel.value(f"arith.select {condition}, {slices[0]}, {slices[1]} : {part}")
     data = kernel.data(shape)
     expected = data[tuple(slice(start, start + side) for start, side in zip(corners[0], view))]
 
@@ -174,10 +167,10 @@ def test_a_slice_chosen_at_run_time_reads_what_was_stored(seed):
         shared, expected = shared.trans(order), expected.transpose(order)
         turned = kernel.memdesc(shared.view_shape, shared_linear_encoding(shared), shared.shape)
         permutation = f"{{order = array<i32: {order[0]}, {order[1]}>}}"
-        chosen, part = kernel.emit(f"ttg.memdesc_trans {chosen} {permutation} : {part} -> {turned}"), turned
+        chosen, part = kernel.value(f"ttg.memdesc_trans {chosen} {permutation} : {part} -> {turned}"), turned
     loaded = kernel.layout(expected.shape)
     loaded = transposing(loaded, shared, rng) if rng.random() < 0.5 else loaded
-    value = kernel.emit(f"ttg.local_load {chosen} : {part} -> {kernel.tensor(loaded)}")
+    value = kernel.value(f"ttg.local_load {chosen} : {part} -> {kernel.tensor(loaded)}")
     assert (kernel.run(value, loaded, data) == expected).all()
 
 
@@ -191,22 +184,25 @@ def test_gather_scatter_and_atomic_follow_their_indices(seed):
     integers, unit = kernel.tensor(layout, "i32"), shape[1] if axis == 0 else 1
     operand = kernel.flat_indices(layout)
     for name, constant in (("divui", unit), ("remui", shape[axis]), ("xori", shape[axis] - 1)):
-        other = kernel.emit(f"arith.constant dense<{constant}> : {integers}")
-        operand = kernel.emit(f"arith.{name} {operand}, {other} : {integers}")
-    value, place = kernel.load(layout), f"{kernel.emit(f'ttg.local_alloc : () -> {buffer_type}')}[{operand}]"
-    kernel.lines.append(
+        other = kernel.value(f"arith.constant dense<{constant}> : {integers}")
+        operand = kernel.value(f"arith.{name} {operand}, {other} : {integers}")
+    value, place = (
+        kernel.load_input(layout),
+        f"{kernel.value(f'ttg.local_alloc : () -> {buffer_type}')}[{operand}]",
+    )
+    kernel.line(
         f"ttg.local_scatter {place}, {value} {{axis = {axis} : i32}} : {buffer_type}, {integers}, {values}"
     )
     signature = f"({buffer_type}, {values}, {integers}) -> {values}"
-    old = kernel.emit(
+    old = kernel.value(
         f"ttg.local_atomic_scatter_rmw add, {place}, {value} {{axis = {axis} : i32}} : {signature}"
     )
-    gathered = kernel.emit(
+    gathered = kernel.value(
         f"ttg.local_gather {place} {{axis = {axis} : i32}} : {buffer_type}, {integers} -> {values}"
     )
-    in_place = kernel.emit(f"ttg.local_load {place.split('[')[0]} : {buffer_type} -> {values}")
-    total = kernel.emit(
-        f"arith.addi {kernel.emit(f'arith.addi {old}, {gathered} : {values}')}, {in_place} : {values}"
+    in_place = kernel.value(f"ttg.local_load {place.split('[')[0]} : {buffer_type} -> {values}")
+    total = kernel.value(
+        f"arith.addi {kernel.value(f'arith.addi {old}, {gathered} : {values}')}, {in_place} : {values}"
     )
     data = kernel.data(shape)
     assert (kernel.run(total, layout, data) == 3 * data + 2 * np.flip(data, axis)).all()
@@ -221,16 +217,16 @@ def test_gather_scatter_and_atomic_follow_their_indices(seed):
 )
 def test_a_packed_transposed_load_pairs_nibbles_along_k(seed, parent):
     kernel = Kernel(seed, elements=("i8",))
-    kernel.warps = 2
+    kernel.num_warps = 2
     stored, operand = kernel.layout((128, 32)), enc.DotOperandEncoding(1, parent, 16)
     loaded, operand_type = distributed_layout(operand, (64, 64)), type_text("tensor", (64, 64), "i8", operand)
     piece = enc.PaddedSharedEncoding.identity((32,), (8,), (1, 0), (64, 32))
     buffer_type = kernel.memdesc((128, 32), enc.PartitionedSharedEncoding(2, 1, 0, piece))
-    buffer = kernel.emit(
-        f"ttg.local_alloc {kernel.load(stored)} : ({kernel.tensor(stored)}) -> {buffer_type}"
+    buffer = kernel.value(
+        f"ttg.local_alloc {kernel.load_input(stored)} : ({kernel.tensor(stored)}) -> {buffer_type}"
     )
-    value = kernel.emit(f"amdg.local_load_packed_transposed {buffer} : {buffer_type} -> {operand_type}")
-    value = kernel.emit(f"ttg.convert_layout {value} : {operand_type} -> {kernel.tensor(loaded)}")
+    value = kernel.value(f"amdg.local_load_packed_transposed {buffer} : {buffer_type} -> {operand_type}")
+    value = kernel.value(f"ttg.convert_layout {value} : {operand_type} -> {kernel.tensor(loaded)}")
     data = kernel.data((128, 32))
     nibbles = np.stack([data & 15, data >> 4 & 15], axis=-1).reshape(128, 64)
     assert (kernel.run(value, loaded, data) == nibbles[0::2] | nibbles[1::2] << 4).all()

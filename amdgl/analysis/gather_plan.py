@@ -88,6 +88,6 @@ def _positions(reachable: Span, *inputs: Bases) -> Positions | None:
 
 
 @scratch_bytes.register
-def _(op: tt.GatherOp) -> int:
+def _scratch(op: tt.GatherOp) -> int:
     plan = plan_gather(op)
     return plan.slots * sum(slot_bytes([op.src])) if isinstance(plan, LdsGather) else 0

@@ -14,5 +14,5 @@ def count_bins(op: tt.HistogramOp) -> int:
 
 
 @scratch_bytes.register
-def _(op: tt.HistogramOp) -> int:
+def _scratch(op: tt.HistogramOp) -> int:
     return count_bins(op) * COUNTER_BYTES

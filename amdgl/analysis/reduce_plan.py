@@ -69,6 +69,6 @@ def _plan(layout: DistributedLayout, axis: int, element_bytes: int) -> ReducePla
 
 
 @scratch_bytes.register
-def _(op: tt.ReduceOp) -> int:
+def _scratch(op: tt.ReduceOp) -> int:
     exchange = plan_reduce(op).exchange
     return exchange.slots * sum(slot_bytes(op.srcs)) if exchange else 0

@@ -84,6 +84,6 @@ def _stages(layout: DistributedLayout, axis: int) -> tuple[Stage, ...]:
 
 
 @scratch_bytes.register
-def _(op: tt.ScanOp) -> int:
+def _scratch(op: tt.ScanOp) -> int:
     slots = sum(stage.exchange.slots for stage in plan_scan(op) if isinstance(stage, WarpStage))
     return slots * sum(slot_bytes(op.srcs))

@@ -48,5 +48,6 @@ def _capture_bytes(op: ttg.WarpSpecializeOp) -> int:
 
 
 @scratch_has_barrier.register
-def _has_its_own_rule(op: ttg.WarpSpecializeOp) -> bool:
+def _has_barrier(op: ttg.WarpSpecializeOp) -> bool:
+    """Its barriers stand round its regions, which the barrier pass walks for itself."""
     return False

@@ -11,15 +11,16 @@ from functools import partial
 from llvmlite import ir
 from xdsl.ir import Operation
 
+from amdgl.analysis.flow import Flow, reachable
 from amdgl.analysis.warp_specialize_plan import (
     WORD_BYTES,
     is_known_to_workers,
     needs_dispatch,
     specializations,
 )
-from amdgl.dialects import ttg
-from amdgl.dialects.queries import error, function_of, functions_of
-from amdgl.dialects.types import is_tensor
+from amdgl.dialects import tt, ttg
+from amdgl.dialects.queries import error, function_of, num_warps_of
+from amdgl.dialects.types import MemDescType, is_tensor
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.lanes import from_words, to_words, uniform
 from amdgl.lowering.values import I16, I32, LDS_POINTER, VOID, Value, bits_of
@@ -102,12 +103,26 @@ def _check(ctx: Context, kernel: Operation, ops: list[ttg.WarpSpecializeOp]) -> 
             raise error(op, "each region of 'ttg.warp_specialize' must be one block; use scf inside it")
         if op.warp_group_start_ids is None:
             raise error(op, "the partitions have no warps yet; run tritongpu-allocate-warp-groups first")
-    for function in functions_of(kernel.parent_op() or kernel):
+    flow = Flow(kernel.parent_op() or kernel)
+    for function in flow.functions:
         for inner in function.walk() if function is not kernel else ():
-            if "barrier" in inner.name or any(is_tensor(result.type) for result in inner.results):
+            if _depends_on_group(inner, flow):
                 raise error(
-                    inner, "a warp-specialized kernel can only call functions of scalars; inline this one"
+                    inner,
+                    f"in a warp-specialized kernel, '{inner.name}' must know which warps run it; "
+                    "inline this function",
                 )
+
+
+def _depends_on_group(op: Operation, flow: Flow) -> bool:
+    """A callee is lowered for warps that start at 0 and meet at the workgroup's barrier."""
+    if "barrier" in op.name or "atomic" in op.name:
+        return True
+    if any(is_tensor(type) or isinstance(type, MemDescType) for type in op.operand_types):
+        return True
+    # One of each so many warps stores a scalar. A smaller group may have none of those.
+    callers = reachable([op], lambda each: flow.calls_to(function_of(each) or each))
+    return isinstance(op, tt.StoreOp) and min(map(num_warps_of, callers)) < num_warps_of(op)
 
 
 def _dispatch(ctx: Context, kernel: Operation, number: int) -> None:
