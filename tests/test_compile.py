@@ -188,3 +188,12 @@ def test_an_atomic_that_a_thread_would_do_twice_is_refused():
     text.value(f"tt.atomic_rmw add, relaxed, gpu, {operands} -> {type}")
     with pytest.raises(amdgl.CompileError, match="overlap"):
         amdgl.compile(str(text))
+
+
+def test_a_narrow_atomic_on_the_last_element_is_in_bounds():
+    text = KernelText("gfx1250", 1)
+    place, one = text.parameter("!tt.ptr<f16>"), text.constant("1.0", "f16")
+    text.value(f"tt.atomic_rmw fadd, relaxed, gpu, {place}, {one} : (!tt.ptr<f16>, f16) -> f16")
+    total = np.float16([2])
+    amdgl.simulate(amdgl.compile(str(text)), (3,), total)
+    assert total[0] == 5

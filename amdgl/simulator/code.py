@@ -60,6 +60,7 @@ class Code:
         self.instructions = [*program.instructions, Instruction("s_code_end", last_line)]
         self._steps: dict[Mode, list[Step | None]] = {}
         self.patterns = Patterns()
+        self.has_swap = any("atomic_cmpswap" in each.mnemonic for each in self.instructions)
 
         registers = self.setting("next_free_vgpr", self.target.vgprs_per_simd)
         self.vector_registers = max(-(-registers // REGISTER_GRANULE), 1) * REGISTER_GRANULE

@@ -113,7 +113,7 @@ class Launch:
         self.spare_registers: list[RegisterFile] = []
         self.printed: list[str] = []
 
-        self.memory = GlobalMemory()
+        self.memory = GlobalMemory(self.code.has_swap)
         self.image = Image(self.code.program, self.memory)
         declared = [slot for slot in self.code.kernel.arguments if not slot.kind.startswith("hidden_")]
         slots = [Slot(slot.size, slot.kind == "global_buffer") for slot in declared]

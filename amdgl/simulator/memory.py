@@ -187,8 +187,10 @@ class GlobalMemory(Storage):
     PADDING = 64
     _FILLER = np.full(2 * PADDING, MAIN_FILL, np.uint8)
 
-    def __init__(self) -> None:
+    def __init__(self, has_narrow_atomics: bool = False) -> None:
         self.hold(np.zeros(0, np.uint8))
+        self._word_granule = 4 if has_narrow_atomics else 1
+        """LLVM does an atomic on 8 or 16 bits as a load and a swap of the word that holds them."""
         self.regions: dict[int, Region] = {}
         self.version = 0
         """Grows with every change."""
@@ -238,6 +240,7 @@ class GlobalMemory(Storage):
                     starts[part], blocks = footprint.starts, blocks | footprint.blocks
                 return Place(self, lanes, Footprint(starts, size, blocks))
             region = self.regions.get(slot)
+            granule = max(granule, self._word_granule) if size == 4 else granule
             if (
                 not region
                 or low < region.address
