@@ -33,7 +33,7 @@ from amdgl.dialects.registry import OPS
 from amdgl.dialects.syntax.interop import stock_dialect
 from amdgl.dialects.types import PointerType, tensor_type
 
-SAMPLES = sorted((ROOT / "filecheck_tests" / "dialects").glob("*.mlir"))
+SAMPLES = sorted(path for path in ROOT.glob("filecheck_tests/dialects/*.mlir") if "invalid" not in path.name)
 KERNEL = """module attributes {ttg.target = "hip:gfx942"} {
   tt.func public @k(%n: i32) {
     %sum = arith.addi %n, %n : i32

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from generators.tdm import by
+from generators.tdm import by, generate
 from generators.trial import KernelText, assert_launch_gives, tensor
 
 import amdgl
@@ -303,3 +303,13 @@ def test_few_transfers_are_ever_in_flight():
 def test_target_without_tdm_is_refused():
     """Pitfall 36."""
     assert_refused(Copy(arch="gfx950").describe((16, 32)).allocate().start_load(), "gfx950")
+
+
+def test_a_gather_of_which_each_workgroup_holds_one_column():
+    trial = generate(np.random.default_rng(2493))
+    assert (
+        "async_tdm_gather" in trial.source
+        and "memdesc<4x2xi32" in trial.source
+        and "CGALayout" in trial.source
+    )
+    trial.check()

@@ -184,7 +184,8 @@ def _check_gather(op: amdg.AsyncTDMGatherOp) -> None:
         len(intervals) <= 1 and all(op.desc.type.shape[-1] % each == 0 for each in intervals),
         "the view may have one padding interval, which must divide a row",
     )
-    require(rows.order[0] == len(rows.shape) - 1 or rows.shape[-1] == 1, "the view must be row-major")
+    holds_one_column = not any(coordinates(rows.shape, basis)[-1] for basis in rows.offset)
+    require(rows.order[0] == len(rows.shape) - 1 or holds_one_column, "the view must be row-major")
     if encoding_of(op.src_row_indices.type):
         indices = layout_of(op.src_row_indices.type)
         require(not any(indices.lane), "every lane of a warp must hold the same indices")
