@@ -1,7 +1,9 @@
 """`amdgl.compile`: from any source to a kernel with its metadata."""
 
+import gc
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,22 +57,23 @@ def compile(
     start()
     pipeline = pipeline or Pipeline()
     with collect_remarks() as remarks, reporting_faults("compiling"):
-        module = to_ttgir(
-            source,
-            arch,
-            num_warps,
-            num_stages,
-            num_ctas,
-            use_async_copy,
-            signature,
-            constexprs,
-            name=name,
-            pipeline=pipeline,
-        )
-        ttgir = print_module(module)
-        pipeline.run("prepare", module)
-        with pipeline.observing(LOWERING, module):
-            lowered = lower_module(module, enable_fp_fusion=enable_fp_fusion)
+        with _collector_paused():
+            module = to_ttgir(
+                source,
+                arch,
+                num_warps,
+                num_stages,
+                num_ctas,
+                use_async_copy,
+                signature,
+                constexprs,
+                name=name,
+                pipeline=pipeline,
+            )
+            ttgir = print_module(module)
+            pipeline.run("prepare", module)
+            with pipeline.observing(LOWERING, module):
+                lowered = lower_module(module, enable_fp_fusion=enable_fp_fusion)
         function = _choose_kernel(module, name)
         with pipeline.observing(CODE_GENERATION, module):
             code = generate(lowered.text, target_of(function), code_generator)
@@ -86,7 +89,7 @@ def compile_to(stop: str, source: Any, *, pipeline: Pipeline | None = None, **op
     pipeline, done = pipeline or Pipeline(), ["ttgir"]
     if stop not in ("ttgir", "llir"):
         pipeline = pipeline.up_to(stop).observed_by(lambda name, module, seconds: done.append(name))
-    with reporting_faults("compiling"):
+    with reporting_faults("compiling"), _collector_paused():
         module = to_ttgir(source, pipeline=pipeline, **options)
         if stop not in done:
             pipeline.run("prepare", module)
@@ -133,6 +136,18 @@ def to_ttgir(
     else:
         _check_agreement(function, num_warps, num_ctas)
     return module
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that a compilation allocates lives to its end, so looking for garbage only takes time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _checked_count(option: str, count: Any) -> int:

@@ -1,5 +1,6 @@
 """`amdgl.compile` and `amdgl compile`, as a user meets them."""
 
+import gc
 import io
 import json
 import os
@@ -123,6 +124,17 @@ def test_kernels_and_errors_pickle():
     with pytest.raises(amdgl.CompileError) as raised:
         amdgl.compile(EXAMPLE, num_warps=8)
     assert str(pickle.loads(pickle.dumps(raised.value))) == str(raised.value)
+
+
+@pytest.mark.parametrize("is_enabled", [False, True])
+def test_the_garbage_collector_is_left_as_it_was(is_enabled):
+    (gc.enable if is_enabled else gc.disable)()
+    amdgl.compile(EXAMPLE)
+    with pytest.raises(amdgl.CompileError):
+        amdgl.compile(EXAMPLE, num_warps=8)
+    found = gc.isenabled()
+    gc.enable()
+    assert found == is_enabled
 
 
 def test_output_is_the_same_from_threads_and_under_any_hash_seed(tmp_path):
