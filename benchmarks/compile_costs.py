@@ -13,11 +13,11 @@ from typing import NamedTuple
 import psutil
 import triton_stages
 from generators.trial import KernelText, tensor
+from resident_memory import peak_bytes
 
 import amdgl
-from amdgl.compiler import to_ttgir
+from amdgl.compiler import compile_to
 from amdgl.dialects import parse, print_module
-from amdgl.lowering.module import lower_module
 
 
 class Seconds(NamedTuple):
@@ -73,20 +73,9 @@ def new_process_times(case, repeats):
     return side_by_side([partial(run, command) for command in _commands(case)], repeats)
 
 
-def _peak_bytes(command):
-    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL), 0
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(each.memory_full_info().pss for each in family))
-        time.sleep(0.005)
-    assert process.returncode == 0, command
-    return peak
-
-
 def peak_memory(case):
-    """The most resident bytes of each command and its children together. A shared page counts once."""
-    return [_peak_bytes(command) for command in _commands(case)[:2]]
+    """Of amdgl's command and of `triton.compile`."""
+    return [peak_bytes(command) for command in _commands(case)[:2]]
 
 
 def _growing_kernel(steps, with_buffers):
@@ -109,14 +98,7 @@ def _growing_kernel(steps, with_buffers):
     return str(text)
 
 
-def _own_share(source):
-    module = to_ttgir(source)
-    print_module(module)
-    amdgl.Pipeline().run("prepare", module)
-    lower_module(module)
-
-
 def growth(steps, with_buffers, repeats):
     """The time of all but LLVM for a kernel of ten times the steps, and for one of `steps`."""
     kernels = [_growing_kernel(count, with_buffers) for count in (10 * steps, steps)]
-    return side_by_side([partial(_own_share, kernel) for kernel in kernels], repeats)
+    return side_by_side([partial(compile_to, "llir", kernel) for kernel in kernels], repeats)

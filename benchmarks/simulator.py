@@ -66,12 +66,12 @@ def report_rates(duration):
 
 
 def report_scaling(duration):
-    print("\n| programs of tl_vector_add | seconds | ms a program |\n| --- | --- | --- |")
+    print("\n| programs of tl_vector_add | median seconds | ms a program |\n| --- | --- | --- |")
     kernel = amdgl.compile(Case("tl_vector_add").ttgir)
     for grid in GRIDS:
         size = grid * VECTOR_ADD_BLOCK
         arguments = [*(np.ones(size, np.float32) for _ in range(3)), size]
-        _, seconds, *_ = measure(kernel, grid, arguments.copy, duration)
+        _, _, seconds, _ = measure(kernel, grid, arguments.copy, duration)
         print(f"| {grid} | {seconds:.2f} | {1000 * seconds / grid:.2f} |", flush=True)
 
 
