@@ -132,6 +132,13 @@ def test_waves_may_store_the_same_value():
     report("race", lane, "ds_store_b32 v5, v0")
 
 
+def test_waves_may_repeat_a_store_in_which_lanes_disagree():
+    """The lanes of a reduction do, where the combiner's rounding depends on the order of its operands."""
+    lane = "v_and_b32 v4, 31, v0 ; v_mov_b32 v5, 0"
+    assert passes(lane, "ds_store_b32 v5, v4", f"ds_load_b32 v3, v5 ; {DRAIN} ; {STORE}")[:64] == [31] * 64
+    report("race", lane, "ds_store_b32 v5, v0")
+
+
 def test_waves_may_share_a_halfword_but_not_a_byte():
     interleaved = "v_and_b32 v5, 31, v0 ; v_lshl_add_u32 v5, v5, 1, s4"
     passes(interleaved, "ds_store_b8 v5, v0")

@@ -89,10 +89,12 @@ class LdsHistory:
         clock = operation.clock()
         twins = None
         if stores := self._unordered(WRITE, clock, footprint):
-            differs, generations = (
-                lds.read(footprint) != values,
-                self.generations.times().take(footprint.index),
-            )
+            generations = self.generations.times().take(footprint.index)
+            if any_set(differs := lds.read(footprint) != values):
+                # Of several lanes that store to one byte, only the one that wins counts.
+                outcome = np.empty(self.size, np.uint8)
+                outcome[footprint.index] = values
+                differs = lds.read(footprint) != outcome[footprint.index]
             for index, times, unordered in stores:
                 if any_set(racing := unordered & (differs | (times < generations))):
                     raise self._report(operation, WRITE, index[racing], times[racing], WRITE)
