@@ -322,6 +322,33 @@ def test_a_host_descriptor_may_cover_part_of_an_array():
         TensorDescriptor(INTEGERS, [33, 8], [8, 1], [32, 8], DENSE)
 
 
+@gluon.jit
+def take_turns(src, out, turns, how: gl.constexpr):
+    first = tdm.make_tensor_descriptor(src, [32, 8], [8, 1], [32, 8], DENSE)
+    second = tdm.make_tensor_descriptor(src, [turns, 4], [16, 1], [32, 8], DENSE)
+    if how == "if":
+        first = second if turns % 2 else first
+    elif how == "for":
+        for _ in range(turns):
+            first, second = second, first
+    else:
+        while turns > 0:
+            first, second, turns = second, first, turns - 1
+    tile = gl.allocate_shared_memory(gl.int32, [32, 8], DENSE)
+    tdm.async_load(first, [0, 0], tile)
+    tdm.async_wait(0)
+    gl.store(out + offsets_like([32, 8], TILE), tile.load(TILE) + first.shape[1])
+
+
+@pytest.mark.parametrize("how", ["if", "for", "while"])
+def test_descriptors_of_other_constant_sizes_may_meet(how):
+    out = np.zeros_like(INTEGERS)
+    take_turns[(1,)](INTEGERS, out, 2, how)
+    assert (out == INTEGERS + 8).all()
+    take_turns[(1,)](INTEGERS, out, 3, how)
+    assert (out == np.pad(INTEGERS[:6:2, :4], ((0, 29), (0, 4))) + 4).all()
+
+
 def test_print_and_assert(capsys):
     @gluon.jit
     def kernel(number):

@@ -153,6 +153,17 @@ def _handed_on(start: Scope, end: Scope) -> list[SSAValue[Any]]:
     return handles
 
 
+def _loosened(start: Scope, end: Scope) -> Scope | None:
+    """The start again, if the body changes constant parts of a value, such as a descriptor's sizes."""
+    changed = {
+        name: _conformed(value, end[name])
+        for name, value in start.items()
+        if not isinstance(value, tensor) and type_of(value) != type_of(end[name])
+    }
+    has_grown = any(len(flatten(value)) > len(flatten(start[name])) for name, value in changed.items())
+    return start | changed if has_grown else None
+
+
 def counted_loop(bounds: Range, start: Scope, body: Callable[[tensor, Scope], Scope]) -> Scope:
     """Run `body` on each counter and the carried variables, which begin as `start`."""
     counts_down = is_number(bounds.step) and bounds.step < 0
@@ -175,6 +186,10 @@ def counted_loop(bounds: Range, start: Scope, body: Callable[[tensor, Scope], Sc
             counter = binary("+", binary("-", upper, counter), lower)
         with inside(block):
             end = body(counter, carried)
+    if looser := _loosened(start, end):
+        block.drop_all_references()
+        return counted_loop(bounds, looser, body)
+    with inside(block):
         emit(scf.YieldOp(_handed_on(start, end)))
     initial = flatten(list(start.values()))
     is_unsigned = counter_type.is_int_unsigned() and not counts_down
@@ -189,8 +204,12 @@ def conditional_loop(start: Scope, test: Callable[[Scope], Any], body: Callable[
         emit(scf.ConditionOp(as_condition(to_tensor(test(carried))), before.args))
     after, carried = _loop_block(start)
     with inside(after):
-        with inside(after):
-            end = body(carried)
+        end = body(carried)
+    if looser := _loosened(start, end):
+        before.drop_all_references()
+        after.drop_all_references()
+        return conditional_loop(looser, test, body)
+    with inside(after):
         emit(scf.YieldOp(_handed_on(start, end)))
     initial = flatten(list(start.values()))
     return _rebuilt(start, emit(scf.WhileOp(initial, [each.type for each in initial], before, after)).results)

@@ -50,9 +50,16 @@ class tensor_descriptor(base_value):
     _parts = ("handle", "shape", "strides")
 
     def __init__(self, handle: SSAValue[Any], shape: Any, strides: Any, type: tensor_descriptor_type) -> None:
-        self.handle, self.shape, self.strides, self.type = handle, Tuple(shape), Tuple(strides), type
+        self.handle, self.shape, self.strides = handle, Tuple(shape), Tuple(strides)
         self.block_type, self.block_shape = type.block_type, type.block_type.shape
         self.dtype, self.layout = type.block_type.element_ty, type.layout
+
+    @property
+    def type(self) -> tensor_descriptor_type:
+        """A branch or a loop may turn a constant size into a run-time one."""
+        return tensor_descriptor_type(
+            self.block_type, type_of(self.shape), type_of(self.strides), self.layout
+        )
 
 
 def _as_descriptor(value: Any) -> tensor_descriptor:
