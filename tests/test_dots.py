@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from generators.dot import dot_trial, intrinsics, random_instruction
-from generators.trial import KernelText, Trial, tensor
+from generators.trial import DTYPES, KernelText, Trial, tensor
 
 import amdgl
 from amdgl.targets import TARGETS
@@ -49,6 +49,14 @@ def test_shallow_dot_keeps_infinities_and_the_accumulator(arch):
     Trial(one_tile(arch, "f16", 4), [a, b, c, np.zeros_like(c)], {3: wanted}).check()
 
 
+@pytest.mark.parametrize(("arch", "element"), [("gfx1250", "f16"), ("gfx950", "bf16"), ("gfx942", "f16")])
+def test_16_bit_accumulator_is_rounded_once(arch, element):
+    rng, dtype = np.random.default_rng(0), DTYPES[element]
+    a, b, c = (rng.integers(-99, 99, shape) for shape in ((16, 64), (64, 16), (16, 16)))
+    arguments = [each.astype(dtype) for each in (a // 4, b, c, 0 * c)]
+    Trial(one_tile(arch, element, 64, element), arguments, {3: (a // 4 @ b + c).astype(dtype)}).check()
+
+
 @pytest.mark.parametrize("arch", ["gfx1250", "gfx950"])
 @pytest.mark.parametrize("scale", [0, 1, 125])
 def test_constant_scale_may_have_any_layout(arch, scale):
@@ -62,10 +70,10 @@ def test_constant_scale_may_have_any_layout(arch, scale):
     [
         (one_tile("gfx942", "f8E5M2", 32), "no matrix instruction .* f8E5M2 x f8E5M2 -> f32; convert"),
         (one_tile("gfx942", "i8", 64, k_width=16, scale=1), "no matrix instruction .* a scale for each"),
-        (one_tile("gfx1250", "f16", 32, "f16"), "f16 x f16 -> f16; convert"),
+        (one_tile("gfx1250", "f16", 32, "f64"), "f16 x f16 -> f64; convert"),
         (one_tile("gfx1250", "f16", 32, layout=WMMA.replace("version = 3", "version = 2")), "version = 3"),
     ],
-    ids=["ocp-on-gfx942", "scaled-on-gfx942", "f16-accumulator", "older-wmma"],
+    ids=["ocp-on-gfx942", "scaled-on-gfx942", "f64-accumulator", "older-wmma"],
 )
 def test_refusal_names_the_cure(source, message):
     with pytest.raises(amdgl.CompileError, match=message) as refusal:

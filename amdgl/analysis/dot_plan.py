@@ -259,6 +259,8 @@ def _candidates(
             f"{target.name} has no {cores.upper()} of version {encoding.version}; "
             f"use #ttg.amd_{target.matrix_cores} with version = {target.matrix_version}",
         )
+    if accumulator in ("f16", "bf16"):
+        accumulator = "f32"  # The lowering widens it, and rounds once at the end.
     wanted = [(*(types[::-1] if encoding.is_transposed else types), accumulator)]
     if isinstance(op, tt.DotOp) and op.input_precision == "tf32" and types == ("f32", "f32"):
         wanted.append(("tf32", "tf32", accumulator))

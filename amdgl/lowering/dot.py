@@ -9,6 +9,7 @@ from itertools import product
 from typing import Any
 
 from llvmlite import ir
+from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
 from amdgl.analysis.dot_plan import DotPlan, fed_scales, plan_dot, scales_of
@@ -30,7 +31,10 @@ Arguments = dict[str, Value | int]
 def lower_dot(ctx: Context, op: tt.DotOp | tt.DotScaledOp) -> None:
     plan, build = plan_dot(op), ctx.build
     first, second = (_Input(ctx, op, plan, place) for place in "ab")
-    feed, accumulator = plan.feeds["c"], list(ctx[op.c])
+    feed, accumulator, element = plan.feeds["c"], list(ctx[op.c]), element_type(op.d.type)
+    is_widened = str(element) != plan.instruction.types[2]
+    if is_widened:
+        accumulator = convert_floats(ctx, accumulator, element, f32)
     tiles = [
         [origin ^ register for register in feed.registers if register is not None] for origin in feed.tiles
     ]
@@ -49,7 +53,7 @@ def lower_dot(ctx: Context, op: tt.DotOp | tt.DotScaledOp) -> None:
     for registers, total in zip(tiles, totals):
         for register, value in zip(registers, build.elements(total)):
             accumulator[register] = value
-    ctx[op.d] = accumulator
+    ctx[op.d] = convert_floats(ctx, accumulator, f32, element) if is_widened else accumulator
 
 
 def _meet_in_place(ctx: Context) -> None:
