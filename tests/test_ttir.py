@@ -105,8 +105,40 @@ def test_too_much_lds_is_refused_with_both_figures():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({}, "names no target"), ({"arch": "gfx950", "num_warps": 32}, "at most 16 warps")],
+    [
+        ({}, "names no target"),
+        ({"arch": "gfx950", "num_warps": 32}, "at most 16 warps"),
+        ({"arch": "gfx950", "num_ctas": 2}, "at most 1 on gfx950"),
+    ],
 )
 def test_a_configuration_that_cannot_be_is_refused(options, message):
     with pytest.raises(amdgl.CompileError, match=message):
         amdgl.compile(Case("tl_vector_add").ttir, **options)
+
+
+def test_a_cluster_becomes_one_workgroup():
+    case = Case("tl_softmax")
+    kernel = amdgl.compile(case.ttir, case.arch, num_ctas=2)
+    assert kernel.metadata.num_ctas == 1 and "one workgroup, not 2" in kernel.remarks[0].message
+    assert_right(case, kernel)
+
+
+def test_a_name_that_is_only_a_suffix_survives_inlining():
+    source = """
+    tt.func private @inner(%x: i32) -> i32 {
+      %_0 = arith.addi %x, %x : i32
+      %_0_1 = arith.muli %_0, %x : i32
+      tt.return %_0_1 : i32
+    }
+    tt.func private @outer(%x: i32) -> i32 {
+      %y = tt.call @inner(%x) : (i32) -> i32
+      tt.return %y : i32
+    }
+    tt.func public @kernel(%out: !tt.ptr<i32>, %x: i32) {
+      %y = tt.call @outer(%x) : (i32) -> i32
+      tt.store %out, %y : !tt.ptr<i32>
+      tt.return
+    }"""
+    out = np.zeros(1, np.int32)
+    amdgl.simulate(amdgl.compile(source, "gfx942"), (1,), out, 5)
+    assert out == 50

@@ -8,9 +8,10 @@ from xdsl.ir import Attribute, Operation
 
 from amdgl.analysis.flow import values_in
 from amdgl.analysis.layout_rules import REARRANGING, blocked_encoding, operand_encoding, result_encoding
+from amdgl.diagnostics import remark
 from amdgl.dialects import tt
 from amdgl.dialects.attributes import integer_attr
-from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, target_of
+from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, location_of, target_of
 from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
 from amdgl.layouts import distributed_layout
 from amdgl.layouts.encodings import DotOperandEncoding
@@ -36,9 +37,14 @@ class ConvertTritonToTritonGpu(Pass):
         for function in functions_of(module):
             target = target_of(function)
             lanes = self.threads_per_warp or target.wave_size
-            if self.num_ctas != 1:
-                raise error(
-                    function, "layouts for clusters are not chosen from TTIR; write them in Gluon or TTGIR"
+            if self.num_ctas > target.max_cluster_size:
+                most = target.max_cluster_size
+                raise error(function, f"num_ctas is at most {most} on {target.name}, not {self.num_ctas}")
+            if self.num_ctas > 1:
+                remark(
+                    f"each program runs in one workgroup, not {self.num_ctas}, and the metadata says so; "
+                    "to spread it over a cluster, write its layouts in Gluon or TTGIR",
+                    location_of(function),
                 )
             if self.num_warps * lanes > target.max_threads:
                 most = target.max_threads // lanes

@@ -36,7 +36,8 @@ from amdgl.layouts.encodings import LayoutError
 _VALUE = token(r"%([\w$.-]+)(?:#([0-9]{1,9}))?")
 _RESULT = token(r"%([\w$.-]+)(?:\s*:\s*([0-9]{1,9}))?")
 _LABEL = token(r"\^([\w$.-]+)")
-_HINT = re.compile(r"(?!arg[0-9]+$)[A-Za-z_$.][A-Za-z0-9_$.-]*")
+# xDSL strips a suffix such as `_0` from a copied name, and fails if that leaves nothing.
+_HINT = re.compile(r"(?!(arg[0-9]+|(_[0-9]+)+)$)[A-Za-z_$.][A-Za-z0-9_$.-]*")
 _UNTYPED = NoneType()
 
 

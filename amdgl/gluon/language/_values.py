@@ -171,7 +171,9 @@ def rebuild(value: Any, handles: Iterator[SSAValue[Any]]) -> Any:
 
 
 def name_after(value: Any, name: str) -> None:
-    """Let the IR show a variable's name."""
+    """Let the IR show a variable's name, unless xDSL would take all of it for a suffix."""
+    if not name.strip("_0123456789"):
+        return
     for path, handle in leaves(value, name):
         if handle.name_hint is None and path.isascii() and handle.is_valid_name(path):
             handle.name_hint = path
