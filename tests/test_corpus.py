@@ -67,9 +67,12 @@ def test_hazard_is_reported_at_its_line(case):
 
 @needs_shared
 @needs_program("llvm-objdump-22")
+@pytest.mark.parametrize(
+    "code_generator", [None, pytest.param("triton", marks=[needs_triton, pytest.mark.thorough])]
+)
 @pytest.mark.parametrize("case", COPIES_FIRST, ids=str)
-def test_right_in_the_referee(case, tmp_path):
-    if kernel := compiled(case):
+def test_right_in_the_referee(case, code_generator, tmp_path):
+    if kernel := compiled(case, code_generator):
         verdict = run_referee(case, kernel, tmp_path)
         assert verdict.returncode == 0, verdict.stdout + verdict.stderr
 
