@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cases import CASES, SHARED, Case, group, needs_shared
 from generators.tile_copy import TileCopy
-from generators.trial import assert_launch_gives
+from generators.trial import KernelText, assert_launch_gives, tensor
 
 import amdgl
 
@@ -30,6 +30,41 @@ def test_a_narrow_load_goes_through_registers_with_a_remark():
     assert run(copy) == []
     (remark,) = amdgl.compile(copy.source).remarks
     assert "128 bits a lane" in remark.message and "size per thread" in remark.message
+
+
+def test_a_store_of_16_bits_moves_both_bytes():
+    """Pitfall 1. Pitfall 20."""
+    copy = TileCopy(kind="store", shape=(4, 32), bits=16, blocked=((1, 1), (1, 32), (4, 1), (1, 0)))
+    assert run(copy) == ["global_store_async_from_lds_b8"] * 2
+
+
+def test_a_wait_for_no_groups_covers_a_copy_that_is_in_none():
+    """Pitfall 6."""
+    copy = TileCopy()
+    kernel = amdgl.compile(copy.source.replace("ttg.async_commit_group", ""))
+    assert_launch_gives(kernel, (1, 1, 1), copy.arguments(), {1: copy.expected()})
+
+
+def test_a_masked_buffer_load_has_no_branch():
+    """Waits count it, so no wave may skip it. Pitfall 3."""
+    copy = replace(ON_GFX950, kind="buffer load", is_masked=True)
+    assert "s_cbranch" not in amdgl.compile(copy.source).asm["amdgcn"]
+
+
+@pytest.mark.parametrize("kind", ["load", "store"])
+def test_a_mask_that_ends_within_a_thread_s_elements(kind):
+    """Pitfall 15."""
+    copy = TileCopy(kind=kind, is_masked=True, columns=46, other=-3)
+    source = copy.source.replace("%limit1: i32 {tt.divisibility = 16", "%limit1: i32 {tt.divisibility = 2")
+    assert_launch_gives(amdgl.compile(source), (1, 1, 1), copy.arguments(), {1: copy.expected()})
+
+
+@pytest.mark.parametrize("kind", ["load", "buffer load"])
+def test_a_mask_that_is_always_false_is_kept(kind):
+    """Pitfall 35."""
+    copy = replace(ON_GFX950, kind=kind, is_masked=True, rows=0, other=-3)
+    source = copy.source.replace("arith.andi %inside0, %inside1", "arith.constant dense<false>")
+    assert_launch_gives(amdgl.compile(source), (1, 1, 1), copy.arguments(), {1: copy.expected()})
 
 
 def test_a_masked_buffer_load_writes_zeros():
@@ -68,6 +103,30 @@ def test_a_slice_has_its_parent_s_pitch_and_its_own_start(kind):
     assert run(replace(copy, blocked=ON_GFX950.blocked)) == []
 
 
+def test_a_copy_into_a_slice_lands_where_the_parent_has_it():
+    """Read back through the slice, a wrong start would cancel itself. Pitfall 21."""
+    text = KernelText("gfx950", 4)
+    sizes = "sizePerThread = [1, 1], threadsPerWarp = [1, 64], warpsPerCTA = [4, 1]"
+    layout = f"#ttg.blocked<{{{sizes}, order = [1, 0]}}>"
+    shared = "#ttg.swizzled_shared<{vec = 16, perPhase = 1, maxPhase = 8, order = [1, 0]}>"
+    parent = f"!ttg.memdesc<8x128xi32, {shared}, #ttg.shared_memory, mutable>"
+    half = f"!ttg.memdesc<8x64xi32, {shared}, #ttg.shared_memory, mutable, 8x128>"
+    whole = ((8, 128), "i32", layout)
+    buffer = text.value(
+        f"ttg.local_alloc {text.constant(-1, tensor(*whole))} : ({tensor(*whole)}) -> {parent}"
+    )
+    right = text.value(f"ttg.memdesc_subslice {buffer}[0, 64] : {parent} -> {half}")
+    pointers = text.pointers(text.parameter("!tt.ptr<i32>", 16), (8, 64), "i32", layout)
+    types = f"{tensor((8, 64), '!tt.ptr<i32>', layout)} -> {half}"
+    text.line(f"ttg.async_copy_global_to_local {pointers}, {right} : {types}")
+    text.line("ttg.async_wait {num = 0 : i32}")
+    text.store(text.value(f"ttg.local_load {buffer} : {parent} -> {tensor(*whole)}"), *whole)
+    kernel, tile = amdgl.compile(str(text)), np.arange(512, dtype=np.int32).reshape(8, 64)
+    expected = np.hstack([np.full_like(tile, -1), tile])
+    assert_launch_gives(kernel, (1, 1, 1), [tile, np.zeros_like(expected)], {1: expected})
+    assert re.findall(COPIES, kernel.asm["amdgcn"]) == ["global_load_lds_dword"] * 2
+
+
 def test_a_swizzle_wider_than_a_wave_s_run():
     """It moves whole runs. Pitfall 22."""
     shared = "swizzled_shared<{vec = 16, perPhase = 1, maxPhase = 8, order = [1, 0]}>"
@@ -88,6 +147,19 @@ def test_a_copy_that_the_target_lacks_is_refused(copy):
     with pytest.raises(amdgl.CompileError, match=copy.arch) as refusal:
         amdgl.compile(copy.source)
     assert "amdg." in copy.source.splitlines()[refusal.value.location.line - 1]
+
+
+@pytest.mark.parametrize(
+    "op",
+    ["amdg.async_tdm_wait {num = 0 : i32}", "amdg.async_tdm_intrinsic_wait {count = 0 : i32}"],
+)
+def test_a_wait_that_gfx9_lacks_is_refused(op):
+    """Pitfall 36."""
+    text = KernelText("gfx950", 1)
+    text.line(op)
+    with pytest.raises(amdgl.CompileError, match=r"needs .*gfx950") as refusal:
+        amdgl.compile(str(text))
+    assert op in str(text).splitlines()[refusal.value.location.line - 1]
 
 
 def test_a_buffer_stays_allocated_under_its_store():
@@ -184,9 +256,10 @@ def test_both_kinds_of_direct_load_are_counted():
 @pytest.mark.parametrize("kind", ["load", "store"])
 @pytest.mark.parametrize("cga_layout", ["[[0, 0], [0, 0]]", "[[0, 0], [1, 0]]"])
 def test_repeated_workgroups_each_get_their_own_copy(kind, cga_layout):
-    """Pitfall 18."""
+    """Each stores what it loaded, so that none goes unseen. Pitfall 18."""
     copy = TileCopy(kind=kind, is_masked=True, other=-3)
     source = copy.source.replace("order = [1, 0]", f"order = [1, 0], CGALayout = {cga_layout}")
+    source = source.replace("tt.store %to, %result", "tt.store %to, %result {ignore_cta}")
     kernel = amdgl.compile(
         source.replace("module attributes {", 'module attributes {"ttg.num-ctas" = 4 : i32, ')
     )

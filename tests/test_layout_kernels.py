@@ -151,6 +151,9 @@ def test_a_slice_chosen_at_run_time_reads_what_was_stored(seed):
     stage = kernel.value(f"ttg.memdesc_index {buffers}[{kernel.choice}] : {stages} -> {whole}")
     value = kernel.load_input(stored)
     kernel.line(f"ttg.local_store {value}, {stage} : {kernel.tensor(stored)} -> {whole}")
+    earlier = kernel.value(f"ttg.memdesc_index {buffers}[{kernel.constant(0)}] : {stages} -> {whole}")
+    zeros = kernel.constant("0.0" if kernel.element == "f16" else 0, kernel.tensor(stored))
+    kernel.line(f"ttg.local_store {zeros}, {earlier} : {kernel.tensor(stored)} -> {whole}")
 
     view = random_view(rng, shared_layout(encoding, shape))
     part = kernel.memdesc(view, encoding, shape)
@@ -176,7 +179,7 @@ def test_a_slice_chosen_at_run_time_reads_what_was_stored(seed):
 
 @pytest.mark.parametrize("seed", SEEDS[::2])
 def test_gather_scatter_and_atomic_follow_their_indices(seed):
-    """Reverses an axis by a scatter, doubles it by an atomic, and reverses it back by a gather."""
+    """Reverses an axis by a scatter, doubles it by an atomic, and gathers it back. Pitfall 23."""
     kernel = Kernel(seed // 2, elements=("i32", "i64"))
     rng, shape = kernel.rng, random_shape(kernel.rng, 2, kernel.rng.randrange(4, 10))
     layout, axis = kernel.layout(shape), rng.randrange(2)

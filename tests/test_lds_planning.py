@@ -5,6 +5,7 @@ from itertools import combinations, product
 
 import pytest
 from cases import CASES, assert_right
+from runlines import amdgl_opt
 
 import amdgl
 from amdgl.analysis.allocation import Buffer, place
@@ -31,6 +32,40 @@ def test_buffers_that_live_together_share_no_byte(seed):
             life[0] <= other[1] and other[0] <= life[1] for life, other in product(first.lives, second.lives)
         )
         assert not together or start + first.size <= other_start or other_start + second.size <= start
+
+
+TWO_BUFFERS = """
+#b = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [1], order = [0]}>
+#s = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
+!tile = !ttg.memdesc<32xf32, #s, #ttg.shared_memory, mutable>
+module attributes {"ttg.num-warps" = 1 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
+tt.func @kernel(%x: tensor<32xf32, #b>, %p: tensor<32x!tt.ptr<f32>, #b>, %n: i32) { BODY tt.return } }
+"""
+STEPS = {
+    "copy": """%first = ttg.local_alloc : () -> !tile
+        ttg.async_copy_global_to_local %p, %first : tensor<32x!tt.ptr<f32>, #b> -> !tile
+        ttg.async_commit_group""",
+    "wait": "ttg.async_wait {num = 0 : i32}",
+    "second": "%second = ttg.local_alloc %x : (tensor<32xf32, #b>) -> !tile",
+    "for(": "scf.for %i = %n to %n step %n : i32 {",
+    ")": "}",
+}
+
+
+@pytest.mark.parametrize(
+    ("program", "size"),
+    [
+        ("copy wait second", 128),
+        ("copy second wait", 256),
+        ("copy second", 256),
+        ("for( second copy wait )", 128),
+        ("for( second wait copy ) wait", 256),
+    ],
+)
+def test_a_buffer_is_kept_while_a_load_is_in_flight(program, size):
+    """Though nothing reads it, nothing awaits it, or only the next iteration does. Pitfall 7b."""
+    source = TWO_BUFFERS.replace("BODY", "\n".join(STEPS[word] for word in program.split()))
+    assert f"ttg.shared = {size} :" in amdgl_opt(source, "-p", "allocate-shared-memory")
 
 
 def test_the_same_wave_proof_agrees_with_enumeration():

@@ -51,6 +51,12 @@ def test_short_trip_counts_with_a_masked_operand(arch, fill, fewer, stages):
     assert (fill in ttgir) == (stages > 1)
 
 
+@pytest.mark.parametrize("arch", ["gfx1250", "gfx950"])
+def test_tiles_smaller_than_a_wave_and_than_a_matrix_instruction(arch):
+    """Pitfall 32."""
+    assert "_to_local" not in checked(Loop(arch, Operand(), Operand(), shape=(4, 4, 4)))
+
+
 @pytest.mark.parametrize(("stages", "buffers"), [(2, 2), (4, 3)])
 def test_descriptor_loads_and_stores(stages, buffers):
     operands = Operand("descriptor"), Operand("descriptor", is_transposed=True)

@@ -15,6 +15,10 @@ BLOCKED = (
 )
 
 
+def plain(rank):
+    return PLAIN.replace("[1, 0]", str(list(reversed(range(rank)))))
+
+
 def padded(pairs, shape):
     order = list(reversed(range(len(shape))))
     return f"#ttg.padded_shared<[{pairs}] {{order = {order}, shape = {list(shape)}}}>"
@@ -28,8 +32,8 @@ def memdesc(shape, encoding, element, whole=()):
 class Copy(KernelText):
     """A kernel whose first parameter is a tensor under a descriptor, and whose second is a dense tile."""
 
-    def __init__(self, shape=(16, 32), encoding=PLAIN, element="i32", arch="gfx1250"):
-        super().__init__(arch, num_warps=4)
+    def __init__(self, shape=(16, 32), encoding=PLAIN, element="i32", arch="gfx1250", num_warps=4):
+        super().__init__(arch, num_warps)
         self.shape, self.encoding, self.element = shape, encoding, element
 
     def describe(self, sizes, strides=None, offsets=None, block=None, attributes=""):
@@ -69,18 +73,35 @@ class Copy(KernelText):
         self.value(f"amdg.async_tdm_copy_global_to_local {operands}")
         return self
 
-    def read_out(self):
-        held = (self.shape, self.element, BLOCKED)
+    def take_from_host(self):
+        self.type = f"!tt.tensordesc<{by(self.shape)}x{self.element}, {self.encoding}>"
+        self.descriptor = self.parameter(self.type)
+        for type in ["i32"] * len(self.shape) + ["i64"] * len(self.shape):
+            self.parameter(type)
+        return self
+
+    def start_rows(self, op, preposition):
+        """A gather or scatter of the rows 0, 1, 2 and so on."""
+        parent = BLOCKED.replace("[4, 8]", "[1, 32]").replace("[1, 1]", "[4, 1]")
+        type = tensor(self.shape[:1], "i32", f"#ttg.slice<{{dim = 1, parent = {parent}}}>")
+        rows = self.value(f"tt.make_range {{start = 0 : i32, end = {self.shape[0]} : i32}} : {type}")
+        operands = f"{self.descriptor}[{rows}] {preposition} {self.buffer}"
+        self.value(f"amdg.async_tdm_{op} {operands} : {type}, {self.buffer_type} -> {self.type}")
+        return self
+
+    def read_out(self, layout=BLOCKED):
+        held = (self.shape, self.element, layout)
         self.value("amdg.async_tdm_wait {num = 0 : i32}")
         self.store(self.value(f"ttg.local_load {self.buffer} : {self.buffer_type} -> {tensor(*held)}"), *held)
         return self
 
-    def write_back(self):
+    def write_back(self, by_rows=False):
         held = (self.shape, self.element, BLOCKED)
         self.line(
             f"ttg.local_store {self.load(*held)}, {self.buffer} : {tensor(*held)} -> {self.buffer_type}"
         )
-        self.start_store().value("amdg.async_tdm_wait {num = 0 : i32}")
+        self.start_rows("scatter", "from") if by_rows else self.start_store()
+        self.value("amdg.async_tdm_wait {num = 0 : i32}")
         return self
 
     def start_store(self):
@@ -133,10 +154,21 @@ def test_padding_that_the_fields_cannot_hold_is_refused(pairs, element, message)
     assert_refused(copy.describe((32, 128)).allocate().start_load(), message)
 
 
+def test_gap_that_is_not_whole_dwords_is_refused():
+    """Pitfall 24."""
+    copy = Copy((16, 32), padded("32:+1", (16, 64)), "i8").describe((16, 32))
+    assert_refused(copy.allocate((16, 64), [0, 0]).start_rows("gather", "to"), "gap of 34 bytes")
+
+
+def test_side_beyond_its_field_is_refused():
+    """Pitfall 24."""
+    copy = Copy((1, 65536), element="i8", num_warps=1)
+    assert_refused(copy.describe((1, 65536)).allocate().start_load(), "at most 65535")
+
+
 def test_row_that_padding_widens_beyond_its_field_is_refused():
     """Pitfall 24."""
-    copy = Copy((2, 32), padded("32:+65536", (2, 32)), "i8")
-    copy.num_warps = 1
+    copy = Copy((2, 32), padded("32:+65536", (2, 32)), "i8", num_warps=1)
     assert_refused(copy.describe((2, 32)).allocate().start_store(), "at most 65535")
 
 
@@ -158,6 +190,51 @@ def test_stride_keeps_all_48_bits():
     """The stride's upper 16 bits reach the descriptor's word 6. Pitfall 25."""
     kernel = Copy().describe((16, 32), (0xABCD_0000_0020, 1)).allocate().start_load().read_out().compiled()
     assert "i32 43981, i32 6" in kernel.asm["llir"]
+
+
+def assert_reads_far_away(copy, argument):
+    """With its stride cut to 32 bits, the copy would stay in bounds."""
+    with pytest.raises(amdgl.HazardError) as hazard:
+        amdgl.simulate(copy.allocate().start_load().compiled(), (1, 1, 1), argument)
+    assert hazard.value.kind == "out-of-bounds"
+
+
+@pytest.mark.parametrize("dim", range(4))
+def test_each_stride_keeps_its_highest_bit(dim):
+    """Pitfall 25."""
+    shape, strides = (2, 2, 2, 2, 4), [32, 16, 8, 4, 1]
+    strides[dim] += 2**47
+    assert_reads_far_away(Copy(shape, plain(5), num_warps=1).describe(shape, strides), counting(*shape))
+
+
+def test_stride_from_the_host_keeps_its_highest_bit():
+    """Pitfall 25."""
+    row = np.lib.stride_tricks.as_strided(counting(32), (1, 32), (4 * 2**47, 4))
+    copy = Copy().take_from_host()
+    copy.update(f"add_offsets = [{copy.numbers((1, 0))}]")
+    assert_reads_far_away(copy, amdgl.TensorDescriptor(row, copy.shape))
+
+
+@pytest.mark.parametrize(
+    ("step", "padding", "message"), [(2, "zero", "contiguous in its last"), (1, "nan", "zeros only")]
+)
+def test_host_descriptor_that_tdm_cannot_follow_is_refused(step, padding, message):
+    """Pitfall 25."""
+    kernel = Copy().take_from_host().allocate().start_load().compiled()
+    descriptor = amdgl.TensorDescriptor(counting(16, 64)[:, ::step], (16, 32), padding=padding)
+    with pytest.raises(amdgl.SimulationError, match=message):
+        amdgl.simulate(kernel, (1, 1, 1), descriptor)
+
+
+@pytest.mark.parametrize("by_rows", [False, True], ids=["load", "gather"])
+def test_each_workgroup_stops_at_the_edge(by_rows):
+    """The second has the right half of the columns. Pitfall 26."""
+    source, copy = counting(16, 20), Copy().describe((16, 20)).allocate()
+    copy.start_rows("gather", "to") if by_rows else copy.start_load()
+    text = str(copy.read_out()).replace("order = [1, 0]", "order = [1, 0], CGALayout = [[0, 1]]")
+    kernel = amdgl.compile(text.replace('num-ctas" = 1', 'num-ctas" = 2'))
+    expected = np.pad(source, [(0, 0), (0, 12)])
+    assert_launch_gives(kernel, (1, 1, 1), [source, np.full_like(expected, -1)], {1: expected})
 
 
 @pytest.mark.parametrize("offsets", [(0, 0), (7, 20), (12, 44), (13, 0), (40, 90), (2**31 - 1, 0)])
@@ -212,16 +289,21 @@ def test_slice_whose_pitch_cannot_be_expressed_is_refused(encoding, whole, messa
     assert_refused(Copy(encoding=encoding).describe((16, 32)).allocate(whole, [0, 32]).start_load(), message)
 
 
+@pytest.mark.parametrize("by_rows", [False, True], ids=["store", "scatter"])
 @pytest.mark.parametrize("columns", [20, 50])
-def test_padded_store_writes_no_padding(columns):
+def test_padded_store_writes_no_padding(columns, by_rows):
     """Pitfall 28."""
     target, tile = -counting(14, columns), counting(16, 32)
     expected = target.copy()
     expected[:, :32] = tile[:14, :columns]
-    kernel = (
-        Copy(encoding=padded("32:+8", (16, 32))).describe(target.shape).allocate().write_back().compiled()
-    )
-    assert_launch_gives(kernel, (1, 1, 1), [target, tile], {0: expected})
+    copy = Copy(encoding=padded("32:+8", (16, 32))).describe(target.shape).allocate().write_back(by_rows)
+    assert_launch_gives(copy.compiled(), (1, 1, 1), [target, tile], {0: expected})
+
+
+def test_store_from_a_slice_with_a_gap_after_several_rows_is_refused():
+    """Pitfall 28."""
+    copy = Copy((2, 4, 8), plain(3), num_warps=1).describe((2, 4, 8), (32, 8, 1))
+    assert_refused(copy.allocate((2, 8, 8), [0, 0, 0]).start_store(), "end of each row")
 
 
 @pytest.mark.parametrize("pair", ["16:+4", "64:+4"])
@@ -241,10 +323,22 @@ def test_descriptor_may_have_more_unit_dimensions_than_its_buffer():
     assert_loads(copy.allocate(), source, source[1, 2])
 
 
+@pytest.mark.parametrize("shape", [(64,), (2, 32), (2, 4, 8), (2, 1, 4, 8), (2, 2, 2, 2, 4), (8, 2, 1, 2, 4)])
+def test_waves_share_out_a_tile_of_any_rank(shape):
+    """The tensor ends within the tile's first and last dimensions. Pitfall 29."""
+    sizes = [side - (dim in (0, len(shape) - 1)) for dim, side in enumerate(shape)]
+    source = counting(*sizes)
+    copy = Copy(shape, plain(len(shape))).describe(sizes, [stride // 4 for stride in source.strides])
+    copy.allocate().start_load().read_out(copy.random_blocked(np.random.default_rng(0), len(shape)))
+    expected = np.pad(source, [(0, side - size) for side, size in zip(shape, sizes)])
+    assert_launch_gives(copy.compiled(), (1, 1, 1), [source, np.full_like(expected, -1)], {1: expected})
+
+
 @pytest.mark.parametrize(
     ("encoding", "block", "message"),
     [
         (PLAIN, "32x16xi32", "only in dimensions of size 1"),
+        (PLAIN, f"16x32xi32, {padded('32:+4', (16, 32))}", "the same shared layout"),
         (PLAIN.replace("[1, 0]", "[0, 1]"), "16x32xi32", "row-major"),
         (PLAIN.replace("maxPhase = 1", "maxPhase = 4"), "16x32xi32", "swizzl"),
     ],
@@ -289,6 +383,18 @@ def test_store_and_gather_arrive_once_a_wave():
     copy.line(f"amdg.wait_barrier {barrier}, {copy.constant(1)} : {cell}")
     arguments = [table, np.arange(63, -1, -1, dtype=np.int32), np.zeros_like(table)]
     assert_launch_gives(copy.compiled(), (1, 1, 1), arguments, {2: table[::-1]})
+
+
+def test_a_wave_with_nothing_to_move_does_not_arrive():
+    """Two of four waves have an element each. Pitfall 13. Pitfall 29."""
+    copy, source, cell = Copy((1, 2)), counting(1, 2), memdesc([1], plain(1), "i64")
+    copy.describe(source.shape).allocate()
+    barrier = copy.value(f"ttg.local_alloc : () -> {cell}")
+    copy.line(f"amdg.init_barrier {barrier}, 2 : {cell}")
+    load = f"amdg.async_tdm_copy_global_to_local {copy.descriptor} into {copy.buffer}"
+    copy.value(f"{load}, barrier = {barrier} : {copy.type}, {cell} -> {copy.buffer_type}")
+    copy.line(f"amdg.wait_barrier {barrier}, {copy.constant(0)} : {cell}")
+    assert_launch_gives(copy.read_out().compiled(), (1, 1, 1), [source, np.zeros_like(source)], {1: source})
 
 
 def test_few_transfers_are_ever_in_flight():

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -57,6 +58,15 @@ def test_a_small_tile_counts_what_every_wave_issues():
     assert plan(GFX1250, 4, shape=(4, 2), run=2).counted == 1
     assert plan(GFX1250, 1, shape=(1, 32), kind="store").counted == 0
     assert plan(GFX950, 1, shape=(1, 64), kind="buffer load").counted == 0
+    assert plan(GFX950, 1, shape=(1, 64)).counted == 0
+
+
+@pytest.mark.parametrize(("kind", "counted"), [("load", 8), ("store", 0)])
+def test_a_repeated_workgroup_loads_but_does_not_store(kind, counted):
+    """Pitfall 2."""
+    alone = plan(GFX1250, 4, kind=kind).transfer
+    layout, shared = replace(alone.layout, block=(0,)), replace(alone.shared, block=(0,))
+    assert plan_transfer(replace(alone, layout=layout, shared=shared)).counted == counted
 
 
 def test_only_copies_that_mask_without_a_branch_are_counted():
@@ -97,6 +107,13 @@ def test_a_run_is_judged_on_the_parent_s_pitch():
     assert (
         plan(GFX950, 1, shape=(16, 32), shared=swizzled(1, 1, (16, 32), whole=(16, 64))).limit == "wave run"
     )
+
+
+def test_a_slice_s_start_may_not_reorder_a_vector_or_a_run():
+    """Which row a slice is decides how the swizzle moves its columns. Pitfall 21."""
+    row = {"shape": (1, 256), "shared": swizzled(2, 4, (1, 256), whole=(16, 256))}
+    assert plan(GFX1250, 4, **row).elements == 2
+    assert plan(GFX950, 1, **row).limit == "wave run"
 
 
 def test_padding_may_fall_only_between_runs():

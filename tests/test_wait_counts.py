@@ -1,7 +1,8 @@
 """Wait counts, on programs in a small notation.
 
 `L2` is a load of two instructions, `S4` a store of four, and `M4` a masked store; `c` commits; `w1` waits for
-all groups but one. `if( a | b )`, `for( a )`, `for3( a )` and `while( a | b )` are control flow.
+all groups but one. `if( a | b )`, `for( a )`, `for3( a )` and `while( a | b )` are control flow, and
+`mask( a )` is a region that the counter does not understand.
 """
 
 import random
@@ -62,18 +63,23 @@ def spell_word(word):
 def spell_region(keyword, first, second):
     if keyword == "if":
         return f"scf.if %flag {{ {spell(first)} }}" + (f" else {{ {spell(second)} }}" if second else "")
+    if keyword == "mask":
+        return f'"ttg.mask"(%flag) ({{ {spell(first)} "ttg.mask.return"() : () -> () }}) : (i1) -> ()'
     if keyword == "while":
         test, body = f"{spell(first)} scf.condition(%flag)", f"{spell(second)} scf.yield"
         return f"scf.while : () -> () {{ {test} }} do {{ {body} }}"
     return f"scf.for %i{id(first)} = %c0 to %c{keyword[3:] or 'n'} step %c1 : i32 {{ {spell(first)} }}"
 
 
-def waits_of(program, **options):
+def waits_of(program, is_called=False, **options):
     arguments = [f"%p{n}: {pointers(n)}, %t{n}: {tile(n)}, %m{n}: tensor<{32 * n}xi1, #b>" for n in SIZES]
     constants = "\n".join(f"%c{n} = arith.constant {n} : i32" for n in range(4))
+    signature = ", ".join(["%flag: i1", "%cn: i32", *arguments])
+    names, types = ", ".join(re.findall(r"%\w+", signature)), re.sub(r"%\w+: ", "", signature)
+    caller = f"tt.func public @caller({signature}) {{ tt.call @kernel({names}) : ({types}) -> () tt.return }}"
     module = parse(
-        f"""{HEADER} tt.func private @unknown()
-        tt.func public @kernel(%flag: i1, %cn: i32, {", ".join(arguments)}) {{
+        f"""{HEADER} tt.func private @unknown() {caller * is_called}
+        tt.func {"private" if is_called else "public"} @kernel({signature}) {{
         {constants} {spell(read(iter(program.split()))[0])}
         tt.return }} }}""",
         "program.mlir",
@@ -103,6 +109,9 @@ def test_a_masked_store_counts_for_nothing():
         ("L1 c for3( for2( L1 ) ) c w1", [6]),
         ("L4 c L4 c for( w2 L1 c ) w2", [2, 2]),
         ("L1 c while( L2 | L4 ) c w1", [2]),
+        ("L4 c L4 c while( w2 | L1 c )", [2]),
+        ("L1 c for3( if( L4 | L1 ) ) c w1", [3]),
+        ("L1 c L4 c mask( L1 c ) w1", [0]),
         ("L1 c L4 c call w1", [0]),
         ("L1 c call L4 c w1", [4]),
     ],
@@ -110,6 +119,12 @@ def test_a_masked_store_counts_for_nothing():
 def test_the_least_over_all_paths(program, expected):
     """Zero trips, a missing `else` and an unknown callee included. Pitfall 4."""
     assert counts(program) == expected
+
+
+def test_a_callee_awaits_its_caller_s_copies():
+    """Those may go in either direction. Pitfall 4."""
+    assert counts("L2 c S4 c w2") == [6]
+    assert counts("L2 c S4 c w2", is_called=True) == [2]
 
 
 def test_an_empty_group_is_a_group():

@@ -30,6 +30,19 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.t
     tt.return
   }
 
+  // The younger copy goes through registers, which is settled before the wait is counted. Pitfall 5.
+  // CHECK-LABEL: define {{.*}}counted_last
+  // CHECK: @llvm.amdgcn.s.wait.asynccnt(i16 0)
+  tt.func @counted_last(%p: !pointers, %tile: !tile, %halves: tensor<1024x!tt.ptr<f16>, #b>) {
+    %narrow = ttg.local_alloc : () -> !ttg.memdesc<1024xf16, #s, #smem, mutable>
+    ttg.async_copy_global_to_local %p, %tile : !pointers -> !tile
+    ttg.async_commit_group
+    ttg.async_copy_global_to_local %halves, %narrow : tensor<1024x!tt.ptr<f16>, #b> -> <1024xf16, #s, #smem, mutable>
+    ttg.async_commit_group
+    ttg.async_wait {num = 1 : i32}
+    tt.return
+  }
+
   // Pitfall 7.
   // CHECK-LABEL: define {{.*}}clamped_wait
   // CHECK-NOT: s.waitcnt

@@ -6,7 +6,9 @@
 module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
   // One thread stores 127 as the pending count and as the reload value. Pitfall 12.
   // CHECK-LABEL: define {{.*}}init
-  // CHECK: br i1
+  // CHECK: [[THREAD:%v[0-9]+]] = call i32 @llvm.amdgcn.workitem.id.x()
+  // CHECK: [[FIRST:%v[0-9]+]] = icmp eq i32 [[THREAD]], 0
+  // CHECK: br i1 [[FIRST]]
   // CHECK: store i64 545460846719,
   tt.func @init(%barrier: !barrier) {
     amdg.init_barrier %barrier, 128 : !barrier

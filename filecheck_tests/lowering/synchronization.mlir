@@ -12,6 +12,16 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.t
     ttg.barrier local
     tt.return
   }
+
+  // A wave that meets no other still drains its own accesses. Pitfall 10.
+  // CHECK-LABEL: @"wave_only"
+  // CHECK: call void @llvm.amdgcn.s.wait.dscnt(i16 0)
+  // CHECK-NOT: @llvm.amdgcn.s.barrier
+  // CHECK: ret void
+  tt.func public @wave_only() {
+    ttg.barrier local {amdgl.wave_only}
+    tt.return
+  }
 }
 
 // -----

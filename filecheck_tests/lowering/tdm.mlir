@@ -42,12 +42,27 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 1 : i32, ttg.targ
     tt.return
   }
 
-  // Sixteen 32-bit indices take two instructions.
+  // Sixteen 32-bit indices take two instructions, in either direction. Pitfall 1.
   // CHECK-LABEL: define {{.*}}gather
   // CHECK-COUNT-2: call void @llvm.amdgcn.tensor.load.to.lds(
   // CHECK-NOT: @llvm.amdgcn.tensor
+  // CHECK: call void @llvm.amdgcn.s.wait.tensorcnt(i16 2)
+  // CHECK-COUNT-2: call void @llvm.amdgcn.tensor.store.from.lds(
+  // CHECK-NOT: @llvm.amdgcn.tensor
+  // CHECK: call void @llvm.amdgcn.s.wait.tensorcnt(i16 4)
   tt.func public @gather(%table: !tt.tensordesc<16x32xf16, #plain>, %picks: tensor<16xi32, #rows>, %buffer: !ttg.memdesc<16x32xf16, #plain, #smem, mutable>) {
     %0 = amdg.async_tdm_gather %table[%picks] to %buffer : tensor<16xi32, #rows>, !ttg.memdesc<16x32xf16, #plain, #smem, mutable> -> !tt.tensordesc<16x32xf16, #plain>
+    %1 = amdg.async_tdm_wait {num = 1 : i32}
+    %2 = amdg.async_tdm_scatter %table[%picks] from %buffer : tensor<16xi32, #rows>, !ttg.memdesc<16x32xf16, #plain, #smem, mutable> -> !tt.tensordesc<16x32xf16, #plain>
+    %3 = amdg.async_tdm_wait {num = 2 : i32}
+    tt.return
+  }
+
+  // Pitfall 7.
+  // CHECK-LABEL: define {{.*}}clamped_wait
+  // CHECK: call void @llvm.amdgcn.s.wait.tensorcnt(i16 63)
+  tt.func public @clamped_wait() {
+    %0 = amdg.async_tdm_intrinsic_wait {count = 64 : i32}
     tt.return
   }
 

@@ -98,6 +98,7 @@ module attributes {"ttg.num-warps" = 4 : i32} {
 
 // -----
 
+// Only a true mask is dropped; a false one drops the access. Pitfall 35.
 // CHECK-LABEL: @masks
 // CHECK-SAME: (%[[POINTER:[a-z0-9]+]]: !tt.ptr<f32>, %[[OTHER:[a-z0-9]+]]: f32
 // CHECK-NEXT: %[[LOADED:.*]] = tt.load %[[POINTER]] :

@@ -21,6 +21,22 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx950", "ttg.th
 
 // -----
 
+// No layout makes one run of a slice's short rows, so none is taken. Pitfall 32.
+#b = #ttg.blocked<{sizePerThread = [1, 2], threadsPerWarp = [4, 16], warpsPerCTA = [1, 1], order = [1, 0]}>
+#s = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>
+!pointers = tensor<32x32x!tt.ptr<f32>, #b>
+!half = !ttg.memdesc<32x32xf32, #s, #ttg.shared_memory, mutable, 32x64>
+module attributes {"ttg.num-warps" = 1 : i32, ttg.target = "hip:gfx950", "ttg.threads-per-warp" = 64 : i32} {
+  // CHECK-LABEL: @short_rows
+  // CHECK-NEXT: ttg.async_copy_global_to_local
+  tt.func @short_rows(%p: !pointers, %half: !half) {
+    ttg.async_copy_global_to_local %p, %half : !pointers -> !half
+    tt.return
+  }
+}
+
+// -----
+
 // The padding leaves room for runs of 32 bits a lane only, and the lanes follow its bases. Pitfall 23.
 // CHECK{LITERAL}: #ttg.linear<{register = [[256]], lane = [[1], [2], [4], [8], [16], [128]], warp = [[32], [64]], block = []}>
 #b = #ttg.blocked<{sizePerThread = [4], threadsPerWarp = [64], warpsPerCTA = [4], order = [0]}>

@@ -55,4 +55,42 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx942", "ttg.th
     %0 = tt.load %pointers : tensor<1024x!tt.ptr<f32>, #four>
     tt.return %0 : tensor<1024xf32, #four>
   }
+
+  // A negative term counts though a reshape and a harmless term follow it. Pitfall 34.
+  // CHECK-LABEL: @hidden_term
+  // CHECK: tt.load
+  tt.func public @hidden_term(%base: !tt.ptr<f32>, %steps: tensor<1024xi32, #four>) -> tensor<1024xf32, #four> {
+    %range = tt.make_range {end = 1024 : i32, start = 0 : i32} : tensor<1024xi32, #four>
+    %bases = tt.splat %base : !tt.ptr<f32> -> tensor<1024x!tt.ptr<f32>, #four>
+    %moved = tt.addptr %bases, %steps : tensor<1024x!tt.ptr<f32>, #four>, tensor<1024xi32, #four>
+    %reshaped = tt.reshape %moved : tensor<1024x!tt.ptr<f32>, #four> -> tensor<1024x!tt.ptr<f32>, #four>
+    %pointers = tt.addptr %reshaped, %range : tensor<1024x!tt.ptr<f32>, #four>, tensor<1024xi32, #four>
+    %0 = tt.load %pointers : tensor<1024x!tt.ptr<f32>, #four>
+    tt.return %0 : tensor<1024xf32, #four>
+  }
+
+  // Small steps add up to any offset in a loop. Pitfall 34.
+  // CHECK-LABEL: @advancing
+  // CHECK: tt.store
+  tt.func public @advancing(%base: !tt.ptr<i32>, %zero: i32, %n: i32, %one: i32) {
+    %range = tt.make_range {end = 1024 : i32, start = 0 : i32} : tensor<1024xi32, #four>
+    %bases = tt.splat %base : !tt.ptr<i32> -> tensor<1024x!tt.ptr<i32>, #four>
+    %last = scf.for %i = %zero to %n step %one iter_args(%pointers = %bases) -> (tensor<1024x!tt.ptr<i32>, #four>) : i32 {
+      %next = tt.addptr %pointers, %range : tensor<1024x!tt.ptr<i32>, #four>, tensor<1024xi32, #four>
+      tt.store %next, %range : tensor<1024x!tt.ptr<i32>, #four>
+      scf.yield %next : tensor<1024x!tt.ptr<i32>, #four>
+    }
+    tt.return
+  }
+
+  // The width that is recorded is no more than the mask allows. Pitfall 15.
+  // CHECK-LABEL: @recorded_width
+  // CHECK: amdg.buffer_load {{.*}}contiguity = 2
+  tt.func public @recorded_width(%base: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %live: tensor<1024xi1, #four> {tt.constancy = 2 : i32}) -> tensor<1024xf32, #four> {
+    %range = tt.make_range {end = 1024 : i32, start = 0 : i32} : tensor<1024xi32, #four>
+    %bases = tt.splat %base : !tt.ptr<f32> -> tensor<1024x!tt.ptr<f32>, #four>
+    %pointers = tt.addptr %bases, %range : tensor<1024x!tt.ptr<f32>, #four>, tensor<1024xi32, #four>
+    %0 = tt.load %pointers, %live : tensor<1024x!tt.ptr<f32>, #four>
+    tt.return %0 : tensor<1024xf32, #four>
+  }
 }

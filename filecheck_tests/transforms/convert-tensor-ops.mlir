@@ -26,10 +26,12 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 2 : i32, ttg.targ
   }
 
   // All lanes of a wave get the same row indices, as many in a run as one instruction holds.
+  // The column comes off the bound. Pitfall 26.
   // CHECK-LABEL: @gather_then_scatter
   tt.func public @gather_then_scatter(%table: !tt.tensordesc<1x32xf32, #one_row>, %picks: tensor<16xi16, #line>, %column: i32) {
     // CHECK: %[[PICKS:.*]] = ttg.convert_layout {{.*}} -> tensor<16xi16, #ttg.slice<{dim = 0, parent = #[[$BY_WAVE]]}>>
-    // CHECK: amdg.async_tdm_gather %{{.*}}[%[[PICKS]]] to {{.*}} !ttg.memdesc<16x32xf32, #[[$BUFFER]],
+    // CHECK: amdg.update_tensor_descriptor {{.*}}, %column] pred = {{.*}} {clamp_bounds}
+    // CHECK-NEXT: amdg.async_tdm_gather %{{.*}}[%[[PICKS]]] to {{.*}} !ttg.memdesc<16x32xf32, #[[$BUFFER]],
     %block = tt.descriptor_gather %table[%picks, %column] : (!tt.tensordesc<1x32xf32, #one_row>, tensor<16xi16, #line>, i32) -> tensor<16x32xf32, #rows>
     // CHECK: amdg.async_tdm_scatter
     // CHECK-NEXT: amdg.async_tdm_wait {num = 0 : i32}

@@ -133,6 +133,20 @@ tt.func @written_barriers(%x: !rows) {
   tt.return
 }
 
+// `other` is written by LDS stores, which neither the wait nor the bare instruction finishes. Pitfall 10.
+// CHECK-LABEL: @filled
+// CHECK: rocdl.s.barrier
+// CHECK-NEXT: ttg.barrier local
+tt.func @filled(%p: !pointers, %live: tensor<32x32xi1, #rows>, %x: !rows) {
+  %a = ttg.local_alloc : () -> !tile
+  %0 = ttg.async_copy_global_to_local %p, %a mask %live other %x : !pointers -> !tile
+  %1 = ttg.async_commit_group
+  %2 = ttg.async_wait {num = 0 : i32}
+  rocdl.s.barrier
+  %3 = ttg.local_load %a : !tile -> !columns
+  tt.return
+}
+
 // The two halves interleave in memory but share no byte. Pitfall 11.
 // CHECK-LABEL: @slices
 // CHECK: ttg.local_store %
@@ -178,6 +192,21 @@ tt.func @scratch(%x: !rows) {
   %0 = ttg.convert_layout %x : !rows -> !columns
   %1 = ttg.local_load %a : !tile -> !columns
   %2 = ttg.convert_layout %x : !rows -> !columns
+  tt.return
+}
+
+// The reads that a callee's conversion ends with come before the next use of its scratch. Pitfall 11.
+// CHECK-LABEL: @after_scratch
+// CHECK: tt.call
+// CHECK-NEXT: ttg.barrier local {amdgl.reason = "the scratch read by ttg.convert_layout
+// CHECK-NEXT: ttg.local_alloc
+tt.func @after_scratch(%x: !rows) {
+  tt.call @converts(%x) : (!rows) -> ()
+  %a = ttg.local_alloc %x : (!rows) -> !tile
+  tt.return
+}
+tt.func private @converts(%x: !rows) {
+  %0 = ttg.convert_layout %x : !rows -> !columns
   tt.return
 }
 

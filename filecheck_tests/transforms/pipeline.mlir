@@ -89,6 +89,22 @@ tt.func @too_narrow(%source: !pointers, %b: !b, %zero: !c, %from: i32, %to: i32,
   }
   tt.return %total : !c
 }
+
+// Nor as little as this mask allows, which may change at each element. Pitfall 15.
+// CHECK-LABEL: @ragged_mask
+// CHECK-NOT: ttg.async_copy_global_to_local
+// CHECK: ttg.local_store
+// CHECK-NOT: ttg.async_copy_global_to_local
+// CHECK: tt.return
+tt.func @ragged_mask(%source: !pointers {tt.contiguity = dense<[1, 32]> : tensor<2xi32>, tt.divisibility = dense<16> : tensor<2xi32>}, %live: tensor<32x32xi1, #b>, %b: !b, %zero: !c, %from: i32, %to: i32, %step: i32) -> !c {
+  %total = scf.for %at = %from to %to step %step iter_args(%sum = %zero) -> (!c) : i32 {
+    %tile = tt.load %source, %live : !pointers
+    %a = ttg.convert_layout %tile : !tile -> !a
+    %product = tt.dot %a, %b, %sum : !a * !b -> !c
+    scf.yield %product : !c
+  }
+  tt.return %total : !c
+}
 }
 
 // -----
@@ -108,6 +124,30 @@ tt.func @one_element_a_lane(%source: tensor<32x64x!tt.ptr<f32>, #b>, %b: !b, %ze
   %total = scf.for %at = %from to %to step %step iter_args(%sum = %zero) -> (!c) : i32 {
     %tile = tt.load %source : tensor<32x64x!tt.ptr<f32>, #b>
     %a = ttg.convert_layout %tile : tensor<32x64xf32, #b> -> !a
+    %product = tt.dot %a, %b, %sum : !a * !b -> !c
+    scf.yield %product : !c
+  }
+  tt.return %total : !c
+}
+}
+
+// -----
+
+// Where nothing is known of the addresses, lanes that run down the columns decide. Pitfall 31.
+// CHECK: #shared = #ttg.swizzled_shared<{{.*}}order = [0, 1]
+// CHECK-LABEL: @lanes_down_the_columns
+// CHECK: ttg.async_copy_global_to_local {{.*}} -> <64x32xf32, #shared,
+#b = #ttg.blocked<{sizePerThread = [1, 1], threadsPerWarp = [64, 1], warpsPerCTA = [1, 1], order = [0, 1]}>
+#mma = #ttg.amd_mfma<{version = 4, warpsPerCTA = [1, 1], instrShape = [16, 16, 4], isTransposed = true}>
+!a = tensor<64x32xf32, #ttg.dot_op<{opIdx = 0, parent = #mma, kWidth = 1}>>
+!b = tensor<32x32xf32, #ttg.dot_op<{opIdx = 1, parent = #mma, kWidth = 1}>>
+!c = tensor<64x32xf32, #mma>
+
+module attributes {"ttg.num-warps" = 1 : i32, ttg.target = "hip:gfx950", "ttg.threads-per-warp" = 64 : i32} {
+tt.func @lanes_down_the_columns(%source: tensor<64x32x!tt.ptr<f32>, #b>, %b: !b, %zero: !c, %from: i32, %to: i32, %step: i32) -> !c {
+  %total = scf.for %at = %from to %to step %step iter_args(%sum = %zero) -> (!c) : i32 {
+    %tile = tt.load %source : tensor<64x32x!tt.ptr<f32>, #b>
+    %a = ttg.convert_layout %tile : tensor<64x32xf32, #b> -> !a
     %product = tt.dot %a, %b, %sum : !a * !b -> !c
     scf.yield %product : !c
   }
@@ -159,9 +199,11 @@ tt.func @smaller_than_a_wave(%source: tensor<8x4x!tt.ptr<f32>, #small>, %b: tens
 // -----
 
 // From three stages on, an operand that TDM brings leaves LDS an iteration early, which frees its buffer.
-// The store is awaited in the next iteration.
+// The store is awaited in the next iteration. The trip count switches the prologue's copies off. Pitfall 33.
 // CHECK-LABEL: @descriptors
 // CHECK: ttg.local_alloc : () -> !ttg.memdesc<2x32x32xf16
+// CHECK: %[[RUNS:.+]] = arith.{{select|extui}}
+// CHECK: amdg.update_tensor_descriptor {{.*}} pred = %[[RUNS]]
 // CHECK: scf.for
 // CHECK-NEXT: tt.dot
 // CHECK-NEXT: amdg.async_tdm_wait
