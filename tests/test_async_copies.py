@@ -51,11 +51,13 @@ def test_a_masked_buffer_load_has_no_branch():
     assert "s_cbranch" not in amdgl.compile(copy.source).asm["amdgcn"]
 
 
+@pytest.mark.parametrize("promise", ["", "{contiguity = 4 : i32}"])
 @pytest.mark.parametrize("kind", ["load", "store"])
-def test_a_mask_that_ends_within_a_thread_s_elements(kind):
-    """Pitfall 15."""
+def test_a_mask_that_ends_within_a_thread_s_elements(kind, promise):
+    """`contiguity` speaks of the addresses alone. Pitfall 15."""
     copy = TileCopy(kind=kind, is_masked=True, columns=46, other=-3)
     source = copy.source.replace("%limit1: i32 {tt.divisibility = 16", "%limit1: i32 {tt.divisibility = 2")
+    source = re.sub(r"async_copy[^:]*", rf"\g<0>{promise} ", source)
     assert_launch_gives(amdgl.compile(source), (1, 1, 1), copy.arguments(), {1: copy.expected()})
 
 

@@ -80,7 +80,7 @@ class Transfer:
     fills_nonzero: bool = False
     """Whether masked elements get an `other` that may not be zero."""
     promised_run: int = 1
-    """The op's `contiguity`: a promise that so many registers are contiguous, aligned and masked alike."""
+    """The op's `contiguity`: a promise that so many registers are contiguous and aligned."""
 
 
 class WaveRun(NamedTuple):
@@ -239,7 +239,7 @@ def _limits(transfer: Transfer) -> dict[Limit, int]:
     limits["contiguity"] = contiguity
     limits["alignment"] = max(addresses.aligned_run(dimension), promised)
     if transfer.mask_constancy is not None:
-        limits["mask"] = max(transfer.mask_constancy[dimension], promised)
+        limits["mask"] = transfer.mask_constancy[dimension]
     limits["layout"] = layout.with_run_first(dimension).contiguity(dimension)
     limits["swizzle"] = shared_run(shared)
     if shared.padding and transfer.target.async_loads_scatter:
