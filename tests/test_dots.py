@@ -57,6 +57,18 @@ def test_16_bit_accumulator_is_rounded_once(arch, element):
     Trial(one_tile(arch, element, 64, element), arguments, {3: (a // 4 @ b + c).astype(dtype)}).check()
 
 
+def test_one_warps_wmma_layout_takes_its_rank_from_the_tensor():
+    kernel, shape = KernelText("gfx1250", 1), [2, 16, 16]
+    layout = "#ttg.amd_wmma<{version = 3, isTranspose = true, ctaLayout = {}, instrShape = [16, 16, 32]}>"
+    sides = [f"#ttg.dot_op<{{opIdx = {side}, parent = {layout}, kWidth = 8}}>" for side in (0, 1)]
+    a, b = (kernel.load(shape, "f16", side) for side in sides)
+    inputs, result = " * ".join(tensor(shape, "f16", side) for side in sides), tensor(shape, "f32", layout)
+    product = kernel.value(f"tt.dot {a}, {b}, {kernel.constant(0.0, result)} : {inputs} -> {result}")
+    kernel.store(product, shape, "f32", layout)
+    x, y = np.random.default_rng(0).integers(-8, 9, (2, *shape)).astype(np.float16)
+    Trial(str(kernel), [x, y, np.zeros(shape, np.float32)], {2: x @ y}).check()
+
+
 @pytest.mark.parametrize("arch", ["gfx1250", "gfx950"])
 @pytest.mark.parametrize("scale", [0, 1, 125])
 def test_constant_scale_may_have_any_layout(arch, scale):

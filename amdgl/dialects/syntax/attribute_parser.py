@@ -126,7 +126,10 @@ class AttributeParser(LocationParser):
             return self.dialect_type(self.name("a type"), start)
         name = self.name("a type")
         if name == "tensor":
-            return types.tensor_type(*self._block())
+            shape, element, encoding = self._block()
+            if isinstance(encoding, attributes.EncodingAttr):
+                return types.tensor_type(shape, element, encodings.widened(encoding.data, len(shape)))
+            return types.tensor_type(shape, element, encoding)
         if integer := _INTEGER_TYPE.fullmatch(name):
             if not 1 <= int(integer[2]) <= limits.MAX_INTEGER_BITS:
                 raise self.error(f"an integer type has 1 to {limits.MAX_INTEGER_BITS} bits", start)

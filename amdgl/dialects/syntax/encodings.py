@@ -1,6 +1,7 @@
 """The text of encodings: one row for each, which both the parser and the printer read."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from amdgl.layouts import encodings
@@ -125,7 +126,21 @@ def build(spelling: Spelling, entries: Mapping[str, Any], **outside: Any) -> Enc
         if not bases and "rank" not in fields:
             raise LayoutError(f"#ttg.{spelling.mnemonic} needs at least one basis, to show its rank")
         fields["rank"] = len(bases[0]) if bases else fields["rank"]
+    if spelling.cls is encodings.SliceEncoding:
+        fields["parent"] = widened(fields["parent"], max(fields["dim"] + 1, 2))
     return spelling.cls(**outside, **fields)
+
+
+def widened(encoding: Any, rank: int) -> Any:
+    """Triton prints the WMMA layout of one warp with no basis and no rank, so its use must show a batch."""
+    match encoding:
+        case encodings.WmmaEncoding(warp=(), register=(), cga_layout=()) if rank == 3:
+            return replace(encoding, rank=rank)
+        case encodings.SliceEncoding(parent=parent) if encoding.rank < rank:
+            return replace(encoding, parent=widened(parent, rank + 1))
+        case encodings.DotOperandEncoding(parent=parent) if encoding.rank < rank:
+            return replace(encoding, parent=widened(parent, rank))
+    return encoding
 
 
 def _read(spelling: Spelling, keys: tuple[Key, ...], entries: Mapping[str, Any]) -> dict[str, Any]:
