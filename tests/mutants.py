@@ -5,6 +5,7 @@
 
 import random
 import re
+import signal
 import sys
 from collections import Counter
 from functools import cache
@@ -31,6 +32,7 @@ TYPES = (
 )
 LLVM_FAILURES = ("LLVM failed", "the LLVM IR is not valid", "code generation failed", "the linker")
 """How a message starts if LLVM was given something that amdgl should have refused."""
+MOST_CPU_SECONDS = 30
 
 
 def another_of_its_kind(rng, old, peers):
@@ -135,6 +137,18 @@ def sweep(seeds):
     return outcomes
 
 
+def with_deadlines(seeds):
+    """Makes an endless compilation a failure of its seed."""
+
+    def give_up(*_):
+        raise RuntimeError(f"still compiling after {MOST_CPU_SECONDS} seconds")
+
+    signal.signal(signal.SIGVTALRM, give_up)
+    for seed in seeds:
+        signal.setitimer(signal.ITIMER_VIRTUAL, MOST_CPU_SECONDS)
+        yield seed
+
+
 if __name__ == "__main__":
     first, *count = map(int, sys.argv[1:])
-    print(sweep(range(first, first + count[0])) if count else mutant(first))
+    print(sweep(with_deadlines(range(first, first + count[0]))) if count else mutant(first))

@@ -3,13 +3,16 @@
 import random
 from itertools import combinations, product
 
+import numpy as np
 import pytest
 from cases import CASES, assert_right
 from runlines import amdgl_opt
 
 import amdgl
+from amdgl import gluon
 from amdgl.analysis.allocation import Buffer, place
 from amdgl.analysis.conflicts import Share, meet_only_within_waves
+from amdgl.gluon import language as gl
 from amdgl.layouts.algebra import images
 from amdgl.pipeline import Pipeline
 
@@ -46,6 +49,7 @@ STEPS = {
         ttg.async_copy_global_to_local %p, %first : tensor<32x!tt.ptr<f32>, #b> -> !tile
         ttg.async_commit_group""",
     "wait": "ttg.async_wait {num = 0 : i32}",
+    "lax_wait": "ttg.async_wait {num = 2147483647 : i32}",
     "second": "%second = ttg.local_alloc %x : (tensor<32xf32, #b>) -> !tile",
     "for(": "scf.for %i = %n to %n step %n : i32 {",
     ")": "}",
@@ -60,6 +64,7 @@ STEPS = {
         ("copy second", 256),
         ("for( second copy wait )", 128),
         ("for( second wait copy ) wait", 256),
+        ("for( copy lax_wait ) second wait", 256),
     ],
 )
 def test_a_buffer_is_kept_while_a_load_is_in_flight(program, size):
@@ -115,3 +120,22 @@ def test_spare_room_keeps_neighbours_in_time_apart():
     large, first, second = (Buffer(None, size, [(time, time)]) for time, size in enumerate([2048, 512, 512]))
     assert place([large, first, second], partition_bytes=1) == 2048
     assert first.offsets != second.offsets
+
+
+@gluon.jit
+def delay_line(src, dst, steps, STAGES: gl.constexpr, DELAY: gl.constexpr):
+    narrow: gl.constexpr = gl.BlockedLayout([1], [32], [2], [0])
+    wide: gl.constexpr = gl.BlockedLayout([2], [32], [2], [0])
+    ring = gl.allocate_shared_memory(gl.int32, [STAGES, 128], gl.SwizzledSharedLayout(1, 1, 1, [0]))
+    for step in range(steps):
+        ring.index(step % STAGES).store(gl.load(src + step * 128 + gl.arange(0, 128, narrow)))
+        if step >= DELAY:
+            delayed = ring.index((step - DELAY) % STAGES).load(wide)
+            gl.store(dst + (step - DELAY) * 128 + gl.arange(0, 128, wide), delayed)
+
+
+@pytest.mark.parametrize("delay", [3, 40])
+def test_waves_hand_over_through_a_long_ring(delay):
+    source, delayed = np.arange(80 * 128, dtype=np.int32), np.zeros((80 - delay) * 128, np.int32)
+    delay_line[(1,)](source, delayed, 80, STAGES=64, DELAY=delay, num_warps=2)
+    assert (delayed == source[: len(delayed)]).all()

@@ -8,6 +8,7 @@ An mbarrier is trusted: a wait on it is taken to await the arrivals before it. W
 that so is for the author, and the simulator, to check.
 """
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum
 from typing import NamedTuple
@@ -17,12 +18,15 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from amdgl.analysis.flow import LOOP_BOUNDS, branch_operands, yielded
 from amdgl.analysis.lds_effects import Access, Kind, LdsEffects, Queue
 from amdgl.analysis.slots import Slot, Symbol, is_defined_in
+from amdgl.analysis.wait_counts import MOST_GROUPS
 from amdgl.dialects import ttg
 from amdgl.dialects.attributes import to_python
 from amdgl.dialects.queries import error, shape_of
 from amdgl.dialects.types import TOKEN
 
 UNCOMMITTED = -1
+_TRIPS_TOLD_APART = 32
+"""An access from longer ago may be to any stage of its ring. Without this, time would grow with the ring."""
 
 _GROUP_WAITS = {"ttg.async_wait": Queue.COPY, "amdg.async_tdm_wait": Queue.TDM}
 _INSTRUCTION_WAITS = {"amdg.async_wait": Queue.COPY, "amdg.async_tdm_intrinsic_wait": Queue.TDM}
@@ -95,7 +99,7 @@ def in_flight(state: State) -> State:
 def _count(wait: Operation) -> int:
     """Each kind of wait has one property, under a name of its own: what may stay in flight."""
     (count,) = wait.properties.values()
-    return to_python(count)
+    return min(to_python(count), MOST_GROUPS)
 
 
 def _with_slots(state: State, change: Callable[[frozenset[Slot]], Iterable[Slot]]) -> State:
@@ -248,7 +252,7 @@ class PendingWalk:
             state = _pass_tokens(state, op.operands, carried, None)
 
         leaving, arriving = NOTHING, state
-        while True:
+        for trip in itertools.count():
             last, after = head, self.block(head, arriving)
             if op.name == "scf.while":
                 last, forwarded = op.regions[1].block, yielded(op.regions[0])[1:]
@@ -259,6 +263,8 @@ class PendingWalk:
             after = _with_slots(
                 _forget(after, is_inner), lambda slots: (slot.an_iteration_ago(op) for slot in slots)
             )
+            if trip >= _TRIPS_TOLD_APART:
+                after = _forget(after, counts)
             arriving = after - state
             if not arriving:
                 break
