@@ -62,6 +62,7 @@ class Pipeline:
     """From TTIR to optimized TTGIR. Input that already has layouts skips this stage."""
 
     prepare: tuple[Step, ...] = (
+        "amdgl-inline-for-warp-groups",
         "amdgl-resolve-barrier-tokens",
         "tritonamdgpu-optimize-descriptor-encoding",
         "tritonamdgpu-convert-tensor-ops",

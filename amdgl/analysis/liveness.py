@@ -145,7 +145,7 @@ class _Liveness(PendingWalk):
                         raise error(step, "two partitions call a function that uses LDS; inline the function")
                     if worker is not None and not worker.is_ancestor(buffer):
                         return level, outer
-                elif outer in self._repeating and level >= depth and buffer.name == "ttg.local_alloc":
+                if outer in self._repeating and level >= depth and buffer.name == "ttg.local_alloc":
                     is_new_each_time = isinstance(outer, LOOPS) and outer.is_ancestor(buffer)
                     if not is_new_each_time:
                         return level, outer

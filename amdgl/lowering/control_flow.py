@@ -9,13 +9,12 @@ from xdsl.ir.post_order import PostOrderIterator
 
 from amdgl.analysis.flow import exits
 from amdgl.dialects import cf, scf, tt
-from amdgl.dialects.queries import callee_of, error, function_of
+from amdgl.dialects.queries import callee_of, error
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.emitter import Label
 from amdgl.lowering.integers import all_ones, is_nonnegative, possible_bits
 from amdgl.lowering.types import llvm_types
 from amdgl.lowering.values import VOID, Value
-from amdgl.lowering.warp_specialize import dismiss_workers
 
 
 def flat_types(types: Sequence[Attribute]) -> list[ir.Type]:
@@ -137,19 +136,6 @@ def lower_while(ctx: Context, op: scf.WhileOp) -> None:
     lower_blocks(ctx, op.after, lambda values: build.jump(test, values))
     build.enter(after)
     bind(ctx, op.results, passed)
-
-
-@lowers(tt.ReturnOp)
-def lower_return(ctx: Context, op: tt.ReturnOp) -> None:
-    build, type = ctx.build, ctx.build.function.ftype.return_type
-    dismiss_workers(ctx, function_of(op) or op)
-    if type == VOID:
-        build.emit(VOID, "ret void")
-        return
-    whole = build.poison(type)
-    for index, part in enumerate(ctx.flatten(op.srcs)):
-        whole = build.emit(type, f"insertvalue {whole.typed}, {part.typed}, {index}", whole, part)
-    build.emit(VOID, f"ret {whole.typed}", whole)
 
 
 @lowers(tt.CallOp)

@@ -14,6 +14,7 @@ from amdgl.diagnostics import Location, reporting_faults
 from amdgl.dialects import tt
 from amdgl.dialects.queries import (
     error,
+    function_of,
     functions_of,
     inherited_attribute,
     location_of,
@@ -25,14 +26,14 @@ from amdgl.dialects.queries import (
 from amdgl.dialects.types import BarrierTokenType, MemDescType, TensorDescType, is_tensor
 from amdgl.kernel import Message
 from amdgl.lowering.builder import Builder
-from amdgl.lowering.context import Context
+from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.control_flow import bind, flat_types, lower_blocks, returned_type
 from amdgl.lowering.descriptors import parameter_type, read_parameter
 from amdgl.lowering.lds_aliasing import separate_direct_loads
 from amdgl.lowering.line_table import FunctionLines, add_compile_unit
 from amdgl.lowering.types import scalar_type
 from amdgl.lowering.values import GLOBAL_POINTER, I32, VOID, Value
-from amdgl.lowering.warp_specialize import worker_warps
+from amdgl.lowering.warp_specialize import dismiss_workers, worker_warps
 from amdgl.targets import Target
 
 _CODE_OBJECT_VERSION = 500
@@ -174,3 +175,16 @@ def _bind_arguments(ctx: Context, function: tt.FuncOp) -> None:
         if isinstance(value.type, ir.IntType) and divisor & -divisor < 1 << value.type.width:
             value.possible_bits = -(divisor & -divisor)
         ctx[argument] = [value]
+
+
+@lowers(tt.ReturnOp)
+def lower_return(ctx: Context, op: tt.ReturnOp) -> None:
+    build, type = ctx.build, ctx.build.function.ftype.return_type
+    dismiss_workers(ctx, function_of(op) or op)
+    if type == VOID:
+        build.emit(VOID, "ret void")
+        return
+    whole = build.poison(type)
+    for index, part in enumerate(ctx.flatten(op.srcs)):
+        whole = build.emit(type, f"insertvalue {whole.typed}, {part.typed}, {index}", whole, part)
+    build.emit(VOID, f"ret {whole.typed}", whole)

@@ -11,7 +11,6 @@ from functools import partial
 from llvmlite import ir
 from xdsl.ir import Operation
 
-from amdgl.analysis.flow import Flow, reachable
 from amdgl.analysis.warp_specialize_plan import (
     WORD_BYTES,
     is_known_to_workers,
@@ -19,9 +18,9 @@ from amdgl.analysis.warp_specialize_plan import (
     specializations,
 )
 from amdgl.dialects import tt, ttg
-from amdgl.dialects.queries import error, function_of, num_warps_of
-from amdgl.dialects.types import MemDescType, is_tensor
+from amdgl.dialects.queries import error, function_of
 from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.control_flow import bind, evaluate_region
 from amdgl.lowering.lanes import from_words, to_words, uniform
 from amdgl.lowering.values import I16, I32, LDS_POINTER, VOID, Value, bits_of
 
@@ -99,30 +98,11 @@ def _check(ctx: Context, kernel: Operation, ops: list[ttg.WarpSpecializeOp]) -> 
     for op in ops:
         if len(op.partition_regions) >= NAMED_BARRIERS:
             raise error(op, f"there are named barriers for at most {NAMED_BARRIERS - 1} partitions")
-        if any(len(region.blocks) != 1 for region in (op.default_region, *op.partition_regions)):
-            raise error(op, "each region of 'ttg.warp_specialize' must be one block; use scf inside it")
         if op.warp_group_start_ids is None:
             raise error(op, "the partitions have no warps yet; run tritongpu-allocate-warp-groups first")
-    flow = Flow(kernel.parent_op() or kernel)
-    for function in flow.functions:
-        for inner in function.walk() if function is not kernel else ():
-            if _depends_on_group(inner, flow):
-                raise error(
-                    inner,
-                    f"in a warp-specialized kernel, '{inner.name}' must know which warps run it; "
-                    "inline this function",
-                )
-
-
-def _depends_on_group(op: Operation, flow: Flow) -> bool:
-    """A callee is lowered for warps that start at 0 and meet at the workgroup's barrier."""
-    if "barrier" in op.name or "atomic" in op.name:
-        return True
-    if any(is_tensor(type) or isinstance(type, MemDescType) for type in op.operand_types):
-        return True
-    # One of each so many warps stores a scalar. A smaller group may have none of those.
-    callers = reachable([op], lambda each: flow.calls_to(function_of(each) or each))
-    return isinstance(op, tt.StoreOp) and min(map(num_warps_of, callers)) < num_warps_of(op)
+    for call in kernel.walk():
+        if isinstance(call, tt.CallOp):
+            raise error(call, "a warp-specialized kernel can make no calls; run amdgl-inline-for-warp-groups")
 
 
 def _dispatch(ctx: Context, kernel: Operation, number: int) -> None:
@@ -157,8 +137,7 @@ def lower_warp_specialize(ctx: Context, op: ttg.WarpSpecializeOp) -> None:
     if "allocation.offset" in kernel.attributes:
         _dispatch(ctx, kernel, specializations(kernel).index(op) + 1)
     _workgroup_barrier(ctx)
-    for result, yielded in zip(op.results, ctx.lower_body(op.default_region.block)):
-        ctx[result] = ctx[yielded]
+    bind(ctx, op.results, evaluate_region(ctx, op.default_region))
     _workgroup_barrier(ctx)
 
 
@@ -176,5 +155,5 @@ def _serve(ctx: Context, op: ttg.WarpSpecializeOp) -> None:
         with build.when(is_member), ctx.warp_group(first_warp=start, num_warps=size, meet=meet):
             for argument, capture in zip(partition.blocks[0].args, op.explicit_captures):
                 ctx[argument] = [received.get(part, part) for part in ctx[capture]]
-            ctx.lower_body(partition.block)
+            evaluate_region(ctx, partition)
     _workgroup_barrier(ctx)

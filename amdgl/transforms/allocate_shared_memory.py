@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from amdgl.analysis.allocation import Allocation, allocate
 from amdgl.diagnostics import TooMuchLds
 from amdgl.dialects.attributes import to_attribute
-from amdgl.dialects.queries import location_of, target_of
+from amdgl.dialects.queries import functions_of, location_of, target_of
 from amdgl.targets import Target
 from amdgl.transforms.base import Pass
 
@@ -30,6 +30,9 @@ class AllocateSharedMemory(Pass):
         allocation = allocate(module, target)
         if allocation.size > target.lds_bytes:
             raise _too_large(allocation, target)
+        # A dump from after Triton's allocator has an offset on its kernel, where lowering would write.
+        for function in functions_of(module):
+            function.attributes.pop("allocation.offset", None)
         for buffer in allocation.buffers:
             offsets = buffer.offsets if buffer.partitions > 1 else buffer.offsets[0]
             buffer.op.attributes["allocation.offset"] = to_attribute(offsets)

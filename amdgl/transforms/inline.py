@@ -20,10 +20,13 @@ class InlineCall(RewritePattern):
 
     budget: int = MAX_INLINED_OPS
 
+    def is_wanted(self, call: tt.CallOp, callee: tt.FuncOp) -> bool:
+        return not attribute_of(callee, "noinline")
+
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tt.CallOp, rewriter: PatternRewriter, /) -> None:
         callee = callee_of(op)
-        if callee is None or not callee.body.blocks or attribute_of(callee, "noinline"):
+        if callee is None or not callee.body.blocks or not self.is_wanted(op, callee):
             return
         body: Region = callee.body.clone()
         for copy, original in zip(body.walk(), callee.body.walk()):
@@ -41,6 +44,15 @@ class InlineCall(RewritePattern):
         rewriter.replace(op, scf.ExecuteRegionOp(op.result_types, body))
 
 
+def inline_calls(module: ModuleOp, pattern: InlineCall) -> None:
+    if len(functions_of(module)) == 1 or not rewrite(module, pattern):
+        return
+    called = {callee_of(op) for op in module.walk() if isinstance(op, tt.CallOp)}
+    for function in functions_of(module):
+        if not function.is_public and function not in called:
+            Rewriter.erase_op(function)
+
+
 @dataclass(frozen=True)
 class Inline(Pass):
     """Inlines every call of a function that is not marked `noinline`, and drops private functions that are
@@ -49,9 +61,4 @@ class Inline(Pass):
     name = "inline"
 
     def run(self, module: ModuleOp) -> None:
-        if len(functions_of(module)) == 1 or not rewrite(module, InlineCall()):
-            return
-        called = {callee_of(op) for op in module.walk() if isinstance(op, tt.CallOp)}
-        for function in functions_of(module):
-            if not function.is_public and function not in called:
-                Rewriter.erase_op(function)
+        inline_calls(module, InlineCall())
