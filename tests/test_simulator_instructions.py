@@ -37,6 +37,7 @@ KEPT = 0xFFFF0000
         ("v_fma_mix_f32 v10, -|v2|, v4, 1.0 op_sel_hi:[1,0,0]", [float16(-2), float32(3)], float32(-5)),
         ("v_fma_f32 v10, v2, v2, v4", [float32(1 + 2**-12), float32(2**-80)], float32(1 + 2**-11 + 2**-23)),
         ("v_fma_f32 v10, v2, v4, v6", [float32(2**-75 + 2**-98), float32(2**-75 - 2**-98), float32(2**-127 + 2**-149)], float32(2**-127 + 2**-149)),
+        ("v_fma_f32 v10, |v2 /*v2*/|, v4 /*v4*/, -|v2 /*v2*/|", [float32(-2), float32(3)], float32(4)),
         ("v_fma_f32 v10, v2, v2, v4", [float32(1 + 2**-12), float32(0)], float32(1 + 2**-11)),
         ("v_fma_dx9_zero_f32 v10, 0, v2, 2.0", [float32(np.inf)], float32(2)),
         ("v_perm_b32 v10, v2, v4, 0x0b0a0908", [uint32(0x8000_0000), uint32(0x8000)], uint32(0xFF00_00FF)),

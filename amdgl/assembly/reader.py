@@ -20,7 +20,7 @@ ENTRY_SEQUENCE = {
 """The encodings of gfx1250's entry sequence, which the code generator can only emit as data."""
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
-_COMMENT = re.compile(rf"({_STRING})|;.*|/\*.*?\*/")
+_COMMENT = re.compile(rf"({_STRING})|;.*|\s*/\*.*?\*/")
 _LOC = re.compile(r"\s*\.loc\s+(\d+) (\d+)(?: (\d+))?")
 _CALL_SITE = re.compile(r"@\[ ((?:(?!@\[).)*?):(\d+)(?::(\d+))?(?: \])+\s*$")
 _DATA_BYTES = {".byte": 1, ".short": 2, ".long": 4, ".quad": 8}
@@ -122,7 +122,7 @@ class _Reader:
             )
             return
         if '"' in line or "/*" in line:
-            line = _COMMENT.sub(r"\1", line).replace(" ,", ",").strip()
+            line = _COMMENT.sub(r"\1", line).strip()
         else:
             line = line.partition(";")[0].strip()
         if not line:
