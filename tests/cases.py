@@ -15,6 +15,7 @@ import pytest
 from generators.trial import assert_launch_gives
 
 import amdgl
+from amdgl.assembly.disassembly import find_objdump
 from amdgl.targets import TARGETS
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -23,6 +24,7 @@ SHARED = ROOT.parent / "shared"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference material in ../shared")
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs triton==3.9.0")
+needs_objdump = pytest.mark.skipif(not find_objdump(), reason="needs llvm-objdump on the path")
 
 
 def needs_program(name):

@@ -78,8 +78,8 @@ def test_a_target_as_people_spell_it_and_standard_input(arch, tmp_path, monkeypa
     monkeypatch.setattr(
         sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.replace("\n", "\r\n").encode("utf-8-sig")))
     )
-    assert main(["compile", "-", "--arch", arch, "-o", str(tmp_path / "ядро.hsaco")]) == 0
-    assert_copies(amdgl.load_kernel(tmp_path / "ядро.hsaco"))
+    assert main(["compile", "-", "--arch", arch, "-o", str(tmp_path / "ядро.s")]) == 0
+    assert_copies(amdgl.load_kernel(tmp_path / "ядро.s"))
 
 
 @pytest.mark.parametrize(("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "disk full"), 1)])

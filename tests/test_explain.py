@@ -159,14 +159,14 @@ def test_a_gluon_suggestion_pasted_into_the_kernel_removes_the_conflicts(tmp_pat
         options = ["--kernel", "async_transpose", "--arch", "gfx1250", "--signature", signature]
         assert main(["explain", str(path), "--json", *options]) == 0
         notes = json.loads(capsys.readouterr().out)["notes"]
-        assert main(["compile", str(path), "-o", str(tmp_path / "k.hsaco"), *options]) == 0
+        assert main(["compile", str(path), "-o", str(tmp_path / "k.s"), *options]) == 0
         return [note for note in notes if note["kind"] == "lds" and note["is_costly"]]
 
     source = (case.folder / "kernel.py").read_text().replace("triton.experimental", "amdgl")
     (note,) = costly_lds_notes(source)
-    assert assert_right(case, amdgl.load_kernel(tmp_path / "k.hsaco")).conflict_cycles > 0
+    assert assert_right(case, amdgl.load_kernel(tmp_path / "k.s")).conflict_cycles > 0
     assert not costly_lds_notes(source.replace("gl.SwizzledSharedLayout(4, 1, 8, [0, 1])", note["code"]))
-    assert assert_right(case, amdgl.load_kernel(tmp_path / "k.hsaco")).conflict_cycles == 0
+    assert assert_right(case, amdgl.load_kernel(tmp_path / "k.s")).conflict_cycles == 0
 
 
 @pytest.mark.parametrize(

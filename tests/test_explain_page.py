@@ -128,11 +128,10 @@ def test_any_layout_draws_itself_within_bounds():
             assert 0 < len(cells) <= 32 * 32
 
 
-def test_a_kernel_draws_its_report_and_a_loaded_one_its_resources(tmp_path):
+def test_a_kernel_draws_its_report_and_a_loaded_one_its_resources():
     kernel = amdgl.compile(CASES["async_transpose"].ttgir)
     assert "bank conflicts take" in kernel._repr_html_()
-    kernel.save(tmp_path / "k.hsaco")
     assert (
         f"{amdgl.explain(kernel).registers.vgprs} VGPRs"
-        in amdgl.load_kernel(tmp_path / "k.hsaco")._repr_html_()
+        in amdgl.load_kernel(kernel.asm["amdgcn"])._repr_html_()
     )

@@ -7,16 +7,14 @@ import subprocess
 import ml_dtypes
 import numpy as np
 import pytest
-from cases import Case, assert_right, needs_program
+from cases import Case, assert_right, needs_objdump, needs_program
 from machine_code import assembly, run
 
 import amdgl
 from amdgl.assembly import read_assembly
-from amdgl.assembly.disassembly import find_objdump
 from amdgl.kernel import MESSAGE_PORT, Message, Metadata
 from amdgl.tools.cli import main
 
-needs_objdump = pytest.mark.skipif(not find_objdump(), reason="needs llvm-objdump on the path")
 VECTOR_ADD = Case("tl_vector_add")
 ONES = np.ones(1024, np.float32)
 

@@ -1,11 +1,10 @@
 """Calibration: the simulator's model is trusted because Triton's own code gives the references on it."""
 
 import pytest
-from cases import ALL_CASES, Case, assert_right, needs_triton
+from cases import ALL_CASES, Case, assert_right, needs_objdump, needs_triton
 from peer import triton_build
 
 import amdgl
-from amdgl.assembly.disassembly import find_objdump
 
 pytestmark = [needs_triton, pytest.mark.filterwarnings("ignore:TRITON_DEFAULT_FP_FUSION")]
 
@@ -32,7 +31,7 @@ def test_tritons_assembly(case):
         assert_right(case, kernel)
 
 
-@pytest.mark.skipif(not find_objdump(), reason="needs llvm-objdump on the path")
+@needs_objdump
 @pytest.mark.parametrize(
     "case",
     [
