@@ -61,6 +61,10 @@ LISTINGS = {
     ],
     "bf16-negative-zero": ["!v_fma_mixlo_bf16 v0, v0, v1, 0; v_fma_mixlo_bf16 v0, v0, v1, neg(0)"],
     "long-branch": ["!s_add_pc_i64 0x40000"],
+    "spill-offset": [
+        "scratch_load_dwordx4 v[4:7], off, off offset:4084; !scratch_load_dword v8, off, off offset:-4092",
+        "scratch_store_dword v1, v0, off offset:-16",
+    ],
     "lds-load-wait": [
         "ds_read_b32 v0, v1; ds_read_b32 v4, v1; global_load_lds_dword v[2:3], off; s_waitcnt lgkmcnt(2); "
         "+s_waitcnt lgkmcnt(1); v_mov_b32_e32 v5, v0; s_waitcnt lgkmcnt(0); v_mov_b32_e32 v5, v4",
@@ -187,6 +191,14 @@ MANY_REGISTERS = "\n".join(
         for number in range(70)
     ]
 )
+EVERY_REGISTER = ",".join(f"~{{{file}{number}}}" for file in "va" for number in range(256))
+SPILL_AT_4_KIB = f"""
+    %below = alloca [4080 x i8], align 4, addrspace(5)
+    store volatile ptr addrspace(5) %below, ptr addrspace(1) %data
+    %wide = call <6 x i32> asm sideeffect "", "=v"()
+    call void asm sideeffect "", "{EVERY_REGISTER}"()
+    call void asm sideeffect "", "v"(<6 x i32> %wide)
+"""
 FAULTY_KERNELS = [
     ("entry-sequence", LOOP, GFX1250),
     ("wmma-spacing", LOOP, GFX1250),
@@ -197,6 +209,7 @@ FAULTY_KERNELS = [
     ("bf16-negative-zero", BF16, GFX1250),
     ("f16-negative-zero", F16, GFX950),
     ("lds-load-wait", DIRECT_LOAD, GFX950),
+    ("spill-offset", SPILL_AT_4_KIB, GFX950),
 ]
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from amdgl.assembly import Program
-from amdgl.codegen.errata import registers, spacing, waits, words
+from amdgl.codegen.errata import registers, spacing, spills, waits, words
 from amdgl.codegen.errata.flow import Flow
 from amdgl.codegen.job import Job, Patch
 from amdgl.codegen.patches import S_NOP, patch_program
@@ -136,6 +136,15 @@ ERRATA = (
         "llvm-project 179305",
         "a wait for an LDS result counts a global_load_lds, which is not on that counter",
         waits.scan_lds_results,
+    ),
+    Erratum(
+        "spill-offset",
+        ("gfx9",),
+        24,
+        "seen in the output of LLVM 22.1",
+        "the end of a spill that starts just below 4 KiB gets an offset that has wrapped round",
+        spills.scan_wrapped_offsets,
+        guard=spills.fill_frames,
     ),
 )
 
