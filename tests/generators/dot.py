@@ -70,7 +70,7 @@ def _scale_layout(kernel, instruction, layouts, shapes, side, transposed):
     for place, bit in enumerate(lanes):
         if bit and bit.dimension == "k":
             lane[place] = along_k(bit.weight // instruction.scale_block)
-        elif place == 4 and kernel.wave_size == 32 and register:
+        elif place == 4 and kernel.wave_size == 32 and register and (not bit or register[0][-2]):
             lane[place] = register.pop(0)
     steps = [along_k(1 << bit) for bit in range(blocks.bit_length() - 1)]
     register = [step for step in steps if step not in lane] + register
