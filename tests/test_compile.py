@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from cases import CASES, ROOT
+from cases import CASES, ROOT, needs_objdump
 from generators.trial import KernelText, tensor
 
 import amdgl
@@ -74,12 +74,13 @@ def test_bad_input_gets_one_error_and_no_file(source, options, message, tmp_path
 
 
 @pytest.mark.parametrize("arch", ["GFX1250", "hip:gfx1250", "gfx1250:sramecc+:xnack-"])
-def test_a_target_as_people_spell_it_and_standard_input(arch, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["ядро.s", pytest.param("ядро.hsaco", marks=needs_objdump)])
+def test_a_target_as_people_spell_it_and_standard_input(arch, name, tmp_path, monkeypatch):
     monkeypatch.setattr(
         sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.replace("\n", "\r\n").encode("utf-8-sig")))
     )
-    assert main(["compile", "-", "--arch", arch, "-o", str(tmp_path / "ядро.s")]) == 0
-    assert_copies(amdgl.load_kernel(tmp_path / "ядро.s"))
+    assert main(["compile", "-", "--arch", arch, "-o", str(tmp_path / name)]) == 0
+    assert_copies(amdgl.load_kernel(tmp_path / name))
 
 
 @pytest.mark.parametrize(("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "disk full"), 1)])

@@ -9,7 +9,7 @@ from html import unescape
 from xml.etree import ElementTree
 
 import pytest
-from cases import CASES, needs_program
+from cases import CASES, needs_objdump, needs_program
 from random_layouts import random_distributed, random_shape, random_shared
 
 import amdgl
@@ -128,10 +128,10 @@ def test_any_layout_draws_itself_within_bounds():
             assert 0 < len(cells) <= 32 * 32
 
 
-def test_a_kernel_draws_its_report_and_a_loaded_one_its_resources():
+@pytest.mark.parametrize("stage", ["amdgcn", pytest.param("hsaco", marks=needs_objdump)])
+def test_a_kernel_draws_its_report_and_a_loaded_one_its_resources(stage):
     kernel = amdgl.compile(CASES["async_transpose"].ttgir)
     assert "bank conflicts take" in kernel._repr_html_()
     assert (
-        f"{amdgl.explain(kernel).registers.vgprs} VGPRs"
-        in amdgl.load_kernel(kernel.asm["amdgcn"])._repr_html_()
+        f"{amdgl.explain(kernel).registers.vgprs} VGPRs" in amdgl.load_kernel(kernel.asm[stage])._repr_html_()
     )
