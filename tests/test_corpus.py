@@ -27,7 +27,7 @@ COPIES_FIRST = [
 
 
 @cache
-def compiled(case, code_generator=None):
+def compiled(case, code_generator):
     """None if the case may be refused, and is."""
     try:
         return amdgl.compile(case.ttgir, code_generator=code_generator)
@@ -51,7 +51,7 @@ def assert_as_lean_as_triton(case, kernel):
 
 @pytest.mark.parametrize("case", SOUND, ids=str)
 def test_right_in_the_simulator(case):
-    if kernel := compiled(case):
+    if kernel := compiled(case, "llvmlite"):
         assert_right(case, kernel)
         if case.spec.GROUP != "trap":
             assert_as_lean_as_triton(case, kernel)
@@ -60,7 +60,7 @@ def test_right_in_the_simulator(case):
 @pytest.mark.parametrize("case", group("hazard"), ids=str)
 def test_hazard_is_reported_at_its_line(case):
     with pytest.raises(amdgl.HazardError) as raised:
-        assert_right(case, compiled(case))
+        assert_right(case, compiled(case, "llvmlite"))
     assert raised.value.kind == case.spec.HAZARD
     assert f"kernel.py:{case.faulty_line}:" in str(raised.value)
 
@@ -68,7 +68,7 @@ def test_hazard_is_reported_at_its_line(case):
 @needs_shared
 @needs_program("llvm-objdump-22")
 @pytest.mark.parametrize(
-    "code_generator", [None, pytest.param("triton", marks=[needs_triton, pytest.mark.thorough])]
+    "code_generator", ["llvmlite", pytest.param("triton", marks=[needs_triton, pytest.mark.thorough])]
 )
 @pytest.mark.parametrize("case", COPIES_FIRST, ids=str)
 def test_right_in_the_referee(case, code_generator, tmp_path):
