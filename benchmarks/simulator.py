@@ -2,9 +2,8 @@
 
     python benchmarks/simulator.py [--seconds S]
 
-Times are CPU seconds, and include setting the launch up. Each kernel is launched repeatedly for a second,
-and the best time counts. The first launch also reads and decodes the assembly. Hints such as `s_nop` do not
-count as instructions.
+Times are CPU seconds, and include setting the launch up. Each kernel is launched repeatedly for a second.
+The first launch also reads and decodes the assembly. Hints such as `s_nop` do not count as instructions.
 """
 
 import argparse
