@@ -13,18 +13,18 @@ if TYPE_CHECKING:
     from amdgl.diagnostics import TooMuchLds as TooMuchLds
     from amdgl.dialects import parse as parse
     from amdgl.dialects import print_module as print_module
-    from amdgl.kernel import Kernel as Kernel
-    from amdgl.kernel import TensorDescriptor as TensorDescriptor
     from amdgl.pipeline import Pipeline as Pipeline
     from amdgl.plugins import lowers as lowers
     from amdgl.progress import progress_bar as progress_bar
     from amdgl.report import explain as explain
+    from amdgl.runtime.kernel import Kernel as Kernel
+    from amdgl.runtime.kernel import TensorDescriptor as TensorDescriptor
+    from amdgl.runtime.sweeps import sweep as sweep
+    from amdgl.runtime.triton_backend import use_in_triton as use_in_triton
     from amdgl.simulator import load_kernel as load_kernel
     from amdgl.simulator import simulate as simulate
-    from amdgl.sweeps import sweep as sweep
     from amdgl.transforms.base import Pass as Pass
     from amdgl.transforms.base import PatternPass as PatternPass
-    from amdgl.triton_backend import use_in_triton as use_in_triton
 
 __version__ = "0.1.0"
 
@@ -38,13 +38,13 @@ _HOMES = {
     "Pass": "transforms.base",
     "PatternPass": "transforms.base",
     "lowers": "plugins",
-    "sweep": "sweeps",
-    "use_in_triton": "triton_backend",
+    "sweep": "runtime.sweeps",
+    "use_in_triton": "runtime.triton_backend",
     "progress_bar": "progress",
     "simulate": "simulator",
     "load_kernel": "simulator",
-    "Kernel": "kernel",
-    "TensorDescriptor": "kernel",
+    "Kernel": "runtime.kernel",
+    "TensorDescriptor": "runtime.kernel",
     "AmdglError": "diagnostics",
     "CompileError": "diagnostics",
     "TooMuchLds": "diagnostics",

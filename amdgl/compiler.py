@@ -22,12 +22,12 @@ from amdgl.dialects.queries import (
     target_of,
 )
 from amdgl.dialects.types import TensorDescType
-from amdgl.kernel import Kernel, Message, Metadata, Parameter
-from amdgl.lowering.descriptors import descriptor_metadata
+from amdgl.lowering.memory.descriptors import descriptor_metadata
 from amdgl.lowering.messages import signature_name
 from amdgl.lowering.module import is_kernel, lower_module, total_warps
 from amdgl.pipeline import CODE_GENERATION, LOWERING, Pipeline
 from amdgl.plugins import context_with, installed
+from amdgl.runtime.kernel import Kernel, Message, Metadata, Parameter
 from amdgl.transforms.base import set_target
 
 

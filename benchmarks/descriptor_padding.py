@@ -13,7 +13,7 @@ import amdgl
 from amdgl.layouts import DistributedLayout, distributed_layout
 from amdgl.layouts.encodings import DotOperandEncoding, WmmaEncoding
 from amdgl.pipeline import Pipeline
-from amdgl.transforms.optimize_descriptor_encoding import OptimizeDescriptorEncoding
+from amdgl.transforms.optimize.optimize_descriptor_encoding import OptimizeDescriptorEncoding
 
 PLAIN = ", #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [1, 0]}>"
 SEARCHING = Pipeline().replace(OptimizeDescriptorEncoding.name, OptimizeDescriptorEncoding(search=True))

@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "support"))
 
 import numpy as np
 from cases import Case, launch_arguments

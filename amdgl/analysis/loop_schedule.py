@@ -12,10 +12,10 @@ from typing import Any
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.descriptor_padding import DESCRIPTOR_LOADS, DESCRIPTOR_STORES
 from amdgl.analysis.flow import Flow, reachable
-from amdgl.analysis.global_access import plan_global_access
 from amdgl.analysis.global_aliasing import bases_of
+from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_LOADS, DESCRIPTOR_STORES
+from amdgl.analysis.plans.global_access import plan_global_access
 from amdgl.dialects import llvm, scf, tt, ttg
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import attribute_of, error, is_pure, target_of

@@ -16,9 +16,9 @@ from typing import Literal, NamedTuple, TypeAlias
 from xdsl.ir import SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.axis_info import AxisInfo
-from amdgl.analysis.axis_rules import offset_pointers
-from amdgl.analysis.vector_width import EXPLANATIONS
+from amdgl.analysis.axis.info import AxisInfo
+from amdgl.analysis.axis.transfer import offset_pointers
+from amdgl.analysis.plans.vector_width import EXPLANATIONS
 from amdgl.diagnostics import counted
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import is_zero, layout_of, shared_layout_of, target_of

@@ -7,7 +7,6 @@ Only an erratum that no patch can mend makes it run again, on guarded IR.
 import zlib
 from contextlib import closing
 
-from amdgl.assembly import Program, read_assembly
 from amdgl.codegen import errata, llvm
 from amdgl.codegen.elf import read_elf
 from amdgl.codegen.job import Generator, Job, Product, Recipe
@@ -16,6 +15,7 @@ from amdgl.codegen.listing import LISTING_FEATURE, take_listing
 from amdgl.codegen.patches import patch_assembly, patch_object
 from amdgl.codegen.programs import LLVMLITE_VERSION
 from amdgl.diagnostics import CompileError
+from amdgl.machine import Program, read_assembly
 from amdgl.targets import TARGETS
 
 

@@ -5,12 +5,12 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from itertools import accumulate, pairwise
 
-from amdgl.assembly import Instruction, Program
 from amdgl.codegen.dwarf import move_debug_info
 from amdgl.codegen.elf import ALLOC, SECTION_SYMBOL, Elf, Section
 from amdgl.codegen.job import Code, Patch
 from amdgl.codegen.listing import Listing
 from amdgl.diagnostics import CompileError
+from amdgl.machine import Instruction, Program
 
 S_NOP = Code("s_nop 0", (0xBF800000,))
 _KERNEL_ALIGNMENT = 256

@@ -21,7 +21,7 @@ from amdgl.gluon.namespace import adopted
 from amdgl.gluon.signature import from_argument, from_spelling, key_of, run_time_values
 from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
-from amdgl.kernel import Kernel
+from amdgl.runtime.kernel import Kernel
 from amdgl.targets import find_target
 
 DEFAULT_ARCH, DEFAULT_NUM_WARPS = "gfx1250", 4

@@ -19,9 +19,9 @@ from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
 from amdgl.targets import Target
 from amdgl.transforms.canonicalize import canonicalize
-from amdgl.transforms.cse import eliminate_common_subexpressions
-from amdgl.transforms.resolve_barrier_tokens import ResolveBarrierTokens
-from amdgl.transforms.warp_pipeline import WarpPipeline
+from amdgl.transforms.canonicalize.cse import eliminate_common_subexpressions
+from amdgl.transforms.loops.warp_pipeline import WarpPipeline
+from amdgl.transforms.prepare.resolve_barrier_tokens import ResolveBarrierTokens
 
 
 def new_builder(source: Source, target: Target, num_warps: int, num_ctas: int, debug: bool) -> Builder:

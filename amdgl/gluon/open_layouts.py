@@ -14,15 +14,15 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.layout_rules import REARRANGING, blocked_encoding, operand_encoding, result_encoding
-from amdgl.analysis.layout_ties import Tie, ties_of
+from amdgl.analysis.layout.constraints import Tie, ties_of
+from amdgl.analysis.layout.inference import REARRANGING, blocked_encoding, operand_encoding, result_encoding
 from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.attributes import number_attr
 from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, warp_size_of
 from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
 from amdgl.layouts import distributed_layout, register_mapping
-from amdgl.transforms.coalesce import coalesced_encodings
+from amdgl.transforms.optimize.coalesce import coalesced_encodings
 
 _PARTLY_TIED = (*STRUCTURED, tt.PrintOp, tt.HistogramOp, tt.GatherOp)
 

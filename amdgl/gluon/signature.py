@@ -25,7 +25,7 @@ from amdgl.gluon.language._types import (
 from amdgl.gluon.language._values import base_value, constexpr, like, tuple_type, unwrap
 from amdgl.gluon.language.amd.gfx1250.tdm import tensor_descriptor_type
 from amdgl.gluon.namespace import adopted
-from amdgl.kernel import TensorDescriptor
+from amdgl.runtime.kernel import TensorDescriptor
 
 _ALIGNMENT = 16
 _SPELLING = re.compile(r"(?P<pointer>\*k?)?(?P<element>\w+)(:(?P<hint>\d+))?")
@@ -99,7 +99,7 @@ def from_spelling(spelling: Any) -> Any:
 
 
 def _element_of(array: Any) -> dtype:
-    from amdgl.arguments import FLOAT_TYPES
+    from amdgl.runtime.arguments import FLOAT_TYPES
 
     if array.dtype.kind in "iub":
         return int1 if array.dtype.kind == "b" else integer_type(8 * array.itemsize, array.dtype.kind == "i")

@@ -13,17 +13,17 @@ from typing import Any, TypeVar
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.scratch import offsets_of
+from amdgl.analysis.lds.scratch import offsets_of
 from amdgl.diagnostics import CompileError
 from amdgl.dialects.queries import error, layout_of, location_of, num_ctas_of, num_warps_of
 from amdgl.dialects.types import is_tensor
-from amdgl.kernel import Message
 from amdgl.layouts import DistributedLayout
 from amdgl.lowering.builder import Builder
-from amdgl.lowering.emitter import Label
-from amdgl.lowering.integers import Operand
-from amdgl.lowering.line_table import FunctionLines
-from amdgl.lowering.values import I32, VOID, Value
+from amdgl.lowering.builder.emitter import Label
+from amdgl.lowering.builder.integers import Operand
+from amdgl.lowering.builder.line_table import FunctionLines
+from amdgl.lowering.builder.values import I32, VOID, Value
+from amdgl.runtime.kernel import Message
 from amdgl.targets import Target
 
 Lowering = TypeVar("Lowering", bound=Callable[["Context", Any], None])

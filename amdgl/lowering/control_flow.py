@@ -10,11 +10,11 @@ from xdsl.ir.post_order import PostOrderIterator
 from amdgl.analysis.flow import exits
 from amdgl.dialects import cf, scf, tt
 from amdgl.dialects.queries import callee_of, error
+from amdgl.lowering.builder.emitter import Label
+from amdgl.lowering.builder.integers import all_ones, is_nonnegative, possible_bits
+from amdgl.lowering.builder.values import VOID, Value
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.emitter import Label
-from amdgl.lowering.integers import all_ones, is_nonnegative, possible_bits
 from amdgl.lowering.types import llvm_types
-from amdgl.lowering.values import VOID, Value
 
 
 def flat_types(types: Sequence[Attribute]) -> list[ir.Type]:

@@ -11,9 +11,9 @@ from amdgl.diagnostics import remark
 from amdgl.dialects import tt
 from amdgl.dialects.queries import bit_width, element_type, location_of, shape_of
 from amdgl.dialects.types import PointerType, TensorDescType
-from amdgl.kernel import MESSAGE_PORT, Message
+from amdgl.lowering.builder.values import I32, I64, VOID, Value, bits_of
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.values import I32, I64, VOID, Value, bits_of
+from amdgl.runtime.kernel import MESSAGE_PORT, Message
 
 _FLOAT_NAMES = {
     "f16": "fp16",

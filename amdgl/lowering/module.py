@@ -1,6 +1,5 @@
 """Lowers a module: its kernels in Triton's launch ABI, and the device functions that they call."""
 
-import pkgutil
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -8,7 +7,6 @@ from importlib import import_module
 from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
 
-from amdgl import lowering
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.diagnostics import Location, reporting_faults
 from amdgl.dialects import tt
@@ -24,16 +22,16 @@ from amdgl.dialects.queries import (
     warp_size_of,
 )
 from amdgl.dialects.types import BarrierTokenType, MemDescType, TensorDescType, is_tensor
-from amdgl.kernel import Message
 from amdgl.lowering.builder import Builder
+from amdgl.lowering.builder.line_table import FunctionLines, add_compile_unit
+from amdgl.lowering.builder.values import GLOBAL_POINTER, I32, VOID, Value
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.control_flow import bind, flat_types, lower_blocks, returned_type
-from amdgl.lowering.descriptors import parameter_type, read_parameter
-from amdgl.lowering.lds_aliasing import separate_direct_loads
-from amdgl.lowering.line_table import FunctionLines, add_compile_unit
+from amdgl.lowering.memory.descriptors import parameter_type, read_parameter
+from amdgl.lowering.memory.lds_aliasing import separate_direct_loads
+from amdgl.lowering.sync.warp_specialize import dismiss_workers, worker_warps
 from amdgl.lowering.types import scalar_type
-from amdgl.lowering.values import GLOBAL_POINTER, I32, VOID, Value
-from amdgl.lowering.warp_specialize import dismiss_workers, worker_warps
+from amdgl.runtime.kernel import Message
 from amdgl.targets import Target
 
 _CODE_OBJECT_VERSION = 500
@@ -101,10 +99,43 @@ def lower_module(module: ModuleOp, keep_unused: bool = False, enable_fp_fusion: 
     return LoweredModule(str(output), tuple(messages))
 
 
+LOWERING_MODULES = (
+    "compute.arithmetic",
+    "compute.casts",
+    "compute.constants",
+    "compute.convert_layout",
+    "compute.dot",
+    "compute.gather",
+    "compute.histogram",
+    "compute.reduce",
+    "compute.scaled_casts",
+    "compute.scan",
+    "compute.shapes",
+    "control_flow",
+    "math.ops",
+    "memory.async_copy",
+    "memory.atomic_access",
+    "memory.atomics",
+    "memory.descriptors",
+    "memory.global_memory",
+    "memory.local_access",
+    "memory.local_gather",
+    "memory.shared_memory",
+    "memory.tdm",
+    "messages",
+    "refusals",
+    "sync.cluster_barriers",
+    "sync.mbarrier",
+    "sync.synchronization",
+    "sync.warp_specialize",
+)
+"""The modules of this package that hold `@lowers` functions."""
+
+
 @cache
 def import_lowerings() -> None:
-    for module in pkgutil.iter_modules(lowering.__path__):
-        import_module(f"{lowering.__name__}.{module.name}")
+    for module in LOWERING_MODULES:
+        import_module(f"{__package__}.{module}")
 
 
 def _declare(output: ir.Module, function: tt.FuncOp) -> ir.Function:

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import tt, ttg
 from amdgl.dialects.queries import bit_width, layout_of
-from amdgl.lowering.values import BF16, F16, F32, F64, GLOBAL_POINTER, I32
+from amdgl.lowering.builder.values import BF16, F16, F32, F64, GLOBAL_POINTER, I32
 
 Representation = TypeVar("Representation", bound=Callable[[Any], list[ir.Type]])
 

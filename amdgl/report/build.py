@@ -8,23 +8,23 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from amdgl.analysis.barriers import Barrier, plan_barriers
+from amdgl.analysis.lds.barriers import Barrier, plan_barriers
 from amdgl.compiler import compile
 from amdgl.diagnostics import CompileError, Location, reporting_faults
 from amdgl.dialects import parse
 from amdgl.dialects.attributes import EncodingAttr
 from amdgl.dialects.queries import bit_width, encoding_of, layout_of, shared_layout_of
 from amdgl.dialects.types import MemDescType, is_tensor
-from amdgl.kernel import Kernel
 from amdgl.pipeline import Pipeline
 from amdgl.report.model import LayoutUse, LdsMap, Note
 from amdgl.report.notes import Annotator, merged
 from amdgl.report.report import Report
 from amdgl.report.resources import describe_tile, map_lds, occupancy_of, registers_of
 from amdgl.report.sources import find_lines, place_of, split_lines
+from amdgl.runtime.kernel import Kernel
 from amdgl.targets import find_target
 from amdgl.transforms.base import Pass
-from amdgl.transforms.insert_barriers import reason_for
+from amdgl.transforms.prepare.insert_barriers import reason_for
 
 
 @dataclass(frozen=True)

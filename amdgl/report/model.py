@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from amdgl.analysis.lds_access import LdsAccess
+from amdgl.analysis.plans.lds_access import LdsAccess
 from amdgl.diagnostics import Location
 from amdgl.layouts import DistributedLayout, SharedLayout
 

@@ -10,15 +10,15 @@ from typing import Any
 from xdsl.ir import Operation
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.bank_conflicts import conflict_cycles, group_count
-from amdgl.analysis.barriers import Barrier
-from amdgl.analysis.convert_plan import ThroughLds, plan_convert_op
-from amdgl.analysis.global_access import plan_global_access
-from amdgl.analysis.lds_access import WIDEST_ACCESS_BITS, LdsAccess
-from amdgl.analysis.lds_effects import Access
-from amdgl.analysis.local_plan import plan_local_access
-from amdgl.analysis.scratch import scratch_size
-from amdgl.analysis.tdm_plan import TDM_TRANSFERS, plan_tdm
+from amdgl.analysis.lds.bank_conflicts import conflict_cycles, group_count
+from amdgl.analysis.lds.barriers import Barrier
+from amdgl.analysis.lds.effects import Access
+from amdgl.analysis.lds.scratch import scratch_size
+from amdgl.analysis.plans.convert import ThroughLds, plan_convert_op
+from amdgl.analysis.plans.global_access import plan_global_access
+from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS, LdsAccess
+from amdgl.analysis.plans.local import plan_local_access
+from amdgl.analysis.plans.tdm import TDM_TRANSFERS, plan_tdm
 from amdgl.analysis.transfer_plan import AsyncCopy, plan_copy
 from amdgl.diagnostics import Location, counted
 from amdgl.dialects import amdg, tt, ttg
@@ -27,8 +27,8 @@ from amdgl.dialects.queries import attribute_of, target_of
 from amdgl.report.model import Note, lines_of
 from amdgl.report.sources import place_of
 from amdgl.report.suggest import Advisor, Suggestion, in_gluon
-from amdgl.transforms.insert_barriers import REASON, WAVE_ONLY
-from amdgl.transforms.update_async_wait_count import IN_FLIGHT
+from amdgl.transforms.prepare.insert_barriers import REASON, WAVE_ONLY
+from amdgl.transforms.prepare.update_async_wait_count import IN_FLIGHT
 
 _INDEXED_ACCESSES = (ttg.LocalGatherOp, ttg.LocalScatterOp, ttg.LocalAtomicScatterRMWOp)
 

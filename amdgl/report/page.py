@@ -5,11 +5,11 @@ from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from amdgl.diagnostics import counted
-from amdgl.kernel import Metadata
 from amdgl.layouts import SharedLayout
 from amdgl.report import text
 from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers, lines_of
 from amdgl.report.pictures import bank_picture, distributed_picture, html_text, lds_picture, shared_picture
+from amdgl.runtime.kernel import Metadata
 from amdgl.targets import Target, find_target
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from html import escape
 from math import prod
 from typing import NamedTuple
 
-from amdgl.analysis.bank_conflicts import group_patterns, service_of
-from amdgl.analysis.lds_access import LdsAccess
+from amdgl.analysis.lds.bank_conflicts import group_patterns, service_of
+from amdgl.analysis.plans.lds_access import LdsAccess
 from amdgl.analysis.transfer_plan import shared_run
 from amdgl.diagnostics import counted
 from amdgl.layouts import DistributedLayout, SharedLayout

@@ -7,9 +7,9 @@ from itertools import groupby
 from typing import Any
 
 from amdgl.diagnostics import Location
-from amdgl.kernel import Metadata
 from amdgl.report import page, text
 from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers
+from amdgl.runtime.kernel import Metadata
 
 FORMAT_VERSION = 1
 

@@ -4,16 +4,16 @@ from typing import Any
 
 from xdsl.ir import Operation
 
-from amdgl.analysis.allocation import allocate
-from amdgl.analysis.lds_effects import LdsEffects
-from amdgl.analysis.liveness import timeline
-from amdgl.assembly import read_assembly
+from amdgl.analysis.lds.allocation import allocate
+from amdgl.analysis.lds.effects import LdsEffects
+from amdgl.analysis.lds.liveness import timeline
 from amdgl.diagnostics import Location, counted
 from amdgl.dialects import scf, tt, ttg
 from amdgl.dialects.queries import element_type, function_of, shape_of, target_of
-from amdgl.kernel import Kernel
+from amdgl.machine import read_assembly
 from amdgl.report.model import Buffer, LdsMap, Occupancy, Registers
 from amdgl.report.sources import place_of
+from amdgl.runtime.kernel import Kernel
 from amdgl.targets import Target
 
 

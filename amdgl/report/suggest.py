@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import Operation
 
-from amdgl.analysis.aliasing import stages_of
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.bank_conflicts import Use, choose_shared_layout, conflict_cycles, group_count
-from amdgl.analysis.lds_access import WIDEST_ACCESS_BITS, LdsAccess, plan_access
-from amdgl.analysis.lds_effects import LdsEffects
-from amdgl.analysis.local_plan import accessed_values
-from amdgl.analysis.tdm_plan import TDM_TRANSFERS, Gap
+from amdgl.analysis.lds.aliasing import stages_of
+from amdgl.analysis.lds.bank_conflicts import Use, choose_shared_layout, conflict_cycles, group_count
+from amdgl.analysis.lds.effects import LdsEffects
+from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS, LdsAccess, plan_access
+from amdgl.analysis.plans.local import accessed_values
+from amdgl.analysis.plans.tdm import TDM_TRANSFERS, Gap
 from amdgl.analysis.transfer_plan import AsyncCopy, TransferPlan, plan_copy, plan_transfer
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import encoding_of, inherited_attribute, layout_of, shared_layout_of, target_of

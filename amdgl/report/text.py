@@ -8,8 +8,8 @@ from amdgl.diagnostics import Location, counted
 from amdgl.report.model import Buffer, LdsMap, Note, Occupancy, Registers, lines_of
 
 if TYPE_CHECKING:
-    from amdgl.kernel import Metadata
     from amdgl.report.report import Report
+    from amdgl.runtime.kernel import Metadata
 
 WIDTH = 110
 _MARGIN = " " * 17

@@ -4,13 +4,13 @@ from typing import Any
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects.attributes import EncodingAttr
-from amdgl.kernel import Kernel
 from amdgl.layouts import DistributedLayout, SharedLayout, distributed_layout, encodings, shared_layout
 from amdgl.layouts.algebra import Shape
 from amdgl.report import page
 from amdgl.report.build import explain
 from amdgl.report.pictures import distributed_picture, html_text, shared_picture
 from amdgl.report.resources import occupancy_of, registers_of
+from amdgl.runtime.kernel import Kernel
 from amdgl.targets import find_target
 
 _BEYOND_ANY_TILE = 1 << 14

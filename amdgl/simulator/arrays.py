@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from amdgl.arguments import Argument
+from amdgl.runtime.arguments import Argument
 from amdgl.simulator.formats import Array
 from amdgl.simulator.memory import GlobalMemory, Region
 from amdgl.simulator.worlds import MAIN_FILL

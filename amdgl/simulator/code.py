@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from amdgl.assembly import Instruction, KernelInfo, Program, Symbol, read_assembly
 from amdgl.diagnostics import Location, SimulationError
+from amdgl.machine import Instruction, KernelInfo, Program, Symbol, read_assembly
 from amdgl.simulator.decoder import Decoder
 from amdgl.simulator.families import FAMILIES, canonical_name
 from amdgl.simulator.instructions import find_row

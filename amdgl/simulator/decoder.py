@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from amdgl.assembly import Constant, Expression, Instruction, Operand, Register, Special, Symbol, evaluate
 from amdgl.diagnostics import SimulationError
+from amdgl.machine import Constant, Expression, Instruction, Operand, Register, Special, Symbol, evaluate
 from amdgl.simulator.families import Queue, canonical_name
 from amdgl.simulator.formats import DTYPES, MASK32, MASK64, Array, flush_denormals, narrow, signed, width
 from amdgl.simulator.memory import PRIVATE_APERTURE, SHARED_APERTURE

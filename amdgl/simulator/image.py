@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from amdgl.assembly import Program, Symbol
 from amdgl.diagnostics import SimulationError
+from amdgl.machine import Program, Symbol
 from amdgl.simulator.memory import GlobalMemory
 
 CODE_ADDRESS = 0x10_0000_0000

@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from amdgl.arguments import Slot, bind_arguments, pack_argument
 from amdgl.diagnostics import SimulationError
-from amdgl.kernel import Kernel
+from amdgl.runtime.arguments import Slot, bind_arguments, pack_argument
+from amdgl.runtime.kernel import Kernel
 from amdgl.simulator.arrays import DeviceArrays
 from amdgl.simulator.code import load_code
 from amdgl.simulator.counts import Counts, tally

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from amdgl.assembly import read_assembly
 from amdgl.diagnostics import SimulationError
-from amdgl.kernel import Kernel, Metadata
+from amdgl.machine import read_assembly
+from amdgl.runtime.kernel import Kernel, Metadata
 from amdgl.simulator.code import find_kernel
 
 ELF_MAGIC = b"\x7fELF"
@@ -43,7 +43,7 @@ def load_kernel(
 
     stages: dict[str, Any] = {}
     if isinstance(source, bytes) and source.startswith(ELF_MAGIC):
-        from amdgl.assembly.disassembly import disassemble
+        from amdgl.machine.disassembly import disassemble
 
         stages["hsaco"], source = source, disassemble(source)
     stages["amdgcn"] = source if isinstance(source, str) else source.decode(errors="replace")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from amdgl.diagnostics import AmdglError, Remark, collect_remarks
-from amdgl.kernel import write_files
+from amdgl.runtime.kernel import write_files
 from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
 
 _STAGES_BEFORE_LLVM = {"ttgir": "ttgir", "llvm": "llir"}

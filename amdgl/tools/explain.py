@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from amdgl.kernel import write_files
+from amdgl.runtime.kernel import write_files
 from amdgl.tools.compile import keep_input
 from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
 

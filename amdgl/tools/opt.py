@@ -19,8 +19,8 @@ from amdgl import __version__, pipeline
 from amdgl.diagnostics import AmdglError, CompileError, InternalError, collect_remarks, reporting_faults
 from amdgl.dialects import parse, print_module, read_source, verify
 from amdgl.dialects.syntax.source import STANDARD_INPUT, split_chunks
-from amdgl.kernel import write_files
 from amdgl.plugins import context_with, find_pass, installed
+from amdgl.runtime.kernel import write_files
 from amdgl.tools import expectations
 from amdgl.tools.plugin_option import add_plugin_option, plugin_members
 from amdgl.transforms import pass_names

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from amdgl.diagnostics import AmdglError
-from amdgl.kernel import Kernel, TensorDescriptor, write_files
 from amdgl.progress import progress_bar
+from amdgl.runtime.kernel import Kernel, TensorDescriptor, write_files
 from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ class _Arrays:
     def _zeros(self, position: int, element: str, shape: list[int]) -> ndarray:
         import numpy as np
 
-        from amdgl.arguments import FLOAT_TYPES
+        from amdgl.runtime.arguments import FLOAT_TYPES
 
         integers = {f"{sign}{bits}": f"{sign}{bits // 8}" for sign in "iu" for bits in (8, 16, 32, 64)}
         array = np.zeros(shape, FLOAT_TYPES.get(element, integers.get(element, element)))

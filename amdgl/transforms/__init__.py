@@ -1,52 +1,55 @@
-"""The passes. Each is the one `ModulePass` of its file, and loads when it is first asked for.
+"""The table of passes. Each loads when it is first asked for, since a compile from TTGIR needs few."""
 
-The file's name is the pass's name less its prefix: `tritonamdgpu-pipeline` is in `pipeline.py`.
-"""
-
-import pkgutil
-import re
-from functools import cache
 from importlib import import_module
 
 from xdsl.passes import ModulePass
 
 from amdgl.diagnostics import CompileError
 
-
-@cache
-def _pass_files() -> list[str]:
-    return [module.name for module in pkgutil.iter_modules(__path__)]
-
-
-def _passes_in(file: str) -> list[type[ModulePass]]:
-    module = import_module(f"{__name__}.{file}")
-    return [
-        member
-        for member in vars(module).values()
-        if isinstance(member, type)
-        and issubclass(member, ModulePass)
-        and member.__module__.startswith(module.__name__)
-        and hasattr(member, "name")
-    ]
-
-
-@cache
-def all_passes() -> dict[str, type[ModulePass]]:
-    """Every pass by name. This imports them all."""
-    found = {each.name: each for file in _pass_files() for each in _passes_in(file)}
-    return dict(sorted(found.items()))
+PASSES = {
+    "canonicalize": "canonicalize",
+    "cse": "canonicalize.cse",
+    "inline": "canonicalize.inline",
+    "triton-licm": "loops.licm",
+    "tritonamdgpu-pipeline": "loops.pipeline",
+    "tritonamdgpu-schedule-loops": "loops.schedule_loops",
+    "tritonamdgpu-warp-pipeline": "loops.warp_pipeline",
+    "tritonamdgpu-accelerate-matmul": "optimize.accelerate_matmul",
+    "tritongpu-coalesce": "optimize.coalesce",
+    "tritonamdgpu-coalesce-async-copy": "optimize.coalesce_async_copy",
+    "tritonamdgpu-convert-buffer-ops": "optimize.convert_buffer_ops",
+    "tritonamdgpu-convert-tensor-ops": "optimize.convert_tensor_ops",
+    "convert-triton-to-tritongpu": "optimize.convert_triton_to_tritongpu",
+    "amdgl-legalize-dots": "optimize.legalize_dots",
+    "tritonamdgpu-optimize-descriptor-encoding": "optimize.optimize_descriptor_encoding",
+    "tritonamdgpu-optimize-epilogue": "optimize.optimize_epilogue",
+    "tritongpu-reduce-data-duplication": "optimize.reduce_data_duplication",
+    "tritongpu-remove-layout-conversions": "optimize.remove_layout_conversions",
+    "triton-rewrite-tensor-descriptor-to-pointer": "optimize.rewrite_tensor_descriptor_to_pointer",
+    "allocate-shared-memory": "prepare.allocate_shared_memory",
+    "tritongpu-allocate-warp-groups": "prepare.allocate_warp_groups",
+    "amdgl-commit-before-wait": "prepare.commit_before_wait",
+    "convert-warp-pipeline": "prepare.convert_warp_pipeline",
+    "amdgl-copy-through-registers": "prepare.copy_through_registers",
+    "amdgl-inline-for-warp-groups": "prepare.inline_for_warp_groups",
+    "insert-barriers": "prepare.insert_barriers",
+    "amdgl-resolve-barrier-tokens": "prepare.resolve_barrier_tokens",
+    "tritonamdgpu-update-async-wait-count": "prepare.update_async_wait_count",
+}
+"""Each pass's name, with the module of this package that defines it."""
 
 
 def pass_names() -> list[str]:
-    return list(all_passes())
+    return sorted(PASSES)
+
+
+def all_passes() -> dict[str, type[ModulePass]]:
+    """Every pass by name. This imports them all."""
+    return {name: find_pass(name) for name in pass_names()}
 
 
 def find_pass(name: str) -> type[ModulePass]:
-    file = re.sub(r"^(amdgl|triton|tritongpu|tritonamdgpu)-", "", name).replace("-", "_")
-    if file in _pass_files():
-        for candidate in _passes_in(file):
-            if candidate.name == name:
-                return candidate
-    if name not in all_passes():
-        raise CompileError(f"there is no pass '{name}'; the passes are {', '.join(all_passes())}")
-    return all_passes()[name]
+    if name not in PASSES:
+        raise CompileError(f"there is no pass '{name}'; the passes are {', '.join(pass_names())}")
+    members = vars(import_module(f"{__name__}.{PASSES[name]}")).values()
+    return next(each for each in members if isinstance(each, type) and vars(each).get("name") == name)

@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.flow import yielded
-from amdgl.analysis.layout_ties import Tie
+from amdgl.analysis.layout.constraints import Tie
 from amdgl.dialects import arith, scf, ttg
 from amdgl.dialects.attributes import dense_attr
 from amdgl.dialects.scf import STRUCTURED

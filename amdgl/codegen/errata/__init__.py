@@ -8,12 +8,12 @@ to the machine code; a `guard` in the IR, which takes a second run of LLVM. What
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from amdgl.assembly import Program
 from amdgl.codegen.errata import registers, spacing, spills, waits, words
 from amdgl.codegen.errata.flow import Flow
 from amdgl.codegen.job import Job, Patch
 from amdgl.codegen.patches import S_NOP, patch_program
 from amdgl.diagnostics import CompileError
+from amdgl.machine import Program
 
 
 @dataclass(frozen=True)

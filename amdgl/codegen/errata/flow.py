@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
-from amdgl.assembly import Call, Constant, Instruction, Program, Register, Symbol
+from amdgl.machine import Call, Constant, Instruction, Program, Register, Symbol
 
 DESTINATION = 3
 """The fields of `s_set_vgpr_msb` are the three sources, then the destination, with two bits each."""

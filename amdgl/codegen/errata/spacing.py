@@ -7,9 +7,9 @@ and memory instructions do not count. The remedy is a `v_nop` for each missing s
 import re
 from collections.abc import Iterator
 
-from amdgl.assembly import Instruction
 from amdgl.codegen.errata.flow import DESTINATION, Flow
 from amdgl.codegen.job import Code, Patch
+from amdgl.machine import Instruction
 
 V_NOP = Code("v_nop", (0x7E000000,))
 

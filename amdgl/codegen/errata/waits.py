@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from amdgl.assembly import Instruction
 from amdgl.codegen.errata.flow import Flow, immediate, register_set
 from amdgl.codegen.job import Code, Patch
+from amdgl.machine import Instruction
 
 TDM_LIMIT = 10
 """The most TDM operations that may be in flight when another is issued."""

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from amdgl.assembly import Constant
 from amdgl.codegen.errata.flow import Flow
 from amdgl.codegen.errata.spacing import V_NOP
 from amdgl.codegen.job import Code, Patch
+from amdgl.machine import Constant
 
 _SET_REPLAY_MODE = Code("s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1", (0xB9800641, 1))
 _FIRST_ACCESS = (

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from amdgl import kernel
 from amdgl.diagnostics import SimulationError
+from amdgl.runtime import kernel
 
 
 class TensorDescriptor(kernel.TensorDescriptor):

@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
-from amdgl.analysis.layout_rules import result_encoding
+from amdgl.analysis.layout.inference import result_encoding
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, tt, ttg
 from amdgl.dialects.types import shape_of, tensor_type

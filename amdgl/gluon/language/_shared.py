@@ -7,8 +7,8 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
-from amdgl.analysis.bank_conflicts import conflict_cycles
-from amdgl.analysis.lds_access import plan_access
+from amdgl.analysis.lds.bank_conflicts import conflict_cycles
+from amdgl.analysis.plans.lds_access import plan_access
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import layout_of, shared_layout_of

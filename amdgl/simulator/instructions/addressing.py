@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from amdgl.assembly import Operand, Special
+from amdgl.machine import Operand, Special
 from amdgl.simulator.decoder import SOURCE0, Decoder, Reader, ScalarReader, is_absent
 from amdgl.simulator.formats import MASK32, Array, any_set, bit_field
 from amdgl.simulator.lds import conflict_cycles

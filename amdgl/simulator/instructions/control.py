@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from amdgl.assembly import Call, Constant, Operand, Special, Symbol
+from amdgl.machine import Call, Constant, Operand, Special, Symbol
 from amdgl.simulator.decoder import RESULT, SOURCE0, SOURCE1, SOURCE2, Decoder
 from amdgl.simulator.families import Queue
 from amdgl.simulator.formats import bit_field, signed

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from amdgl.assembly import Operand, Register
+from amdgl.machine import Operand, Register
 from amdgl.simulator.decoder import SOURCE0, Decoder, Reader, then
 from amdgl.simulator.formats import (
     NEAREST,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amdgl.assembly import Register, Special
+from amdgl.machine import Register, Special
 from amdgl.simulator.decoder import RESULT, SOURCE1, Decoder
 from amdgl.simulator.families import Queue
 from amdgl.simulator.footprints import Footprint

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from amdgl.assembly import Special
+from amdgl.machine import Special
 from amdgl.simulator.decoder import RESULT, SOURCE0, SOURCE1, Decoder, Reader, Writer
 from amdgl.simulator.families import Queue
 from amdgl.simulator.formats import Array, bit_field

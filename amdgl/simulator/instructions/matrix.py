@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amdgl.assembly import Constant, Operand
+from amdgl.machine import Constant, Operand
 from amdgl.simulator.decoder import RESULT, SOURCE2, UNBANKED, Decoder, Reader, is_vector
 from amdgl.simulator.formats import DTYPES, Array, decode, narrow, values_of, width
 from amdgl.simulator.wave import Run, Wave

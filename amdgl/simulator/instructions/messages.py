@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
-from amdgl.arguments import FLOAT_TYPES
-from amdgl.kernel import MESSAGE_PORT, Message
+from amdgl.runtime.arguments import FLOAT_TYPES
+from amdgl.runtime.kernel import MESSAGE_PORT, Message
 from amdgl.simulator.formats import Array, signed
 from amdgl.simulator.wave import Wave
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from amdgl.assembly import Special
+from amdgl.machine import Special
 from amdgl.simulator.decoder import SOURCE0, Decoder
 from amdgl.simulator.formats import DTYPES, bit_field, signed, width
 from amdgl.simulator.instructions.formulas import Function

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amdgl.assembly import Operand, Register
+from amdgl.machine import Operand, Register
 from amdgl.simulator.decoder import RESULT, SOURCE0, SOURCE1, SOURCE2, Decoder, Reader, Writer
 from amdgl.simulator.families import Family, Queue
 from amdgl.simulator.footprints import steps

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from amdgl.assembly import Constant, Operand, Special
+from amdgl.machine import Constant, Operand, Special
 from amdgl.simulator.decoder import (
     RESULT,
     SOURCE0,

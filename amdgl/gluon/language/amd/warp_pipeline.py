@@ -7,8 +7,8 @@ from amdgl.dialects import rocdl
 from amdgl.gluon.builder import emit
 from amdgl.gluon.language._memory import one_of
 from amdgl.gluon.language._values import builtin
-from amdgl.transforms.convert_warp_pipeline import PRIORITY
-from amdgl.transforms.warp_pipeline import BORDER
+from amdgl.transforms.loops.warp_pipeline import BORDER
+from amdgl.transforms.prepare.convert_warp_pipeline import PRIORITY
 
 
 @builtin

@@ -1,0 +1,456 @@
+"""How each op turns its operands' axis information into its result's.
+
+Integer arithmetic wraps, which keeps contiguity and divisibility true modulo the type's range. A rule that
+depends on order (division, comparison, extension) therefore uses only aligned runs, which cannot straddle the
+wrap, or values that are known not to be negative. The one assumption is Triton's own: an index of 32 bits or
+more does not overflow.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+
+from xdsl.dialects.builtin import IntegerType, TensorType
+from xdsl.ir import Operation, SSAValue
+
+from amdgl.analysis.axis.info import INDEX, AxisInfo, power_of_two_in
+from amdgl.dialects import arith, tt
+from amdgl.dialects.op import ElementwiseOp
+from amdgl.dialects.queries import constant_of, element_type
+from amdgl.dialects.types import is_pointer, pointee_bytes
+from amdgl.layouts.algebra import stride as stride_of
+
+Rule = Callable[..., AxisInfo]
+RULES: dict[str, Rule] = {}
+
+INDEX_BITS = 32
+HASH_FACTOR = 1 << 20
+"""An index times a constant above this is taken for a hash, which does overflow."""
+HASH_STEPS = 256
+"""So is an index plus a number of which so many would span its type."""
+
+
+def rule(*names: str) -> Callable[[Rule], Rule]:
+    def register(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def sizes_of(value: SSAValue) -> tuple[int, ...]:
+    """The shape of a tensor. Anything else counts as one dimension of size 1."""
+    return (value.type.get_shape() if isinstance(value.type, TensorType) else ()) or (1,)
+
+
+def step_of(value: SSAValue) -> int:
+    return pointee_bytes(value.type) if is_pointer(value.type) else 1
+
+
+def unknown(value: SSAValue) -> AxisInfo:
+    ones = (1,) * len(sizes_of(value))
+    return AxisInfo(ones, ones, ones, step_of(value))
+
+
+def integer_bits(value: SSAValue) -> int:
+    element = element_type(value.type)
+    return element.bitwidth if isinstance(element, IntegerType) else 64
+
+
+def _uniform(op: Operation, number: int) -> AxisInfo:
+    half = 1 << (integer_bits(op.results[0]) - 1)
+    return AxisInfo.uniform(sizes_of(op.results[0]), (number + half) % (2 * half) - half)
+
+
+def _if_it_fits(op: Operation, ceiling: float | None) -> float | None:
+    bits = integer_bits(op.results[0])
+    if ceiling == INDEX:
+        return INDEX if bits >= INDEX_BITS else None
+    return ceiling if ceiling is not None and ceiling < 1 << (bits - 1) else None
+
+
+def _scattered(
+    lhs: AxisInfo,
+    rhs: AxisInfo,
+    divisor: int,
+    ceiling: float | None,
+    runs: Callable[[int], int] | None = None,
+) -> AxisInfo:
+    """A result that is not contiguous. It is constant where both operands are, and over `runs(dimension)`."""
+    constancy = [
+        max(min(lhs.constancy[dimension], rhs.constancy[dimension]), runs(dimension) if runs else 1)
+        for dimension in lhs.dimensions
+    ]
+    return AxisInfo.from_axes(((1, divisor, run) for run in constancy), ceiling=ceiling)
+
+
+def _runs_between_multiples(counting: AxisInfo, bound: AxisInfo, dimension: int) -> int:
+    """The run over which `bound` is constant and `counting` counts up without reaching a multiple of it."""
+    return min(counting.aligned_run(dimension), bound.constancy[dimension], bound.common_divisor)
+
+
+@rule("tt.load", "amdg.buffer_load")
+def elementwise(op: Operation, *operands: AxisInfo) -> AxisInfo:
+    """Equal operands give equal results. Scalar operands are the same everywhere."""
+    result = unknown(op.results[0])
+    constancy = tuple(map(power_of_two_in, sizes_of(op.results[0])))
+    for value, operand in zip(op.operands, operands):
+        if isinstance(value.type, TensorType):
+            constancy = tuple(map(min, constancy, operand.constancy))
+    return replace(result, constancy=constancy)
+
+
+@rule("arith.constant")
+def _constant(op: Operation) -> AxisInfo:
+    number = constant_of(op.results[0])
+    if isinstance(number, int):
+        return _uniform(op, number)
+    return unknown(op.results[0]) if number is None else elementwise(op)
+
+
+@rule("ub.poison")
+def _poison(op: Operation) -> AxisInfo:
+    return replace(AxisInfo.uniform(sizes_of(op.results[0]), 0), step=step_of(op.results[0]), constant=None)
+
+
+@rule("tt.get_program_id", "tt.get_num_programs", "ttg.warp_id")
+def _index(op: Operation) -> AxisInfo:
+    return AxisInfo((1,), (1,), (1,), ceiling=INDEX)
+
+
+@rule("tt.make_range")
+def _range(op: tt.MakeRangeOp) -> AxisInfo:
+    start, end = op.start, op.end
+    run = power_of_two_in(end - start)
+    divisor = power_of_two_in(start) if run == end - start else min(power_of_two_in(start), run)
+    return AxisInfo((run,), (divisor,), (1,), ceiling=end - 1 if start >= 0 else None)
+
+
+# Shapes
+
+
+def _with_axes(source: AxisInfo, axes: list[tuple[int, int, int]]) -> AxisInfo:
+    return replace(AxisInfo.from_axes(axes, source.step, source.ceiling), constant=source.constant)
+
+
+@rule("ttg.convert_layout", "amdg.in_thread_transpose")
+def _same(op: Operation, source: AxisInfo) -> AxisInfo:
+    return source
+
+
+@rule("tt.splat")
+def _splat(op: Operation, source: AxisInfo) -> AxisInfo:
+    sizes = sizes_of(op.results[0])
+    return _with_axes(source, [(1, source.common_divisor, power_of_two_in(size)) for size in sizes])
+
+
+@rule("tt.expand_dims")
+def _expand_dims(op: tt.ExpandDimsOp, source: AxisInfo) -> AxisInfo:
+    axes = [source.axis(dimension) for dimension in source.dimensions]
+    axes.insert(op.axis, (1, source.common_divisor, 1))
+    return _with_axes(source, axes[: len(sizes_of(op.results[0]))])
+
+
+@rule("tt.broadcast")
+def _broadcast(op: Operation, source: AxisInfo) -> AxisInfo:
+    sizes = zip(sizes_of(op.operands[0]), sizes_of(op.results[0]))
+    axes = [
+        source.axis(dimension)
+        if old == new
+        else (1, source.divisibility_at(dimension, 1), power_of_two_in(new))
+        for dimension, (old, new) in enumerate(sizes)
+    ]
+    return _with_axes(source, axes)
+
+
+@rule("tt.trans")
+def _trans(op: tt.TransOp, source: AxisInfo) -> AxisInfo:
+    return _with_axes(source, [source.axis(dimension) for dimension in op.order])
+
+
+def _strides(shape: tuple[int, ...]) -> list[int]:
+    return [stride_of(shape, dimension) for dimension in range(len(shape))]
+
+
+@rule("tt.reshape")
+def _reshape(op: tt.ReshapeOp, source: AxisInfo) -> AxisInfo:
+    """A dimension is a range of bits of the flat index, so follow the bits."""
+    old_shape, new_shape = sizes_of(op.operands[0]), sizes_of(op.results[0])
+    if source.constancy == old_shape:
+        return _splat(op, source)
+    axes = [(1, source.common_divisor, 1)] * len(new_shape)
+    if op.allow_reorder or any(size & (size - 1) for size in old_shape):
+        return _with_axes(source, axes)
+
+    old_strides = _strides(old_shape)
+    constant_bits = sum((run - 1) * stride for run, stride in zip(source.constancy, old_strides))
+    starting_at = {
+        stride: dimension for dimension, stride in enumerate(old_strides) if old_shape[dimension] > 1
+    }
+    for dimension, (size, stride) in enumerate(zip(new_shape, _strides(new_shape))):
+        contiguity, divisibility, _ = axes[dimension]
+        if stride in starting_at:
+            contiguity, divisibility, _ = source.axis(starting_at[stride], size)
+        axes[dimension] = contiguity, divisibility, min(size, power_of_two_in(constant_bits // stride + 1))
+    return _with_axes(source, axes)
+
+
+# Casts
+
+
+def _aligned(source: AxisInfo) -> AxisInfo:
+    return _with_axes(source, [source.axis(each, source.aligned_run(each)) for each in source.dimensions])
+
+
+@rule("arith.extsi")
+def _sign_extended(op: Operation, source: AxisInfo) -> AxisInfo:
+    may_wrap = source.ceiling is None and integer_bits(op.operands[-1]) < INDEX_BITS
+    if not may_wrap:
+        return source
+    half = 1 << (integer_bits(op.operands[-1]) - 1)
+    return _aligned(_with_axes(source, [source.axis(dimension, half) for dimension in source.dimensions]))
+
+
+@rule("arith.extui")
+def _zero_extended(op: Operation, source: AxisInfo) -> AxisInfo:
+    largest = (1 << integer_bits(op.operands[0])) - 1
+    if source.constant is not None:
+        return _uniform(op, source.constant & largest)
+    return source if source.ceiling is not None else replace(_aligned(source), ceiling=largest)
+
+
+@rule("arith.trunci", "arith.index_cast")
+def _truncated(op: Operation, source: AxisInfo) -> AxisInfo:
+    if source.constant is not None:
+        return _uniform(op, source.constant)
+    half = 1 << (integer_bits(op.results[0]) - 1)
+    axes = [source.axis(dimension, half) for dimension in source.dimensions]
+    return AxisInfo.from_axes(axes, ceiling=_if_it_fits(op, source.ceiling))
+
+
+@rule("tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int")
+def _reinterpreted(op: Operation, source: AxisInfo) -> AxisInfo:
+    kinds = (IntegerType, tt.PointerType)
+    if not all(isinstance(element_type(value.type), kinds) for value in (*op.operands, *op.results)):
+        return elementwise(op, source)
+    step = step_of(op.results[0])
+    run = None if step == source.step else 1
+    return AxisInfo.from_axes((source.axis(dimension, run) for dimension in source.dimensions), step)
+
+
+# Arithmetic
+
+
+def _sum(lhs: AxisInfo, rhs: AxisInfo, ceiling: float | None = None) -> AxisInfo:
+    """`lhs + rhs`, where `rhs` counts elements if `lhs` is a pointer."""
+    axes = []
+    for dimension in lhs.dimensions:
+        left, right = lhs.constancy[dimension], rhs.constancy[dimension]
+        run = max(min(lhs.contiguity[dimension], right), min(rhs.contiguity[dimension], left))
+        divisor = min(lhs.divisibility_at(dimension, run), rhs.divisibility_at(dimension, run) * lhs.step)
+        if run == 1 and lhs.step == 1 and min(lhs.aligned_run(dimension), rhs.aligned_run(dimension)) > 1:
+            divisor = 2  # Both are odd at odd places.
+        axes.append((run, divisor, min(left, right)))
+    return AxisInfo.from_axes(axes, lhs.step, ceiling)
+
+
+@rule("tt.addptr")
+def _add_pointer(op: Operation, pointer: AxisInfo, offset: AxisInfo) -> AxisInfo:
+    return _sum(pointer, _sign_extended(op, offset))
+
+
+def offset_pointers(base: AxisInfo, offsets: AxisInfo, shape: tuple[int, ...]) -> AxisInfo:
+    """The pointers that a scalar base and a tensor of element offsets stand for."""
+    return _sum(_with_axes(base, [(1, base.common_divisor, size) for size in shape]), offsets)
+
+
+@rule("arith.addi")
+def _add(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    if lhs.ceiling is None or rhs.ceiling is None:
+        return _sum(lhs, rhs)
+    smaller, larger = sorted((lhs.ceiling, rhs.ceiling))
+    is_hash = larger == INDEX and 2 ** integer_bits(op.results[0]) / HASH_STEPS <= smaller < INDEX
+    return _sum(lhs, rhs, None if is_hash else _if_it_fits(op, smaller + larger))
+
+
+@rule("arith.subi")
+def _subtract(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    if op.operands[0] is op.operands[1]:
+        return _uniform(op, 0)
+    axes = []
+    for dimension in lhs.dimensions:
+        run = min(lhs.contiguity[dimension], rhs.constancy[dimension])
+        divisor = min(lhs.divisibility_at(dimension, run), rhs.divisibility_at(dimension, run))
+        both_constant = min(lhs.constancy[dimension], rhs.constancy[dimension])
+        both_counting = min(lhs.contiguity[dimension], rhs.contiguity[dimension])
+        if both_counting > 1:
+            divisor = min(each.divisibility_at(dimension, both_counting) for each in (lhs, rhs))
+        axes.append((run, divisor, max(both_constant, both_counting)))
+    return AxisInfo.from_axes(axes)
+
+
+@rule("arith.muli")
+def _multiply(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    if 0 in (lhs.constant, rhs.constant):
+        return _uniform(op, 0)
+    if 1 in (lhs.constant, rhs.constant):
+        return rhs if lhs.constant == 1 else lhs
+    ceiling = None
+    if lhs.ceiling is not None and rhs.ceiling is not None:
+        smaller, larger = sorted((lhs.ceiling, rhs.ceiling))
+        if larger != INDEX or not HASH_FACTOR < smaller < INDEX:
+            ceiling = _if_it_fits(op, smaller and smaller * larger)
+    return _scattered(lhs, rhs, lhs.common_divisor * rhs.common_divisor, ceiling)
+
+
+@rule("arith.shli")
+def _shift_left(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    if rhs.constant is not None and 0 <= rhs.constant < integer_bits(op.results[0]):
+        return _multiply(op, lhs, _uniform(op, 1 << rhs.constant))
+    return _scattered(lhs, rhs, lhs.common_divisor, None)
+
+
+def _rounded_down(lhs: AxisInfo, rhs: AxisInfo, ceiling: float | None, rounds_down: bool) -> AxisInfo:
+    """A quotient. If it may round toward zero from below, runs do not line up with multiples of `rhs`."""
+    if rhs.constant == 1:
+        return lhs
+    divisor = 1
+    if rhs.constant is not None and rhs.constant == power_of_two_in(rhs.constant):
+        divisor = max(lhs.common_divisor // rhs.constant, 1)
+    if ceiling is not None and ceiling != INDEX and rhs.constant is not None and rhs.constant > 0:
+        ceiling //= rhs.constant
+    runs = (lambda dimension: _runs_between_multiples(lhs, rhs, dimension)) if rounds_down else None
+    return _scattered(lhs, rhs, divisor, ceiling, runs)
+
+
+def _within_type(op: Operation, dividend: AxisInfo) -> AxisInfo:
+    """Drop divisibility beyond the type's range: there it says that the value wrapped to zero, no more."""
+    limit = 1 << (integer_bits(op.results[0]) - 1)
+    return replace(dividend, divisibility=tuple(min(divisor, limit) for divisor in dividend.divisibility))
+
+
+@rule("arith.divsi", "arith.divui")
+def _divide(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    unsigned = op.name == "arith.divui"
+    ceiling = lhs.ceiling if unsigned or rhs.ceiling is not None else None
+    return _rounded_down(_within_type(op, lhs), rhs, ceiling, unsigned or lhs.ceiling is not None)
+
+
+@rule("arith.shrsi", "arith.shrui")
+def _shift_right(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    bits = integer_bits(op.results[0])
+    if rhs.constant is None or not 0 <= rhs.constant < bits:
+        return _scattered(lhs, rhs, 1, lhs.ceiling)
+    ceiling = lhs.ceiling
+    if ceiling is None and op.name == "arith.shrui":
+        ceiling = (1 << bits) - 1
+    divisor = AxisInfo.uniform(sizes_of(op.results[0]), 1 << rhs.constant)
+    return _rounded_down(_within_type(op, lhs), divisor, ceiling, rounds_down=True)
+
+
+def _low_part(lhs: AxisInfo, modulus: AxisInfo, ceiling: float | None, counts_up: bool) -> AxisInfo:
+    axes = []
+    for dimension in lhs.dimensions:
+        run = _runs_between_multiples(lhs, modulus, dimension) if counts_up else 1
+        divisor = min(lhs.divisibility_at(dimension, run), modulus.common_divisor)
+        axes.append((run, divisor, min(lhs.constancy[dimension], modulus.constancy[dimension])))
+    return AxisInfo.from_axes(axes, ceiling=ceiling)
+
+
+@rule("arith.remsi", "arith.remui")
+def _remainder(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    if rhs.constant == 1:
+        return _uniform(op, 0)
+    never_negative = op.name == "arith.remui" or lhs.ceiling is not None
+    ceilings = [ceiling for ceiling in (lhs.ceiling, rhs.ceiling) if ceiling is not None]
+    return _low_part(lhs, rhs, min(ceilings, default=None) if never_negative else None, never_negative)
+
+
+@rule("arith.andi")
+def _and(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    if lhs.constant is not None:
+        lhs, rhs = rhs, lhs
+    if rhs.constant in (0, -1):
+        return lhs if rhs.constant else rhs
+    ceiling = min((ceiling for ceiling in (lhs.ceiling, rhs.ceiling) if ceiling is not None), default=None)
+    if rhs.constant is not None and rhs.constant & 1:
+        low_bits = AxisInfo.uniform(sizes_of(op.results[0]), power_of_two_in(rhs.constant + 1))
+        return _low_part(lhs, low_bits, ceiling, counts_up=True)
+    divisor = max(lhs.common_divisor, rhs.common_divisor)
+    return _scattered(lhs, rhs, divisor, ceiling, lambda each: _runs_between_multiples(lhs, rhs, each))
+
+
+@rule("arith.ori", "arith.xori")
+def _or(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    ceiling: float | None = None
+    if lhs.ceiling is not None and rhs.ceiling is not None:
+        larger = max(lhs.ceiling, rhs.ceiling)
+        ceiling = INDEX if larger == INDEX else (1 << int(larger).bit_length()) - 1
+    axes = []
+    for dimension in lhs.dimensions:
+        run = max(_runs_between_multiples(lhs, rhs, dimension), _runs_between_multiples(rhs, lhs, dimension))
+        divisor = min(lhs.divisibility_at(dimension, run), rhs.divisibility_at(dimension, run))
+        axes.append((run, divisor, min(lhs.constancy[dimension], rhs.constancy[dimension])))
+    return AxisInfo.from_axes(axes, ceiling=ceiling)
+
+
+@rule("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
+def _extreme(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    either = AxisInfo.join(*(_aligned(each) if each.ceiling is None else each for each in (lhs, rhs)))
+    if either.ceiling is None and op.name == "arith.maxsi" and (lhs.ceiling, rhs.ceiling) != (None, None):
+        return replace(either, ceiling=(1 << (integer_bits(op.results[0]) - 1)) - 1)
+    return either
+
+
+@rule("arith.cmpi")
+def _compare(op: arith.CmpIOp, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    """The answer to `a < b` or `a >= b` changes only as `a` reaches `b`."""
+    if op.predicate in ("eq", "ne"):
+        return _scattered(lhs, rhs, 1, None)
+    counting, bound = (lhs, rhs) if op.predicate[1:] in ("lt", "ge") else (rhs, lhs)
+
+    def runs(dimension: int) -> int:
+        run = _runs_between_multiples(counting, bound, dimension)
+        if bound.constant is not None and counting.ceiling is not None and counting.ceiling < bound.constant:
+            return power_of_two_in(sizes_of(op.results[0])[dimension])
+        return run
+
+    return _scattered(lhs, rhs, 1, None, runs)
+
+
+@rule("arith.select")
+def _select(op: Operation, condition: AxisInfo, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
+    if condition.constant is not None:
+        return lhs if condition.constant else rhs
+    either = lhs.join(rhs)
+    if not isinstance(op.operands[0].type, TensorType) or either.constant is not None:
+        return either
+    axes = []
+    for dimension, run in enumerate(condition.constancy):
+        contiguity, divisibility, constancy = either.axis(dimension, run)
+        axes.append((contiguity, divisibility, min(constancy, run)))
+    return _with_axes(either, axes)
+
+
+_FOLDS: dict[str, Callable[[int, int], int]] = {
+    "arith.addi": operator.add,
+    "arith.subi": operator.sub,
+    "arith.muli": operator.mul,
+    "arith.andi": operator.and_,
+    "arith.ori": operator.or_,
+    "arith.xori": operator.xor,
+    "arith.minsi": min,
+    "arith.maxsi": max,
+}
+
+
+def rule_for(op: Operation) -> Rule | None:
+    if len(op.results) != 1:
+        return None
+    return RULES.get(op.name) or (elementwise if isinstance(op, ElementwiseOp) and op.is_pure else None)
+
+
+def apply_rule(op: Operation, operands: list[AxisInfo]) -> AxisInfo:
+    if op.name in _FOLDS and operands[0].constant is not None and operands[1].constant is not None:
+        return _uniform(op, _FOLDS[op.name](operands[0].constant, operands[1].constant))
+    return (rule_for(op) or elementwise)(op, *operands)

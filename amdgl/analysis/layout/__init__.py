@@ -1,0 +1,1 @@
+"""Which layout each tensor and descriptor gets."""

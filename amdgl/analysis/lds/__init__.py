@@ -1,0 +1,1 @@
+"""What happens in LDS: aliasing, liveness, allocation, barriers and wait counts."""

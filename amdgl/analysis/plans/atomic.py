@@ -1,0 +1,25 @@
+"""Of the threads that hold the same element, one performs an atomic. The others then learn its result."""
+
+from math import prod
+
+from xdsl.ir import Operation
+
+from amdgl.analysis.lds.scratch import scratch_bytes
+from amdgl.dialects import amdg, tt, ttg
+from amdgl.dialects.queries import layout_of, num_warps_of, shape_of
+from amdgl.dialects.types import byte_width, is_tensor
+
+READ_MODIFY_WRITES = (tt.AtomicRMWOp, tt.AtomicCASOp, amdg.BufferAtomicRMWOp, amdg.BufferAtomicCASOp)
+
+
+def shared_result_bytes(op: Operation) -> int:
+    """The LDS that hands the result to other waves: none if no one reads it, or no waves repeat."""
+    (result,) = op.results
+    waves_repeat = layout_of(result.type).repeats[1] if is_tensor(result.type) else num_warps_of(op) > 1
+    if not waves_repeat or result.first_use is None:
+        return 0
+    return prod(shape_of(result.type)) * byte_width(result.type)
+
+
+for atomic in (*READ_MODIFY_WRITES, tt.AtomicLoadOp, tt.AtomicPollOp, ttg.LocalAtomicScatterRMWOp):
+    scratch_bytes.register(atomic, shared_result_bytes)

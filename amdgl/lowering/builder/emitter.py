@@ -1,0 +1,275 @@
+"""Puts instructions into the blocks of one function, each pure expression once.
+
+An instruction's text names its operands, so it is its own value number. A number is known only
+inside the scope that made it, and scopes nest as blocks dominate, so a reused value is always defined.
+Blocks take arguments, as in MLIR; `finish` turns them into phis.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import count
+from operator import attrgetter
+
+from llvmlite import ir
+
+from amdgl.analysis.flow import reachable
+from amdgl.lowering.builder.values import (
+    VOID,
+    Instruction,
+    Value,
+    float_bits,
+    float_from_bits,
+    float_literal,
+    vector_type,
+)
+
+
+@dataclass(eq=False)
+class Label:
+    """A block that can be jumped to, with its arguments and the values that each predecessor passes."""
+
+    block: ir.Block
+    arguments: list[Instruction]
+    edges: list[tuple[ir.Block, Sequence[Value]]] = field(default_factory=list)
+
+
+class Emitter:
+    def __init__(self, function: ir.Function) -> None:
+        self.function = function
+        self.block = function.append_basic_block("entry")
+        self.debug_location = ""
+        """The `!dbg` suffix of new instructions."""
+        self._numbered: dict[str, Instruction] = {}
+        self._constants: dict[tuple[str, str], Value] = {}
+        self._labels: list[Label] = []
+        self._names = count()
+
+    def emit(
+        self,
+        type: ir.Type,
+        text: str,
+        *operands: Value,
+        pure: bool = False,
+        metadata: Mapping[str, ir.Value] | None = None,
+    ) -> Instruction:
+        """Any instruction, by its text. A pure one is shared with its equals, and dropped if unused."""
+        if metadata:
+            text += "".join(f", !{name} {node.get_reference()}" for name, node in metadata.items())
+        if pure and text in self._numbered:
+            return self._numbered[text]
+        instruction = Instruction(type, f"%v{next(self._names)}", text + self.debug_location, operands, pure)
+        self.block.instructions.append(instruction)
+        if pure:
+            self._numbered[text] = instruction
+        return instruction
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """Forget afterwards what is emitted inside: it does not dominate what follows."""
+        known = len(self._numbered)
+        yield
+        while len(self._numbered) > known:
+            self._numbered.popitem()
+
+    def literal(self, type: ir.Type, text: str) -> Value:
+        key = (str(type), text)
+        if key not in self._constants:
+            self._constants[key] = Value(type, text)
+        return self._constants[key]
+
+    def poison(self, type: ir.Type) -> Value:
+        return self.literal(type, "poison")
+
+    def const(self, type: ir.Type, number: int | float) -> Value:
+        """An integer (wrapped), a float (rounded), a null pointer, or a vector of them."""
+        if isinstance(type, ir.IntType):
+            bits = int(number) & (1 << type.width) - 1
+            if type.width == 1:
+                value = self.literal(type, "true" if bits else "false")
+                value.constant = bits
+            else:
+                signed = bits - (bits >> type.width - 1 << type.width)
+                value = self.literal(type, str(signed))
+                value.constant = signed
+            value.possible_bits = bits
+            return value
+        if isinstance(type, ir.VectorType):
+            return self.vector([self.const(type.element, number)] * type.count)
+        if isinstance(type, ir.PointerType):
+            return self.literal(type, f"inttoptr (i64 {number} to {type})" if number else "null")
+        return self.const_from_bits(type, float_bits(type, number))
+
+    def const_from_bits(self, type: ir.Type, bits: int) -> Value:
+        if isinstance(type, ir.IntType):
+            return self.const(type, bits)
+        value = self.literal(type, float_literal(type, bits))
+        value.constant = float_from_bits(type, bits)
+        return value
+
+    def vector(self, elements: Sequence[Value]) -> Value:
+        """The scalars as one vector; a single one stays a scalar."""
+        if len(elements) == 1:
+            return elements[0]
+        type = vector_type(elements[0].type, len(elements))
+        places = [element.element_of for element in elements if element.element_of]
+        sources = list(dict.fromkeys(source for source, _ in places))
+        if all(element.is_constant for element in elements):
+            vector = self.literal(type, f"<{', '.join(element.typed for element in elements)}>")
+        elif len(places) == len(elements) and len(sources) <= 2 and sources[0].type == sources[-1].type:
+            first, last = sources[0], sources[-1]
+            picks = [index if source is first else index + first.type.count for source, index in places]
+            if picks == list(range(first.type.count)):
+                return first
+            mask = f"<{len(picks)} x i32> <{', '.join(f'i32 {pick}' for pick in picks)}>"
+            vector = self.emit(
+                type, f"shufflevector {first.typed}, {last.typed}, {mask}", *sources, pure=True
+            )
+        else:
+            vector = self.poison(type)
+            for index, element in enumerate(elements):
+                text = f"insertelement {vector.typed}, {element.typed}, i32 {index}"
+                vector = self.emit(type, text, vector, element, pure=True)
+        vector.elements = list(elements)
+        return vector
+
+    def elements(self, vector: Value) -> list[Value]:
+        """The inverse of `vector`."""
+        if not isinstance(vector.type, ir.VectorType):
+            return [vector]
+        return [self.extract(vector, index) for index in range(vector.type.count)]
+
+    def extract(self, aggregate: Value, index: int) -> Value:
+        """An element of a vector, or a field of a struct."""
+        if aggregate.elements:
+            return aggregate.elements[index]
+        if not isinstance(aggregate.type, ir.VectorType):
+            text = f"extractvalue {aggregate.typed}, {index}"
+            return self.emit(aggregate.type.elements[index], text, aggregate, pure=True)
+        text = f"extractelement {aggregate.typed}, i32 {index}"
+        element = self.emit(aggregate.type.element, text, aggregate, pure=True)
+        element.element_of = (aggregate, index)
+        return element
+
+    def label(self, name: str, types: Sequence[ir.Type] = ()) -> Label:
+        arguments = [Instruction(type, f"%v{next(self._names)}", "", (), pure=True) for type in types]
+        label = Label(ir.Block(self.function, name), arguments)
+        self._labels.append(label)
+        return label
+
+    def enter(self, label: Label) -> list[Value]:
+        """Go on in the label's block, and give its arguments. The caller opens a `scope` if need be."""
+        self.function.blocks.append(label.block)
+        self.block = label.block
+        return list(label.arguments)
+
+    def _edge(self, label: Label, values: Sequence[Value]) -> str:
+        label.edges.append((self.block, values))
+        return f"label {label.block.get_reference()}"
+
+    def jump(self, label: Label, values: Sequence[Value] = ()) -> None:
+        self.emit(VOID, f"br {self._edge(label, values)}")
+
+    def branch(
+        self,
+        condition: Value,
+        taken: Label,
+        otherwise: Label,
+        taken_values: Sequence[Value] = (),
+        otherwise_values: Sequence[Value] = (),
+        metadata: Mapping[str, ir.Value] | None = None,
+    ) -> None:
+        targets = f"{self._edge(taken, taken_values)}, {self._edge(otherwise, otherwise_values)}"
+        self.emit(VOID, f"br {condition.typed}, {targets}", condition, metadata=metadata)
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        """What is emitted inside runs only in the lanes where `condition` holds."""
+        if condition.constant:
+            yield
+            return
+        then, after = self.label("then"), self.label("after")
+        self.branch(condition, then, after)
+        self.enter(then)
+        with self.scope():
+            yield
+            self.jump(after)
+        self.enter(after)
+
+    def guarded(
+        self, condition: Value, compute: Callable[[], Sequence[Value]], otherwise: Sequence[Value]
+    ) -> list[Value]:
+        """Like `when`, with results: those of `compute` where `condition` holds, else `otherwise`."""
+        if condition.constant is not None:
+            return list(compute() if condition.constant else otherwise)
+        then, after = self.label("then"), self.label("after", [value.type for value in otherwise])
+        self.branch(condition, then, after, otherwise_values=otherwise)
+        self.enter(then)
+        with self.scope():
+            self.jump(after, compute())
+        return self.enter(after)
+
+    def repeat_while(self, again: Callable[[], Value]) -> None:
+        """Run what `again` emits until the condition that it returns is false."""
+        body, after = self.label("repeat"), self.label("after")
+        self.jump(body)
+        self.enter(body)
+        self.branch(again(), body, after)
+        self.enter(after)
+
+    def finish(self, keep_unused: bool = False) -> None:
+        self.debug_location = ""
+        for label in self._labels:
+            self._place_phis(label)
+        if not keep_unused:
+            self._drop_unused()
+
+    def _place_phis(self, label: Label) -> None:
+        """Arguments that arrive as a whole vector on some edge stay one, or LLVM would repack each time."""
+        phis, extracts = [], []
+        start = 0
+        while start < len(label.arguments):
+            length = max((_whole_vector_at(values, start) for _, values in label.edges), default=1)
+            arguments = label.arguments[start : start + length]
+            phi = arguments[0]
+            if length > 1:
+                phi = Instruction(vector_type(phi.type, length), f"%v{next(self._names)}", "", (), pure=True)
+                for index, argument in enumerate(arguments):
+                    argument.text, argument.operands = f"extractelement {phi.typed}, i32 {index}", (phi,)
+                extracts += arguments
+            phi.operands = [
+                self._pack_in(block, values[start : start + length]) for block, values in label.edges
+            ]
+            incoming = (
+                f"[{value.reference}, {block.get_reference()}]"
+                for value, (block, _) in zip(phi.operands, label.edges)
+            )
+            phi.text = f"phi {phi.type} {', '.join(incoming)}"
+            phis.append(phi)
+            start += length
+        label.block.instructions[:0] = phis + extracts
+
+    def _pack_in(self, block: ir.Block, elements: Sequence[Value]) -> Value:
+        self.block, self._numbered = block, {}
+        terminator = block.instructions.pop()
+        vector = self.vector(elements)
+        block.instructions.append(terminator)
+        return vector
+
+    def _drop_unused(self) -> None:
+        blocks = self.function.blocks
+        effects: list[Value] = [each for block in blocks for each in block.instructions if not each.pure]
+        used = reachable(effects, attrgetter("operands"))
+        for block in blocks:
+            block.instructions = [each for each in block.instructions if each in used]
+
+
+def _whole_vector_at(values: Sequence[Value], start: int) -> int:
+    """The length of the vector whose elements stand in order from `start`, or 1."""
+    place = values[start].element_of
+    if place is None or place[1] != 0:
+        return 1
+    vector = place[0]
+    run = values[start : start + vector.type.count]
+    whole = [value.element_of for value in run] == [(vector, index) for index in range(vector.type.count)]
+    return len(run) if whole else 1

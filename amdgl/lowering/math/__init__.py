@@ -1,0 +1,1 @@
+"""Lowerings of elementary functions."""

@@ -1,0 +1,1 @@
+"""Lowerings of barriers, waits and warp specialization."""

@@ -1,0 +1,75 @@
+"""Barriers of a workgroup, counter waits, and the hints that steer LLVM's scheduler."""
+
+from xdsl.ir import Operation
+
+from amdgl.dialects import amdg, gpu, llvm, rocdl, ttg
+from amdgl.lowering.builder.values import I16, VOID
+from amdgl.lowering.context import Context, lowers
+
+
+@lowers(ttg.BarrierOp)
+def lower_barrier(ctx: Context, op: ttg.BarrierOp) -> None:
+    if "amdgl.wave_only" in op.attributes:
+        ctx.build.fence("release", "wavefront")
+        ctx.drain_lds()
+        ctx.build.pin_loads()
+        ctx.build.fence("acquire", "wavefront")
+    elif op.addr_space:
+        ctx.barrier(orders_global=bool(op.addr_space & {"global_read", "global_write"}))
+    else:
+        ctx.meet()
+
+
+@lowers(gpu.BarrierOp)
+def lower_gpu_barrier(ctx: Context, op: gpu.BarrierOp) -> None:
+    ctx.barrier(orders_global=True)
+
+
+@lowers(rocdl.SBarrierOp)
+def lower_bare_barrier(ctx: Context, op: rocdl.SBarrierOp) -> None:
+    ctx.meet()
+
+
+@lowers(amdg.CondBarrierOp)
+def lower_conditional_barrier(ctx: Context, op: amdg.CondBarrierOp) -> None:
+    with ctx.build.when(ctx.scalar(op.pred)):
+        ctx.meet()
+
+
+@lowers(amdg.MemoryCounterWaitOp)
+def lower_counter_wait(ctx: Context, op: amdg.MemoryCounterWaitOp) -> None:
+    most = ctx.target.max_wait_count
+    given = {"loadcnt": op.load, "storecnt": op.store, "dscnt": op.ds}
+    counts = {counter: min(max(count, 0), most) for counter, count in given.items() if count is not None}
+    if ctx.target.has_split_counters:
+        for counter, count in counts.items():
+            ctx.build.intrinsic(f"llvm.amdgcn.s.wait.{counter}", VOID, ctx.build.const(I16, count))
+    else:
+        ctx.wait_counters(
+            min(counts.get("loadcnt", most), counts.get("storecnt", most)), counts.get("dscnt", most)
+        )
+
+
+@lowers(rocdl.SetPrioOp)
+def lower_priority(ctx: Context, op: rocdl.SetPrioOp) -> None:
+    ctx.build.intrinsic("llvm.amdgcn.s.setprio", VOID, ctx.build.const(I16, op.priority))
+
+
+@lowers(rocdl.SchedBarrierOp)
+def lower_scheduling_barrier(ctx: Context, op: rocdl.SchedBarrierOp) -> None:
+    ctx.build.intrinsic("llvm.amdgcn.sched.barrier", VOID, op.mask_bits)
+
+
+@lowers(rocdl.SchedGroupBarrierOp)
+def lower_scheduling_group(ctx: Context, op: rocdl.SchedGroupBarrierOp) -> None:
+    ctx.build.intrinsic("llvm.amdgcn.sched.group.barrier", VOID, op.mask_bits, op.size, op.group_id)
+
+
+@lowers(rocdl.IglpOptOp)
+def lower_scheduling_strategy(ctx: Context, op: rocdl.IglpOptOp) -> None:
+    ctx.build.intrinsic("llvm.amdgcn.iglp.opt", VOID, op.variant)
+
+
+@lowers(llvm.AssumeOp)
+def lower_assumption(ctx: Context, op: Operation) -> None:
+    ctx.build.intrinsic("llvm.assume", VOID, ctx.scalar(op.operands[0]))

@@ -1,0 +1,23 @@
+"""Reads AMDGPU assembly, as LLVM prints it, into a `Program`. It knows syntax, not what instructions do."""
+
+from amdgl.machine.operands import Call, Constant, Expression, Modifier, Operand, Register, Special, Symbol
+from amdgl.machine.program import Argument, DataSection, Instruction, KernelInfo, Program
+from amdgl.machine.reader import evaluate, read_assembly
+
+__all__ = [
+    "Argument",
+    "Call",
+    "Constant",
+    "DataSection",
+    "Expression",
+    "Instruction",
+    "KernelInfo",
+    "Modifier",
+    "Operand",
+    "Program",
+    "Register",
+    "Special",
+    "Symbol",
+    "evaluate",
+    "read_assembly",
+]

@@ -1,0 +1,1 @@
+"""A compiled kernel, and the ways to launch one."""

@@ -1,0 +1,1 @@
+"""The passes that restructure loops: hoisting, scheduling and pipelining."""

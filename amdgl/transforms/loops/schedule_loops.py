@@ -1,0 +1,42 @@
+"""Marks each op of a loop with its stage. Only `tritonamdgpu-pipeline` reads the marks."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.flow import Flow
+from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_STORES
+from amdgl.analysis.loop_schedule import LAST_STAGE, NUM_STAGES, STAGE, LoopBody, assign_stages, check_stages
+from amdgl.dialects import scf
+from amdgl.dialects.attributes import to_attribute
+from amdgl.dialects.queries import attribute_of
+from amdgl.transforms.base import Pass
+
+
+@dataclass(frozen=True)
+class ScheduleLoops(Pass):
+    """Chooses the loads that an innermost loop starts up to `num_stages - 1` iterations early: those that
+    dots multiply and those that give their addresses. `tt.num_stages` on a loop overrides the option, and
+    takes in all its loads of tensors. Each op gets a `loop.stage`, and the loop `tt.scheduled_max_stage`."""
+
+    name = "tritonamdgpu-schedule-loops"
+
+    num_stages: int = 2
+
+    def run(self, module: ModuleOp) -> None:
+        loops = [op for op in module.walk() if isinstance(op, scf.ForOp)]
+        if not loops:
+            return
+        axis, flow = AxisAnalysis(module), Flow(module)
+        for loop in loops:
+            loop.attributes.pop(LAST_STAGE, None)
+            last = check_stages(loop, attribute_of(loop, NUM_STAGES, self.num_stages)) - 1
+            body = LoopBody(loop)
+            if last < 1 or not body.is_pipelinable:
+                continue
+            stages = assign_stages(body, last, axis, flow)
+            if stages or any(isinstance(op, DESCRIPTOR_STORES) for op in body.ops):
+                loop.attributes[LAST_STAGE] = to_attribute(last)
+                for op in body.ops:
+                    op.attributes[STAGE] = to_attribute(stages.get(op, last))

@@ -1,0 +1,48 @@
+"""Lets a loop's descriptor stores run on into the next iteration.
+
+Stores of one type share a buffer. Its token, which the loop carries, is that of the last store from it, and
+is awaited before the buffer is written again and after the loop. That orders them among themselves only, so
+they stay as they are if another access of the loop may touch their memory.
+"""
+
+from typing import Any
+
+from xdsl.ir import Operation
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from amdgl.analysis.flow import Flow
+from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_STORES
+from amdgl.analysis.loop_schedule import LOADS, WRITES, LoopBody, may_overlap
+from amdgl.dialects import amdg, ttg
+from amdgl.dialects.types import MemDescType
+from amdgl.transforms.base import locate
+from amdgl.transforms.editing import add_carried, place_before
+from amdgl.transforms.optimize.convert_tensor_ops import buffer_type, start_transfer
+
+
+def defer_stores(body: LoopBody, start: Operation, flow: Flow) -> None:
+    """The first tokens are made before `start`, where their waits have none of the loop's loads to await."""
+    loop = body.loop
+    stores: dict[MemDescType, list[Any]] = {}
+    for op in body.ops:
+        if isinstance(op, DESCRIPTOR_STORES):
+            stores.setdefault(buffer_type(op), []).append(op)
+    after: list[Operation] = []
+    for type, group in stores.items():
+        others = [op for op in loop.walk() if isinstance(op, LOADS + WRITES) and op not in group]
+        if any(may_overlap(store, others, flow) for store in group):
+            continue
+        buffer = place_before(start, ttg.LocalAllocOp(result=type))
+        token = add_carried(loop, place_before(start, amdg.AsyncTDMWait(num=0)))
+        for store in group:
+            ops: list[Operation] = [amdg.AsyncTDMWait([token], 0), ttg.LocalStoreOp(store.src, buffer)]
+            ops += start_transfer(store, buffer)
+            for op in ops:
+                locate(op, store.location)
+            Rewriter.replace_op(store, ops, [])
+            token = ops[-1].results[0]
+        loop.yield_op.operands = [*loop.yield_op.operands, token]
+        after += [amdg.AsyncTDMWait([loop.results[-1]], 0), ttg.LocalDeallocOp(buffer)]
+    for op in after:
+        locate(op, loop.location)
+    Rewriter.insert_op(after, InsertPoint.after(loop))

@@ -1,0 +1,1 @@
+"""The passes that take TTIR to optimized TTGIR."""

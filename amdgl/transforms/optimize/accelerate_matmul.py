@@ -1,0 +1,166 @@
+"""Gives each dot the layouts of a matrix instruction, or of a tile of multiply-adds where none fits."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from math import prod
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from amdgl.analysis.flow import reachable
+from amdgl.analysis.layout.inference import blocked_encoding
+from amdgl.analysis.plans.dot import input_types, scale_block, scales_of
+from amdgl.dialects import tt, ttg
+from amdgl.dialects.op import ElementwiseOp
+from amdgl.dialects.queries import num_warps_of, target_of, warp_size_of
+from amdgl.dialects.types import element_type, shape_of
+from amdgl.layouts import DistributedLayout, distributed_layout
+from amdgl.layouts.algebra import Shape, Span, log2
+from amdgl.layouts.encodings import (
+    BlockedEncoding,
+    DistributedEncoding,
+    DotOperandEncoding,
+    MfmaEncoding,
+    WmmaEncoding,
+    step,
+)
+from amdgl.matrix_cores import FP4, Bit, Fragment, MatrixInstruction, matrix_instructions
+from amdgl.transforms.base import Pass
+from amdgl.transforms.editing import convert_operand, convert_results
+
+Dot: TypeAlias = tt.DotOp | tt.DotScaledOp
+
+_FMA_TILE = 4
+
+
+@dataclass(frozen=True)
+class AccelerateMatmul(Pass):
+    """Picks each dot's WMMA or MFMA instruction and deals its tiles to the warps. Dots of which one feeds the
+    next, as in attention, keep whole rows in a warp, so that the first result is the second's operand."""
+
+    name = "tritonamdgpu-accelerate-matmul"
+
+    def run(self, module: ModuleOp) -> None:
+        dots = [op for op in module.walk() if isinstance(op, Dot)]
+        feeders = {dot: list(_dots_behind(dot.a)) for dot in dots}
+        chained = {each for dot in dots if feeders[dot] for each in (dot, *feeders[dot])}
+        for dot in dots:
+            instruction = _choose_instruction(dot, dot in chained)
+            if instruction is None:
+                _assign(dot, _multiply_add_encoding(dot), (0, 0))
+            else:
+                _use_instruction(dot, instruction, dot in chained, bool(feeders[dot]))
+
+
+def _dots_behind(value: SSAValue) -> Iterator[Operation]:
+    """The dots whose results reach `value` through elementwise ops."""
+    passing = ElementwiseOp | ttg.ConvertLayoutOp
+    behind = reachable([value], lambda each: each.owner.operands if isinstance(each.owner, passing) else ())
+    return (each.owner for each in behind if isinstance(each.owner, Dot))
+
+
+def _choose_instruction(dot: Dot, in_chain: bool) -> MatrixInstruction | None:
+    """The largest square tile that leaves no warp idle, and of those the deepest that K fills."""
+    a, b = input_types(dot)
+    depth = shape_of(dot.a.type)[-1] * (2 if a == FP4 else 1)
+    block = scale_block(dot, (a, b), depth)
+    available = [
+        row
+        for row in matrix_instructions(target_of(dot))
+        if row.shape[0] == row.shape[1] and block in (None, row.scale_block)
+    ]
+    # The accumulator is transposed, so that a lane holds a run of a row. That swaps A with B.
+    rows = [row for row in available if row.types == (b, a, str(element_type(dot.d.type)))]
+    if isinstance(dot, tt.DotOp) and dot.input_precision == "tf32" and a == "f32":
+        rows = [row for row in available if row.types[0] == "tf32"] or rows
+    *batch, height, width = shape_of(dot.d.type)
+
+    def merit(row: MatrixInstruction) -> tuple[float, ...]:
+        size, _, reach = row.shape
+        tiles = prod(batch) * (height // size) * (min(width // size, 1) if in_chain else width // size)
+        return min(depth / reach, 1), size if tiles >= num_warps_of(dot) else -size, reach
+
+    return max(rows, key=merit, default=None)
+
+
+def _deal_warps(shape: Shape, size: int, warps: int, by_rows: bool) -> Shape:
+    """Warps take whole matrices of a batch first, and then square pieces, which need the fewest operands."""
+    dealt = [1] * len(shape)
+    for _ in range(log2(warps)):
+        left = [extent // count for extent, count in zip(shape, dealt)]
+        batches = [dim for dim in range(len(shape) - 2) if left[dim] > 1]
+        by_columns = not by_rows and left[-1] > max(left[-2], size)
+        dealt[batches[0] if batches else -1 if by_columns else -2] *= 2
+    return tuple(dealt)
+
+
+def _use_instruction(dot: Dot, instruction: MatrixInstruction, in_chain: bool, is_fed: bool) -> None:
+    target, shape = target_of(dot), shape_of(dot.d.type)
+    rank, warps = len(shape), _deal_warps(shape, instruction.shape[0], num_warps_of(dot), in_chain)
+    encoding: DistributedEncoding
+    if target.matrix_cores == "wmma":
+        bases = tuple(
+            step(rank, dim, 1 << bit) for dim in reversed(range(rank)) for bit in range(log2(warps[dim]))
+        )
+        encoding = WmmaEncoding(target.matrix_version, bases, (), True, instruction.shape, rank)
+    else:
+        bits = 64 if instruction.types[2] == "f64" else 32
+        encoding = MfmaEncoding(target.matrix_version, warps, instruction.shape, True, element_bit_width=bits)
+    b_width, a_width = instruction.k_widths
+    if (
+        is_fed
+        and target.matrix_cores == "mfma"
+        and isinstance(dot, tt.DotOp)
+        and instruction.types[2] != "f64"
+    ):
+        a_width = b_width = _accumulator_run(instruction)
+    _assign(dot, encoding, (a_width, b_width))
+    fragments = (instruction.b_scale, instruction.a_scale)
+    for operand, (scale, fragment) in enumerate(zip(scales_of(dot), fragments)):
+        if scale is not None and fragment is not None and instruction.scale_block:
+            layout = _scale_layout(dot, operand, shape_of(scale.type), fragment, instruction.scale_block)
+            convert_operand(dot, len(dot.operands) - 1 if operand else 3, layout.to_encoding())
+
+
+def _accumulator_run(instruction: MatrixInstruction) -> int:
+    run = 1
+    while Bit("m", run) in instruction.accumulator.register:
+        run *= 2
+    return run
+
+
+def _assign(dot: Dot, encoding: DistributedEncoding, k_widths: tuple[int, int]) -> None:
+    for index, k_width in enumerate(k_widths):
+        convert_operand(dot, index, DotOperandEncoding(index, encoding, k_width))
+    convert_operand(dot, 2, encoding)
+    convert_results(dot, encoding)
+
+
+def _scale_layout(dot: Dot, operand: int, shape: Shape, fragment: Fragment, block: int) -> DistributedLayout:
+    """Scales have a row for each row of A, or column of B. Lanes hold what the instruction reads."""
+    height, width = shape[-2:]
+
+    def basis(bit: Bit | None) -> int:
+        if bit is None:
+            return 0
+        return bit.weight // block % width if bit.dimension == "k" else bit.weight % height * width
+
+    result = distributed_layout(dot.d.type.encoding.data, shape_of(dot.d.type))
+    warp = []
+    for *batch, row, column in map(result.coordinates, result.warp):
+        warp.append((sum(batch) * height + (column if operand else row)) * width)
+    lane = tuple(map(basis, fragment.lane))
+    register = Span((*lane, *warp)).extend(1 << bit for bit in range(log2(prod(shape))))
+    return DistributedLayout(shape, register, lane, tuple(warp))
+
+
+def _multiply_add_encoding(dot: Dot) -> BlockedEncoding:
+    """Each thread takes a small square, so that it uses each operand that it loads several times."""
+    shape, lanes, warps = shape_of(dot.d.type), warp_size_of(dot), num_warps_of(dot)
+    side = _FMA_TILE
+    while side > 1 and (side * side * lanes * warps > prod(shape) or side > min(shape[-2:])):
+        side //= 2
+    per_thread = (*[1] * (len(shape) - 2), side, side)
+    tiles = tuple(size // share for size, share in zip(shape, per_thread))
+    return replace(blocked_encoding(tiles, lanes, warps), size_per_thread=per_thread)

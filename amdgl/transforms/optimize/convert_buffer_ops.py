@@ -1,0 +1,179 @@
+"""Turns accesses through tensors of pointers into buffer ops: a scalar base and 32-bit offsets.
+
+That is right only if every unmasked byte offset lies in [0, 2^31). There are two proofs. An argument marked
+`tt.pointer_range = 32` promises it for the whole offset from that argument, so all terms, scalar ones too, go
+into the offset; wrapping in between does no harm. For any other base, the axis analysis must bound each term.
+"""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Any, NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.flow import solve
+from amdgl.analysis.layout.constraints import Tie, Use, carried_ties
+from amdgl.analysis.layout.inference import REARRANGING
+from amdgl.analysis.plans.vector_width import vector_width
+from amdgl.dialects import amdg, arith, tt, ttg
+from amdgl.dialects.queries import is_zero, layout_of, target_of
+from amdgl.dialects.scf import STRUCTURED
+from amdgl.dialects.types import bit_width, element_type, is_pointer, is_tensor, with_element
+from amdgl.transforms.base import Pass, rewrite
+from amdgl.transforms.canonicalize.dead_code import remove_dead_code
+from amdgl.transforms.editing import duplicate, place_after, place_before
+
+_BUFFER_BYTES = 2**31 - 2
+_PASS_POINTERS_ON = (tt.AddPtrOp, tt.SplatOp, arith.SelectOp, ttg.ConvertLayoutOp, *REARRANGING)
+
+
+class _Origin(NamedTuple):
+    base: SSAValue | None
+    """The scalar pointer that all elements are offsets from, if there is one."""
+    ceiling: float = inf
+    """If finite, every offset lies between zero and this many elements."""
+
+
+def _is_promised(base: SSAValue | None) -> bool:
+    if not isinstance(base, BlockArgument) or not isinstance(function := base.block.parent_op(), tt.FuncOp):
+        return False
+    return base in function.args and function.argument_attribute(base.index, "tt.pointer_range") == 32
+
+
+class _Offsets:
+    """Finds the base of a tensor of pointers, and builds its offsets beside it."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self.axis = AxisAnalysis(module)
+        self._origins: dict[SSAValue, _Origin] = {}
+        self._made: dict[SSAValue, SSAValue] = {}
+        self._pending: list[Use] = []
+        self._makers: dict[SSAValue, Tie] = {}
+        for op in module.walk():
+            ties = carried_ties(op) if isinstance(op, STRUCTURED) else []
+            if isinstance(op, _PASS_POINTERS_ON):
+                uses: list[Use] = [
+                    (op, index) for index, operand in enumerate(op.operands) if is_pointer(operand.type)
+                ]
+                ties = [Tie(op, uses, list(op.results))]
+            self._makers.update(
+                {value: tie for tie in ties for value in tie.values if is_pointer(value.type)}
+            )
+
+    def safe_base(self, pointers: SSAValue) -> SSAValue | None:
+        if not is_tensor(pointers.type):
+            return None
+        base, ceiling = self._origins.get(pointers) or solve(
+            pointers, self._origins, self._inputs, self._origin
+        )
+        is_bounded = (ceiling + 1) * self.axis[pointers].step <= _BUFFER_BYTES
+        return base if is_bounded or _is_promised(base) else None
+
+    def _inputs(self, value: SSAValue) -> list[SSAValue]:
+        return self._makers[value].operands if value in self._makers else []
+
+    def _origin(self, value: SSAValue) -> _Origin | None:
+        if value not in self._makers:
+            return _Origin(None if is_tensor(value.type) else value, 0)
+        op, inputs = self._makers[value].op, self._inputs(value)
+        origins = [self._origins[each] for each in inputs if each in self._origins]
+        if not origins:
+            return None
+        base, ceiling = origins[0].base, max(origin.ceiling for origin in origins)
+        if isinstance(op, tt.SplatOp) and not _is_promised(base):
+            return _Origin(op.src, 0)
+        if any(origin.base is not base for origin in origins):
+            return _Origin(None)
+        if isinstance(op, tt.AddPtrOp):
+            added = self.axis[op.offset].ceiling
+            return _Origin(base, ceiling + (inf if added is None else added))
+        return _Origin(base, inf if isinstance(op, STRUCTURED) else ceiling)
+
+    def of(self, pointers: SSAValue) -> SSAValue:
+        offsets = self._mirror(pointers)
+        while self._pending:
+            op, index = self._pending.pop()
+            op.operands[index] = self._mirror(op.operands[index])
+        return offsets
+
+    def _mirror(self, pointers: SSAValue) -> SSAValue:
+        """The offsets' op, whose own operands are still pointers and wait in `_pending`."""
+        if pointers in self._made:
+            return self._made[pointers]
+        tie, type = self._makers.get(pointers), with_element(pointers.type, i32)
+        if tie is None or (isinstance(tie.op, tt.SplatOp) and self._origins[pointers].base is tie.op.src):
+            self._made[pointers] = place_after(pointers, arith.ConstantOp(0, type))
+        elif isinstance(tie.op, tt.AddPtrOp):
+            total = arith.AddIOp(tie.op.ptr, _as_i32(tie.op, tie.op.offset), type)
+            self._made[pointers] = place_before(tie.op, total)
+            self._pending.append((total, 0))
+        else:
+            twin = duplicate(tie, [with_element(value.type, i32) for value in tie.values])
+            self._made.update(zip(tie.values, twin.values))
+            self._pending += twin.uses
+        return self._made[pointers]
+
+
+def _as_i32(anchor: Operation, offset: SSAValue) -> SSAValue:
+    if bit_width(offset.type) == 32:
+        return offset
+    resize = arith.TruncIOp if bit_width(offset.type) > 32 else arith.ExtSIOp
+    return place_before(anchor, resize(offset, with_element(offset.type, i32)))
+
+
+@dataclass
+class UseBuffer(RewritePattern):
+    offsets: _Offsets
+
+    def match_and_rewrite(self, op: Any, rewriter: PatternRewriter, /) -> None:
+        pointers = _pointers_of(op)
+        base = pointers and self.offsets.safe_base(pointers)
+        if pointers is None or base is None:
+            return
+        address: dict[str, Any] = {"ptr": base, "offsets": self.offsets.of(pointers), "mask": op.mask}
+        if isinstance(op, tt.AtomicRMWOp):
+            address |= {"sem": op.sem, "scope": op.scope}
+            rewriter.replace(op, amdg.BufferAtomicRMWOp(op.atomic_rmw_op, value=op.val, **address))
+            return
+        # Hints on the pointers do not reach the offsets, so the width that they prove is recorded.
+        width = vector_width(self.offsets.axis, layout_of(pointers.type), pointers, mask=op.mask).elements
+        address |= {"cache_policy": op.cache_policy, "contiguity": max(width, getattr(op, "contiguity", 1))}
+        if isinstance(op, tt.LoadOp):
+            rewriter.replace(op, amdg.BufferLoadOp(other=op.other, **address))
+        elif isinstance(op, tt.StoreOp):
+            rewriter.replace(op, amdg.BufferStoreOp(value=op.value, **address))
+        elif not target_of(op).has_buffer_load_to_lds:  # The copy can still take a base and 32-bit offsets.
+            bases = place_before(op, tt.SplatOp(base, pointers.type))
+            op.src = place_before(op, tt.AddPtrOp(bases, address["offsets"]))
+            op.contiguity = address["contiguity"]
+            rewriter.notify_op_modified(op)
+        else:  # A masked lane of a buffer load writes zero by itself.
+            other = None if is_zero(op.other) else op.other
+            rewriter.replace(op, amdg.BufferLoadToLocalOp(op.result, other=other, **address))
+
+
+def _pointers_of(op: Operation) -> SSAValue | None:
+    """The addresses of an access that has a buffer form."""
+    if getattr(op, "is_volatile", False) or getattr(op, "ignore_cta", False):
+        return None
+    if isinstance(op, ttg.AsyncCopyGlobalToLocalOp):
+        return op.src
+    if not isinstance(op, tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp):
+        return None
+    narrowest = 32 if isinstance(op, tt.AtomicRMWOp) else 8
+    return op.ptr if bit_width(element_type(op.ptr.type).pointee_type) >= narrowest else None
+
+
+@dataclass(frozen=True)
+class ConvertBufferOps(Pass):
+    """Turns loads, stores, atomics and direct-to-LDS loads into buffer ops where every offset is known to fit
+    in 31 bits. Those need no branch for a mask, and half the registers for an address."""
+
+    name = "tritonamdgpu-convert-buffer-ops"
+
+    def run(self, module: ModuleOp) -> None:
+        if rewrite(module, UseBuffer(_Offsets(module)), repeat=False):
+            remove_dead_code(module)

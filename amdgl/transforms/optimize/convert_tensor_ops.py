@@ -1,0 +1,123 @@
+"""Turns accesses through tensor descriptors into TDM transfers, each with a buffer of its own.
+
+A buffer takes its padding from the descriptor, and its shape and its split across workgroups from the
+tensor, since a workgroup can reach only its own LDS.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from amdgl.analysis.layout.descriptor_padding import (
+    DESCRIPTOR_LOADS,
+    DESCRIPTOR_STORES,
+    cga_layout_of,
+    moved_tensor,
+    row_major_encoding,
+)
+from amdgl.analysis.plans.tdm import ROW_INDEX_BITS, require_tdm
+from amdgl.dialects import amdg, arith, tt, ttg
+from amdgl.dialects.queries import error, num_warps_of, warp_size_of
+from amdgl.dialects.types import MemDescType, bit_width, element_type, encoding_of, shape_of, with_encoding
+from amdgl.layouts import shared_layout
+from amdgl.layouts.encodings import BlockedEncoding, SliceEncoding
+from amdgl.transforms.base import PatternPass
+
+DescriptorAccess = tt.DescriptorLoadOp | tt.DescriptorGatherOp | tt.DescriptorStoreOp | tt.DescriptorScatterOp
+
+
+def buffer_type(access: DescriptorAccess) -> MemDescType:
+    """The buffer that the access goes through."""
+    require_tdm(access)
+    tensor, encoding = moved_tensor(access).type, encoding_of(access.desc.type)
+    if encoding is None:
+        raise error(
+            access, "the descriptor has no encoding; run tritonamdgpu-optimize-descriptor-encoding first"
+        )
+    shape, block_shape = shape_of(tensor), shape_of(access.desc.type)
+    if (shape, cga_layout_of(tensor)) != (block_shape, encoding.cga_layout):
+        encoding = row_major_encoding(
+            shape, shared_layout(encoding, block_shape).padding, cga_layout_of(tensor)
+        )
+    return MemDescType(shape, element_type(tensor), encoding)
+
+
+def start_transfer(
+    access: DescriptorAccess, buffer: SSAValue, predicate: SSAValue | None = None
+) -> list[Operation]:
+    """New ops that start the access's transfer if the `i32` predicate is set. The last gives its token."""
+    if isinstance(access, tt.DescriptorLoadOp | tt.DescriptorStoreOp):
+        placed = amdg.UpdateTensorDescriptorOp(access.desc, access.indices, pred=predicate, clamp_bounds=True)
+        if isinstance(access, tt.DescriptorStoreOp):
+            return [placed, amdg.AsyncTDMCopyLocalToGlobalOp(placed, buffer)]
+        return [placed, amdg.AsyncTDMCopyGlobalToLocalOp(placed, buffer, cache_policy=access.cache_policy)]
+
+    first_row = arith.ConstantOp(0, i32)
+    offsets = [first_row.result, access.y_offset]
+    placed = amdg.UpdateTensorDescriptorOp(access.desc, offsets, pred=predicate, clamp_bounds=True)
+    conversion = _convert_row_indices(access)
+    rows = conversion[0].result if conversion else access.x_offsets
+    transfer = amdg.AsyncTDMGatherOp if isinstance(access, tt.DescriptorGatherOp) else amdg.AsyncTDMScatterOp
+    return [first_row, *conversion, placed, transfer(placed, rows, buffer)]
+
+
+def _convert_row_indices(access: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> list[ttg.ConvertLayoutOp]:
+    """What it takes to give all lanes of a wave the same indices, in runs that fill an instruction."""
+    run = ROW_INDEX_BITS // bit_width(access.x_offsets.type)
+    rows_across_ctas = tuple((0, row) for row, _ in cga_layout_of(moved_tensor(access).type))
+    lanes, warps = (warp_size_of(access), 1), (1, num_warps_of(access))
+    encoding = SliceEncoding(0, BlockedEncoding((1, run), lanes, warps, (0, 1), rows_across_ctas))
+    wanted = with_encoding(access.x_offsets.type, encoding)
+    return [] if wanted == access.x_offsets.type else [ttg.ConvertLayoutOp(access.x_offsets, wanted)]
+
+
+class ConvertRowIndicesFirst(RewritePattern):
+    """The conversion's scratch can then share LDS with the access's buffer."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
+            for conversion in _convert_row_indices(op):
+                op.x_offsets = rewriter.insert(conversion).result
+                rewriter.notify_op_modified(op)
+
+
+class LoadThroughBuffer(RewritePattern):
+    """A conversion of the loaded tensor reads the buffer itself, which the padding was chosen for."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if not isinstance(op, DESCRIPTOR_LOADS):
+            return
+        buffer, always = ttg.LocalAllocOp(result=buffer_type(op)), arith.ConstantOp(1, i32)
+        transfer = start_transfer(op, buffer.result, always.result)
+        rewriter.insert([buffer, always, *transfer, amdg.AsyncTDMWait(num=0)])
+        for user in [use.operation for use in op.result.uses]:
+            if isinstance(user, ttg.ConvertLayoutOp):
+                rewriter.replace(
+                    user, [], [rewriter.insert(ttg.LocalLoadOp(buffer, user.result.type)).result]
+                )
+        if op.result.first_use is None:
+            rewriter.erase(op)
+        else:
+            rewriter.replace(op, ttg.LocalLoadOp(buffer, op.result.type))
+
+
+class StoreThroughBuffer(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if isinstance(op, tt.DescriptorReduceOp):
+            raise error(op, "TDM cannot reduce into memory; use an atomic on pointers, such as tl.atomic_add")
+        if not isinstance(op, DESCRIPTOR_STORES):
+            return
+        buffer = ttg.LocalAllocOp(op.src, result=buffer_type(op))
+        rewriter.replace(op, [buffer, *start_transfer(op, buffer.result), amdg.AsyncTDMWait(num=0)], [])
+
+
+@dataclass(frozen=True)
+class ConvertTensorOps(PatternPass):
+    """Replaces each load, store, gather and scatter through a descriptor by a TDM transfer and a wait."""
+
+    name = "tritonamdgpu-convert-tensor-ops"
+
+    def patterns(self, module: ModuleOp) -> list[RewritePattern]:
+        return [ConvertRowIndicesFirst(), LoadThroughBuffer(), StoreThroughBuffer()]

@@ -1,0 +1,93 @@
+"""Gives every tensor of TTIR a first, plain layout."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.ir import Attribute, Operation
+
+from amdgl.analysis.flow import values_in
+from amdgl.analysis.layout.inference import REARRANGING, blocked_encoding, operand_encoding, result_encoding
+from amdgl.diagnostics import remark
+from amdgl.dialects import tt
+from amdgl.dialects.attributes import integer_attr
+from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, location_of, target_of
+from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
+from amdgl.layouts import distributed_layout
+from amdgl.layouts.encodings import DotOperandEncoding
+from amdgl.transforms.base import Pass, set_target
+from amdgl.transforms.editing import convert_operand, convert_results, retype
+
+
+@dataclass(frozen=True)
+class ConvertTritonToTritonGpu(Pass):
+    """Gives each tensor a blocked layout of one element a thread, with conversions round the ops that need
+    another, and records the numbers of warps and lanes on the module."""
+
+    name = "convert-triton-to-tritongpu"
+
+    target: str | None = None
+    num_warps: int = DEFAULT_NUM_WARPS
+    threads_per_warp: int | None = None
+    num_ctas: int = 1
+
+    def run(self, module: ModuleOp) -> None:
+        if self.target:
+            set_target(module, self.target)
+        for function in functions_of(module):
+            target = target_of(function)
+            lanes = self.threads_per_warp or target.wave_size
+            if self.num_ctas > target.max_cluster_size:
+                most = target.max_cluster_size
+                raise error(function, f"num_ctas is at most {most} on {target.name}, not {self.num_ctas}")
+            if self.num_ctas > 1:
+                remark(
+                    f"each program runs in one workgroup, not {self.num_ctas}, and the metadata says so; "
+                    "to spread it over a cluster, write its layouts in Gluon or TTGIR",
+                    location_of(function),
+                )
+            if self.num_warps * lanes > target.max_threads:
+                most = target.max_threads // lanes
+                raise error(
+                    function, f"a workgroup of {target.name} has at most {most} warps, not {self.num_warps}"
+                )
+            holder: Any = function.parent_op()
+            sizes = {"num-ctas": 1, "num-warps": self.num_warps, "threads-per-warp": lanes}
+            holder.attributes.update({f"ttg.{key}": integer_attr(size) for key, size in sizes.items()})
+            self._encode(function, lanes)
+
+    def _encode(self, function: tt.FuncOp, lanes: int) -> None:
+        def encoded(type: Attribute) -> Attribute:
+            if not is_tensor(type):
+                return type
+            if not shape_of(type):
+                raise error(function, f"{type} has no dimension to lay out; use a scalar")
+            return with_encoding(type, blocked_encoding(shape_of(type), lanes, self.num_warps))
+
+        signature = function.function_type
+        function.function_type = FunctionType.from_lists(
+            list(map(encoded, signature.inputs)), list(map(encoded, signature.outputs))
+        )
+        for value in values_in(function):
+            retype(value, encoded(value.type))
+        for op in list(function.walk()):
+            _fit(op)
+
+
+def _fit(op: Operation) -> None:
+    """Put conversions round an op whose layouts depend on each other."""
+    if isinstance(op, tt.DotOp | tt.DotScaledOp):
+        for index in (0, 1):
+            convert_operand(op, index, DotOperandEncoding(index, encoding_of(op.d.type)))
+    elif isinstance(op, tt.CatOp):
+        half = distributed_layout(encoding_of(op.lhs.type), shape_of(op.lhs.type))
+        whole = replace(half, shape=shape_of(op.result.type), register=(*half.register, half.shape[0]))
+        convert_results(op, whole.to_encoding())
+    elif isinstance(op, (*REARRANGING, tt.ReduceOp)) and is_tensor(op.results[0].type):
+        result = (
+            None if isinstance(op, tt.BroadcastOp) else result_encoding(op, encoding_of(op.operands[0].type))
+        )
+        if result is not None:
+            convert_results(op, result)
+        elif operand := operand_encoding(op, encoding_of(op.results[0].type)):
+            convert_operand(op, 0, operand)

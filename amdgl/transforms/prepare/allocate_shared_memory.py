@@ -1,0 +1,54 @@
+"""Gives every LDS buffer its address."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+
+from amdgl.analysis.lds.allocation import Allocation, allocate
+from amdgl.diagnostics import TooMuchLds
+from amdgl.dialects.attributes import to_attribute
+from amdgl.dialects.queries import functions_of, location_of, target_of
+from amdgl.targets import Target
+from amdgl.transforms.base import Pass
+
+_BUFFERS_NAMED = 4
+
+
+@dataclass(frozen=True)
+class AllocateSharedMemory(Pass):
+    """Places each `ttg.local_alloc`, and the scratch of each op that needs some, in LDS.
+
+    The byte address goes in `allocation.offset` (one for each partition of a partitioned layout) and the
+    total in the module's `ttg.shared`. Buffers that are never alive together share memory. A buffer stays
+    alive until the wait that retires its last async or TDM copy.
+    """
+
+    name = "allocate-shared-memory"
+
+    def run(self, module: ModuleOp) -> None:
+        target = target_of(module)
+        allocation = allocate(module, target)
+        if allocation.size > target.lds_bytes:
+            raise _too_large(allocation, target)
+        # A dump from after Triton's allocator has an offset on its kernel, where lowering would write.
+        for function in functions_of(module):
+            function.attributes.pop("allocation.offset", None)
+        for buffer in allocation.buffers:
+            offsets = buffer.offsets if buffer.partitions > 1 else buffer.offsets[0]
+            buffer.op.attributes["allocation.offset"] = to_attribute(offsets)
+        module.attributes["ttg.shared"] = to_attribute(allocation.size)
+
+
+def _too_large(allocation: Allocation, target: Target) -> TooMuchLds:
+    largest = sorted(allocation.buffers, key=lambda buffer: -buffer.size * buffer.partitions)[:_BUFFERS_NAMED]
+    users = ", ".join(
+        f"{buffer.size * buffer.partitions} for '{buffer.op.name}' at {location_of(buffer.op)}"
+        for buffer in largest
+    )
+    fault = TooMuchLds(
+        f"the kernel needs {allocation.size} bytes of LDS, but {target.name} has {target.lds_bytes}; "
+        f"use smaller tiles or fewer stages (the largest: {users})",
+        location_of(largest[0].op),
+    )
+    fault.needed, fault.available = allocation.size, target.lds_bytes
+    return fault

@@ -1,0 +1,117 @@
+"""Runs the stages of a warp pipeline out of step: half of the waves are always one stage behind.
+
+Each stage ends at a barrier. The later half takes one more barrier before the pipeline and the earlier half
+one more after it, so on each SIMD one wave can compute while the other moves data.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.ir import Block, Operation
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from amdgl.analysis.lds.effects import LdsEffects
+from amdgl.analysis.lds.pending import BARRIERS, WAITS
+from amdgl.dialects import amdg, arith, rocdl, scf, ttg
+from amdgl.dialects.queries import attribute_of, error, warp_size_of
+from amdgl.transforms.base import Pass, locate
+from amdgl.transforms.editing import inline_before
+
+STAGE = "triton.warp_pipeline.stage"
+PRIORITY = "triton.warp_pipeline.priority"
+PIPELINED_LOOP = "triton.warp_pipeline.pipelined_for"
+BETWEEN_STAGES = (*WAITS, "ttg.barrier", "gpu.barrier")
+SIMDS = 4
+
+
+@dataclass(frozen=True)
+class ConvertWarpPipeline(Pass):
+    """Turns the stages that `tritonamdgpu-warp-pipeline` outlines into barriers and priorities.
+
+    It takes loops of stages, and runs of stages outside a loop. `insert-barriers` later adds a barrier where
+    data passes between the two halves with too few in between.
+    """
+
+    name = "convert-warp-pipeline"
+
+    def run(self, module: ModuleOp) -> None:
+        blocks = dict.fromkeys(op.parent for op in module.walk() if STAGE in op.attributes)
+        for block in filter(None, blocks):
+            effects, loop = LdsEffects(module), block.parent_op()
+            if loop is not None and loop.attributes.pop(PIPELINED_LOOP, None) is not None:
+                _convert(_loop_stages(loop, block), loop, effects)
+            else:
+                for stages in list(_runs_of_stages(block)):
+                    _convert(stages, None, effects)
+
+
+def _loop_stages(loop: Operation, body: Block) -> list[Operation]:
+    for op in body.ops:
+        if STAGE not in op.attributes and op.name not in BETWEEN_STAGES and not isinstance(op, scf.YieldOp):
+            raise error(op, f"'{op.name}' stands between the stages of a warp pipeline; move it into one")
+    stages = [op for op in body.ops if STAGE in op.attributes]
+    if len(stages) < 2:
+        raise error(loop, "a warp pipeline needs at least two stages")
+    return stages
+
+
+def _runs_of_stages(block: Block) -> Iterator[list[Operation]]:
+    run: list[Operation] = []
+    for op in block.ops:
+        if STAGE in op.attributes:
+            run.append(op)
+        elif run and op.name not in BETWEEN_STAGES:
+            if len(run) > 1:
+                yield run
+            run = []
+
+
+def _insert(ops: Sequence[Operation], point: InsertPoint, cause: Operation) -> None:
+    for op in ops:
+        locate(op, cause.location)
+    Rewriter.insert_op(ops, point)
+
+
+def _convert(stages: list[Operation], loop: Operation | None, effects: LdsEffects) -> None:
+    has_priorities = any(PRIORITY in stage.attributes for stage in stages)
+
+    def priority(level: int) -> list[Operation]:
+        return [rocdl.SetPrioOp(level)] if has_priorities else []
+
+    first, last = loop or stages[0], loop or stages[-1]
+    thread, half = rocdl.ThreadIdXOp(), arith.ConstantOp(SIMDS * warp_size_of(first), i32)
+    is_early, is_late = arith.CmpIOp("ult", thread, half), arith.CmpIOp("uge", thread, half)
+    stagger = [ttg.BarrierOp("local"), thread, half, is_early, is_late, amdg.CondBarrierOp(is_late)]
+    _insert([*stagger, *priority(attribute_of(stages[0], PRIORITY, 0))], InsertPoint.before(first), first)
+    _insert([*priority(0), amdg.CondBarrierOp(is_early)], InsertPoint.after(last), last)
+
+    for stage, following in zip(stages, stages[1:] + stages[:1] if loop else stages[1:]):
+        # The barrier between iterations goes at the bottom of the loop, unless it must follow a wait on top.
+        starts_with_wait = following is stages[0] and following.prev_op is not None
+        end = _end_of_gap(stage) if following is stages[0] and not starts_with_wait else following
+        boundary = [*priority(attribute_of(following, PRIORITY, 0)), rocdl.SchedBarrierOp("none")]
+        if end.prev_op is None or end.prev_op.name not in BARRIERS:
+            uses_lds = any(access.queue is None for op in stage.walk() for access in effects[op])
+            follows_wait = end.prev_op is not stage
+            boundary += [ttg.BarrierOp("local") if uses_lds or follows_wait else rocdl.SBarrierOp()]
+            boundary += [rocdl.SchedBarrierOp("none")]
+        _insert([rocdl.SchedBarrierOp("none")] * (stage.next_op is not end), InsertPoint.after(stage), stage)
+        _insert(boundary, InsertPoint.before(end), following)
+    for stage in stages:
+        _inline(stage)
+
+
+def _end_of_gap(stage: Operation) -> Operation:
+    """The first op after a stage that is neither a wait nor a barrier."""
+    op = stage.next_op
+    while op is not None and op.name in BETWEEN_STAGES:
+        op = op.next_op
+    assert op is not None
+    return op
+
+
+def _inline(stage: Operation) -> None:
+    if len(stage.regions[0].blocks) != 1:
+        raise error(stage, "a stage of a warp pipeline must be one block; use scf inside it")
+    Rewriter.replace_op(stage, [], inline_before(stage, stage.regions[0]))

@@ -1,0 +1,299 @@
+"""Each erratum's scan and remedy, and the patching of object files."""
+
+import io
+import subprocess
+
+import pytest
+from cases import SHARED, needs_program, needs_shared
+from elftools.elf.elffile import ELFFile
+
+from amdgl.codegen import generate
+from amdgl.codegen.errata import ERRATA, errata_for, scan
+from amdgl.codegen.patches import patch_assembly
+from amdgl.diagnostics import CompileError
+from amdgl.machine import read_assembly
+from amdgl.targets import GFX950, GFX1250
+
+BY_NAME = {erratum.name: erratum for erratum in ERRATA}
+WMMA = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]"
+TDM = "tensor_load_to_lds s[0:3], s[4:11]"
+FILLER = "v_mov_b32_e32 v99, 0"
+
+# In each listing, "+" marks a line that the remedy adds, and "!" marks a fault that no patch mends.
+LISTINGS = {
+    "wmma-spacing": [
+        f"{WMMA}; {FILLER}; +v_nop; +v_nop; +v_nop; v_dual_mov_b32 v30, 0 :: v_dual_mov_b32 v9, 0",
+        f"{WMMA}; {FILLER}; {FILLER}; +v_nop; +v_nop; v_exp_f32_e32 v30, v7; v_mov_b32_e32 v0, 0",
+        f"{WMMA}; {FILLER}; {FILLER}; {FILLER}; global_load_async_to_lds_b32 v40, v41, s[0:1]; "
+        "s_nop 7; +v_nop; v_add_f32_e32 v30, v3, v3",
+        f"{WMMA}; v_add_f32_e32 v30, v8, v16; {WMMA}",
+        f"{WMMA}; {'+v_nop; ' * 5}v_wmma_f32_16x16x32_f16 v[24:31], v[0:7], v[16:23], 0",
+        f"v_wmma_i32_16x16x64_iu8 v[0:7], v[8:15], v[16:23], 0; {'+v_nop; ' * 8}v_mov_b32_e32 v8, 0",
+        "v_wmma_f32_16x16x64_fp8_bf8 v[0:7], v[8:15], v[16:23], 0; +v_nop; v_mov_b32_e32 v8, 0",
+        f"top:; {'+v_nop; ' * 4}v_mov_b32_e32 v8, 0; {WMMA}; s_cbranch_scc1 top",
+        f"{WMMA}; s_cbranch_scc1 join; {FILLER}; {FILLER}; join:; {'+v_nop; ' * 4}v_mov_b32_e32 v8, 0",
+        f"{WMMA}; s_set_vgpr_msb 0x40; v_mov_b32_e32 v8, 0",
+        f"s_set_vgpr_msb 0x1; {WMMA}; s_set_vgpr_msb 0x140; {'+v_nop; ' * 4}v_mov_b32_e32 v8, 0",
+    ],
+    "transcendental-spacing": [
+        "v_exp_f32_e32 v0, v1; +v_nop; v_dual_mov_b32 v2, 0 :: v_dual_mov_b32 v1, 0",
+        f"v_rcp_f32_e32 v0, v1; {FILLER}; v_mov_b32_e32 v1, v0",
+    ],
+    "tdm-in-flight": [
+        f"{TDM}; s_wait_tensorcnt 0xb; +s_wait_tensorcnt 0xa; {TDM}; s_wait_tensorcnt 0x2; {TDM}",
+        f"top:; +s_wait_tensorcnt 0xa; {TDM}; s_cbranch_scc1 top",
+    ],
+    "cache-operation-waits": [
+        "global_store_b32 v0, v1, s[0:1]; +s_wait_storecnt 0x0; global_wb scope:SCOPE_DEV",
+        "global_store_b32 v0, v1, s[0:1]; s_wait_storecnt_dscnt 0x1; global_wb scope:SCOPE_DEV",
+        "global_inv scope:SCOPE_DEV; +s_wait_loadcnt 0x0; global_load_b32 v0, v1, s[0:1]",
+    ],
+    "vgpr-msb-hoisted": [
+        "s_set_vgpr_msb 0x40; !v_mov_b32_e32 v0, v1; s_barrier_wait -1; v_mov_b32_e32 v2, v1",
+        "s_set_vgpr_msb 0x10; v_mov_b32_e32 v0, v1; s_barrier_wait -1",
+        "s_set_vgpr_msb 0x40; s_wait_dscnt 0x0; s_barrier_signal -1",
+    ],
+    "vgpr-msb-after-mode": [
+        "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1; +s_nop 0; s_set_vgpr_msb 0x40"
+    ],
+    "bf16-inline-constant": [
+        "!v_pk_add_bf16 v1, v1, 1.0 op_sel_hi:[1,0]; v_pk_add_bf16 v1, v1, 1.0 op_sel:[0,1]"
+    ],
+    "bf16-negative-zero": ["!v_fma_mixlo_bf16 v0, v0, v1, 0; v_fma_mixlo_bf16 v0, v0, v1, neg(0)"],
+    "long-branch": ["!s_add_pc_i64 0x40000"],
+    "spill-offset": [
+        "scratch_load_dwordx4 v[4:7], off, off offset:4084; !scratch_load_dword v8, off, off offset:-4092",
+        "scratch_store_dword v1, v0, off offset:-16",
+    ],
+    "lds-load-wait": [
+        "ds_read_b32 v0, v1; ds_read_b32 v4, v1; global_load_lds_dword v[2:3], off; s_waitcnt lgkmcnt(2); "
+        "+s_waitcnt lgkmcnt(1); v_mov_b32_e32 v5, v0; s_waitcnt lgkmcnt(0); v_mov_b32_e32 v5, v4",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "listing"),
+    [
+        pytest.param(name, each, id=f"{name}-{number}")
+        for name in LISTINGS
+        for number, each in enumerate(LISTINGS[name])
+    ],
+)
+def test_a_scan_finds_just_the_fault(name, listing):
+    lines = listing.split("; ")
+    text = "\n".join(line.lstrip("!") for line in lines if line[0] != "+")
+    program = read_assembly(text)
+    patches = sorted(scan(program, [BY_NAME[name]]).get(BY_NAME[name], []), key=lambda patch: patch.index)
+    unmended = [program.instructions[patch.index].text for patch in patches if not patch.before + patch.after]
+    assert unmended == [line[1:] for line in lines if line[0] == "!"]
+    assert [line.strip() for line in patch_assembly(text, program, patches).split("\n")] == [
+        line.lstrip("+!") for line in lines
+    ]
+
+
+@needs_shared
+def test_the_scans_find_nothing_in_tritons_code():
+    paths = sorted(SHARED.glob("corpus/*/*.triton.s"))
+    assert len(paths) > 100
+    for path in paths:
+        family = "gfx12" if path.name.startswith("gfx1250") else "gfx9"
+        assert not scan(read_assembly(path.read_text()), errata_for(family, 22)), path
+
+
+def kernel(body, functions=""):
+    """Each instruction gets its own source line, and every second one is inlined."""
+    lines = [line.strip() for line in body.strip().split("\n")]
+    located = [
+        line if line.endswith(":") else f"{line}, !dbg !{10 + number}" for number, line in enumerate(lines)
+    ]
+    definition = "file: !1, type: !3, spFlags: DISPFlagDefinition, unit: !0"
+    scopes = ["scope: !4", "scope: !5, inlinedAt: !10"]
+    locations = [
+        f"!{10 + number} = !DILocation(line: {number + 1}, {scopes[number % 2]})"
+        for number in range(len(lines))
+    ]
+    return "\n".join(
+        [
+            functions,
+            "define amdgpu_kernel void @kernel(ptr addrspace(1) %base, ptr addrspace(3) %lds, i32 %n)",
+            "#0 !dbg !4 {",
+            "entry:",
+            "%lane = call i32 @llvm.amdgcn.workitem.id.x()",
+            "%data = getelementptr [512 x i32], ptr addrspace(1) %base, i32 %lane",
+            *located,
+            "ret void }",
+            'attributes #0 = { "amdgpu-flat-work-group-size"="1,64" }',
+            "!llvm.dbg.cu = !{!0}",
+            "!llvm.module.flags = !{!2}",
+            "!0 = distinct !DICompileUnit(language: DW_LANG_C, file: !1, emissionKind: LineTablesOnly)",
+            '!1 = !DIFile(filename: "kernel.py", directory: ".")',
+            '!2 = !{i32 2, !"Debug Info Version", i32 3}',
+            "!3 = !DISubroutineType(types: !{})",
+            f'!4 = distinct !DISubprogram(name: "kernel", {definition})',
+            f'!5 = distinct !DISubprogram(name: "helper", {definition})',
+            *locations,
+        ]
+    )
+
+
+ISSUE_TDM = (
+    "call void @llvm.amdgcn.tensor.load.to.lds.d2(<4 x i32> splat (i32 1), <8 x i32> splat (i32 2), i32 0)"
+)
+MULTIPLY = "@llvm.amdgcn.wmma.f32.16x16x32.f16(i1 0, <16 x half> %a, i1 0, <16 x half> %a, i16 0, "
+LOOP = f"""
+    %a = load <16 x half>, ptr addrspace(1) %data
+    br label %loop
+    loop:
+    %step = phi i32 [0, %entry], [%next, %loop]
+    %sum = phi <8 x float> [zeroinitializer, %entry], [%updated, %loop]
+    {ISSUE_TDM}
+    %product = call <8 x float> {MULTIPLY}<8 x float> %sum, i1 0, i1 0)
+    %first = extractelement <8 x float> %product, i32 0
+    %power = call float @llvm.amdgcn.exp2(float %first)
+    %updated = insertelement <8 x float> %product, float %power, i32 0
+    %next = add i32 %step, 1
+    %again = icmp slt i32 %next, %n
+    br i1 %again, label %loop, label %done
+    done:
+    store <8 x float> %updated, ptr addrspace(1) %data
+    fence syncscope("agent") acq_rel
+    store volatile i32 1, ptr addrspace(1) %base
+"""
+BF16 = """
+    %pair = load volatile <2 x bfloat>, ptr addrspace(1) %data
+    %sums = fadd <2 x bfloat> %pair, splat (bfloat 1.0)
+    store volatile <2 x bfloat> %sums, ptr addrspace(1) %data
+    %single = load volatile bfloat, ptr addrspace(1) %data
+    %square = fmul bfloat %single, %single
+    store volatile bfloat %square, ptr addrspace(1) %data
+"""
+F16 = """
+    %wide = load float, ptr addrspace(1) %data
+    %square = fmul float %wide, %wide
+    %narrow = fptrunc float %square to half
+    store half %narrow, ptr addrspace(1) %data
+"""
+DIRECT_LOAD = """
+    call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %base, ptr addrspace(3) %lds, i32 4, i32 0, i32 0)
+    call void @llvm.amdgcn.sched.barrier(i32 0)
+    %moved = call i32 @llvm.amdgcn.ds.bpermute(i32 %lane, i32 %lane)
+    call void @llvm.amdgcn.sched.barrier(i32 0)
+    call void @llvm.amdgcn.global.load.lds(ptr addrspace(1) %data, ptr addrspace(3) %lds, i32 4, i32 0, i32 0)
+    call void @llvm.amdgcn.sched.barrier(i32 0)
+    store i32 %moved, ptr addrspace(1) %data
+"""
+MANY_REGISTERS = "\n".join(
+    [f"%v{number} = load volatile <4 x i32>, ptr addrspace(1) %data" for number in range(70)]
+    + [
+        f"store volatile <4 x i32> %v{number // 2 + number % 2 * 35}, ptr addrspace(3) %lds\n"
+        "call void @llvm.amdgcn.s.barrier.signal(i32 -1)"
+        for number in range(70)
+    ]
+)
+EVERY_REGISTER = ",".join(f"~{{{file}{number}}}" for file in "va" for number in range(256))
+SPILL_AT_4_KIB = f"""
+    %below = alloca [4080 x i8], align 4, addrspace(5)
+    store volatile ptr addrspace(5) %below, ptr addrspace(1) %data
+    %wide = call <6 x i32> asm sideeffect "", "=v"()
+    call void asm sideeffect "", "{EVERY_REGISTER}"()
+    call void asm sideeffect "", "v"(<6 x i32> %wide)
+"""
+FAULTY_KERNELS = [
+    ("entry-sequence", LOOP, GFX1250),
+    ("wmma-spacing", LOOP, GFX1250),
+    ("tdm-in-flight", LOOP, GFX1250),
+    ("cache-operation-waits", LOOP, GFX1250),
+    ("vgpr-msb-hoisted", MANY_REGISTERS, GFX1250),
+    ("bf16-inline-constant", BF16, GFX1250),
+    ("bf16-negative-zero", BF16, GFX1250),
+    ("f16-negative-zero", F16, GFX950),
+    ("lds-load-wait", DIRECT_LOAD, GFX950),
+    ("spill-offset", SPILL_AT_4_KIB, GFX950),
+]
+
+
+@pytest.mark.parametrize(("name", "body", "target"), FAULTY_KERNELS, ids=[row[0] for row in FAULTY_KERNELS])
+def test_llvm_makes_the_fault_unless_the_remedy_is_on(name, body, target):
+    """A failure here after an upgrade of llvmlite means that the erratum can be deleted."""
+    errata = errata_for(target.family, 22)
+    unmended = generate(kernel(body), target, "llvmlite", ignored_errata=(name,))
+    assert list(scan(read_assembly(unmended.assembly), errata)) == [BY_NAME[name]]
+    assert not scan(read_assembly(generate(kernel(body), target, "llvmlite").assembly), errata)
+
+
+@needs_program("llc-22")
+def test_a_fault_without_a_remedy_is_refused(tmp_path):
+    llc = tmp_path / "llc"
+    llc.write_text('#!/bin/sh\nexec llc-22 -amdgpu-s-branch-bits=4 "$@"\n')  # makes every branch a long one
+    llc.chmod(0o755)
+    with pytest.raises(CompileError, match=r"'long-branch'.*128 KiB"):
+        generate(kernel(LOOP), GFX1250, llc)
+
+
+def code_and_debug_info(image):
+    """The kernel's bytes, its line table, and the extent of each scope, relative to its start."""
+    elf = ELFFile(io.BytesIO(image))
+    (symbol,) = elf.get_section_by_name(".symtab").get_symbol_by_name("kernel")
+    text, start = elf.get_section_by_name(".text"), symbol["st_value"]
+    dwarf = elf.get_dwarf_info(relocate_dwarf_sections=False)
+    (unit,) = dwarf.iter_CUs()
+    rows = [entry.state for entry in dwarf.line_program_for_CU(unit).get_entries() if entry.state]
+    bounds = [
+        [entry.attributes[key].value for key in ("DW_AT_low_pc", "DW_AT_high_pc")]
+        for entry in unit.iter_DIEs()
+        if "DW_AT_high_pc" in entry.attributes
+    ]
+    ranges = elf.get_section_by_name(".debug_ranges")
+    return (
+        text.data()[start - text["sh_addr"] :][: symbol["st_size"]],
+        [(row.address - start, row.line) for row in rows if not row.end_sequence],
+        [(low - start, length) for low, length in bounds],
+        ranges and ranges.data(),
+    )
+
+
+@needs_program("llvm-mc-22")
+@needs_program("ld.lld-22")
+@pytest.mark.parametrize(
+    ("body", "target"), [(LOOP, GFX1250), (DIRECT_LOAD, GFX950)], ids=["gfx1250", "gfx950"]
+)
+def test_the_patched_object_is_what_an_assembler_makes_of_the_patched_assembly(body, target, tmp_path):
+    code = generate(kernel(body), target, "llvmlite")
+    assert code.repairs
+    assemble = [
+        "llvm-mc-22",
+        "-triple=amdgcn-amd-amdhsa",
+        f"-mcpu={target.name}",
+        "-filetype=obj",
+        "-dwarf-version=4",
+    ]
+    subprocess.run([*assemble, "-o", tmp_path / "kernel.o"], input=code.assembly.encode(), check=True)
+    subprocess.run(["ld.lld-22", "-shared", tmp_path / "kernel.o", "-o", tmp_path / "kernel.so"], check=True)
+    assert code_and_debug_info(code.hsaco) == code_and_debug_info((tmp_path / "kernel.so").read_bytes())
+
+
+def test_a_kernel_after_a_patched_one_stays_aligned_and_keeps_its_descriptor():
+    code = generate(kernel(LOOP, "define amdgpu_kernel void @first() { ret void }"), GFX1250, "llvmlite")
+    elf = ELFFile(io.BytesIO(code.hsaco))
+    addresses = {
+        symbol.name: symbol["st_value"] for symbol in elf.get_section_by_name(".dynsym").iter_symbols()
+    }
+
+    def loaded(address, size):
+        (offset,) = elf.address_offsets(address)
+        return code.hsaco[offset : offset + size]
+
+    for name in ("first", "kernel"):
+        entry_offset = int.from_bytes(loaded(addresses[f"{name}.kd"] + 16, 8), "little", signed=True)
+        assert addresses[f"{name}.kd"] + entry_offset == addresses[name]
+        assert addresses[name] % 256 == 0
+        assert loaded(addresses[name], 16).hex() == "410680b9010000008001c0be0000007e"
+
+
+@pytest.mark.parametrize("target", [GFX950, GFX1250], ids=lambda target: target.name)
+def test_a_uniform_value_in_a_vector_register_can_be_narrowed(target):
+    body = """%wide = load volatile float, ptr addrspace(1) %base
+    %narrow = fptrunc float %wide to half
+    store half %narrow, ptr addrspace(1) %base"""
+    assert "v_cvt_f16_f32" in generate(kernel(body), target).assembly

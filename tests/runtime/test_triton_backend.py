@@ -1,0 +1,98 @@
+"""`amdgl.use_in_triton`: `triton.compile` gives amdgl's code, with metadata that Triton can launch."""
+
+import json
+
+import pytest
+from cases import ALL_CASES, CASES, ROOT, assert_right, needs_triton
+from peer import compile_with_triton
+
+import amdgl
+from amdgl.runtime.kernel import Metadata
+
+pytestmark = [needs_triton, pytest.mark.filterwarnings("ignore:amdgl, compiling")]
+
+SAMPLE = """
+tl_vector_add-gfx942 tl_softmax-gfx950 tl_transpose-gfx1250 tl_desc_chain-gfx1250 tl_desc_chain-gfx942
+tl_matmul_int8-gfx950 cdna_buffer_ring-gfx950 adv_ws_copy-gfx1250 adv_cluster_gemm-gfx1250
+tdm_host_descriptors-gfx1250
+trap_negative_division-gfx1250 trap_tdm_into_slice-gfx1250
+"""
+SOUND = [
+    pytest.param(case, id=str(case), marks=() if str(case) in SAMPLE.split() else pytest.mark.thorough)
+    for case in ALL_CASES
+    if case.spec.GROUP != "hazard" and case.name != "trap_tdm_wide_padding"  # It is refused.
+]
+
+
+@pytest.mark.parametrize("case", SOUND)
+def test_a_launch_by_tritons_metadata_is_right(case):
+    with amdgl.use_in_triton():
+        compiled = compile_with_triton(case)
+    assert "amdgl" in compiled.asm["llir"]
+    metadata = Metadata.from_json(json.dumps(compiled.metadata._asdict(), default=vars))
+    assert compiled.packed_metadata == (metadata.num_warps, metadata.num_ctas, metadata.shared)
+    assert_right(case, amdgl.Kernel(metadata, compiled.asm))
+
+
+@pytest.fixture
+def triton_compile(tmp_path):
+    """Compiles TTGIR text, with one cache for the whole test."""
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    def compile(text=None, **options):
+        (path := tmp_path / "k.ttgir").write_text(text or CASES["tl_vector_add"].ttgir.read_text())
+        return triton.compile(str(path), GPUTarget("hip", "gfx1250", 32), options)
+
+    with triton.knobs.cache.scope():
+        triton.knobs.cache.dir = str(tmp_path)
+        yield compile
+
+
+def test_each_setting_has_its_own_place_in_the_cache(triton_compile):
+    theirs = triton_compile()
+    builds = [theirs]
+    for settings in (
+        {},
+        {"code_generator": "llvmlite"},
+        {"pipeline": amdgl.Pipeline().prepend("prepare", "cse")},
+    ):
+        with amdgl.use_in_triton(**settings):
+            builds.append(triton_compile())
+    assert len({each.hash for each in builds}) == 4
+    assert len({each.kernel for each in builds[:3]}) == 3
+    assert set(theirs.metadata._fields) <= set(builds[1].metadata._fields)
+    assert triton_compile().kernel == theirs.kernel
+    with amdgl.use_in_triton():
+        assert triton_compile().hash == builds[1].hash
+
+
+def test_descriptors_are_described_as_triton_describes_them():
+    case = CASES["tdm_host_descriptors"]
+    with amdgl.use_in_triton():
+        ours = compile_with_triton(case).metadata.tensordesc_meta
+    assert ours == case.triton_figures["tensordesc_meta"] != []
+
+
+def test_options_are_honoured_or_named(triton_compile):
+    with amdgl.use_in_triton():
+        assert "contract" in triton_compile(enable_fp_fusion=True).asm["llir"]
+        assert "contract" not in triton_compile(enable_fp_fusion=False).asm["llir"]
+        with pytest.warns(UserWarning, match="waves_per_eu is ignored"):
+            triton_compile(waves_per_eu=2)
+        with pytest.raises(amdgl.CompileError, match="does not instrument"):
+            triton_compile(instrumentation_mode="consan")
+
+
+def test_too_much_lds_is_what_the_autotuner_skips(triton_compile):
+    from triton.runtime.errors import OutOfResources
+
+    text = (ROOT / "examples" / "roundtrip.ttgir").read_text()
+    tile, buffers = (
+        f"!ttg.memdesc<{shape}xf32, #shared, #smem, mutable>" for shape in ("32x32", "128x32x32")
+    )
+    view = (
+        f"%all = ttg.local_alloc : () -> {buffers}\n%tile = ttg.memdesc_index %all[%program] : {buffers} ->"
+    )
+    with amdgl.use_in_triton(), pytest.raises(OutOfResources, match=f"Required: {128 * 4096}"):
+        triton_compile(text.replace(f"%tile = ttg.local_alloc : () -> {tile}", f"{view} {tile}"))

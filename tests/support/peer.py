@@ -1,0 +1,152 @@
+"""Compiles corpus cases with Triton, the peer. Its output is cached on disk, outside the project.
+
+`python tests/support/peer.py CASE...` stores the IR of those cases in their folders, as amdgl's input.
+"""
+
+import hashlib
+import json
+import os
+import re
+import sys
+import tempfile
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from cases import Case, import_file
+
+import amdgl
+from amdgl.runtime.arguments import FLOAT_TYPES
+from amdgl.runtime.kernel import write_files
+from amdgl.targets import TARGETS
+
+CACHE = Path(os.environ.get("AMDGL_PEER_CACHE") or Path.home() / ".cache" / "amdgl-peer")
+STAGES = ("ttir", "ttgir", "llir", "amdgcn", "hsaco")
+
+
+@dataclass(frozen=True)
+class TritonBuild:
+    """The files `kernel.STAGE` of one compilation, and Triton's metadata as `kernel.json`."""
+
+    folder: Path
+
+    def path(self, stage):
+        return self.folder / f"kernel.{stage}"
+
+    def text(self, stage):
+        return self.path(stage).read_text()
+
+    @property
+    def metadata(self):
+        return json.loads(self.text("json"))
+
+    def kernel(self, stage="amdgcn"):
+        """Ready for `amdgl.simulate`, from the assembly or from the `hsaco`."""
+        return amdgl.load_kernel(self.path(stage))
+
+
+def triton_type(dtype):
+    names = {each: name for name, each in FLOAT_TYPES.items()} | {np.dtype(bool): "u1"}
+    return names.get(dtype) or f"{dtype.kind}{8 * dtype.itemsize}"
+
+
+def _specialization(value, is_aligned):
+    """The type and the attributes that Triton's launcher derives from an argument."""
+    divisible = [["tt.divisibility", 16]] * is_aligned
+    if isinstance(value, dict):
+        layout = f",{value['layout']}" if "layout" in value else ""
+        return f"tensordesc<{triton_type(value['base'].dtype)}{list(value['block_shape'])}{layout}>", []
+    if isinstance(value, np.ndarray):
+        return f"*{triton_type(value.dtype)}", [*divisible, ["tt.pointer_range", 32]]
+    return triton_type(value.dtype), divisible if value.dtype.kind in "iu" and value % 16 == 0 else []
+
+
+def triton_target(case):
+    from triton.backends.compiler import GPUTarget
+
+    return GPUTarget("hip", case.arch, TARGETS[case.arch].wave_size)
+
+
+def _source(case):
+    from triton.compiler import ASTSource
+    from triton.experimental.gluon._runtime import GluonASTSource
+
+    function = getattr(import_file(case.folder / "kernel.py"), case.name)
+    signature, attributes = dict.fromkeys(function.arg_names, "constexpr"), {}
+    for name, value in case.arguments().items():
+        place = (function.arg_names.index(name),)
+        signature[name], attributes[place] = _specialization(value, name not in case.get("UNALIGNED", ()))
+    source_class = GluonASTSource if function.is_gluon() else ASTSource
+    return source_class(function, signature, case.constexprs, attributes)
+
+
+def triton_frontend(case):
+    """The IR of a case before any of Triton's passes."""
+    from triton._C.libtriton import ir
+    from triton.compiler import make_backend
+
+    backend, context = make_backend(triton_target(case)), ir.context()
+    options = backend.parse_options(dict(case.spec.OPTIONS))
+    ir.load_dialects(context)
+    backend.load_dialects(context)
+    functions = backend.get_codegen_implementation(options)
+    return str(_source(case).make_ir(backend.target, options, functions, backend.get_module_map(), context))
+
+
+def compile_with_triton(case):
+    """Triton's `CompiledKernel` for a case, compiled afresh."""
+    import triton
+
+    with tempfile.TemporaryDirectory() as folder, triton.knobs.cache.scope(), triton.knobs.amd.scope():
+        triton.knobs.cache.dir = folder
+        for knob, setting in case.get("KNOBS", {}).items():
+            setattr(triton.knobs.amd, knob, setting)
+        return triton.compile(_source(case), target=triton_target(case), options=dict(case.spec.OPTIONS))
+
+
+def triton_build(case):
+    """Triton's output for a case. Only the first call for its sources pays for the compilation."""
+    sources = b"".join((case.folder / name).read_bytes() for name in ("kernel.py", "case.py"))
+    key = hashlib.sha256(sources + version("triton").encode()).hexdigest()[:16]
+    build = TritonBuild(CACHE / f"{case}-{key}")
+    if not build.path("json").exists():
+        compiled = compile_with_triton(case)
+        stages = {stage: compiled.asm[stage] for stage in STAGES if stage in compiled.asm}
+        stages["json"] = json.dumps(
+            compiled.metadata._asdict(), default=vars
+        )  # Last, as it marks the rest done.
+        build.folder.mkdir(parents=True, exist_ok=True)
+        write_files(
+            {
+                build.path(stage): each if isinstance(each, bytes) else each.encode()
+                for stage, each in stages.items()
+            }
+        )
+    return build
+
+
+def read_by_triton(text, folder):
+    """IR as Triton prints it once it has parsed and verified it."""
+    from triton._C.libtriton import amd, ir
+
+    (folder / "printed.mlir").write_text(text)
+    context = ir.context()
+    ir.load_dialects(context)
+    amd.load_dialects(context)
+    return ir.parse_mlir_module(str(folder / "printed.mlir"), context).str_nodebug()
+
+
+def store_ir(case):
+    """Locations lose their folders, so that the files are the same on any machine."""
+    build = triton_build(case)
+    for stage in ("ttir", "ttgir"):
+        if build.path(stage).exists():
+            text = re.sub(r'/[^"\s]*/site-packages/', "", build.text(stage))
+            (case.folder / f"{case.arch}.{stage}").write_text(text.replace(f"{case.folder}/", ""))
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        for arch in Case(name).spec.ARCHS:
+            store_ir(Case(name, arch))
