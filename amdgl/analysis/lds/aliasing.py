@@ -2,7 +2,8 @@
 
 A memdesc is a *view*: a window into one or more stages of an allocation. Selects, branches, loops and calls
 give a value several possible views. Two views are apart only if that is proved: by their byte ranges, or,
-within the same tiles, by their windows or their stage numbers.
+within the same tiles, by their windows or their stage numbers. An op that is not known to make a view
+may return any part of any allocation that it is given.
 """
 
 from collections.abc import Sequence
@@ -14,9 +15,9 @@ from typing import Any
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from amdgl.analysis.flow import Flow, solve
-from amdgl.dialects import ttg
+from amdgl.dialects import tt, ttg
 from amdgl.dialects.queries import constant_of, shape_of, shared_layout_of
-from amdgl.dialects.types import byte_width
+from amdgl.dialects.types import MemDescType, byte_width
 from amdgl.layouts import SharedLayout
 from amdgl.layouts.algebra import Span, identity, log2, union
 from amdgl.layouts.shared import Place
@@ -123,6 +124,20 @@ def _through(op: Operation, source: View) -> View:
     return view
 
 
+def _anywhere_beside(source: View, memdesc: Any) -> View:
+    """A view that may lie anywhere in the allocation of `source`."""
+    slack = 0 if source.allocation is None else buffer_bytes(source.allocation.results[0].type)
+    return replace(_whole(source.allocation, memdesc), slack=slack, on_grid=False)
+
+
+def _given_to_maker(value: SSAValue) -> list[SSAValue]:
+    """The memdescs that the op which defines the value is given, as operands or in its regions."""
+    maker = value.owner if isinstance(value.owner, Operation) else value.owner.parent_op()
+    if maker is None or isinstance(maker, tt.FuncOp):
+        return []
+    return [each for op in maker.walk() for each in op.operands if isinstance(each.type, MemDescType)]
+
+
 class Aliases:
     """`Aliases(flow)[memdesc]` lists the views that the value can hold."""
 
@@ -136,7 +151,7 @@ class Aliases:
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
         if isinstance(value, OpResult) and value.op.name in VIEW_OPS:
             return value.op.operands[:1]
-        return self._flow.choices(value)
+        return self._flow.choices(value) or _given_to_maker(value)
 
     def _transfer(self, value: SSAValue) -> tuple[View, ...] | None:
         op = value.op if isinstance(value, OpResult) else None
@@ -148,4 +163,6 @@ class Aliases:
         views = [view for each in inputs for view in self._known.get(each, ())]
         if op is not None and op.name in VIEW_OPS:
             views = [_through(op, view) for view in views]
+        elif not self._flow.choices(value):
+            views = [_anywhere_beside(view, value.type) for view in views]
         return tuple(dict.fromkeys([*self._known.get(value, ()), *views]))

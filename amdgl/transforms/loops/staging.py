@@ -222,6 +222,8 @@ def _start_copy(load: Any, buffer: SSAValue, plan: Buffering) -> list[Operation]
     converted: dict[str, Any] = {
         name: conversion(each, plan.copy_encoding) for name, each in operands.items() if each
     }
+    if load.mask and not load.other:  # A load gives zeros there, but a copy would leave an older tile.
+        converted["other"] = arith.ConstantOp(0, with_encoding(load.result.type, plan.copy_encoding))
     copy = ttg.AsyncCopyGlobalToLocalOp(
         result=buffer, cache_policy=load.cache_policy, contiguity=plan.copy_elements, **converted
     )
