@@ -133,16 +133,16 @@ def measure_code(cases):
             yield excess_row("LDS bytes", "lds_bytes", ours, theirs)
             yield excess_row("executed barriers", "barriers", ours, theirs)
             yield excess_row("bank-conflict cycles", "conflict_cycles", ours, theirs)
-            from_ttir = {
-                case: measure(case, amdgl.compile(case.ttir, **case.ttir_options)).executed
-                / ours[case].executed
-                for case in cases
-                if case.ttir.exists()
-            }
-    if from_ttir:
-        yield from ratio_rows(
-            "executed instructions from TTIR, against from Triton's TTGIR", from_ttir, 1.1, 1.5
-        )
+            yield from ttir_rows([case for case in cases if case.ttir.exists()], ours, theirs)
+
+
+def ttir_rows(cases, from_ttgir, theirs):
+    if not cases:
+        return
+    ours = {case: measure(case, amdgl.compile(case.ttir, **case.ttir_options)) for case in cases}
+    ratios = {case: ours[case].executed / from_ttgir[case].executed for case in cases}
+    yield from ratio_rows("executed instructions from TTIR, against from Triton's TTGIR", ratios, 1.1, 1.5)
+    yield excess_row("spilled VGPRs from TTIR", "spills", ours, {case: theirs[case] for case in cases})
 
 
 def main():
