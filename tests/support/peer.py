@@ -1,20 +1,15 @@
-"""Compiles corpus cases with Triton, the peer. Its output is cached on disk, outside the project.
-
-`python tests/support/peer.py CASE...` stores the IR of those cases in their folders, as amdgl's input.
-"""
+"""Compiles corpus cases with Triton, the peer. Its output is cached on disk, outside the project."""
 
 import hashlib
 import json
 import os
-import re
-import sys
 import tempfile
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from cases import Case, import_file
+from cases import import_file
 
 import amdgl
 from amdgl.runtime.arguments import FLOAT_TYPES
@@ -135,18 +130,3 @@ def read_by_triton(text, folder):
     ir.load_dialects(context)
     amd.load_dialects(context)
     return ir.parse_mlir_module(str(folder / "printed.mlir"), context).str_nodebug()
-
-
-def store_ir(case):
-    """Locations lose their folders, so that the files are the same on any machine."""
-    build = triton_build(case)
-    for stage in ("ttir", "ttgir"):
-        if build.path(stage).exists():
-            text = re.sub(r'/[^"\s]*/site-packages/', "", build.text(stage))
-            (case.folder / f"{case.arch}.{stage}").write_text(text.replace(f"{case.folder}/", ""))
-
-
-if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        for arch in Case(name).spec.ARCHS:
-            store_ir(Case(name, arch))
