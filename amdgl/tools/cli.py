@@ -14,6 +14,7 @@ COMMANDS = {
     "compile": "compile a kernel to a code object",
     "run": "run a kernel in the simulator, and check it for hazards",
     "explain": "say, line by line, why a kernel compiles the way it does",
+    "update-checks": "write a test file's CHECK lines from what its RUN lines print",
     "conformance": "score amdgl on a folder of Triton's test files",
 }
 INTERRUPTED = 130
@@ -32,7 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
             )
             if words[:1] == [name]:
-                command = import_module(f"amdgl.tools.{name}")
+                command = import_module(f"amdgl.tools.{name.replace('-', '_')}")
                 command.add_arguments(subparser)
                 subparser.set_defaults(run=command.run)
         arguments = parser.parse_args(words)

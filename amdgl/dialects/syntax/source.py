@@ -9,7 +9,7 @@ from amdgl.diagnostics import CompileError, Location
 from amdgl.dialects.limits import MAX_FILE_BYTES
 
 STANDARD_INPUT = "<stdin>"
-_SEPARATOR = re.compile(r"^[ \t]*// -----.*$", re.MULTILINE)
+SEPARATOR = re.compile(r"^[ \t]*// -----.*$", re.MULTILINE)
 
 
 def read_source(path: Path | str) -> str:
@@ -41,7 +41,7 @@ def check_length(size: int, name: str) -> None:
 def split_chunks(text: str) -> list[str]:
     """The parts between `// -----` lines. Each starts with enough empty lines to keep its line numbers."""
     chunks, lines_before = [], 0
-    for chunk in _SEPARATOR.split(text):
+    for chunk in SEPARATOR.split(text):
         chunks.append("\n" * lines_before + chunk)
         lines_before += chunk.count("\n")
     return chunks
