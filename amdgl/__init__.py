@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from amdgl.diagnostics import TooMuchLds as TooMuchLds
     from amdgl.dialects import parse as parse
     from amdgl.dialects import print_module as print_module
+    from amdgl.options import Options as Options
     from amdgl.pipeline import Pipeline as Pipeline
     from amdgl.plugins import lowers as lowers
     from amdgl.progress import progress_bar as progress_bar
@@ -32,6 +33,7 @@ _HOMES = {
     "compile": "compiler",
     "explain": "report",
     "Pipeline": "pipeline",
+    "Options": "options",
     "compile_to": "compiler",
     "parse": "dialects",
     "print_module": "dialects",

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, Unpack, runtime_checkable
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -24,118 +24,80 @@ from amdgl.dialects.queries import (
 from amdgl.dialects.types import TensorDescType
 from amdgl.lowering.memory.descriptors import descriptor_metadata
 from amdgl.lowering.messages import signature_name
-from amdgl.lowering.module import is_kernel, lower_module, total_warps
+from amdgl.lowering.module import LoweredModule, is_kernel, lower_module, total_warps
+from amdgl.options import Options, checked_options
 from amdgl.pipeline import CODE_GENERATION, LOWERING, Pipeline
 from amdgl.plugins import context_with, installed
 from amdgl.runtime.kernel import Kernel, Message, Metadata, Parameter
 from amdgl.transforms.base import set_target
 
 
-def compile(
-    source: Any,
-    arch: str | None = None,
-    num_warps: int | None = None,
-    num_stages: int | None = None,
-    num_ctas: int | None = None,
-    use_async_copy: bool | None = None,
-    signature: Mapping[str, str] | None = None,
-    constexprs: Mapping[str, Any] | None = None,
-    *,
-    name: str | None = None,
-    pipeline: Pipeline | None = None,
-    code_generator: str | None = None,
-    enable_fp_fusion: bool = True,
-) -> Kernel:
-    """Compile one kernel to a code object, or raise `CompileError`.
+@runtime_checkable
+class FrontEnd(Protocol):
+    """A kernel in another language than IR, such as a `@gluon.jit` function."""
 
-    `source` is a path to IR, IR text, a `ModuleOp` (left unchanged) or a `@gluon.jit` function, which needs
-    `signature` and `constexprs`. `arch`, `num_warps` and `num_ctas` default to what the module says.
-    `num_stages` and `use_async_copy` steer the pipeliner, which runs on TTIR only. `name` picks among several
-    kernels. `code_generator` is "llvmlite", "triton" or the path of an `llc`. Without `enable_fp_fusion`,
-    a product is rounded before it is added.
-    """
+    def to_module(self, **options: Unpack[Options]) -> ModuleOp: ...
+
+
+Source = str | os.PathLike[str] | ModuleOp | FrontEnd
+"""A path to IR, IR text, a module, which is left unchanged, or a `@gluon.jit` function."""
+
+
+def compile(source: Source, *leading: object, **options: Unpack[Options]) -> Kernel:
+    """Compile one kernel to a code object, or raise `CompileError`. `Options` describes the keywords."""
+    options = checked_options(options, leading)
     start()
-    pipeline = pipeline or Pipeline()
+    pipeline = options.get("pipeline") or Pipeline()
     with collect_remarks() as remarks, reporting_faults("compiling"):
         with _collector_paused():
-            module = to_ttgir(
-                source,
-                arch,
-                num_warps,
-                num_stages,
-                num_ctas,
-                use_async_copy,
-                signature,
-                constexprs,
-                name=name,
-                pipeline=pipeline,
-            )
+            module = to_ttgir(source, **options)
             ttgir = print_module(module)
-            pipeline.run("prepare", module)
-            with pipeline.observing(LOWERING, module):
-                lowered = lower_module(module, enable_fp_fusion=enable_fp_fusion)
-        function = _choose_kernel(module, name)
+            pipeline.run("prepare", module, options)
+            lowered = _lower(module, pipeline, options)
+        function = _choose_kernel(module, options.get("name"))
         with pipeline.observing(CODE_GENERATION, module):
-            code = generate(lowered.text, target_of(function), code_generator)
+            code = generate(lowered.text, target_of(function), options.get("code_generator"))
         metadata = _metadata(function, lowered.messages)
     return Kernel(metadata, _Stages(ttgir, lowered.text, code), tuple(remarks))
 
 
-def compile_to(stop: str, source: Any, *, pipeline: Pipeline | None = None, **options: Any) -> str:
-    """The IR at the stage "ttgir" or "llir", or after the first pass named `stop`. LLVM does not run.
-
-    `options` are those of `compile` that say what to compile.
-    """
-    pipeline, done = pipeline or Pipeline(), ["ttgir"]
+def compile_to(stop: str, source: Source, **options: Unpack[Options]) -> str:
+    """The IR at the stage "ttgir" or "llir", or after the first pass named `stop`. LLVM does not run."""
+    options = checked_options(options)
+    pipeline, done = options.get("pipeline") or Pipeline(), ["ttgir"]
     if stop not in ("ttgir", "llir"):
         pipeline = pipeline.up_to(stop).observed_by(lambda name, module, seconds: done.append(name))
+    options["pipeline"] = pipeline
     with reporting_faults("compiling"), _collector_paused():
-        module = to_ttgir(source, pipeline=pipeline, **options)
+        module = to_ttgir(source, **options)
         if stop not in done:
-            pipeline.run("prepare", module)
+            pipeline.run("prepare", module, options)
         if stop in done:
             return print_module(module)
         if stop != "llir":
             raise error(module, f"the pass '{stop}' runs only on TTIR, and this module already has layouts")
-        with pipeline.observing(LOWERING, module):
-            return lower_module(module).text
+        return _lower(module, pipeline, options).text
 
 
-def to_ttgir(
-    source: Any,
-    arch: str | None = None,
-    num_warps: int | None = None,
-    num_stages: int | None = None,
-    num_ctas: int | None = None,
-    use_async_copy: bool | None = None,
-    signature: Mapping[str, str] | None = None,
-    constexprs: Mapping[str, Any] | None = None,
-    *,
-    name: str | None = None,
-    pipeline: Pipeline | None = None,
-) -> ModuleOp:
+def to_ttgir(source: Source, **options: Unpack[Options]) -> ModuleOp:
     """The first half of `compile`: a module of its own, with layouts, that holds one kernel."""
-    pipeline = pipeline or Pipeline()
-    counts = {"num_warps": num_warps, "num_stages": num_stages, "num_ctas": num_ctas}
-    options: dict[str, Any] = {
-        key: _checked_count(key, count) for key, count in counts.items() if count is not None
-    }
-    if use_async_copy is not None:
-        options["use_async_copy"] = use_async_copy
-    if hasattr(source, "to_module"):
-        module = source.to_module(arch, num_warps, num_ctas, signature, constexprs)
-    else:
-        module = _read(source, pipeline)
-    function = _choose_kernel(module, name)
+    pipeline = options.get("pipeline") or Pipeline()
+    module = source.to_module(**options) if isinstance(source, FrontEnd) else _read(source, pipeline)
+    function = _choose_kernel(module, options.get("name"))
     _drop_unreachable(module, function)
-    if arch is not None:
+    if (arch := options.get("arch")) is not None:
         set_target(module, arch)
     target_of(function)
     if inherited_attribute(function, "ttg.num-warps") is None:
         pipeline.run("optimize", module, options)
     else:
-        _check_agreement(function, num_warps, num_ctas)
+        _check_agreement(function, options.get("num_warps"), options.get("num_ctas"))
     return module
+
+
+def _lower(module: ModuleOp, pipeline: Pipeline, options: Options) -> LoweredModule:
+    with pipeline.observing(LOWERING, module):
+        return lower_module(module, enable_fp_fusion=options.get("enable_fp_fusion") is not False)
 
 
 @contextmanager
@@ -150,15 +112,7 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _checked_count(option: str, count: Any) -> int:
-    if isinstance(count, bool) or not hasattr(count, "__index__") or count < (option != "num_stages"):
-        raise CompileError(f"{option} must be a positive whole number, not {count!r}")
-    if option != "num_stages" and count & count - 1:
-        raise CompileError(f"{option} must be a power of two, not {count}")
-    return int(count)
-
-
-def _read(source: Any, pipeline: Pipeline) -> ModuleOp:
+def _read(source: Source, pipeline: Pipeline) -> ModuleOp:
     if isinstance(source, ModuleOp):
         adopt_stock_ops(module := source.clone())
         verify(module)

@@ -143,7 +143,7 @@ class Pipeline:
 
         return replace(self, optimize=edited(self.optimize), prepare=edited(self.prepare))
 
-    def run(self, stage: Stage, module: ModuleOp, options: Mapping[str, Any] | None = None) -> None:
+    def run(self, stage: Stage, module: ModuleOp, options: Mapping[str, object] | None = None) -> None:
         """Run one stage on the module, in place."""
         if stage == "prepare":
             check_size(module)

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial, update_wrapper
 from types import MethodType
-from typing import Any
+from typing import Any, Unpack
 
 from xdsl.dialects.builtin import ModuleOp
 
-import amdgl
+from amdgl.compiler import compile
 from amdgl.diagnostics import CompileError, Location, SimulationError
 from amdgl.gluon.builder import current
 from amdgl.gluon.control_flow import Scope
@@ -21,20 +21,14 @@ from amdgl.gluon.namespace import adopted
 from amdgl.gluon.signature import from_argument, from_spelling, key_of, run_time_values
 from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
+from amdgl.options import CODE_OPTIONS, Options, checked_options
 from amdgl.runtime.kernel import Kernel
-from amdgl.targets import find_target
 
-DEFAULT_ARCH, DEFAULT_NUM_WARPS = "gfx1250", 4
-_COMPILE_OPTIONS = ("arch", "num_warps", "num_ctas", "debug", "pipeline", "code_generator")
+_COMPILE_OPTIONS = (*CODE_OPTIONS, "pipeline", "code_generator")
+_ALSO_PARAMETERS = ("arch", "num_warps", "num_ctas", "debug")
+"""Options that still take effect if the kernel has a parameter of the same name."""
 _SIMULATOR_OPTIONS = ("check", "order", "seed", "limit", "progress", "output")
-_IGNORED_OPTIONS = (
-    "num_stages",
-    "waves_per_eu",
-    "matrix_instr_nonkdim",
-    "kpack",
-    "schedule_hint",
-    "llvm_fn_attrs",
-)
+_IGNORED_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack", "schedule_hint", "llvm_fn_attrs")
 """Triton's, for passes and devices that a Gluon kernel in the simulator does not meet."""
 
 
@@ -102,22 +96,21 @@ class GluonJITFunction:
 
     def run(self, /, *arguments: Any, grid: Any, warmup: bool = False, **keywords: Any) -> Kernel:
         """Launch the kernel, and give it. A `grid` that is a function gets the arguments by name."""
-        options = {name: keywords[name] for name in _COMPILE_OPTIONS if name in keywords}
-        settings = {
-            name: keywords[name] for name in _SIMULATOR_OPTIONS if name in keywords.keys() - self.arg_names
-        }
-        own = {*_COMPILE_OPTIONS, *_SIMULATOR_OPTIONS, *_IGNORED_OPTIONS}.difference(self.arg_names)
-        given = self._bind(
-            arguments, {name: keywords[name] for name in keywords if name not in own}, SimulationError
-        )
+        from amdgl.simulator import simulate
+
+        def take(names: Iterable[str]) -> dict[str, Any]:
+            return {name: keywords.pop(name) for name in {*names} & keywords.keys() - {*self.arg_names}}
+
+        shared = {name: adopted(keywords.get(name)) for name in _ALSO_PARAMETERS}
+        options, settings = checked_options(shared | take(_COMPILE_OPTIONS)), take(_SIMULATOR_OPTIONS)
+        take(_IGNORED_OPTIONS)
+        given = self._bind(arguments, keywords, SimulationError)
         parameters = {name: self._specialize(name, value) for name, value in given.items()}
         with showing_source():
-            kernel = self._compile(parameters, **options)
+            kernel = self._compile(parameters, options)
             if not warmup:
                 values = run_time_values(tuple(parameters.values()), tuple(given.values()))
-                amdgl.simulate(
-                    kernel, adopted(grid(dict(given)) if callable(grid) else grid), *values, **settings
-                )
+                simulate(kernel, adopted(grid(dict(given)) if callable(grid) else grid), *values, **settings)
         return kernel
 
     def _specialize(self, name: str, value: Any) -> Any:
@@ -129,34 +122,28 @@ class GluonJITFunction:
         except (CompileError, SimulationError) as error:
             raise type(error)(f"argument '{name}': {error.message}", self.location) from None
 
-    def _compile(self, parameters: Scope, debug: bool | None = None, **options: Any) -> Kernel:
-        defaults: dict[str, Any] = {"arch": DEFAULT_ARCH, "num_warps": DEFAULT_NUM_WARPS, "num_ctas": 1}
-        options = defaults | {name: each for name, each in options.items() if each is not None}
-        is_debug = self._is_debug() or bool(debug)
-        key = key_of((is_debug, sorted(options.items()), list(parameters.values())))
+    def _compile(self, parameters: Scope, options: Options) -> Kernel:
+        options = self._with_debug(options)
+        key = key_of((sorted(options.items()), list(parameters.values())))
         if key not in self._compiled or self._compiled[key][0].is_stale():
-            specialization = _Specialization(self, parameters, is_debug)
-            self._compiled[key] = specialization, amdgl.compile(specialization, **options)
+            specialization = _Specialization(self, parameters)
+            self._compiled[key] = specialization, compile(specialization, **options)
         return self._compiled[key][1]
 
-    def _is_debug(self) -> bool:
-        return self.debug or os.environ.get("TRITON_DEBUG") == "1"
+    def _with_debug(self, options: Options) -> Options:
+        debug = self.debug or options.get("debug") or os.environ.get("TRITON_DEBUG") == "1"
+        return options | Options(debug=debug)
 
-    def to_module(
-        self,
-        arch: str | None = None,
-        num_warps: int | None = None,
-        num_ctas: int | None = None,
-        signature: Mapping[str, Any] | None = None,
-        constexprs: Mapping[str, Any] | None = None,
-    ) -> ModuleOp:
+    def to_module(self, **options: Unpack[Options]) -> ModuleOp:
         """The kernel's TTGIR. `signature` spells the run-time parameters; `constexprs` has the others."""
         with showing_source():
             try:
-                parameters = self._read_signature(signature or {}, constexprs or {})
+                parameters = self._read_signature(
+                    options.get("signature") or {}, options.get("constexprs") or {}
+                )
             except CompileError as error:
                 raise CompileError(error.message, self.location) from None
-        return _Specialization(self, parameters, self._is_debug()).to_module(arch, num_warps, num_ctas)
+        return _Specialization(self, parameters).to_module(**self._with_debug(options))
 
     def _read_signature(self, signature: Mapping[str, Any], constexprs: Mapping[str, Any]) -> Scope:
         if unknown := [name for name in (*signature, *constexprs) if name not in self.arg_names]:
@@ -186,14 +173,11 @@ class _Specialization:
 
     function: GluonJITFunction
     parameters: Scope
-    is_debug: bool
     globals_read: dict[Any, Any] = field(default_factory=dict)
 
-    def to_module(self, arch: str | None, num_warps: int | None, num_ctas: int | None, *_: Any) -> ModuleOp:
-        function, target = self.function, find_target(arch or DEFAULT_ARCH)
-        builder = new_builder(
-            function.source, target, num_warps or DEFAULT_NUM_WARPS, num_ctas or 1, self.is_debug
-        )
+    def to_module(self, **options: Unpack[Options]) -> ModuleOp:
+        function = self.function
+        builder = new_builder(function.source, options)
         self.globals_read = builder.globals_read
         with showing_source():
             return build_kernel(

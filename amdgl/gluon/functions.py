@@ -8,6 +8,7 @@ from xdsl.ir import Block, Region
 
 from amdgl.dialects import tt, verify
 from amdgl.dialects.attributes import to_attribute
+from amdgl.dialects.queries import DEFAULT_NUM_WARPS
 from amdgl.dialects.types import shape_of
 from amdgl.gluon.builder import Builder, building, current, emit, inside, location_attr
 from amdgl.gluon.control_flow import Scope
@@ -17,14 +18,19 @@ from amdgl.gluon.language.amd.gfx1250.tdm import tensor_descriptor, tensor_descr
 from amdgl.gluon.signature import Slot
 from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
-from amdgl.targets import Target
+from amdgl.options import Options
+from amdgl.targets import find_target
 from amdgl.transforms.canonicalize import canonicalize
 from amdgl.transforms.canonicalize.cse import eliminate_common_subexpressions
 from amdgl.transforms.loops.warp_pipeline import WarpPipeline
 from amdgl.transforms.prepare.resolve_barrier_tokens import ResolveBarrierTokens
 
+DEFAULT_ARCH = "gfx1250"
 
-def new_builder(source: Source, target: Target, num_warps: int, num_ctas: int, debug: bool) -> Builder:
+
+def new_builder(source: Source, options: Options) -> Builder:
+    target, debug = find_target(options.get("arch") or DEFAULT_ARCH), bool(options.get("debug"))
+    num_warps, num_ctas = options.get("num_warps") or DEFAULT_NUM_WARPS, options.get("num_ctas") or 1
     settings = {
         "ttg.num-ctas": num_ctas,
         "ttg.num-warps": num_warps,

@@ -4,17 +4,18 @@ import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from xdsl.dialects.builtin import ModuleOp
 
 from amdgl.analysis.lds.barriers import Barrier, plan_barriers
-from amdgl.compiler import compile
+from amdgl.compiler import Source, compile
 from amdgl.diagnostics import CompileError, Location, reporting_faults
 from amdgl.dialects import parse
 from amdgl.dialects.attributes import EncodingAttr
 from amdgl.dialects.queries import bit_width, encoding_of, layout_of, shared_layout_of
 from amdgl.dialects.types import MemDescType, is_tensor
+from amdgl.options import Options, checked_options
 from amdgl.pipeline import Pipeline
 from amdgl.report.model import LayoutUse, LdsMap, Note
 from amdgl.report.notes import Annotator, merged
@@ -58,21 +59,21 @@ class _Witness:
         self.barriers = {reason_for(barrier): barrier for barrier in plan_barriers(module).before.values()}
 
 
-def explain(source: Any, *arguments: Any, pipeline: Pipeline | None = None, **options: Any) -> Report:
+def explain(source: Source | Kernel, *leading: object, **options: Unpack[Options]) -> Report:
     """Compile a kernel and say, line by line, what it became and why.
 
     The arguments are those of `compile`. `source` may also be a compiled `Kernel`, with the `pipeline` that
     compiled it if that is not the default.
     """
-    witness = _Witness()
-    pipeline = witness.join(pipeline or Pipeline())
+    witness, options = _Witness(), checked_options(options, leading)
+    pipeline = options["pipeline"] = witness.join(options.get("pipeline") or Pipeline())
     if isinstance(source, Kernel):
-        if arguments or options or "ttgir" not in source.asm:
+        if len(options) > 1 or "ttgir" not in source.asm:
             raise CompileError("to explain this kernel, or with other options, give its source instead")
         kernel = source
         pipeline.run("prepare", parse(kernel.asm["ttgir"]))
     else:
-        kernel = compile(source, *arguments, pipeline=pipeline, **options)
+        kernel = compile(source, **options)
     with reporting_faults("explaining"):
         metadata, registers = kernel.metadata, registers_of(kernel)
         remarks = [
@@ -85,7 +86,7 @@ def explain(source: Any, *arguments: Any, pipeline: Pipeline | None = None, **op
         return Report(metadata, notes, witness.lds, registers, occupancy, _layouts(witness.module), sources)
 
 
-def _lines(file: str, source: Any) -> list[str]:
+def _lines(file: str, source: Source | Kernel) -> list[str]:
     if isinstance(source, str) and ("{" in source or "\n" in source):
         return split_lines(source) if file == "<input>" else find_lines(file, None)
     return find_lines(file, Path(source) if isinstance(source, str | os.PathLike) else None)

@@ -4,26 +4,27 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from xdsl.dialects.builtin import ModuleOp
 
-from amdgl.compiler import compile, compile_to
+from amdgl.compiler import FrontEnd, Source, compile, compile_to
 from amdgl.diagnostics import AmdglError
 from amdgl.dialects import print_module
 from amdgl.dialects.adoption import adopt_stock_ops
+from amdgl.options import Options, checked_options
 from amdgl.progress import Progress, progress_bar
 from amdgl.runtime.kernel import Kernel
 
-Measure = Callable[[Kernel, Mapping[str, Any]], Any]
-_FRONT_END_OPTIONS = ("arch", "num_warps", "num_ctas", "signature", "constexprs")
+Configuration = Mapping[str, Any]
+Measure = Callable[[Kernel, Configuration], object]
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What became of one configuration."""
 
-    configuration: Mapping[str, Any]
+    configuration: Configuration
     kernel: Kernel | None = None
     value: Any = None
     """What `measure` returned."""
@@ -31,13 +32,13 @@ class Outcome:
 
 
 def sweep(
-    source: Any,
-    configurations: Iterable[Mapping[str, Any]],
+    source: Source,
+    configurations: Iterable[Configuration],
     executor: Executor | None = None,
     *,
     measure: Measure | None = None,
     progress: Progress | bool = True,
-    **options: Any,
+    **options: Unpack[Options],
 ) -> list[Outcome]:
     """Compile `source` once for each configuration, and give the outcomes in the same order.
 
@@ -50,11 +51,11 @@ def sweep(
         with ThreadPoolExecutor(os.cpu_count()) as threads:
             return sweep(source, configurations, threads, measure=measure, progress=progress, **options)
     report = progress_bar("configurations are done") if progress is True else progress
-    options["source"] = source
+    options = checked_options(options)
     configurations = [dict(each) for each in configurations]
     futures: list[Future[Outcome]] = []
     try:
-        futures += (_submit(executor, options, each, measure) for each in configurations)
+        futures += (_submit(executor, source, options, each, measure) for each in configurations)
         for finished, _ in enumerate(as_completed(futures), 1):
             if report:
                 report(finished, len(futures))
@@ -65,26 +66,25 @@ def sweep(
 
 
 def _submit(
-    executor: Executor, shared: Mapping[str, Any], configuration: Mapping[str, Any], measure: Measure | None
+    executor: Executor, source: Source, shared: Options, configuration: Configuration, measure: Measure | None
 ) -> "Future[Outcome]":
     try:
-        options = {**shared, **configuration}
-        options["constexprs"] = {
-            **(shared.get("constexprs") or {}),
-            **(configuration.get("constexprs") or {}),
-        }
-        options["source"] = _portable(options["source"], options)
-        return executor.submit(_attempt, options, configuration, measure)
+        given = dict(configuration)
+        source, own = given.pop("source", source), checked_options(given)
+        options = shared | own
+        options["constexprs"] = {**(shared.get("constexprs") or {}), **(own.get("constexprs") or {})}
+        return executor.submit(_attempt, _portable(source, options), options, configuration, measure)
     except (AmdglError, BrokenExecutor) as fault:
         refused: Future[Outcome] = Future()
         refused.set_exception(fault)
         return refused
 
 
-def _portable(source: Any, options: Mapping[str, Any]) -> Any:
+def _portable(source: Source, options: Options) -> Source:
     """Text in place of a module, which is too deep for `pickle`, or of a kernel that no worker can import."""
-    if hasattr(source, "to_module") and (source.__module__ == "__main__" or "<" in source.__qualname__):
-        return compile_to("ttgir", source, **{key: options.get(key) for key in _FRONT_END_OPTIONS})
+    is_local = "<" in getattr(source, "__qualname__", "")
+    if isinstance(source, FrontEnd) and (is_local or source.__module__ == "__main__"):
+        return compile_to("ttgir", source, **options)
     if isinstance(source, ModuleOp):
         adopt_stock_ops(module := source.clone())
         return print_module(module)
@@ -92,17 +92,17 @@ def _portable(source: Any, options: Mapping[str, Any]) -> Any:
 
 
 def _attempt(
-    options: Mapping[str, Any], configuration: Mapping[str, Any], measure: Measure | None
+    source: Source, options: Options, configuration: Configuration, measure: Measure | None
 ) -> Outcome:
     kernel = None
     try:
-        kernel = compile(**options)
+        kernel = compile(source, **options)
         return Outcome(configuration, kernel, measure(kernel, configuration) if measure else None)
     except AmdglError as error:
         return Outcome(configuration, kernel, error=error)
 
 
-def _outcome(future: "Future[Outcome]", configuration: Mapping[str, Any]) -> Outcome:
+def _outcome(future: "Future[Outcome]", configuration: Configuration) -> Outcome:
     try:
         return future.result()
     except Exception as error:

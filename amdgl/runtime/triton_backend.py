@@ -10,11 +10,12 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from amdgl.codegen import start
 from amdgl.compiler import compile
 from amdgl.diagnostics import CompileError, TooMuchLds
+from amdgl.options import CODE_OPTIONS, CodeOptions, Options, checked_options
 from amdgl.pipeline import Pipeline
 from amdgl.runtime.kernel import Kernel
 
@@ -27,8 +28,10 @@ _NO_SCRATCH = {
 _IGNORED_OPTIONS = ("waves_per_eu", "llvm_fn_attrs", "allow_flush_denorm")
 
 
-def use_in_triton(pipeline: Pipeline | None = None, code_generator: str = "triton") -> "TritonHook":
-    """From now on, Triton compiles for AMD GPUs through amdgl.
+def use_in_triton(
+    pipeline: Pipeline | None = None, code_generator: str = "triton", **options: Unpack[CodeOptions]
+) -> "TritonHook":
+    """From now on, Triton compiles for AMD GPUs through amdgl. `options` outrank those of Triton's launches.
 
     The result's `remove()` undoes that, and so does leaving it as a `with` block.
     """
@@ -37,15 +40,15 @@ def use_in_triton(pipeline: Pipeline | None = None, code_generator: str = "trito
     except ImportError:
         raise CompileError("use_in_triton needs Triton 3.9: pip install triton==3.9.0") from None
     start()
-    hook = TritonHook(pipeline or Pipeline(), code_generator, runtime.add_stages_inspection_hook)
+    chosen = checked_options({**options, "pipeline": pipeline, "code_generator": code_generator})
+    hook = TritonHook(chosen, runtime.add_stages_inspection_hook)
     runtime.add_stages_inspection_hook = hook
     return hook
 
 
 @dataclass(frozen=True)
 class TritonHook:
-    pipeline: Pipeline
-    code_generator: str
+    options: Options
     previous: Any
     """The hook that was there before. It still runs, first."""
 
@@ -76,12 +79,14 @@ class TritonHook:
     @cached_property
     def _digest(self) -> str:
         """Covers amdgl's source, the settings, and the files that define the user's passes and ops."""
-        steps = self.pipeline.prepare
+        settings = self.options.copy()
+        pipeline = settings.pop("pipeline", None) or Pipeline()
+        steps = pipeline.prepare
         classes: list[type] = [type(step) for step in steps if not isinstance(step, str)]
-        classes += [op for dialect in self.pipeline.dialects for op in dialect.operations]
+        classes += [op for dialect in pipeline.dialects for op in dialect.operations]
         users = {getattr(sys.modules.get(each.__module__), "__file__", None) for each in classes}
         files = [*sorted(Path(__file__).parents[1].rglob("*.py")), *map(Path, sorted(filter(None, users)))]
-        digest = hashlib.sha256(repr((steps, self.code_generator)).encode())
+        digest = hashlib.sha256(repr((steps, settings)).encode())
         for file in filter(Path.is_file, files):
             digest.update(file.read_bytes())
         return digest.hexdigest()
@@ -104,14 +109,10 @@ class _Compilation:
             raise CompileError(
                 "amdgl does not instrument kernels; turn the sanitizer off, or remove the hook"
             )
+        names = CODE_OPTIONS.keys() - {"num_warps", "num_ctas"}  # The TTGIR has these.
+        launch = checked_options({name: getattr(self.options, name, None) for name in names})
         try:
-            self.kernel = compile(
-                str(module),
-                arch=self.options.arch,
-                pipeline=self.hook.pipeline,
-                code_generator=self.hook.code_generator,
-                enable_fp_fusion=self.options.enable_fp_fusion,
-            )
+            self.kernel = compile(str(module), **(launch | self.hook.options))
         except TooMuchLds as fault:  # Triton's autotuner skips a configuration that raises this.
             raise OutOfResources(fault.needed, fault.available, "shared memory") from fault
         self._warn()

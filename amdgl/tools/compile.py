@@ -4,11 +4,15 @@ import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from amdgl.diagnostics import AmdglError, Remark, collect_remarks
+from amdgl.options import Options
 from amdgl.runtime.kernel import write_files
-from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
+from amdgl.tools.source_options import add_source_options, source_and_options
+
+if TYPE_CHECKING:
+    from amdgl.compiler import Source
 
 _STAGES_BEFORE_LLVM = {"ttgir": "ttgir", "llvm": "llir"}
 _FORMATS_BY_SUFFIX = {".ttgir": "ttgir", ".ll": "llvm", ".llir": "llvm", ".s": "asm", ".amdgcn": "asm"}
@@ -32,7 +36,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--print-between-passes", action="store_true", help="print the IR after each pass")
     parser.add_argument("--time-passes", action="store_true", help="print the time that each pass takes")
     parser.add_argument("--skip-pass", action="append", default=[], metavar="PASS", help="leave a pass out")
-    add_code_generator_option(parser)
     add_source_options(parser)
 
 
@@ -42,8 +45,9 @@ def run(arguments: Namespace) -> int:
     if stop := arguments.stop_after or _STAGES_BEFORE_LLVM.get(emit):
         from amdgl.compiler import compile_to
 
+        source, options = _what_to_compile(arguments)
         with collect_remarks() as remarks:
-            text = compile_to(stop, **_options(arguments))
+            text = compile_to(stop, source, **options)
         _print_remarks(remarks)
         return _write(text.encode(), output, arguments)
 
@@ -52,7 +56,8 @@ def run(arguments: Namespace) -> int:
     start()  # LLVM loads in its own process while this one imports the compiler.
     from amdgl.compiler import compile
 
-    kernel = compile(**_options(arguments), code_generator=arguments.code_generator)
+    source, options = _what_to_compile(arguments)
+    kernel = compile(source, **options)
     _print_remarks(kernel.remarks)
     if emit == "asm":
         return _write(kernel.asm["amdgcn"].encode(), output, arguments)
@@ -64,13 +69,15 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _options(arguments: Namespace) -> dict[str, Any]:
-    options = source_options(arguments)
+def _what_to_compile(arguments: Namespace) -> "tuple[Source, Options]":
+    source, options = source_and_options(arguments)
     pipeline = options["pipeline"]
+    assert pipeline is not None
     for name in dict.fromkeys(arguments.skip_pass):
         pipeline = pipeline.without(name)
     pipeline = pipeline.timing() if arguments.time_passes else pipeline
-    return options | {"pipeline": pipeline.dumping() if arguments.print_between_passes else pipeline}
+    options["pipeline"] = pipeline.dumping() if arguments.print_between_passes else pipeline
+    return source, options
 
 
 def _print_remarks(remarks: Iterable[Remark]) -> None:

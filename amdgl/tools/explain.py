@@ -5,7 +5,7 @@ from pathlib import Path
 
 from amdgl.runtime.kernel import write_files
 from amdgl.tools.compile import keep_input
-from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
+from amdgl.tools.source_options import add_source_options, source_and_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,7 +14,6 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--html", metavar="OUT", type=Path, help="write a page with pictures, in place of the text"
     )
-    add_code_generator_option(parser)
     add_source_options(parser)
 
 
@@ -24,7 +23,8 @@ def run(arguments: Namespace) -> int:
     start()  # LLVM loads in its own process while this one imports the compiler.
     from amdgl.report import explain
 
-    report = explain(**source_options(arguments), code_generator=arguments.code_generator)
+    source, options = source_and_options(arguments)
+    report = explain(source, **options)
     if arguments.html is not None:
         keep_input(Path(arguments.file), [arguments.html])
         write_files({arguments.html: report.to_html().encode()})

@@ -12,10 +12,11 @@ from amdgl.diagnostics import AmdglError, CompileError, Location
 from amdgl.gluon import GluonJITFunction
 from amdgl.gluon.errors import showing_source
 from amdgl.gluon.signature import read_constant
+from amdgl.options import Options
 
 
-def gluon_source(path: Path, name: str | None, signature: str | None) -> dict[str, Any]:
-    """The arguments `source`, `signature` and `constexprs` of `amdgl.compile`."""
+def gluon_source(path: Path, name: str | None, signature: str | None) -> tuple[GluonJITFunction, Options]:
+    """The kernel, and its `signature` and `constexprs`."""
     with showing_source():
         kernel = _choose_kernel(vars(_run_file(path)), path, name)
     entries = _split(signature or "")
@@ -33,7 +34,7 @@ def gluon_source(path: Path, name: str | None, signature: str | None) -> dict[st
         types[parameter] = entry
         with suppress(ValueError, SyntaxError):
             constexprs[parameter] = ast.literal_eval(entry)
-    return {"source": kernel, "signature": types, "constexprs": constexprs}
+    return kernel, Options(signature=types, constexprs=constexprs)
 
 
 def _split(text: str) -> list[str]:

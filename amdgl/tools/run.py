@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from amdgl.diagnostics import AmdglError
 from amdgl.progress import progress_bar
 from amdgl.runtime.kernel import Kernel, TensorDescriptor, write_files
-from amdgl.tools.source_options import add_code_generator_option, add_source_options, source_options
+from amdgl.tools.source_options import add_source_options, source_and_options
 
 if TYPE_CHECKING:
     from numpy import ndarray
@@ -48,7 +48,6 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--metadata", type=Path, metavar="JSON", help="amdgl's or Triton's; by default, beside FILE"
     )
     group.add_argument("--shared", type=int, metavar="BYTES", help="dynamic LDS, if there is no metadata")
-    add_code_generator_option(parser)
     add_source_options(parser)
 
 
@@ -86,11 +85,12 @@ def _kernel(arguments: Namespace) -> Kernel:
     if path.suffix in _MACHINE_CODE_SUFFIXES:
         from amdgl.simulator import load_kernel
 
-        options = {name: getattr(arguments, name) for name in ("metadata", "shared", "num_warps", "num_ctas")}
-        return load_kernel(path, name=arguments.kernel, **options)
+        facts = {name: getattr(arguments, name) for name in ("metadata", "shared", "num_warps", "num_ctas")}
+        return load_kernel(path, name=arguments.kernel, **facts)
     from amdgl.compiler import compile
 
-    kernel = compile(**source_options(arguments), code_generator=arguments.code_generator)
+    source, options = source_and_options(arguments)
+    kernel = compile(source, **options)
     for remark in kernel.remarks:
         print(remark, file=sys.stderr)
     return kernel

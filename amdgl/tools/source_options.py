@@ -2,21 +2,30 @@
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from amdgl.diagnostics import AmdglError
-from amdgl.targets import TARGETS
+from amdgl.options import CODE_OPTIONS, Count, Options, Switch, checked_options
 from amdgl.tools.plugin_option import add_plugin_option, plugin_pipeline
+
+if TYPE_CHECKING:
+    from amdgl.compiler import Source
+
+_SHORT_FLAGS = {"num_warps": ["-w"]}
 
 
 def add_source_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("compile options")
-    group.add_argument("--arch", help=f"{', '.join(TARGETS)}; by default, what the module says")
-    group.add_argument("--num-warps", "-w", type=int, metavar="N", help="warps a workgroup")
-    group.add_argument("--num-stages", type=int, metavar="N", help="stages of a pipelined loop (TTIR)")
-    group.add_argument("--num-ctas", type=int, metavar="N", help="workgroups a cluster")
+    for name, option in CODE_OPTIONS.items():
+        flags = [f"--{name.replace('_', '-')}", *_SHORT_FLAGS.get(name, ())]
+        if isinstance(option, Switch):
+            group.add_argument(*flags, action=BooleanOptionalAction, help=option.help)
+        elif isinstance(option, Count):
+            group.add_argument(*flags, type=int, metavar="N", help=option.help)
+        else:
+            group.add_argument(*flags, help=option.help)
     group.add_argument(
-        "--use-async-copy", action=BooleanOptionalAction, help="pipeline with async copies (TTIR)"
+        "--code-generator", metavar="G", help="llvmlite (the default), triton, or the path of an llc"
     )
     group.add_argument(
         "--kernel", "--kernel-name", "-n", metavar="NAME", help="the kernel, if the file has several"
@@ -30,30 +39,16 @@ def add_source_options(parser: ArgumentParser) -> None:
     add_plugin_option(parser)
 
 
-def add_code_generator_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--code-generator", metavar="G", help="llvmlite (the default), triton, or the path of an llc"
-    )
-
-
-def source_options(arguments: Namespace) -> dict[str, Any]:
-    """The keyword arguments of `amdgl.compile` that the options stand for."""
-    options = {
-        "source": Path(arguments.file),
-        "arch": arguments.arch,
-        "num_warps": arguments.num_warps,
-        "num_stages": arguments.num_stages,
-        "num_ctas": arguments.num_ctas,
-        "use_async_copy": arguments.use_async_copy,
-        "name": arguments.kernel,
-        "pipeline": plugin_pipeline(arguments.plugin),
-    }
-    if options["source"].suffix == ".py":
+def source_and_options(arguments: Namespace) -> "tuple[Source, Options]":
+    """The arguments of `amdgl.compile` that the command line stands for."""
+    path = Path(arguments.file)
+    options = checked_options({name: getattr(arguments, name) for name in (*CODE_OPTIONS, "code_generator")})
+    options["pipeline"] = plugin_pipeline(arguments.plugin)
+    if path.suffix == ".py":
         from amdgl.tools.gluon_file import gluon_source
 
-        return (
-            options | gluon_source(options["source"], arguments.kernel, arguments.signature) | {"name": None}
-        )
+        function, parameters = gluon_source(path, arguments.kernel, arguments.signature)
+        return function, options | parameters
     if arguments.signature is not None:
         raise AmdglError("--signature is for a Gluon kernel in a .py file; IR has its own")
-    return options
+    return path, options | Options(name=arguments.kernel)

@@ -56,7 +56,7 @@ def test_a_failure_ends_only_its_own_configuration(executor):
     assert (two.kernel.metadata.num_warps, two.error, four.kernel.metadata.arch) == (2, None, "gfx942")
     assert two.value == instructions(two.kernel, {})
     assert isinstance(three.error, amdgl.CompileError) and "power of two" in three.error.message
-    assert isinstance(misspelled.error, TypeError)
+    assert "no option 'warps'" in misspelled.error.message
 
 
 def test_a_hazard_keeps_its_kernel_and_its_place():
