@@ -7,9 +7,9 @@ fact on demand, from the values that lead to it alone.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 
 from amdgl.dialects import arith, scf, tt, ttg
 from amdgl.dialects.queries import ancestors, callee_of, constant_of, functions_of
@@ -71,6 +71,71 @@ def branch_operands(branch: Operation, edge: int) -> Sequence[SSAValue]:
     return branch.operands[start : start + len(branch.successors[edge].args)]
 
 
+class Edge(NamedTuple):
+    """One way for control to pass, with the values that it hands on."""
+
+    source: Operation
+    """A terminator, or an op that enters its own regions or its callee."""
+    target: Block | Operation
+    """A block, or the op after which control goes on."""
+    inputs: Sequence[SSAValue]
+    """The block arguments, or the results, that receive the values."""
+    first_operand: int
+
+    @staticmethod
+    def to(target: Block | Operation, inputs: Sequence[SSAValue], source: Operation) -> "Edge":
+        """The edge that hands on the last operands of its source."""
+        return Edge(source, target, inputs, len(source.operands) - len(inputs))
+
+    @property
+    def operands(self) -> Sequence[SSAValue]:
+        return self.source.operands[self.first_operand : self.first_operand + len(self.inputs)]
+
+
+def _region_successors(op: Operation, left: Region | None) -> Sequence[Region | Operation] | None:
+    match op.name:
+        case "scf.for":
+            return op.regions[0], op
+        case "scf.while":
+            return (op.regions[1], op) if left is op.regions[0] else (op.regions[0],)
+        case "scf.if" | "scf.execute_region":
+            return (op,) if left else [region if region.blocks else op for region in op.regions]
+        case "ttg.warp_specialize":
+            return op.regions[:1] if left is None else (op,) if left is op.regions[0] else ()
+        case "ttg.warp_specialize.partitions":
+            return () if left else op.regions
+    return None
+
+
+def is_region_branch(op: Operation) -> bool:
+    """Whether the op says how control passes through its regions."""
+    return _region_successors(op, None) is not None
+
+
+def _region_edges(op: Operation, source: Operation) -> Iterator[Edge]:
+    for successor in _region_successors(op, None if source is op else source.parent_region()) or ():
+        if isinstance(successor, Region):
+            block = successor.blocks[0]
+            yield Edge.to(block, block.args[op.name == "scf.for" :], source)
+        else:
+            yield Edge.to(op, op.results, source)
+
+
+def region_edges(op: Operation) -> list[Edge]:
+    """The edges into, between and out of an op's regions."""
+    sources = [op, *(end for region in op.regions for end in exits(region))]
+    return [edge for source in sources for edge in _region_edges(op, source)]
+
+
+def block_edges(branch: Operation) -> list[Edge]:
+    """The edges of a branch between blocks. It hands on its last operands, in the successors' order."""
+    edges, first = [], len(branch.operands) - sum(len(block.args) for block in branch.successors)
+    for block in branch.successors:
+        edges.append(Edge(branch, block, block.args, first))
+        first += len(block.args)
+    return edges
+
+
 class Flow:
     """The control flow and call graph of one module."""
 
@@ -107,47 +172,31 @@ class Flow:
     def calls_to(self, function: Operation) -> list[Operation]:
         return self._calls.get(function, [])
 
+    def call_edges(self, call: Operation) -> list[Edge]:
+        """The edges into a callee and back."""
+        if (callee := self.callee(call)) is None:
+            return []
+        entry = callee.body.blocks[0]
+        returns = (Edge.to(call, call.results, end) for end in exits(callee.body))
+        return [Edge.to(entry, entry.args, call), *returns]
+
     def sources(self, value: SSAValue) -> Sequence[SSAValue]:
         """The values that `value` may stand for; none if an op computes it or it comes from outside."""
-        if isinstance(value, BlockArgument):
-            return self._argument_sources(value.block, value.index)
-        assert isinstance(value, OpResult)
-        op = value.op
-        match op.name:
-            case "scf.for":
-                return self._argument_sources(op.regions[0].block, value.index + 1)
-            case "scf.while":
-                return [end.operands[value.index + 1] for end in exits(op.regions[0])]
-            case "scf.if" | "scf.execute_region" | "ttg.warp_specialize":
-                regions = op.regions[:1] if op.name == "ttg.warp_specialize" else op.regions
-                return [end.operands[value.index] for region in regions for end in exits(region)]
-            case "tt.call" if (callee := self.callee(op)) is not None:
-                return [end.operands[value.index] for end in exits(callee.regions[0])]
-        return ()
+        edges = self._edges_near(value.owner)
+        return [edge.operands[edge.inputs.index(value)] for edge in edges if value in edge.inputs]
+
+    def _edges_near(self, owner: Block | Operation) -> list[Edge]:
+        if isinstance(owner, Operation):
+            return region_edges(owner) if owner.regions else self.call_edges(owner)
+        if owner.prev_block is not None:
+            return [block_edges(use.operation)[use.index] for use in owner.uses]
+        if isinstance(op := owner.parent_op(), tt.FuncOp):
+            return [Edge.to(owner, owner.args, call) for call in self.calls_to(op)]
+        return region_edges(op) if op else []
 
     def choices(self, value: SSAValue) -> Sequence[SSAValue]:
         """Its sources, or the two values that an `arith.select` picks it from."""
         return value.owner.operands[1:] if isinstance(value.owner, arith.SelectOp) else self.sources(value)
-
-    def _argument_sources(self, block: Block, index: int) -> Sequence[SSAValue]:
-        region, op = block.parent, block.parent_op()
-        if region is None or op is None:
-            return ()
-        if block is not region.first_block:
-            return [branch_operands(use.operation, use.index)[index] for use in block.uses]
-        match op.name:
-            case "scf.for" if index > 0:
-                carried = [end.operands[index - 1] for end in exits(region)]
-                return [op.operands[LOOP_BOUNDS + index - 1], *carried]
-            case "scf.while" if region is op.regions[0]:
-                return [op.operands[index], *(end.operands[index] for end in exits(op.regions[1]))]
-            case "scf.while":
-                return [end.operands[index + 1] for end in exits(op.regions[0])]
-            case "ttg.warp_specialize.partitions":
-                return [op.operands[index]]
-            case "tt.func":
-                return [call.operands[index] for call in self.calls_to(op)]
-        return ()
 
 
 def solve(
