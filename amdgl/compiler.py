@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import ModuleOp
 from amdgl.codegen import MachineCode, generate, start
 from amdgl.diagnostics import CompileError, collect_remarks, reporting_faults
 from amdgl.dialects import parse, print_module, read_source, tt, verify
-from amdgl.dialects.adoption import adopt_stock_ops
 from amdgl.dialects.queries import (
     callee_of,
     error,
@@ -21,6 +20,7 @@ from amdgl.dialects.queries import (
     num_ctas_of,
     target_of,
 )
+from amdgl.dialects.stock import adopt_stock_ops
 from amdgl.dialects.types import TensorDescType
 from amdgl.lowering.memory.descriptors import descriptor_metadata
 from amdgl.lowering.messages import signature_name

@@ -15,8 +15,8 @@ from xdsl.passes import ModulePass
 from amdgl.codegen import generate
 from amdgl.diagnostics import AmdglError, CompileError, reporting_faults
 from amdgl.dialects import check_size, print_module, verify
-from amdgl.dialects.adoption import adopt_stock_ops
 from amdgl.dialects.queries import target_of
+from amdgl.dialects.stock import adopt_stock_ops
 from amdgl.lowering.module import lower_module
 from amdgl.plugins import context_with, find_pass
 

@@ -9,7 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
-from amdgl.dialects import fields
+from xdsl import irdl
+
+from amdgl.dialects import fields, properties
 from amdgl.dialects.registry import DIALECTS
 from amdgl.pipeline import Pipeline, Stage
 from amdgl.transforms import all_passes
@@ -30,7 +32,7 @@ pipeline."""
 _MARKS = {
     fields.OperandField: "%{}",
     fields.ResultField: "-> {}",
-    fields.RegionField: "{{{}}}",
+    irdl.RegionDef: "{{{}}}",
     fields.Successor: "^{}",
 }
 
@@ -42,8 +44,8 @@ def _table(headings: list[str], rows: Iterable[Iterable[str]]) -> str:
 
 
 def _field(field: Any) -> str:
-    if isinstance(field, fields.Property):
-        if field.default is fields.REQUIRED:
+    if isinstance(field, properties.Property):
+        if field.default is properties.REQUIRED:
             return f"`{field.name}`"
         is_plain = isinstance(field.default, int | str)
         return f"`{field.name}={field.default!r}`" if is_plain else f"`{field.name}?`"

@@ -17,7 +17,7 @@ from xdsl.parser import Parser
 from xdsl.rewriter import Rewriter
 
 import amdgl
-from amdgl.dialects.syntax.interop import stock_dialect
+from amdgl.dialects import tt
 from amdgl.lowering import context
 from amdgl.tools.cli import main
 
@@ -176,7 +176,7 @@ func.func @kernel(%out: !tt.ptr<f32>, %n: i32) {
 
 def test_a_module_of_stock_ops_compiles_and_is_left_unchanged():
     stock = Context()
-    for dialect in (builtin.Builtin, arith.Arith, cf.Cf, func.Func, math.Math, scf.Scf, stock_dialect("tt")):
+    for dialect in (builtin.Builtin, arith.Arith, cf.Cf, func.Func, math.Math, scf.Scf, tt.DIALECT):
         stock.load_dialect(dialect)
     module, out = Parser(stock, STOCK).parse_module(), np.zeros(64, np.float32)
     before = list(module.walk())

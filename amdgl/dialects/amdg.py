@@ -1,27 +1,20 @@
 """The `amdg` dialect: what only AMD GPUs have. Triton before 3.6 spells its prefix `amdgpu`."""
 
-from typing import Any
+# mypy: disable-error-code=misc
+# Unlike in a dataclass, an optional field may precede a required one.
 
 from xdsl.dialects.builtin import i32, i64
+from xdsl.ir import Attribute
+from xdsl.irdl import SameVariadicOperandSize
 
 from amdgl.dialects import kinds
-from amdgl.dialects.fields import (
-    Boolean,
-    CacheHints,
-    Choice,
-    Flag,
-    Integer,
-    Integers,
-    Operand,
-    Operands,
-    OptionalOperand,
-    OptionalResult,
-    Result,
-)
-from amdgl.dialects.op import ALLOCATES, PURE, READS, READS_AND_WRITES, WRITES, ElementwiseOp, Op, dialect
+from amdgl.dialects.fields import Operand, Operands, OptionalOperand, OptionalResult, Result
+from amdgl.dialects.op import ElementwiseOp, Op, dialect
+from amdgl.dialects.properties import Boolean, CacheHints, Choice, Flag, Integer, Integers
+from amdgl.dialects.traits import ALLOCATES, PURE, READS, READS_AND_WRITES, WRITES
 from amdgl.dialects.tt import CONVERSION, RMW_OPERATIONS, SCOPES, SEMANTICS
 from amdgl.dialects.ttg import token_result
-from amdgl.dialects.types import BARRIER_TOKEN, mask_like, pointee_like, with_element
+from amdgl.dialects.types import BARRIER_TOKEN, BarrierTokenType, mask_like, pointee_like, with_element
 
 # Tensors in registers
 
@@ -32,9 +25,9 @@ class ExtractSliceOp(Op):
     name = "amdg.extract_slice"
     traits = PURE
     syntax = "$source _[ $static_offsets ] attrs : type(source) to type(result)"
-    source = Operand(kinds.TENSOR)
-    static_offsets = Integers(type=i64)
-    result = Result(kinds.TENSOR)
+    source: Operand = Operand(kinds.TENSOR)
+    static_offsets: Integers = Integers(type=i64)
+    result: Result = Result(kinds.TENSOR)
 
 
 class ConcatOp(Op):
@@ -43,8 +36,8 @@ class ConcatOp(Op):
     name = "amdg.concat"
     traits = PURE
     syntax = "$sources attrs : type(sources) -> type(result)"
-    sources = Operands(kinds.TENSOR)
-    result = Result(kinds.TENSOR)
+    sources: Operands = Operands(kinds.TENSOR)
+    result: Result = Result(kinds.TENSOR)
 
 
 class InThreadTransposeOp(Op):
@@ -53,8 +46,8 @@ class InThreadTransposeOp(Op):
     name = "amdg.in_thread_transpose"
     traits = PURE
     syntax = CONVERSION
-    src = Operand(kinds.TENSOR)
-    result = Result(kinds.TENSOR)
+    src: Operand = Operand(kinds.TENSOR)
+    result: Result = Result(kinds.TENSOR)
 
 
 class ScaledUpcastFp4Op(Op):
@@ -63,10 +56,10 @@ class ScaledUpcastFp4Op(Op):
     name = "amdg.scaled_upcast_fp4"
     traits = PURE
     syntax = "$input scale $scale attrs : type(input) , type(scale) -> type(output)"
-    input = Operand(kinds.tensor_of("i8"))
-    scale = Operand(kinds.tensor_of("bf16", "i8"))
-    axis = Integer()
-    output = Result(kinds.tensor_of("f16", "bf16"))
+    input: Operand = Operand(kinds.tensor_of("i8"))
+    scale: Operand = Operand(kinds.tensor_of("bf16", "i8"))
+    axis: Integer = Integer()
+    output: Result = Result(kinds.tensor_of("f16", "bf16"))
 
 
 class ScaledUpcastFp8Op(ElementwiseOp):
@@ -74,31 +67,31 @@ class ScaledUpcastFp8Op(ElementwiseOp):
 
     name = "amdg.scaled_upcast_fp8"
     syntax = "$input scale $scale attrs : type(input) , type(scale) -> type(output)"
-    input = Operand(kinds.tensor_of("f8E4M3FN", "f8E5M2"))
-    scale = Operand(kinds.tensor_of("bf16", "i8"))
-    output = Result(kinds.tensor_of("f16", "bf16"))
+    input: Operand = Operand(kinds.tensor_of("f8E4M3FN", "f8E5M2"))
+    scale: Operand = Operand(kinds.tensor_of("bf16", "i8"))
+    output: Result = Result(kinds.tensor_of("f16", "bf16"))
 
 
 class _ScaledDowncastOp(Op):
     traits = PURE
     syntax = "$input scale $scale attrs : type(input) , type(scale) -> type(output)"
-    input = Operand(kinds.tensor_of("f16", "bf16", "f32"))
-    scale = Operand(kinds.tensor_of("i8"))
-    axis = Integer()
+    input: Operand = Operand(kinds.tensor_of("f16", "bf16", "f32"))
+    scale: Operand = Operand(kinds.tensor_of("i8"))
+    axis: Integer = Integer()
 
 
 class ScaledDowncastFp4Op(_ScaledDowncastOp):
     """Divides runs along an axis by their e8m0 scales, and packs two e2m1 floats into each byte."""
 
     name = "amdg.scaled_downcast_fp4"
-    output = Result(kinds.tensor_of("i8"))
+    output: Result = Result(kinds.tensor_of("i8"))
 
 
 class ScaledDowncastFp8Op(_ScaledDowncastOp):
     """Divides runs along an axis by their e8m0 scales, and narrows to 8-bit floats."""
 
     name = "amdg.scaled_downcast_fp8"
-    output = Result(kinds.tensor_of("f8E4M3FN", "f8E5M2"))
+    output: Result = Result(kinds.tensor_of("f8E4M3FN", "f8E5M2"))
 
 
 # Buffer accesses: a scalar base and 32-bit offsets, in elements
@@ -106,11 +99,11 @@ class ScaledDowncastFp8Op(_ScaledDowncastOp):
 _OFFSETS = kinds.tensor_of("i32")
 
 
-def _accessed(op: Any) -> Any:
+def _accessed(op: "BufferLoadOp") -> Attribute:
     return with_element(op.offsets.type, pointee_like(op.ptr.type))
 
 
-def _mask(op: Any) -> Any:
+def _mask(op: "BufferLoadOp") -> Attribute:
     return mask_like(op.offsets.type)
 
 
@@ -127,14 +120,14 @@ class BufferLoadOp(Op):
         "$ptr [ $offsets ] {, $mask} {, $other} cache {stride = $stride} attrs : type(ptr) -> type(result)"
     )
     older_syntax = _without_base_type(syntax)
-    ptr = Operand(kinds.POINTER)
-    offsets = Operand(_OFFSETS)
-    stride = OptionalOperand(kinds.I32)
-    mask = OptionalOperand(like=_mask)
-    other = OptionalOperand(like=_accessed)
-    result = Result(like=_accessed)
-    cache_policy = CacheHints()
-    contiguity = Integer(1)
+    ptr: Operand = Operand(kinds.POINTER)
+    offsets: Operand = Operand(_OFFSETS)
+    stride: OptionalOperand = OptionalOperand(kinds.I32)
+    mask: OptionalOperand = OptionalOperand(like=_mask)
+    other: OptionalOperand = OptionalOperand(like=_accessed)
+    result: Result = Result(like=_accessed)
+    cache_policy: CacheHints = CacheHints()
+    contiguity: Integer = Integer(default=1)
 
 
 class BufferStoreOp(Op):
@@ -144,13 +137,13 @@ class BufferStoreOp(Op):
     traits = WRITES
     syntax = "$value , $ptr [ $offsets ] {, $mask} cache {stride = $stride} attrs : type(ptr) -> type(value)"
     older_syntax = _without_base_type(syntax)
-    value = Operand(like=_accessed)
-    ptr = Operand(kinds.POINTER)
-    offsets = Operand(_OFFSETS)
-    stride = OptionalOperand(kinds.I32)
-    mask = OptionalOperand(like=_mask)
-    cache_policy = CacheHints()
-    contiguity = Integer(1)
+    value: Operand = Operand(like=_accessed)
+    ptr: Operand = Operand(kinds.POINTER)
+    offsets: Operand = Operand(_OFFSETS)
+    stride: OptionalOperand = OptionalOperand(kinds.I32)
+    mask: OptionalOperand = OptionalOperand(like=_mask)
+    cache_policy: CacheHints = CacheHints()
+    contiguity: Integer = Integer(default=1)
 
 
 class BufferAtomicRMWOp(Op):
@@ -161,15 +154,15 @@ class BufferAtomicRMWOp(Op):
     syntax = """$atomic_rmw_op , $sem , $scope , $value , $ptr [ $offsets ] {, $mask} {stride = $stride} attrs
         : type(ptr) -> type(result)"""
     older_syntax = _without_base_type(syntax)
-    atomic_rmw_op = Choice(RMW_OPERATIONS)
-    ptr = Operand(kinds.POINTER)
-    offsets = Operand(_OFFSETS)
-    value = Operand(like=_accessed)
-    stride = OptionalOperand(kinds.I32)
-    sem = Choice(SEMANTICS)
-    scope = Choice(SCOPES)
-    mask = OptionalOperand(like=_mask)
-    result = Result(like=_accessed)
+    atomic_rmw_op: Choice = Choice(RMW_OPERATIONS)
+    ptr: Operand = Operand(kinds.POINTER)
+    offsets: Operand = Operand(_OFFSETS)
+    value: Operand = Operand(like=_accessed)
+    stride: OptionalOperand = OptionalOperand(kinds.I32)
+    sem: Choice = Choice(SEMANTICS)
+    scope: Choice = Choice(SCOPES)
+    mask: OptionalOperand = OptionalOperand(like=_mask)
+    result: Result = Result(like=_accessed)
 
 
 class BufferAtomicCASOp(Op):
@@ -181,14 +174,14 @@ class BufferAtomicCASOp(Op):
         "$sem , $scope , $cmp , $val , $ptr [ $offsets ] {stride = $stride} attrs : type(ptr) -> type(result)"
     )
     older_syntax = _without_base_type(syntax)
-    ptr = Operand(kinds.POINTER)
-    offsets = Operand(_OFFSETS)
-    cmp = Operand(like=_accessed)
-    val = Operand(like=_accessed)
-    stride = OptionalOperand(kinds.I32)
-    sem = Choice(SEMANTICS)
-    scope = Choice(SCOPES)
-    result = Result(like=_accessed)
+    ptr: Operand = Operand(kinds.POINTER)
+    offsets: Operand = Operand(_OFFSETS)
+    cmp: Operand = Operand(like=_accessed)
+    val: Operand = Operand(like=_accessed)
+    stride: OptionalOperand = OptionalOperand(kinds.I32)
+    sem: Choice = Choice(SEMANTICS)
+    scope: Choice = Choice(SCOPES)
+    result: Result = Result(like=_accessed)
 
 
 class BufferLoadToLocalOp(Op):
@@ -199,15 +192,15 @@ class BufferLoadToLocalOp(Op):
     syntax = """$ptr [ $offsets ] {mask = $mask} {other = $other} {stride = $stride}
         {cachePolicy = $cache_policy} cache into $dest attrs
         : type(ptr) [ type(offsets) ] type(other) -> short(dest)"""
-    dest = Operand(kinds.MEMDESC)
-    ptr = Operand(kinds.POINTER)
-    offsets = Operand(_OFFSETS)
-    mask = OptionalOperand(like=_mask)
-    other = OptionalOperand(like=_accessed)
-    stride = OptionalOperand(kinds.I32)
-    token = token_result()
-    cache_policy = CacheHints()
-    contiguity = Integer(1)
+    dest: Operand = Operand(kinds.MEMDESC)
+    ptr: Operand = Operand(kinds.POINTER)
+    offsets: Operand = Operand(_OFFSETS)
+    mask: OptionalOperand = OptionalOperand(like=_mask)
+    other: OptionalOperand = OptionalOperand(like=_accessed)
+    stride: OptionalOperand = OptionalOperand(kinds.I32)
+    token: Result = token_result()
+    cache_policy: CacheHints = CacheHints()
+    contiguity: Integer = Integer(default=1)
 
 
 # LDS and asynchronous copies
@@ -219,9 +212,9 @@ class LocalLoadPackedTransposedOp(Op):
     name = "amdg.local_load_packed_transposed"
     traits = READS
     syntax = "$src {token $token} attrs : type(src) -> type(result)"
-    src = Operand(kinds.MEMDESC)
-    result = Result(kinds.TENSOR)
-    token = OptionalOperand(kinds.ASYNC_TOKEN)
+    src: Operand = Operand(kinds.MEMDESC)
+    result: Result = Result(kinds.TENSOR)
+    token: OptionalOperand = OptionalOperand(kinds.ASYNC_TOKEN)
 
 
 class AsyncCopyLocalToGlobalOp(Op):
@@ -230,12 +223,12 @@ class AsyncCopyLocalToGlobalOp(Op):
     name = "amdg.async_copy_local_to_global"
     traits = READS_AND_WRITES
     syntax = "$src , $dst {mask $mask} cache attrs : type(src) -> type(dst)"
-    src = Operand(kinds.MEMDESC)
-    dst = Operand(kinds.POINTER_TENSOR)
-    mask = OptionalOperand(like=lambda op: mask_like(op.dst.type))
-    token = token_result()
-    cache_policy = CacheHints()
-    contiguity = Integer(1)
+    src: Operand = Operand(kinds.MEMDESC)
+    dst: Operand = Operand(kinds.POINTER_TENSOR)
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.dst.type))
+    token: Result = token_result()
+    cache_policy: CacheHints = CacheHints()
+    contiguity: Integer = Integer(default=1)
 
 
 class AsyncWaitOp(Op):
@@ -243,9 +236,9 @@ class AsyncWaitOp(Op):
 
     name = "amdg.async_wait"
     syntax = "$async_token attrs"
-    async_token = Operands(kinds.ASYNC_TOKEN)
-    num_inst = Integer()
-    ret_token = token_result()
+    async_token: Operands = Operands(kinds.ASYNC_TOKEN)
+    num_inst: Integer = Integer()
+    ret_token: Result = token_result()
 
 
 class MemoryCounterWaitOp(Op):
@@ -253,9 +246,9 @@ class MemoryCounterWaitOp(Op):
 
     name = "amdg.memory_counter_wait"
     syntax = "{load ( $load ) | store ( $store ) | ds ( $ds )} attrs"
-    load = Integer(None)
-    store = Integer(None)
-    ds = Integer(None)
+    load: Integer = Integer(default=None)
+    store: Integer = Integer(default=None)
+    ds: Integer = Integer(default=None)
 
 
 # The tensor data mover
@@ -268,12 +261,12 @@ class UpdateTensorDescriptorOp(Op):
     traits = PURE
     syntax = """$desc {add_offsets = [ $add_offsets ] | set_bounds = [ $set_bounds ] | pred = $pred} attrs
         : type(desc)"""
-    desc = Operand(kinds.DESCRIPTOR)
-    add_offsets = Operands(kinds.I32)
-    set_bounds = Operands(kinds.I32)
-    pred = OptionalOperand(kinds.I32)
-    clamp_bounds = Flag()
-    result = Result(like=lambda op: op.desc.type)
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    add_offsets: Operands = Operands(kinds.I32)
+    set_bounds: Operands = Operands(kinds.I32)
+    pred: OptionalOperand = OptionalOperand(kinds.I32)
+    clamp_bounds: Flag = Flag()
+    result: Result = Result(like=lambda op: op.desc.type)
 
 
 class AsyncTDMCopyGlobalToLocalOp(Op):
@@ -282,12 +275,12 @@ class AsyncTDMCopyGlobalToLocalOp(Op):
     name = "amdg.async_tdm_copy_global_to_local"
     traits = READS_AND_WRITES
     syntax = "$desc into $result {, barrier = $barrier} attrs : type(desc) {, type(barrier)} -> type(result)"
-    desc = Operand(kinds.DESCRIPTOR)
-    result = Operand(kinds.MEMDESC)
-    barrier = OptionalOperand(kinds.MEMDESC)
-    token = token_result()
-    cache_policy = CacheHints()
-    warp_used_hint = Integer(None)
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    result: Operand = Operand(kinds.MEMDESC)
+    barrier: OptionalOperand = OptionalOperand(kinds.MEMDESC)
+    token: Result = token_result()
+    cache_policy: CacheHints = CacheHints()
+    warp_used_hint: Integer = Integer(default=None)
 
 
 class AsyncTDMFusedCopyGlobalToLocalOp(Op):
@@ -296,12 +289,12 @@ class AsyncTDMFusedCopyGlobalToLocalOp(Op):
     name = "amdg.async_tdm_fused_copy_global_to_local"
     traits = READS_AND_WRITES
     syntax = "$descs into $dests attrs : type(descs) -> type(dests)"
-    equal_operand_groups = True
-    descs = Operands(kinds.DESCRIPTOR)
-    dests = Operands(kinds.MEMDESC)
-    warp_used_hints = Integers()
-    token = token_result()
-    cache_policy = CacheHints()
+    irdl_options = (SameVariadicOperandSize(),)
+    descs: Operands = Operands(kinds.DESCRIPTOR)
+    dests: Operands = Operands(kinds.MEMDESC)
+    warp_used_hints: Integers = Integers()
+    token: Result = token_result()
+    cache_policy: CacheHints = CacheHints()
 
 
 class AsyncTDMCopyLocalToGlobalOp(Op):
@@ -310,11 +303,11 @@ class AsyncTDMCopyLocalToGlobalOp(Op):
     name = "amdg.async_tdm_copy_local_to_global"
     traits = READS_AND_WRITES
     syntax = "$desc from $src {, barrier = $barrier} attrs : type(src) {, type(barrier)} -> type(desc)"
-    desc = Operand(kinds.DESCRIPTOR)
-    src = Operand(kinds.MEMDESC)
-    barrier = OptionalOperand(kinds.MEMDESC)
-    token = token_result()
-    cache_policy = CacheHints()
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    src: Operand = Operand(kinds.MEMDESC)
+    barrier: OptionalOperand = OptionalOperand(kinds.MEMDESC)
+    token: Result = token_result()
+    cache_policy: CacheHints = CacheHints()
 
 
 class AsyncTDMGatherOp(Op):
@@ -324,11 +317,11 @@ class AsyncTDMGatherOp(Op):
     traits = READS_AND_WRITES
     syntax = """$desc [ $src_row_indices ] to $dst {, barrier = $barrier} attrs
         : type(src_row_indices) , type(dst) {, type(barrier)} -> type(desc)"""
-    desc = Operand(kinds.DESCRIPTOR)
-    src_row_indices = Operand(kinds.tensor_of("i16", "i32"))
-    dst = Operand(kinds.MEMDESC)
-    barrier = OptionalOperand(kinds.MEMDESC)
-    token = token_result()
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    src_row_indices: Operand = Operand(kinds.tensor_of("i16", "i32"))
+    dst: Operand = Operand(kinds.MEMDESC)
+    barrier: OptionalOperand = OptionalOperand(kinds.MEMDESC)
+    token: Result = token_result()
 
 
 class AsyncTDMScatterOp(Op):
@@ -338,11 +331,11 @@ class AsyncTDMScatterOp(Op):
     traits = READS_AND_WRITES
     syntax = """$desc [ $dst_row_indices ] from $src {, barrier = $barrier} attrs
         : type(dst_row_indices) , type(src) {, type(barrier)} -> type(desc)"""
-    desc = Operand(kinds.DESCRIPTOR)
-    dst_row_indices = Operand(kinds.tensor_of("i16", "i32"))
-    src = Operand(kinds.MEMDESC)
-    barrier = OptionalOperand(kinds.MEMDESC)
-    ret_token = token_result()
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    dst_row_indices: Operand = Operand(kinds.tensor_of("i16", "i32"))
+    src: Operand = Operand(kinds.MEMDESC)
+    barrier: OptionalOperand = OptionalOperand(kinds.MEMDESC)
+    ret_token: Result = token_result()
 
 
 class AsyncTDMWait(Op):
@@ -350,9 +343,9 @@ class AsyncTDMWait(Op):
 
     name = "amdg.async_tdm_wait"
     syntax = "$async_token attrs"
-    async_token = Operands(kinds.ASYNC_TOKEN)
-    num = Integer()
-    ret_token = token_result()
+    async_token: Operands = Operands(kinds.ASYNC_TOKEN)
+    num: Integer = Integer()
+    ret_token: Result = token_result()
 
 
 class AsyncTDMIntrinsicWait(Op):
@@ -360,9 +353,9 @@ class AsyncTDMIntrinsicWait(Op):
 
     name = "amdg.async_tdm_intrinsic_wait"
     syntax = "$async_token attrs"
-    async_token = Operands(kinds.ASYNC_TOKEN)
-    count = Integer()
-    ret_token = token_result()
+    async_token: Operands = Operands(kinds.ASYNC_TOKEN)
+    count: Integer = Integer()
+    ret_token: Result = token_result()
 
 
 class TDMPrefetchOp(Op):
@@ -372,12 +365,12 @@ class TDMPrefetchOp(Op):
     traits = READS_AND_WRITES
     syntax = """$desc [ $indices ] , $pred , speculative = $speculative {returnOffsets $return_offsets} attrs
         : type(desc) {-> type(maybe_offsets)}"""
-    desc = Operand(kinds.DESCRIPTOR)
-    indices = Operands(kinds.I32)
-    pred = Operand(kinds.I1)
-    speculative = Boolean()
-    return_offsets = Flag("returnOffsets")
-    maybe_offsets = OptionalResult(kinds.tensor_of("i64"))
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    indices: Operands = Operands(kinds.I32)
+    pred: Operand = Operand(kinds.I1)
+    speculative: Boolean = Boolean()
+    return_offsets: Flag = Flag("returnOffsets")
+    maybe_offsets: OptionalResult = OptionalResult(kinds.tensor_of("i64"))
 
 
 # Barriers
@@ -389,7 +382,7 @@ class AllocBarrierOp(Op):
     name = "amdg.alloc_barrier"
     traits = ALLOCATES
     syntax = "attrs : type(result)"
-    result = Result(kinds.MEMDESC)
+    result: Result = Result(kinds.MEMDESC)
 
 
 class InitBarrierOp(Op):
@@ -398,8 +391,8 @@ class InitBarrierOp(Op):
     name = "amdg.init_barrier"
     traits = WRITES
     syntax = "$alloc {, $count} attrs : type(alloc)"
-    alloc = Operand(kinds.MEMDESC)
-    count = Integer(None)
+    alloc: Operand = Operand(kinds.MEMDESC)
+    count: Integer = Integer(default=None)
 
 
 class WaitBarrierOp(Op):
@@ -408,8 +401,8 @@ class WaitBarrierOp(Op):
     name = "amdg.wait_barrier"
     traits = READS_AND_WRITES
     syntax = "$alloc {, $phase} attrs {: type(alloc)}"
-    alloc = Operand(kinds.MEMDESC_OR_BARRIER_TOKEN)
-    phase = OptionalOperand(kinds.I32)
+    alloc: Operand = Operand(kinds.MEMDESC_OR_BARRIER_TOKEN)
+    phase: OptionalOperand = OptionalOperand(kinds.I32)
 
 
 class ArriveBarrierOp(Op):
@@ -421,9 +414,9 @@ class ArriveBarrierOp(Op):
     name = "amdg.arrive_barrier"
     traits = READS_AND_WRITES
     syntax = "$alloc , $count attrs : type(alloc) -> type(result)"
-    alloc = Operand(kinds.MEMDESC)
-    count = Integer()
-    result = Result(like=lambda op: BARRIER_TOKEN if BARRIER_TOKEN in op.result_types else i32)
+    alloc: Operand = Operand(kinds.MEMDESC)
+    count: Integer = Integer()
+    result: Result = Result(like=lambda op: BARRIER_TOKEN if BARRIER_TOKEN in op.result_types else i32)
 
 
 class ExpectBarrierOp(Op):
@@ -436,9 +429,9 @@ class ExpectBarrierOp(Op):
     name = "amdg.expect_barrier"
     traits = READS_AND_WRITES
     syntax = "$alloc , $count attrs : type(alloc)"
-    alloc = Operand(kinds.MEMDESC)
-    count = Integer()
-    per_wave = Flag()
+    alloc: Operand = Operand(kinds.MEMDESC)
+    count: Integer = Integer()
+    per_wave: Flag = Flag()
 
 
 class InvalBarrierOp(Op):
@@ -446,7 +439,7 @@ class InvalBarrierOp(Op):
 
     name = "amdg.inval_barrier"
     syntax = "$alloc attrs : type(alloc)"
-    alloc = Operand(kinds.MEMDESC)
+    alloc: Operand = Operand(kinds.MEMDESC)
 
 
 class AsyncCopyMbarrierArriveOp(Op):
@@ -455,7 +448,7 @@ class AsyncCopyMbarrierArriveOp(Op):
     name = "amdg.async_copy_mbarrier_arrive"
     traits = READS_AND_WRITES
     syntax = "$barrier attrs : type(barrier)"
-    barrier = Operand(kinds.MEMDESC)
+    barrier: Operand = Operand(kinds.MEMDESC)
 
 
 class CondBarrierOp(Op):
@@ -463,7 +456,7 @@ class CondBarrierOp(Op):
 
     name = "amdg.cond_barrier"
     syntax = "$pred attrs"
-    pred = Operand(kinds.I1)
+    pred: Operand = Operand(kinds.I1)
 
 
 class ClusterBarrierArriveOp(Op):
@@ -480,4 +473,4 @@ class ClusterBarrierWaitOp(Op):
     syntax = "attrs"
 
 
-DIALECT = dialect("amdg", globals())
+DIALECT = dialect("amdg", globals(), BarrierTokenType)

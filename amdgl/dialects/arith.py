@@ -3,45 +3,59 @@
 from typing import Any
 
 from xdsl.dialects.builtin import i64
+from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Attribute
+from xdsl.irdl import traits_def
+from xdsl.traits import Commutative, ConstantLike, Pure
 
 from amdgl.dialects import kinds
-from amdgl.dialects.attributes import DenseAttr, number_attr
-from amdgl.dialects.fields import ArithFlags, Choice, Flag, Operand, Plain, Result, numbered
-from amdgl.dialects.op import PURE, ElementwiseOp, Op, dialect
+from amdgl.dialects.attributes import DenseAttr, Number, number_attr
+from amdgl.dialects.fields import (
+    Operand,
+    Result,
+)
+from amdgl.dialects.op import ElementwiseOp, Op, dialect
+from amdgl.dialects.properties import (
+    ArithFlags,
+    Choice,
+    Flag,
+    Numbers,
+    numbered,
+)
 from amdgl.dialects.types import mask_like
 
-
-def fast_math_flags() -> ArithFlags:
-    return ArithFlags("fastmath", "fastmath")
+_COMMUTATIVE = traits_def(Commutative())
 
 
-def _type_of_value(op: Any) -> Any:
+def _type_of_value(op: "ConstantOp") -> Attribute | None:
     value = op.properties["value"]
     return value.data.type if isinstance(value, DenseAttr) else getattr(value, "type", None)
 
 
-class ConstantOp(Op):
+class ConstantOp(Op, HasFolderInterface):
     """A constant: `ConstantOp(0, i32)`. For a tensor, `value` is one number if a splat, else a flat tuple."""
 
     name = "arith.constant"
-    traits = PURE
+    traits = traits_def(Pure(), ConstantLike())
     syntax = "attrs $value"
-    value = Plain()
-    result = Result(kinds.NUMBERS, like=_type_of_value)
+    value: Numbers = Numbers()
+    result: Result = Result(kinds.NUMBERS, like=_type_of_value)
 
-    def __init__(self, value: Any, result: Attribute, **others: Any) -> None:
+    def __init__(self, value: Number | tuple[Number, ...], result: Attribute, **others: Any) -> None:
         super().__init__(number_attr(value, result), result, **others)
+
+    def fold(self) -> list[Attribute]:
+        return [self.properties["value"]]
 
 
 class SelectOp(ElementwiseOp):
     """One of two values. The condition is one bit, or one bit for each element."""
 
     name = "arith.select"
-    condition = Operand(kinds.BOOLS)
-    true_value = Operand()
-    false_value = Operand(like=lambda op: op.true_value.type)
-    result = Result(like=lambda op: op.true_value.type)
+    condition: Operand = Operand(kinds.BOOLS)
+    true_value: Operand = Operand()
+    false_value: Operand = Operand(like=lambda op: op.true_value.type)
+    result: Result = Result(like=lambda op: op.true_value.type)
 
 
 class CmpIOp(ElementwiseOp):
@@ -49,10 +63,10 @@ class CmpIOp(ElementwiseOp):
 
     name = "arith.cmpi"
     syntax = "$predicate , $lhs , $rhs attrs : type(lhs)"
-    predicate = Choice(numbered("eq ne slt sle sgt sge ult ule ugt uge"), type=i64)
-    lhs = Operand(kinds.INTEGERS)
-    rhs = Operand(like=lambda op: op.lhs.type)
-    result = Result(like=lambda op: mask_like(op.lhs.type))
+    predicate: Choice = Choice(numbered("eq ne slt sle sgt sge ult ule ugt uge"), type=i64)
+    lhs: Operand = Operand(kinds.INTEGERS)
+    rhs: Operand = Operand(like=lambda op: op.lhs.type)
+    result: Result = Result(like=lambda op: mask_like(op.lhs.type))
 
 
 class CmpFOp(ElementwiseOp):
@@ -60,79 +74,80 @@ class CmpFOp(ElementwiseOp):
 
     name = "arith.cmpf"
     syntax = "$predicate , $lhs , $rhs {fastmath $fastmath} attrs : type(lhs)"
-    predicate = Choice(
+    predicate: Choice = Choice(
         numbered("false oeq ogt oge olt ole one ord ueq ugt uge ult ule une uno true"), type=i64
     )
-    lhs = Operand(kinds.FLOATS)
-    rhs = Operand(like=lambda op: op.lhs.type)
-    result = Result(like=lambda op: mask_like(op.lhs.type))
-    fastmath = fast_math_flags()
+    lhs: Operand = Operand(kinds.FLOATS)
+    rhs: Operand = Operand(like=lambda op: op.lhs.type)
+    result: Result = Result(like=lambda op: mask_like(op.lhs.type))
+    fastmath: ArithFlags = ArithFlags()
 
 
 class IntegerBinaryOp(ElementwiseOp):
     syntax = "$lhs , $rhs attrs : type(result)"
-    lhs = Operand(kinds.INTEGERS)
-    rhs = Operand(like=lambda op: op.lhs.type)
-    result = Result(like=lambda op: op.lhs.type)
+    lhs: Operand = Operand(kinds.INTEGERS)
+    rhs: Operand = Operand(like=lambda op: op.lhs.type)
+    result: Result = Result(like=lambda op: op.lhs.type)
 
 
 class _WrappingOp(IntegerBinaryOp):
     syntax = "$lhs , $rhs {overflow $overflow_flags} attrs : type(result)"
-    overflow_flags = ArithFlags("overflow", "overflowFlags")
+    overflow_flags: ArithFlags = ArithFlags("overflow", "overflowFlags")
 
 
 class _TruncatingOp(IntegerBinaryOp):
     syntax = "$lhs , $rhs {exact $is_exact} attrs : type(result)"
-    is_exact = Flag("isExact")
+    is_exact: Flag = Flag("isExact")
 
 
 class FloatBinaryOp(ElementwiseOp):
     syntax = "$lhs , $rhs {fastmath $fastmath} attrs : type(result)"
-    lhs = Operand(kinds.FLOATS)
-    rhs = Operand(like=lambda op: op.lhs.type)
-    result = Result(like=lambda op: op.lhs.type)
-    fastmath = fast_math_flags()
+    lhs: Operand = Operand(kinds.FLOATS)
+    rhs: Operand = Operand(like=lambda op: op.lhs.type)
+    result: Result = Result(like=lambda op: op.lhs.type)
+    fastmath: ArithFlags = ArithFlags()
 
 
 class FloatUnaryOp(ElementwiseOp):
     syntax = "$operand {fastmath $fastmath} attrs : type(result)"
-    operand = Operand(kinds.FLOATS)
-    result = Result(like=lambda op: op.operand.type)
-    fastmath = fast_math_flags()
+    operand: Operand = Operand(kinds.FLOATS)
+    result: Result = Result(like=lambda op: op.operand.type)
+    fastmath: ArithFlags = ArithFlags()
 
 
 class CastOp(ElementwiseOp):
     syntax = "$input attrs : type(input) to type(result)"
-    input = Operand(kinds.NUMBERS)
-    result = Result(kinds.NUMBERS)
+    input: Operand = Operand(kinds.NUMBERS)
+    result: Result = Result(kinds.NUMBERS)
 
 
 class _IntegerCastOp(CastOp):
-    input = Operand(kinds.INTEGERS)
-    result = Result(kinds.INTEGERS)
+    input: Operand = Operand(kinds.INTEGERS)
+    result: Result = Result(kinds.INTEGERS)
 
 
 class _IntegerToFloatOp(CastOp):
-    input = Operand(kinds.INTEGERS)
-    result = Result(kinds.FLOATS)
+    input: Operand = Operand(kinds.INTEGERS)
+    result: Result = Result(kinds.FLOATS)
 
 
 class _FloatToIntegerOp(CastOp):
-    input = Operand(kinds.FLOATS)
-    result = Result(kinds.INTEGERS)
+    input: Operand = Operand(kinds.FLOATS)
+    result: Result = Result(kinds.INTEGERS)
 
 
 class _FloatCastOp(CastOp):
     syntax = "$input {fastmath $fastmath} attrs : type(input) to type(result)"
-    input = Operand(kinds.FLOATS)
-    result = Result(kinds.FLOATS)
-    fastmath = fast_math_flags()
+    input: Operand = Operand(kinds.FLOATS)
+    result: Result = Result(kinds.FLOATS)
+    fastmath: ArithFlags = ArithFlags()
 
 
 class AddIOp(_WrappingOp):
     """The sum, which wraps."""
 
     name = "arith.addi"
+    traits = _COMMUTATIVE
 
 
 class SubIOp(_WrappingOp):
@@ -145,6 +160,7 @@ class MulIOp(_WrappingOp):
     """The product, which wraps."""
 
     name = "arith.muli"
+    traits = _COMMUTATIVE
 
 
 class ShLIOp(_WrappingOp):
@@ -211,48 +227,56 @@ class AndIOp(IntegerBinaryOp):
     """Bitwise and."""
 
     name = "arith.andi"
+    traits = _COMMUTATIVE
 
 
 class OrIOp(IntegerBinaryOp):
     """Bitwise or."""
 
     name = "arith.ori"
+    traits = _COMMUTATIVE
 
 
 class XOrIOp(IntegerBinaryOp):
     """Bitwise exclusive or."""
 
     name = "arith.xori"
+    traits = _COMMUTATIVE
 
 
 class MinSIOp(IntegerBinaryOp):
     """The signed minimum."""
 
     name = "arith.minsi"
+    traits = _COMMUTATIVE
 
 
 class MinUIOp(IntegerBinaryOp):
     """The unsigned minimum."""
 
     name = "arith.minui"
+    traits = _COMMUTATIVE
 
 
 class MaxSIOp(IntegerBinaryOp):
     """The signed maximum."""
 
     name = "arith.maxsi"
+    traits = _COMMUTATIVE
 
 
 class MaxUIOp(IntegerBinaryOp):
     """The unsigned maximum."""
 
     name = "arith.maxui"
+    traits = _COMMUTATIVE
 
 
 class AddFOp(FloatBinaryOp):
     """The sum."""
 
     name = "arith.addf"
+    traits = _COMMUTATIVE
 
 
 class SubFOp(FloatBinaryOp):
@@ -265,6 +289,7 @@ class MulFOp(FloatBinaryOp):
     """The product."""
 
     name = "arith.mulf"
+    traits = _COMMUTATIVE
 
 
 class DivFOp(FloatBinaryOp):
@@ -283,24 +308,28 @@ class MinimumFOp(FloatBinaryOp):
     """The minimum; NaN if either is."""
 
     name = "arith.minimumf"
+    traits = _COMMUTATIVE
 
 
 class MaximumFOp(FloatBinaryOp):
     """The maximum; NaN if either is."""
 
     name = "arith.maximumf"
+    traits = _COMMUTATIVE
 
 
 class MinNumFOp(FloatBinaryOp):
     """The minimum; the other operand if one is NaN."""
 
     name = "arith.minnumf"
+    traits = _COMMUTATIVE
 
 
 class MaxNumFOp(FloatBinaryOp):
     """The maximum; the other operand if one is NaN."""
 
     name = "arith.maxnumf"
+    traits = _COMMUTATIVE
 
 
 class NegFOp(FloatUnaryOp):

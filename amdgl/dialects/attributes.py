@@ -1,7 +1,9 @@
 """Attributes that xDSL lacks, and conversions between attributes and plain Python values."""
 
+from abc import ABCMeta
 from collections.abc import Mapping
 from functools import lru_cache
+from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import (
@@ -31,17 +33,33 @@ Payload = TypeVar("Payload")
 Number = int | float
 
 
-class TritonAttribute(Data[Payload], BuiltinAttribute):
+class _Parsed(NamedTuple):
+    attribute: Attribute
+
+
+class _ParsedWhole(ABCMeta):
+    """xDSL's parser calls a class with what its `parse_parameter` gave. Ours read the whole attribute."""
+
+    def __call__(cls, *arguments: object, **keywords: object) -> Attribute:
+        if arguments and isinstance(arguments[0], _Parsed):
+            return arguments[0].attribute
+        return super().__call__(*arguments, **keywords)
+
+
+class TritonAttribute(Data[Payload], BuiltinAttribute, metaclass=_ParsedWhole):
     """An attribute or type that wraps one hashable value. `amdgl.dialects.syntax` holds its text form."""
 
     @classmethod
-    def parse_parameter(cls, parser: "AttrParser") -> Payload:
-        parser.raise_error("load the dialects that amdgl.dialects.syntax.interop.stock_dialect gives")
+    def parse_parameter(cls, parser: "AttrParser") -> Any:
+        from amdgl.dialects.syntax import in_xdsl
+
+        return _Parsed(in_xdsl.parse_attribute(cls, parser))
 
     def print_parameter(self, printer: "Printer") -> None:
         printer.print_string(str(self))
 
-    print_builtin = print_parameter
+    def print_builtin(self, printer: "Printer") -> None:
+        self.print_parameter(printer)
 
     def __str__(self) -> str:
         from amdgl.dialects.syntax.attribute_printer import spell
@@ -87,11 +105,18 @@ class DenseAttr(TritonAttribute[Dense]):
 
     name = "tt.dense"
 
+    @property
+    def is_finite(self) -> bool:
+        return all(isfinite(to_python(each)) for each in self.data.elements)
 
-class SegmentsAttr(TritonAttribute[tuple[int, ...]]):
-    """How many operands each operand field has, for an op whose fields are ambiguous without that."""
-
-    name = "tt.segments"
+    def print_builtin(self, printer: "Printer") -> None:
+        """xDSL would read an infinity's bits, `0xFF800000`, as an integer, so it is given bytes."""
+        if self.is_finite:
+            self.print_parameter(printer)
+        else:
+            of, elements = self.data
+            packed = of.element_type.pack([to_python(each) for each in elements])
+            printer.print_string(f'dense<"0x{packed.hex().upper()}"> : {of}')
 
 
 class OpaqueAttr(TritonAttribute[str]):

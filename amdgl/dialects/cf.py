@@ -1,8 +1,18 @@
 """MLIR's `cf` dialect: branches between blocks."""
 
+# mypy: disable-error-code=misc
+# Unlike in a dataclass, an optional field may precede a required one.
+
 from amdgl.dialects import kinds
-from amdgl.dialects.fields import Operand, Operands, Successor
-from amdgl.dialects.op import TERMINATOR, Op, dialect
+from amdgl.dialects.fields import (
+    Operand,
+    Operands,
+    Successor,
+)
+from amdgl.dialects.op import Op, dialect
+from amdgl.dialects.traits import (
+    TERMINATOR,
+)
 
 
 class BranchOp(Op):
@@ -11,8 +21,8 @@ class BranchOp(Op):
     name = "cf.br"
     traits = TERMINATOR
     syntax = "$dest {( $dest_operands : type(dest_operands) )} attrs"
-    dest = Successor()
-    dest_operands = Operands()
+    dest: Successor = Successor()
+    dest_operands: Operands = Operands()
 
 
 class CondBranchOp(Op):
@@ -22,11 +32,11 @@ class CondBranchOp(Op):
     traits = TERMINATOR
     syntax = """$condition , $true_dest {( $true_dest_operands : type(true_dest_operands) )}
         , $false_dest {( $false_dest_operands : type(false_dest_operands) )} attrs"""
-    condition = Operand(kinds.I1)
-    true_dest = Successor()
-    true_dest_operands = Operands()
-    false_dest = Successor()
-    false_dest_operands = Operands()
+    condition: Operand = Operand(kinds.I1)
+    true_dest: Successor = Successor()
+    true_dest_operands: Operands = Operands()
+    false_dest: Successor = Successor()
+    false_dest_operands: Operands = Operands()
 
 
 DIALECT = dialect("cf", globals())

@@ -1,8 +1,13 @@
 """The part of MLIR's `llvm` dialect that Triton's front ends emit."""
 
 from amdgl.dialects import kinds
-from amdgl.dialects.fields import Operand
-from amdgl.dialects.op import WRITES, Op, dialect
+from amdgl.dialects.fields import (
+    Operand,
+)
+from amdgl.dialects.op import Op, dialect
+from amdgl.dialects.traits import (
+    WRITES,
+)
 
 
 class AssumeOp(Op):
@@ -11,7 +16,7 @@ class AssumeOp(Op):
     name = "llvm.intr.assume"
     traits = WRITES
     syntax = "$cond attrs : type(cond)"
-    cond = Operand(kinds.I1)
+    cond: Operand = Operand(kinds.I1)
 
 
 DIALECT = dialect("llvm", globals())

@@ -1,9 +1,15 @@
 """MLIR's `math` dialect, on scalars and on tensors with encodings."""
 
 from amdgl.dialects import kinds
-from amdgl.dialects.arith import FloatBinaryOp, FloatUnaryOp, fast_math_flags
-from amdgl.dialects.fields import Operand, Result
+from amdgl.dialects.arith import FloatBinaryOp, FloatUnaryOp
+from amdgl.dialects.fields import (
+    Operand,
+    Result,
+)
 from amdgl.dialects.op import ElementwiseOp, dialect
+from amdgl.dialects.properties import (
+    ArithFlags,
+)
 
 
 class FmaOp(ElementwiseOp):
@@ -11,17 +17,17 @@ class FmaOp(ElementwiseOp):
 
     name = "math.fma"
     syntax = "$a , $b , $c {fastmath $fastmath} attrs : type(result)"
-    a = Operand(kinds.FLOATS)
-    b = Operand(like=lambda op: op.a.type)
-    c = Operand(like=lambda op: op.a.type)
-    result = Result(like=lambda op: op.a.type)
-    fastmath = fast_math_flags()
+    a: Operand = Operand(kinds.FLOATS)
+    b: Operand = Operand(like=lambda op: op.a.type)
+    c: Operand = Operand(like=lambda op: op.a.type)
+    result: Result = Result(like=lambda op: op.a.type)
+    fastmath: ArithFlags = ArithFlags()
 
 
 class _IntegerUnaryOp(ElementwiseOp):
     syntax = "$operand attrs : type(result)"
-    operand = Operand(kinds.INTEGERS)
-    result = Result(like=lambda op: op.operand.type)
+    operand: Operand = Operand(kinds.INTEGERS)
+    result: Result = Result(like=lambda op: op.operand.type)
 
 
 class AbsIOp(_IntegerUnaryOp):

@@ -1,142 +1,151 @@
-"""The base of every op: an xDSL `Operation` whose class lists its fields and its syntax.
+"""The base of every op: an IRDL operation whose constructor and text form follow from its fields."""
 
-It does the job of xDSL's IRDL, which takes milliseconds to define each op: too much for a compiler that
-starts once for each kernel. `parse`, `print` and `verify_` serve xDSL's own tools.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import field
 from functools import cache
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
-from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, Block, Dialect, Operation, OpResult, OpTraits, Region, SSAValue, SSAValues
-from xdsl.traits import (
-    EffectInstance,
-    IsTerminator,
-    MemoryAllocEffect,
-    MemoryEffect,
-    MemoryEffectKind,
-    MemoryFreeEffect,
-    MemoryReadEffect,
-    MemoryWriteEffect,
-    OpTrait,
-    Pure,
-    RecursiveMemoryEffect,
-)
+from xdsl import irdl
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.ir import Attribute, Block, Dialect, Operation, OpResult, OpTraits, Region, SSAValue, SSAValues, Use
+from xdsl.traits import IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
 from amdgl.diagnostics import CompileError
-from amdgl.dialects.attributes import SegmentsAttr, to_attribute
-from amdgl.dialects.fields import (
-    REQUIRED,
-    SEGMENTS,
-    Bodies,
-    Field,
-    OperandField,
-    Property,
-    RegionField,
-    ResultField,
-    Successor,
-    as_values,
-)
+from amdgl.dialects import properties
+from amdgl.dialects.attributes import array_attr, to_attribute
+from amdgl.dialects.fields import Bodies, Field, Operand, OperandField, ResultField, Successor, ValueLike
+from amdgl.dialects.properties import REQUIRED, Property
+from amdgl.dialects.traits import PURE, inherited
 
+if TYPE_CHECKING:
+    from xdsl.parser import Parser
+    from xdsl.printer import Printer
 
-def traits_of(*traits: OpTrait) -> OpTraits:
-    return OpTraits(lambda: traits)
-
-
-@dataclass(frozen=True)
-class WritesIf(MemoryEffect):
-    """The effects of an op that counts as a write only sometimes, as a volatile load does."""
-
-    condition: Callable[[Any], bool]
-    reads: bool = False
-
-    @classmethod
-    def get_effects(cls, op: Operation) -> set[EffectInstance]:
-        (trait,) = op.get_traits_of_type(cls)
-        if trait.condition(op):
-            return {EffectInstance(MemoryEffectKind.READ), EffectInstance(MemoryEffectKind.WRITE)}
-        return {EffectInstance(MemoryEffectKind.READ)} if trait.reads else set()
-
-
-UNKNOWN_EFFECTS = traits_of()
-PURE = traits_of(Pure())
-READS = traits_of(MemoryReadEffect())
-WRITES = traits_of(MemoryWriteEffect())
-READS_AND_WRITES = traits_of(MemoryReadEffect(), MemoryWriteEffect())
-ALLOCATES = traits_of(MemoryAllocEffect())
-FREES = traits_of(MemoryFreeEffect())
-EFFECTS_OF_BODY = traits_of(RecursiveMemoryEffect())
-TERMINATOR = traits_of(IsTerminator(), Pure())
+Sort = TypeVar("Sort")
+SEGMENTS = irdl.AttrSizedOperandSegments.attribute_name
+_SEGMENTED = irdl.AttrSizedOperandSegments(as_property=True)
 
 
 class MissingField(TypeError):
     """An op is built without a field that it cannot do without."""
 
 
-class Op(Operation):
+@dataclass_transform(
+    eq_default=False,
+    # A constructor needs a field of these classes, unless it has a `default=`.
+    field_specifiers=(
+        field,
+        Operand,
+        Successor,
+        properties.Boolean,
+        properties.Choice,
+        properties.Choices,
+        properties.Integer,
+        properties.Integers,
+        properties.Raw,
+        properties.Symbol,
+        properties.Text,
+    ),
+)
+class _Typed(irdl.IRDLOperation):
+    """Has a type checker derive each op's constructor from its annotated fields."""
+
+
+class Op(_Typed):
     """Build an op from its fields, by position in the order that the class declares them, or by name.
 
     An operand takes a value or an op, a result takes its type, a property a plain Python value. A result
     that declares `like` may be left out: `tt.LoadOp(pointers, mask)`, `tt.SplatOp(value, tensor_type)`.
     """
 
-    traits = UNKNOWN_EFFECTS
     syntax: ClassVar[str | None] = None
     """The text after the op's name; see `syntax/formats.py`. Without one, the op prints in generic form."""
     older_syntax: ClassVar[str | None] = None
     """How Triton 3.8 spells the op, where that differs."""
-    parents: ClassVar[tuple[str, ...]] = ()
-    """The ops that this one may stand directly inside, if not all."""
-    equal_operand_groups: ClassVar[bool] = False
-    """Whether all variadic operand fields have the same length."""
+    irdl_options: ClassVar[tuple[irdl.IRDLOption, ...]] = ()
 
-    fields: ClassVar[dict[str, Field]] = {}
+    fields: ClassVar[dict[str, Field]]
     operand_fields: ClassVar[list[OperandField]]
     result_fields: ClassVar[list[ResultField]]
-    region_fields: ClassVar[list[RegionField]]
-    successor_fields: ClassVar[list[Successor]]
-    property_fields: ClassVar[dict[str, Property[Any]]]
-    fixed_operands: ClassVar[int]
-    """How many operands come before the first optional or variadic one."""
-    has_segments: ClassVar[bool]
-    is_pure: ClassVar[bool]
-    is_terminator: ClassVar[bool]
+    property_fields: ClassVar[list[Property]]
+    _definition: ClassVar[irdl.OpDef]
+    _declared_traits: ClassVar[OpTraits]
+
+    if TYPE_CHECKING:  # `Operation` is a dataclass. Of its fields, the constructor takes only the last two.
+        _operands: SSAValues = field(init=False)
+        _operand_uses: tuple[Use, ...] = field(init=False)
+        results: SSAValues[OpResult] = field(init=False)
+        _successors: tuple[Block, ...] = field(init=False)
+        _successor_uses: tuple[Use, ...] = field(init=False)
+        properties: dict[str, Attribute] = field(init=False)
+        regions: tuple[Region, ...] = field(init=False)
+        parent: Block | None = field(init=False)
+        _next_op: Operation | None = field(init=False)
+        _prev_op: Operation | None = field(init=False)
+        location: LocationAttr = field(kw_only=True, default=UnknownLoc())
+        attributes: dict[str, Any] = field(kw_only=True, default_factory=dict)
+
+    # The same as xDSL's, without a call into Python.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __init_subclass__(cls) -> None:
-        cls.is_pure = cls.has_trait(Pure)
-        cls.is_terminator = cls.has_trait(IsTerminator)
-        declared = {name: field for name, field in vars(cls).items() if isinstance(field, Field)}
-        if cls.fields and not declared:
-            return
-        cls.fields = {name: copy(field) for name, field in cls.fields.items()} | declared
-        for name, field in cls.fields.items():
-            setattr(cls, name, field)
-        cls.operand_fields = cls._number_fields(OperandField)
-        cls.result_fields = cls._number_fields(ResultField)
-        cls.region_fields = cls._number_fields(RegionField)
-        cls.successor_fields = cls._number_fields(Successor)
-        cls.property_fields = {field.key: field for field in cls._number_fields(Property)}
-        varying = [field.index for field in cls.operand_fields if field.is_optional or field.is_variadic]
-        cls.fixed_operands = varying[0] if varying else len(cls.operand_fields)
-        cls.has_segments = len(varying) > 1 and not cls.equal_operand_groups
+        """Do what `@irdl_op_definition` does. That cannot serve, as it refuses members such as `syntax`."""
+        members = [vars(base) for base in cls.__mro__]
+        cls._declared_traits = members[0].get("traits", irdl.traits_def())
+        declared = [each.get("_declared_traits", each.get("traits")) for each in members]
+        cls.traits = inherited([each for each in declared if each is not None])
+        # A field's place differs between subclasses, so each class has its own copies.
+        cls.fields = {
+            name: copy(member)
+            for each in reversed(members)
+            for name, member in each.items()
+            if isinstance(member, Field)
+        }
+        cls.operand_fields = [each for _, each in cls._fields_of(OperandField)]
+        cls.result_fields = [each for _, each in cls._fields_of(ResultField)]
+        cls.property_fields = [each for _, each in cls._fields_of(Property)]
+        cls._definition = cls._define()
+        accessors = irdl.get_accessors_from_op_def(cls._definition, None)
+        for name, each in cls.fields.items():
+            each.accessor = accessors[name]
+            setattr(cls, name, each)
 
     @classmethod
-    def _number_fields(cls, sort: type) -> list[Any]:
-        fields = [field for field in cls.fields.values() if isinstance(field, sort)]
-        for index, field in enumerate(fields):
-            field.index = index
-        return fields
+    def _fields_of(cls, sort: type[Sort]) -> list[tuple[str, Sort]]:
+        return [(name, each) for name, each in cls.fields.items() if isinstance(each, sort)]
+
+    @classmethod
+    def _define(cls) -> irdl.OpDef:
+        definition = irdl.OpDef(
+            getattr(cls, "name", ""),
+            operands=cls._fields_of(irdl.OperandDef),
+            results=cls._fields_of(irdl.ResultDef),
+            regions=cls._fields_of(irdl.RegionDef),
+            successors=cls._fields_of(irdl.SuccessorDef),
+            properties={each.key: each.definition for each in cls.property_fields},
+            accessor_names={each.name: (each.key, "property") for each in cls.property_fields},
+            options=list(cls.irdl_options),
+            traits=cls.traits,
+        )
+        varying = sum(each.is_optional or each.is_variadic for each in cls.operand_fields)
+        if varying > 1 and not cls.irdl_options:
+            definition.options.append(_SEGMENTED)
+            definition.properties[SEGMENTS] = irdl.PropertyDef(irdl.AnyAttr())
+        return definition
+
+    @classmethod
+    def get_irdl_definition(cls) -> irdl.OpDef:
+        return cls._definition
 
     def __init__(
         self,
-        *by_position: Any,
+        *by_position: object,
         location: LocationAttr | None = None,
-        attributes: Mapping[str, Any] | None = None,
-        **by_name: Any,
+        attributes: Mapping[str, object] | None = None,
+        **by_name: object,
     ) -> None:
         given = dict(zip(self.fields, by_position), **by_name)
         if len(given) != len(by_position) + len(by_name) or not given.keys() <= self.fields.keys():
@@ -145,67 +154,96 @@ class Op(Operation):
         if attributes:
             self.attributes = {key: to_attribute(value) for key, value in attributes.items()}
 
-    def fill(self, given: Mapping[str, Any], location: LocationAttr | None) -> None:
-        """Initialize the op from its fields' values, by field name."""
+    def fill(self, given: Mapping[str, Any], location: LocationAttr | None = None) -> None:
+        """Initialize the op from its fields' values, by name. Results come last, as `like` reads the rest."""
         Operation.__init__(self, location=location)
-        if self.operand_fields:
-            self.set_operand_groups([as_values(given.get(field.name)) for field in self.operand_fields])
-        for field in self.property_fields.values():
-            if (value := given.get(field.name)) is not None:
-                field.__set__(self, value)
-            elif field.default is REQUIRED:
-                raise MissingField(f"{self.name} needs '{field.key}'")
-        for region_field in self.region_fields:
-            body = given.get(region_field.name)
-            for region in body or () if isinstance(region_field, Bodies) else [body]:
+        self.set_operand_groups([given.get(each.name) for each in self.operand_fields])
+        for each in self.property_fields:
+            if (value := given.get(each.name)) is not None:
+                each.__set__(self, value)
+            elif each.default is REQUIRED:
+                raise MissingField(f"{self.name} needs '{each.key}'")
+        for name, definition in self._definition.regions:
+            for region in given.get(name, ()) if isinstance(definition, Bodies) else [given.get(name)]:
                 self.add_region(Region(region) if isinstance(region, Block) else region or Region())
-        if self.successor_fields:
-            self.successors = [given[field.name] for field in self.successor_fields]
-        for result_field in self.result_fields:
-            types = enumerate(self._result_types(result_field, given), len(self.results))
+        if self._definition.successors:
+            self.successors = [given[name] for name, _ in self._definition.successors]
+        for result in self.result_fields:
+            types = enumerate(self._result_types(result, given.get(result.name)), len(self.results))
             self.results = SSAValues([*self.results, *(OpResult(type, self, index) for index, type in types)])
 
-    def _result_types(self, field: ResultField, given: Mapping[str, Any]) -> Sequence[Attribute]:
-        types = given.get(field.name)
-        if types is None and field.like:
-            types = field.like(self)
-        if types is None and not (field.is_optional or field.is_variadic):
-            raise MissingField(f"{self.name} needs the type of '{field.name}'")
+    def _result_types(
+        self, result: ResultField, types: Attribute | Sequence[Attribute] | None
+    ) -> Sequence[Attribute]:
+        if types is None and result.like:
+            types = result.like(self)
+        if types is None and not (result.is_optional or result.is_variadic):
+            raise MissingField(f"{self.name} needs the type of '{result.name}'")
         return (types,) if isinstance(types, Attribute) else types or ()
 
-    def set_operand_groups(self, groups: Sequence[Sequence[SSAValue]]) -> None:
+    def set_operand_groups(self, given: Sequence[ValueLike | Iterable[ValueLike] | None]) -> None:
+        """Replace all operands. `given` has an entry for each operand field."""
+        groups = [_as_values(each) for each in given]
+        for each, group in zip(self.operand_fields, groups):
+            if not (group or each.is_optional or each.is_variadic):
+                raise MissingField(f"{self.name} needs '{each.name}'")
         self.operands = [value for group in groups for value in group]
-        if self.has_segments:
-            self.properties[SEGMENTS] = SegmentsAttr(tuple(map(len, groups)))
+        if SEGMENTS in self._definition.properties:
+            self.properties[SEGMENTS] = array_attr(tuple(map(len, groups)))
 
     def operand_sizes(self) -> Sequence[int]:
         """How many values each operand field has."""
-        if self.has_segments:
-            return self.properties[SEGMENTS].data  # type: ignore[attr-defined]
-        return self.even_sizes(len(self._operands))
+        return [len(each.values(self)) for each in self.operand_fields]
 
     @classmethod
-    @cache
-    def even_sizes(cls, count: int) -> tuple[int, ...]:
-        """Share operands among the fields, giving equally many to those that are optional or variadic."""
-        varying = [field.is_optional or field.is_variadic for field in cls.operand_fields]
-        each = (count - varying.count(False)) // max(varying.count(True), 1)
-        return tuple(each if varies else 1 for varies in varying)
+    def assemble(
+        cls,
+        operands: Sequence[SSAValue],
+        result_types: Sequence[Attribute],
+        attributes: dict[str, Attribute],
+        successors: Sequence[Block],
+        regions: Sequence[Region],
+    ) -> Self:
+        """An op from the parts of its generic form, or `VerifyException`. `attributes` has properties."""
+        op = cls.create(operands=operands, result_types=result_types, successors=successors, regions=regions)
+        sizes = attributes.pop(SEGMENTS, None)
+        if sizes is not None and SEGMENTS in cls._definition.properties:
+            op.properties[SEGMENTS] = sizes
+        for construct in irdl.VarIRConstruct:
+            irdl.verify_variadic_size(op, cls._definition, construct)
+        for each in cls.property_fields:
+            if each.key in attributes:
+                each.__set__(op, each.checked(attributes.pop(each.key)))
+            elif each.default is REQUIRED:
+                raise VerifyException(f"it needs '{each.key}'")
+        op.attributes = attributes
+        return op
+
+    @property
+    def is_pure(self) -> bool:
+        return _has_trait(type(self), Pure)
+
+    @property
+    def is_terminator(self) -> bool:
+        return _has_trait(type(self), IsTerminator)
+
+    # The rest serves xDSL's tools. The modules that do the work import every op, so they load late.
 
     @classmethod
-    def parse(cls, parser: Any) -> Any:
-        from amdgl.dialects.syntax import interop
+    def parse(cls, parser: "Parser") -> Self:
+        from amdgl.dialects.syntax import in_xdsl
 
-        return interop.parse_op(cls, parser)
+        return in_xdsl.parse_op(cls, parser)
 
-    def print(self, printer: Any) -> None:
-        from amdgl.dialects.syntax import interop
+    def print(self, printer: "Printer") -> None:
+        from amdgl.dialects.syntax import in_xdsl
 
-        interop.print_op(self, printer)
+        in_xdsl.print_op(self, printer)
 
     def verify_(self) -> None:
         from amdgl.dialects.verifier import verify_op
 
+        self._definition.verify(self)
         try:
             verify_op(self)
         except CompileError as fault:
@@ -217,13 +255,28 @@ class Op(Operation):
         return print_op(self)
 
 
+@cache
+def _has_trait(cls: type[Op], trait: type[Pure | IsTerminator]) -> bool:
+    return cls.has_trait(trait)
+
+
+def _as_values(given: Any) -> Sequence[SSAValue]:
+    if given is None:
+        return ()
+    each = given if hasattr(given, "__iter__") else (given,)
+    return [SSAValue.get(value) if hasattr(value, "results") else value for value in each]
+
+
 class ElementwiseOp(Op):
     """Each element of a result depends only on the same element of each operand, so any layout will do."""
 
     traits = PURE
 
 
-def dialect(name: str, namespace: Mapping[str, Any]) -> Dialect:
+def dialect(name: str, namespace: Mapping[str, object], *attributes: type[Attribute]) -> Dialect:
     """The dialect of the ops that a module defines."""
     classes = [each for each in namespace.values() if isinstance(each, type) and issubclass(each, Op)]
-    return Dialect(name, [each for each in classes if vars(each).get("name", "").startswith(f"{name}.")], [])
+    ops: list[type[Operation]] = [
+        each for each in classes if vars(each).get("name", "").startswith(f"{name}.")
+    ]
+    return Dialect(name, ops, list(attributes))

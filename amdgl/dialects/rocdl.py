@@ -3,8 +3,17 @@
 from xdsl.dialects.builtin import i16, i32
 
 from amdgl.dialects.attributes import to_python
-from amdgl.dialects.fields import Choices, Integer, Result
-from amdgl.dialects.op import PURE, Op, dialect
+from amdgl.dialects.fields import (
+    Result,
+)
+from amdgl.dialects.op import Op, dialect
+from amdgl.dialects.properties import (
+    Choices,
+    Integer,
+)
+from amdgl.dialects.traits import (
+    PURE,
+)
 
 _CLASSES = """non_mem_non_sideeffect valu salu mfma_wmma all_vmem vmem_read vmem_write
     all_ds ds_read ds_write transcendental ldsdma"""
@@ -23,11 +32,11 @@ class SetPrioOp(Op):
 
     name = "rocdl.s.setprio"
     syntax = "$priority attrs"
-    priority = Integer(type=i16)
+    priority: Integer = Integer(type=i16)
 
 
 class _SchedulingOp(Op):
-    mask = Choices(INSTRUCTION_CLASSES)
+    mask: Choices = Choices(INSTRUCTION_CLASSES)
 
     @property
     def mask_bits(self) -> int:
@@ -47,8 +56,8 @@ class SchedGroupBarrierOp(_SchedulingOp):
 
     name = "rocdl.sched.group.barrier"
     syntax = "$mask , $size , $group_id attrs"
-    size = Integer()
-    group_id = Integer(key="groupId")
+    size: Integer = Integer()
+    group_id: Integer = Integer(key="groupId")
 
 
 class IglpOptOp(Op):
@@ -56,7 +65,7 @@ class IglpOptOp(Op):
 
     name = "rocdl.iglp.opt"
     syntax = "$variant attrs"
-    variant = Integer()
+    variant: Integer = Integer()
 
 
 class ThreadIdXOp(Op):
@@ -65,7 +74,7 @@ class ThreadIdXOp(Op):
     name = "rocdl.workitem.id.x"
     traits = PURE
     syntax = "attrs : type(result)"
-    result = Result(like=lambda op: i32)
+    result: Result = Result(like=lambda op: i32)
 
 
 DIALECT = dialect("rocdl", globals())

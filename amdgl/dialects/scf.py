@@ -1,22 +1,33 @@
 """MLIR's `scf` dialect: structured loops and branches. Every block ends in an explicit terminator."""
 
-from typing import Any
+from typing import Any, cast
 
 from xdsl.ir import BlockArgument
 
 from amdgl.dialects import kinds
-from amdgl.dialects.fields import Body, Flag, Operand, Operands, Results
-from amdgl.dialects.op import EFFECTS_OF_BODY, TERMINATOR, Op, dialect
+from amdgl.dialects.fields import (
+    Body,
+    Operand,
+    Operands,
+    Results,
+)
+from amdgl.dialects.op import Op, dialect
+from amdgl.dialects.properties import (
+    Flag,
+)
+from amdgl.dialects.traits import (
+    EFFECTS_OF_BODY,
+    returns_to,
+)
 
 
 class YieldOp(Op):
     """Hands values to the next iteration, or to the results of the op around it."""
 
     name = "scf.yield"
-    traits = TERMINATOR
-    parents = ("scf.for", "scf.if", "scf.while", "scf.execute_region")
+    traits = returns_to(lambda: [ForOp, IfOp, WhileOp, ExecuteRegionOp])
     syntax = "attrs {$values : type(values)}"
-    values = Operands()
+    values: Operands = Operands()
 
 
 class ForOp(Op):
@@ -24,13 +35,13 @@ class ForOp(Op):
 
     name = "scf.for"
     traits = EFFECTS_OF_BODY
-    lower_bound = Operand(kinds.INTEGER)
-    upper_bound = Operand(like=lambda op: op.lower_bound.type)
-    step = Operand(like=lambda op: op.lower_bound.type)
-    init_args = Operands()
-    body = Body()
-    result = Results(like=lambda op: [value.type for value in op.init_args])
-    unsigned_cmp = Flag("unsignedCmp")
+    lower_bound: Operand = Operand(kinds.INTEGER)
+    upper_bound: Operand = Operand(like=lambda op: op.lower_bound.type)
+    step: Operand = Operand(like=lambda op: op.lower_bound.type)
+    init_args: Operands = Operands()
+    body: Body = Body()
+    result: Results = Results(like=lambda op: [value.type for value in op.init_args])
+    unsigned_cmp: Flag = Flag("unsignedCmp")
 
     @property
     def induction_var(self) -> BlockArgument[Any]:
@@ -43,8 +54,7 @@ class ForOp(Op):
 
     @property
     def yield_op(self) -> YieldOp:
-        last: Any = self.body.block.last_op
-        return last
+        return cast(YieldOp, self.body.block.last_op)
 
 
 class IfOp(Op):
@@ -52,10 +62,10 @@ class IfOp(Op):
 
     name = "scf.if"
     traits = EFFECTS_OF_BODY
-    condition = Operand(kinds.I1)
-    result = Results()
-    then_region = Body()
-    else_region = Body()
+    condition: Operand = Operand(kinds.I1)
+    result: Results = Results()
+    then_region: Body = Body()
+    else_region: Body = Body()
 
 
 class WhileOp(Op):
@@ -63,10 +73,10 @@ class WhileOp(Op):
 
     name = "scf.while"
     traits = EFFECTS_OF_BODY
-    inits = Operands()
-    result = Results()
-    before = Body()
-    after = Body()
+    inits: Operands = Operands()
+    result: Results = Results()
+    before: Body = Body()
+    after: Body = Body()
 
 
 LOOPS = (ForOp, WhileOp)
@@ -78,11 +88,10 @@ class ConditionOp(Op):
     """Hands values to the loop's second region if the condition holds, and to its results if not."""
 
     name = "scf.condition"
-    traits = TERMINATOR
-    parents = ("scf.while",)
+    traits = returns_to(lambda: [WhileOp])
     syntax = "( $condition ) attrs {$args : type(args)}"
-    condition = Operand(kinds.I1)
-    args = Operands()
+    condition: Operand = Operand(kinds.I1)
+    args: Operands = Operands()
 
 
 class ExecuteRegionOp(Op):
@@ -90,9 +99,9 @@ class ExecuteRegionOp(Op):
 
     name = "scf.execute_region"
     traits = EFFECTS_OF_BODY
-    result = Results()
-    region = Body()
-    no_inline = Flag()
+    result: Results = Results()
+    region: Body = Body()
+    no_inline: Flag = Flag()
 
 
 DIALECT = dialect("scf", globals())

@@ -1,48 +1,56 @@
 """The `tt` dialect: Triton's operations on tensors and pointers, whatever their layout."""
 
-from collections.abc import Sequence
-from typing import Any
+# mypy: disable-error-code=misc
+# Unlike in a dataclass, an optional field may precede a required one.
 
-from xdsl.dialects.builtin import DictionaryAttr, FunctionType, i32
-from xdsl.ir import Attribute, Block, BlockArgument, Region
-from xdsl.traits import IsolatedFromAbove, SymbolOpInterface
+from collections.abc import Sequence
+from typing import Any, cast
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, i32
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region
+from xdsl.irdl import SameVariadicOperandSize, traits_def
+from xdsl.traits import (
+    CallableOpInterface,
+    HasParent,
+    IsolatedFromAbove,
+    SymbolOpInterface,
+)
 
 from amdgl.dialects import inference, kinds
-from amdgl.dialects.attributes import to_attribute, to_python
+from amdgl.dialects.attributes import CachePolicyAttr, to_attribute, to_python
 from amdgl.dialects.fields import (
     Body,
+    Operand,
+    Operands,
+    OptionalOperand,
+    Result,
+    Results,
+)
+from amdgl.dialects.op import ElementwiseOp, Op, dialect
+from amdgl.dialects.properties import (
     Boolean,
     CacheHints,
     Choice,
     Flag,
     Integer,
     Integers,
-    Operand,
-    Operands,
-    OptionalOperand,
-    Property,
-    Result,
-    Results,
+    Raw,
     Symbol,
     Text,
     numbered,
 )
-from amdgl.dialects.op import (
+from amdgl.dialects.traits import (
     EFFECTS_OF_BODY,
     PURE,
     READS,
     READS_AND_WRITES,
-    TERMINATOR,
     WRITES,
-    ElementwiseOp,
-    Op,
     WritesIf,
-    dialect,
-    traits_of,
+    returns_to,
 )
 from amdgl.dialects.types import PointerType as PointerType
 from amdgl.dialects.types import TensorDescType as TensorDescType
-from amdgl.dialects.types import element_type, mask_like, pointee_like, with_element
+from amdgl.dialects.types import element_type, is_tensor, mask_like, pointee_like, with_element
 
 SEMANTICS = numbered("relaxed acquire release acq_rel", 1)
 SCOPES = numbered("gpu cta sys", 1)
@@ -53,19 +61,32 @@ CONVERSION = "$src attrs : type(src) -> type(result)"
 # Functions
 
 
+class _Callable(CallableOpInterface):
+    @classmethod
+    def get_callable_region(cls, op: Operation) -> Region:
+        return op.regions[0]
+
+    @classmethod
+    def get_argument_types(cls, op: Operation) -> tuple[Attribute, ...]:
+        return cast(FuncOp, op).function_type.inputs.data
+
+    @classmethod
+    def get_result_types(cls, op: Operation) -> tuple[Attribute, ...]:
+        return cast(FuncOp, op).function_type.outputs.data
+
+
 class FuncOp(Op):
     """A function. A public one is a kernel; a private one is called by others."""
 
     name = "tt.func"
-    traits = traits_of(IsolatedFromAbove(), SymbolOpInterface())
-    parents = ("builtin.module",)
-    sym_name = Text()
-    function_type = Property[FunctionType]()
-    body = Body()
-    sym_visibility = Text("")
+    traits = traits_def(IsolatedFromAbove(), SymbolOpInterface(), HasParent(ModuleOp), _Callable())
+    sym_name: Text = Text()
+    function_type: Raw[FunctionType] = Raw(FunctionType)
+    body: Body = Body()
+    sym_visibility: Text = Text(default="")
     """Empty where the text names none, which means public."""
-    arg_attrs = Property[Any](None)
-    res_attrs = Property[Any](None)
+    arg_attrs: Raw[ArrayAttr[DictionaryAttr] | None] = Raw(ArrayAttr, default=None)
+    res_attrs: Raw[ArrayAttr[DictionaryAttr] | None] = Raw(ArrayAttr, default=None)
 
     @staticmethod
     def declare(
@@ -88,20 +109,29 @@ class FuncOp(Op):
         """The plain value of an argument's attribute, such as `tt.divisibility`, or None."""
         return to_python(self.arg_attrs.data[index].data.get(key)) if self.arg_attrs else None
 
-    def set_argument_attribute(self, index: int, key: str, value: Any) -> None:
+    def set_argument_attribute(self, index: int, key: str, value: object) -> None:
         each = list(self.arg_attrs or [DictionaryAttr({})] * len(self.function_type.inputs))
-        each[index] = {**each[index].data, key: value}
-        self.arg_attrs = to_attribute(each)
+        each[index] = DictionaryAttr({**each[index].data, key: to_attribute(value)})
+        self.arg_attrs = ArrayAttr(each)
+
+    def verify(self, verify_nested_ops: bool = True) -> None:
+        """xDSL's `arith` refuses tensors that MLIR's takes, so those are left to amdgl's verifier."""
+        for op in self.walk() if verify_nested_ops else [self]:
+            if (
+                isinstance(op, Op)
+                or op.dialect_name() != "arith"
+                or not any(map(is_tensor, op.operand_types))
+            ):
+                Operation.verify(op, verify_nested_ops=False)
 
 
 class ReturnOp(Op):
     """Leaves the function."""
 
     name = "tt.return"
-    traits = TERMINATOR
-    parents = ("tt.func",)
+    traits = returns_to(lambda: [FuncOp])
     syntax = "attrs {$srcs : type(srcs)}"
-    srcs = Operands()
+    srcs: Operands = Operands()
 
 
 class CallOp(Op):
@@ -109,16 +139,16 @@ class CallOp(Op):
 
     name = "tt.call"
     syntax = "$callee ( $args ) attrs : signature"
-    callee = Symbol()
-    args = Operands()
-    result = Results()
+    callee: Symbol = Symbol()
+    args: Operands = Operands()
+    result: Results = Results()
 
 
 class _GridOp(Op):
     traits = PURE
     syntax = "$axis attrs : type(result)"
-    axis = Choice(numbered("x y z"))
-    result = Result(like=lambda op: i32)
+    axis: Choice = Choice(numbered("x y z"))
+    result: Result = Result(like=lambda op: i32)
 
     @property
     def dimension(self) -> int:
@@ -143,10 +173,10 @@ class PrintOp(Op):
     name = "tt.print"
     traits = WRITES
     syntax = "$prefix attrs {: $args : type(args)}"
-    prefix = Text()
-    hex = Boolean()
-    args = Operands(kinds.VALUES)
-    is_signed = Integers(key="isSigned")
+    prefix: Text = Text()
+    hex: Boolean = Boolean()
+    args: Operands = Operands(kinds.VALUES)
+    is_signed: Integers = Integers(key="isSigned")
 
 
 class AssertOp(Op):
@@ -155,8 +185,8 @@ class AssertOp(Op):
     name = "tt.assert"
     traits = WRITES
     syntax = "$condition , $message attrs : type(condition)"
-    condition = Operand(kinds.BOOLS)
-    message = Text()
+    condition: Operand = Operand(kinds.BOOLS)
+    message: Text = Text()
 
 
 # Elementwise
@@ -167,8 +197,8 @@ class IntToPtrOp(ElementwiseOp):
 
     name = "tt.int_to_ptr"
     syntax = CONVERSION
-    src = Operand(kinds.I64S)
-    result = Result(kinds.POINTERS)
+    src: Operand = Operand(kinds.I64S)
+    result: Result = Result(kinds.POINTERS)
 
 
 class PtrToIntOp(ElementwiseOp):
@@ -176,8 +206,8 @@ class PtrToIntOp(ElementwiseOp):
 
     name = "tt.ptr_to_int"
     syntax = CONVERSION
-    src = Operand(kinds.POINTERS)
-    result = Result(kinds.I64S)
+    src: Operand = Operand(kinds.POINTERS)
+    result: Result = Result(kinds.I64S)
 
 
 class BitcastOp(ElementwiseOp):
@@ -185,8 +215,8 @@ class BitcastOp(ElementwiseOp):
 
     name = "tt.bitcast"
     syntax = CONVERSION
-    src = Operand(kinds.VALUES)
-    result = Result(kinds.VALUES)
+    src: Operand = Operand(kinds.VALUES)
+    result: Result = Result(kinds.VALUES)
 
 
 class FpToFpOp(ElementwiseOp):
@@ -194,9 +224,9 @@ class FpToFpOp(ElementwiseOp):
 
     name = "tt.fp_to_fp"
     syntax = "$src attrs {, rounding = $rounding} : type(src) -> type(result)"
-    src = Operand(kinds.FLOATS)
-    result = Result(kinds.FLOATS)
-    rounding = Choice(numbered("rtz rtne"), None)
+    src: Operand = Operand(kinds.FLOATS)
+    result: Result = Result(kinds.FLOATS)
+    rounding: Choice = Choice(numbered("rtz rtne"), default=None)
 
 
 class ClampFOp(ElementwiseOp):
@@ -204,11 +234,11 @@ class ClampFOp(ElementwiseOp):
 
     name = "tt.clampf"
     syntax = "$x , $min , $max , propagateNan = $propagate_nan attrs : type(result)"
-    x = Operand(kinds.FLOATS)
-    min = Operand(like=lambda op: op.x.type)
-    max = Operand(like=lambda op: op.x.type)
-    propagate_nan = Choice({"none": 0, "all": 0xFFFF}, key="propagateNan")
-    result = Result(like=lambda op: op.x.type)
+    x: Operand = Operand(kinds.FLOATS)
+    min: Operand = Operand(like=lambda op: op.x.type)
+    max: Operand = Operand(like=lambda op: op.x.type)
+    propagate_nan: Choice = Choice({"none": 0, "all": 0xFFFF}, key="propagateNan")
+    result: Result = Result(like=lambda op: op.x.type)
 
 
 class PreciseSqrtOp(ElementwiseOp):
@@ -216,8 +246,8 @@ class PreciseSqrtOp(ElementwiseOp):
 
     name = "tt.precise_sqrt"
     syntax = "$x attrs : type(x)"
-    x = Operand(kinds.FLOATS)
-    result = Result(like=lambda op: op.x.type)
+    x: Operand = Operand(kinds.FLOATS)
+    result: Result = Result(like=lambda op: op.x.type)
 
 
 class PreciseDivFOp(ElementwiseOp):
@@ -225,9 +255,9 @@ class PreciseDivFOp(ElementwiseOp):
 
     name = "tt.precise_divf"
     syntax = "$x , $y attrs : type(x)"
-    x = Operand(kinds.FLOATS)
-    y = Operand(like=lambda op: op.x.type)
-    result = Result(like=lambda op: op.x.type)
+    x: Operand = Operand(kinds.FLOATS)
+    y: Operand = Operand(like=lambda op: op.x.type)
+    result: Result = Result(like=lambda op: op.x.type)
 
 
 class ApproxDivFOp(ElementwiseOp):
@@ -235,9 +265,9 @@ class ApproxDivFOp(ElementwiseOp):
 
     name = "tt.approx_divf"
     syntax = "$x , $y attrs : type(x)"
-    x = Operand(kinds.FLOATS)
-    y = Operand(like=lambda op: op.x.type)
-    result = Result(like=lambda op: op.x.type)
+    x: Operand = Operand(kinds.FLOATS)
+    y: Operand = Operand(like=lambda op: op.x.type)
+    result: Result = Result(like=lambda op: op.x.type)
 
 
 class MulhiUIOp(ElementwiseOp):
@@ -245,9 +275,9 @@ class MulhiUIOp(ElementwiseOp):
 
     name = "tt.mulhiui"
     syntax = "$x , $y attrs : type(x)"
-    x = Operand(kinds.INTEGERS)
-    y = Operand(like=lambda op: op.x.type)
-    result = Result(like=lambda op: op.x.type)
+    x: Operand = Operand(kinds.INTEGERS)
+    y: Operand = Operand(like=lambda op: op.x.type)
+    result: Result = Result(like=lambda op: op.x.type)
 
 
 class AddPtrOp(ElementwiseOp):
@@ -255,37 +285,37 @@ class AddPtrOp(ElementwiseOp):
 
     name = "tt.addptr"
     syntax = "$ptr , $offset attrs : type(result) , type(offset)"
-    ptr = Operand(kinds.POINTERS)
-    offset = Operand(kinds.INTEGERS)
-    result = Result(like=lambda op: op.ptr.type)
+    ptr: Operand = Operand(kinds.POINTERS)
+    offset: Operand = Operand(kinds.INTEGERS)
+    result: Result = Result(like=lambda op: op.ptr.type)
 
 
 class ExternElementwiseOp(ElementwiseOp):
     """Calls a function of the device library, such as `__ocml_pow_f32`, on each element."""
 
     name = "tt.extern_elementwise"
-    traits = traits_of(WritesIf(lambda op: not op.pure))
+    traits = traits_def(WritesIf(lambda op: not op.pure))
     syntax = "$srcs attrs : signature"
-    srcs = Operands(kinds.VALUES)
-    result = Result(kinds.VALUES)
-    libname = Text()
-    libpath = Text()
-    symbol = Text()
-    pure = Boolean()
+    srcs: Operands = Operands(kinds.VALUES)
+    result: Result = Result(kinds.VALUES)
+    libname: Text = Text()
+    libpath: Text = Text()
+    symbol: Text = Text()
+    pure: Boolean = Boolean()
 
 
 class ElementwiseInlineAsmOp(ElementwiseOp):
     """Runs inline assembly on `packed_element` elements at a time."""
 
     name = "tt.elementwise_inline_asm"
-    traits = traits_of(WritesIf(lambda op: not op.pure))
+    traits = traits_def(WritesIf(lambda op: not op.pure))
     syntax = "$asm_string attrs {$args : type(args)} -> type(result)"
-    args = Operands(kinds.VALUES)
-    result = Results(kinds.VALUES)
-    asm_string = Text()
-    constraints = Text()
-    pure = Boolean()
-    packed_element = Integer()
+    args: Operands = Operands(kinds.VALUES)
+    result: Results = Results(kinds.VALUES)
+    asm_string: Text = Text()
+    constraints: Text = Text()
+    pure: Boolean = Boolean()
+    packed_element: Integer = Integer()
 
 
 class MapElementwiseOp(Op):
@@ -293,20 +323,19 @@ class MapElementwiseOp(Op):
 
     name = "tt.map_elementwise"
     traits = EFFECTS_OF_BODY
-    srcs = Operands(kinds.TENSOR)
-    pack = Integer()
-    result = Results(kinds.TENSOR)
-    scalar_op = Body()
+    srcs: Operands = Operands(kinds.TENSOR)
+    pack: Integer = Integer()
+    result: Results = Results(kinds.TENSOR)
+    scalar_op: Body = Body()
 
 
 class MapElementwiseReturnOp(Op):
     """Gives the elements that `tt.map_elementwise` computed."""
 
     name = "tt.map_elementwise.return"
-    traits = TERMINATOR
-    parents = ("tt.map_elementwise",)
+    traits = returns_to(lambda: [MapElementwiseOp])
     syntax = "attrs {$values : type(values)}"
-    values = Operands()
+    values: Operands = Operands()
 
 
 # Shapes
@@ -318,9 +347,9 @@ class MakeRangeOp(Op):
     name = "tt.make_range"
     traits = PURE
     syntax = "attrs : type(result)"
-    start = Integer()
-    end = Integer()
-    result = Result(kinds.tensor_of("i32"))
+    start: Integer = Integer()
+    end: Integer = Integer()
+    result: Result = Result(kinds.tensor_of("i32"))
 
 
 class SplatOp(Op):
@@ -329,8 +358,8 @@ class SplatOp(Op):
     name = "tt.splat"
     traits = PURE
     syntax = CONVERSION
-    src = Operand(like=lambda op: element_type(op.result.type))
-    result = Result(kinds.TENSOR)
+    src: Operand = Operand(like=lambda op: element_type(op.result.type))
+    result: Result = Result(kinds.TENSOR)
 
 
 class UnsplatOp(Op):
@@ -339,8 +368,8 @@ class UnsplatOp(Op):
     name = "tt.unsplat"
     traits = PURE
     syntax = "$src attrs : type(src)"
-    src = Operand(kinds.TENSOR)
-    result = Result(like=lambda op: element_type(op.src.type))
+    src: Operand = Operand(kinds.TENSOR)
+    result: Result = Result(like=lambda op: element_type(op.src.type))
 
 
 class ExpandDimsOp(Op):
@@ -349,9 +378,9 @@ class ExpandDimsOp(Op):
     name = "tt.expand_dims"
     traits = PURE
     syntax = CONVERSION
-    src = Operand(kinds.TENSOR)
-    axis = Integer()
-    result = Result(kinds.TENSOR, like=lambda op: inference.expanded(op.src.type, op.axis))
+    src: Operand = Operand(kinds.TENSOR)
+    axis: Integer = Integer()
+    result: Result = Result(kinds.TENSOR, like=lambda op: inference.expanded(op.src.type, op.axis))
 
 
 class BroadcastOp(Op):
@@ -360,8 +389,8 @@ class BroadcastOp(Op):
     name = "tt.broadcast"
     traits = PURE
     syntax = CONVERSION
-    src = Operand(kinds.TENSOR)
-    result = Result(kinds.TENSOR)
+    src: Operand = Operand(kinds.TENSOR)
+    result: Result = Result(kinds.TENSOR)
 
 
 class ReshapeOp(Op):
@@ -371,10 +400,10 @@ class ReshapeOp(Op):
     traits = PURE
     syntax = """$src {allow_reorder $allow_reorder} {efficient_layout $efficient_layout} attrs
         : type(src) -> type(result)"""
-    src = Operand(kinds.TENSOR)
-    result = Result(kinds.TENSOR)
-    allow_reorder = Flag()
-    efficient_layout = Flag()
+    src: Operand = Operand(kinds.TENSOR)
+    result: Result = Result(kinds.TENSOR)
+    allow_reorder: Flag = Flag()
+    efficient_layout: Flag = Flag()
 
 
 class TransOp(Op):
@@ -383,9 +412,9 @@ class TransOp(Op):
     name = "tt.trans"
     traits = PURE
     syntax = CONVERSION
-    src = Operand(kinds.TENSOR)
-    order = Integers()
-    result = Result(kinds.TENSOR)
+    src: Operand = Operand(kinds.TENSOR)
+    order: Integers = Integers()
+    result: Result = Result(kinds.TENSOR)
 
 
 class JoinOp(Op):
@@ -394,9 +423,9 @@ class JoinOp(Op):
     name = "tt.join"
     traits = PURE
     syntax = "$lhs , $rhs attrs : type(lhs) -> type(result)"
-    lhs = Operand(kinds.TENSOR)
-    rhs = Operand(like=lambda op: op.lhs.type)
-    result = Result(kinds.TENSOR)
+    lhs: Operand = Operand(kinds.TENSOR)
+    rhs: Operand = Operand(like=lambda op: op.lhs.type)
+    result: Result = Result(kinds.TENSOR)
 
 
 class CatOp(Op):
@@ -405,9 +434,9 @@ class CatOp(Op):
     name = "tt.cat"
     traits = PURE
     syntax = "$lhs , $rhs attrs : type(lhs) -> type(result)"
-    lhs = Operand(kinds.TENSOR)
-    rhs = Operand(like=lambda op: op.lhs.type)
-    result = Result(kinds.TENSOR)
+    lhs: Operand = Operand(kinds.TENSOR)
+    rhs: Operand = Operand(like=lambda op: op.lhs.type)
+    result: Result = Result(kinds.TENSOR)
 
 
 class SplitOp(Op):
@@ -416,9 +445,9 @@ class SplitOp(Op):
     name = "tt.split"
     traits = PURE
     syntax = "$src attrs : type(src) -> type(out_lhs)"
-    src = Operand(kinds.TENSOR)
-    out_lhs = Result(kinds.TENSOR)
-    out_rhs = Result(like=lambda op: op.out_lhs.type)
+    src: Operand = Operand(kinds.TENSOR)
+    out_lhs: Result = Result(kinds.TENSOR)
+    out_rhs: Result = Result(like=lambda op: op.out_lhs.type)
 
 
 # Global memory
@@ -428,14 +457,14 @@ class LoadOp(Op):
     """Loads through pointers. Where the mask is false, the result is `other`, or undefined without one."""
 
     name = "tt.load"
-    traits = traits_of(WritesIf(lambda op: op.is_volatile, reads=True))
+    traits = traits_def(WritesIf(lambda op: op.is_volatile, reads=True))
     syntax = "$ptr {, $mask} {, $other} cache attrs : type(ptr)"
-    ptr = Operand(kinds.POINTERS)
-    mask = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
-    other = OptionalOperand(like=lambda op: pointee_like(op.ptr.type))
-    result = Result(like=lambda op: pointee_like(op.ptr.type))
-    cache_policy = CacheHints()
-    is_volatile = Boolean(False, "isVolatile")
+    ptr: Operand = Operand(kinds.POINTERS)
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
+    other: OptionalOperand = OptionalOperand(like=lambda op: pointee_like(op.ptr.type))
+    result: Result = Result(like=lambda op: pointee_like(op.ptr.type))
+    cache_policy: CacheHints = CacheHints()
+    is_volatile: Boolean = Boolean(default=False, key="isVolatile")
 
 
 class StoreOp(Op):
@@ -444,11 +473,11 @@ class StoreOp(Op):
     name = "tt.store"
     traits = WRITES
     syntax = "$ptr , $value {, $mask} cache attrs : type(ptr)"
-    ptr = Operand(kinds.POINTERS)
-    value = Operand(like=lambda op: pointee_like(op.ptr.type))
-    mask = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
-    cache_policy = CacheHints()
-    ignore_cta = Flag()
+    ptr: Operand = Operand(kinds.POINTERS)
+    value: Operand = Operand(like=lambda op: pointee_like(op.ptr.type))
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
+    cache_policy: CacheHints = CacheHints()
+    ignore_cta: Flag = Flag()
 
 
 class AtomicRMWOp(Op):
@@ -457,13 +486,13 @@ class AtomicRMWOp(Op):
     name = "tt.atomic_rmw"
     traits = READS_AND_WRITES
     syntax = "$atomic_rmw_op , $sem , $scope , $ptr , $val {, $mask} attrs : signature"
-    atomic_rmw_op = Choice(RMW_OPERATIONS)
-    ptr = Operand(kinds.POINTERS)
-    val = Operand(like=lambda op: pointee_like(op.ptr.type))
-    mask = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
-    sem = Choice(SEMANTICS)
-    scope = Choice(SCOPES)
-    result = Result(like=lambda op: op.val.type)
+    atomic_rmw_op: Choice = Choice(RMW_OPERATIONS)
+    ptr: Operand = Operand(kinds.POINTERS)
+    val: Operand = Operand(like=lambda op: pointee_like(op.ptr.type))
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
+    sem: Choice = Choice(SEMANTICS)
+    scope: Choice = Choice(SCOPES)
+    result: Result = Result(like=lambda op: op.val.type)
 
 
 class AtomicCASOp(Op):
@@ -472,12 +501,12 @@ class AtomicCASOp(Op):
     name = "tt.atomic_cas"
     traits = READS_AND_WRITES
     syntax = "$sem , $scope , $ptr , $cmp , $val attrs : signature"
-    ptr = Operand(kinds.POINTERS)
-    cmp = Operand(like=lambda op: pointee_like(op.ptr.type))
-    val = Operand(like=lambda op: pointee_like(op.ptr.type))
-    sem = Choice(SEMANTICS)
-    scope = Choice(SCOPES)
-    result = Result(like=lambda op: op.val.type)
+    ptr: Operand = Operand(kinds.POINTERS)
+    cmp: Operand = Operand(like=lambda op: pointee_like(op.ptr.type))
+    val: Operand = Operand(like=lambda op: pointee_like(op.ptr.type))
+    sem: Choice = Choice(SEMANTICS)
+    scope: Choice = Choice(SCOPES)
+    result: Result = Result(like=lambda op: op.val.type)
 
 
 class AtomicLoadOp(Op):
@@ -486,11 +515,11 @@ class AtomicLoadOp(Op):
     name = "tt.atomic_load"
     traits = READS_AND_WRITES
     syntax = "$sem , $scope , $ptr {, $mask} attrs : signature"
-    ptr = Operand(kinds.POINTERS)
-    mask = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
-    sem = Choice(SEMANTICS)
-    scope = Choice(SCOPES)
-    result = Result(like=lambda op: pointee_like(op.ptr.type))
+    ptr: Operand = Operand(kinds.POINTERS)
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
+    sem: Choice = Choice(SEMANTICS)
+    scope: Choice = Choice(SCOPES)
+    result: Result = Result(like=lambda op: pointee_like(op.ptr.type))
 
 
 class AtomicStoreOp(Op):
@@ -499,11 +528,11 @@ class AtomicStoreOp(Op):
     name = "tt.atomic_store"
     traits = READS_AND_WRITES
     syntax = "$sem , $scope , $ptr , $value {, $mask} attrs : type(ptr)"
-    ptr = Operand(kinds.POINTERS)
-    value = Operand(like=lambda op: pointee_like(op.ptr.type))
-    mask = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
-    sem = Choice(SEMANTICS)
-    scope = Choice(SCOPES)
+    ptr: Operand = Operand(kinds.POINTERS)
+    value: Operand = Operand(like=lambda op: pointee_like(op.ptr.type))
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
+    sem: Choice = Choice(SEMANTICS)
+    scope: Choice = Choice(SCOPES)
 
 
 class AtomicPollOp(Op):
@@ -513,12 +542,12 @@ class AtomicPollOp(Op):
     traits = READS_AND_WRITES
     syntax = """$sem , $scope , $ptr , $expected {timeout $timeout} attrs
         : type(ptr) , type(expected) -> type(result)"""
-    ptr = Operand(kinds.POINTERS)
-    expected = Operand(kinds.INTEGERS, like=lambda op: pointee_like(op.ptr.type))
-    timeout = OptionalOperand(kinds.I64)
-    sem = Choice(SEMANTICS)
-    scope = Choice(SCOPES)
-    result = Result(like=lambda op: mask_like(op.ptr.type))
+    ptr: Operand = Operand(kinds.POINTERS)
+    expected: Operand = Operand(kinds.INTEGERS, like=lambda op: pointee_like(op.ptr.type))
+    timeout: OptionalOperand = OptionalOperand(kinds.I64)
+    sem: Choice = Choice(SEMANTICS)
+    scope: Choice = Choice(SCOPES)
+    result: Result = Result(like=lambda op: mask_like(op.ptr.type))
 
 
 # Descriptors
@@ -530,12 +559,12 @@ class MakeTensorDescOp(Op):
     name = "tt.make_tensor_descriptor"
     traits = PURE
     syntax = "$base , [ $shape ] , [ $strides ] attrs : short(base) , short(result)"
-    equal_operand_groups = True
-    base = Operand(kinds.POINTER)
-    shape = Operands(kinds.I32)
-    strides = Operands(kinds.I64)
-    result = Result(kinds.DESCRIPTOR)
-    padding = Choice(numbered("zero nan", 1), "zero")
+    irdl_options = (SameVariadicOperandSize(),)
+    base: Operand = Operand(kinds.POINTER)
+    shape: Operands = Operands(kinds.I32)
+    strides: Operands = Operands(kinds.I64)
+    result: Result = Result(kinds.DESCRIPTOR)
+    padding: Choice = Choice(numbered("zero nan", 1), default="zero")
 
 
 class DescriptorLoadOp(Op):
@@ -544,10 +573,10 @@ class DescriptorLoadOp(Op):
     name = "tt.descriptor_load"
     traits = READS
     syntax = "$desc [ $indices ] cache attrs : type(desc) -> type(result)"
-    desc = Operand(kinds.DESCRIPTOR)
-    indices = Operands(kinds.I32)
-    result = Result(kinds.TENSOR)
-    cache_policy = CacheHints()
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    indices: Operands = Operands(kinds.I32)
+    result: Result = Result(kinds.TENSOR)
+    cache_policy: CacheHints = CacheHints()
 
 
 class DescriptorStoreOp(Op):
@@ -556,9 +585,9 @@ class DescriptorStoreOp(Op):
     name = "tt.descriptor_store"
     traits = READS_AND_WRITES
     syntax = "$desc [ $indices ] , $src attrs : type(desc) , type(src)"
-    desc = Operand(kinds.DESCRIPTOR)
-    src = Operand(kinds.TENSOR)
-    indices = Operands(kinds.I32)
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    src: Operand = Operand(kinds.TENSOR)
+    indices: Operands = Operands(kinds.I32)
 
 
 class DescriptorReduceOp(Op):
@@ -567,10 +596,10 @@ class DescriptorReduceOp(Op):
     name = "tt.descriptor_reduce"
     traits = READS_AND_WRITES
     syntax = "$kind , $desc [ $indices ] , $src attrs : type(desc) , type(src)"
-    kind = Choice(numbered("add min max inc dec and or xor", 1))
-    desc = Operand(kinds.DESCRIPTOR)
-    src = Operand(kinds.TENSOR)
-    indices = Operands(kinds.I32)
+    kind: Choice = Choice(numbered("add min max inc dec and or xor", 1))
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    src: Operand = Operand(kinds.TENSOR)
+    indices: Operands = Operands(kinds.I32)
 
 
 class DescriptorGatherOp(Op):
@@ -579,10 +608,10 @@ class DescriptorGatherOp(Op):
     name = "tt.descriptor_gather"
     traits = READS
     syntax = "$desc [ $x_offsets , $y_offset ] attrs : signature"
-    desc = Operand(kinds.DESCRIPTOR)
-    x_offsets = Operand(kinds.tensor_of("i16", "i32"))
-    y_offset = Operand(kinds.I32)
-    result = Result(kinds.TENSOR)
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    x_offsets: Operand = Operand(kinds.tensor_of("i16", "i32"))
+    y_offset: Operand = Operand(kinds.I32)
+    result: Result = Result(kinds.TENSOR)
 
 
 class DescriptorScatterOp(Op):
@@ -592,10 +621,10 @@ class DescriptorScatterOp(Op):
     traits = READS_AND_WRITES
     syntax = """$desc [ $x_offsets , $y_offset ] , $src attrs
         : type(desc) , type(x_offsets) , type(y_offset) , type(src)"""
-    desc = Operand(kinds.DESCRIPTOR)
-    x_offsets = Operand(kinds.tensor_of("i16", "i32"))
-    y_offset = Operand(kinds.I32)
-    src = Operand(kinds.TENSOR)
+    desc: Operand = Operand(kinds.DESCRIPTOR)
+    x_offsets: Operand = Operand(kinds.tensor_of("i16", "i32"))
+    y_offset: Operand = Operand(kinds.I32)
+    src: Operand = Operand(kinds.TENSOR)
 
 
 # Across elements
@@ -607,12 +636,14 @@ class DotOp(Op):
     name = "tt.dot"
     traits = PURE
     syntax = "$a , $b , $c {, inputPrecision = $input_precision} attrs : type(a) * type(b) -> type(d)"
-    a = Operand(kinds.NUMBER_TENSOR)
-    b = Operand(kinds.NUMBER_TENSOR)
-    c = Operand(kinds.NUMBER_TENSOR)
-    d = Result(like=lambda op: op.c.type)
-    input_precision = Choice(numbered("tf32 tf32x3 ieee bf16x3 bf16x6"), "ieee", "inputPrecision")
-    max_num_imprecise_acc = Integer(0, "maxNumImpreciseAcc")
+    a: Operand = Operand(kinds.NUMBER_TENSOR)
+    b: Operand = Operand(kinds.NUMBER_TENSOR)
+    c: Operand = Operand(kinds.NUMBER_TENSOR)
+    d: Result = Result(like=lambda op: op.c.type)
+    input_precision: Choice = Choice(
+        numbered("tf32 tf32x3 ieee bf16x3 bf16x6"), default="ieee", key="inputPrecision"
+    )
+    max_num_imprecise_acc: Integer = Integer(default=0, key="maxNumImpreciseAcc")
 
 
 class DotScaledOp(Op):
@@ -622,17 +653,17 @@ class DotScaledOp(Op):
     traits = PURE
     syntax = """$a {scale $a_scale} , $b {scale $b_scale} , $c lhs = $a_elem_type rhs = $b_elem_type attrs
         : type(a) {, type(a_scale)} * type(b) {, type(b_scale)} -> type(d)"""
-    a = Operand(kinds.FLOAT_OR_BYTE_TENSOR)
-    b = Operand(kinds.FLOAT_OR_BYTE_TENSOR)
-    c = Operand(kinds.FLOAT_TENSOR)
-    a_scale = OptionalOperand(kinds.FLOAT_OR_BYTE_TENSOR)
-    b_scale = OptionalOperand(kinds.FLOAT_OR_BYTE_TENSOR)
-    a_elem_type = Choice(SCALED_TYPES)
-    b_elem_type = Choice(SCALED_TYPES)
-    fast_math = Boolean(key="fastMath")
-    d = Result(like=lambda op: op.c.type)
-    lhs_k_pack = Boolean(True)
-    rhs_k_pack = Boolean(True)
+    a: Operand = Operand(kinds.FLOAT_OR_BYTE_TENSOR)
+    b: Operand = Operand(kinds.FLOAT_OR_BYTE_TENSOR)
+    c: Operand = Operand(kinds.FLOAT_TENSOR)
+    a_scale: OptionalOperand = OptionalOperand(kinds.FLOAT_OR_BYTE_TENSOR)
+    b_scale: OptionalOperand = OptionalOperand(kinds.FLOAT_OR_BYTE_TENSOR)
+    a_elem_type: Choice = Choice(SCALED_TYPES)
+    b_elem_type: Choice = Choice(SCALED_TYPES)
+    fast_math: Boolean = Boolean(key="fastMath")
+    d: Result = Result(like=lambda op: op.c.type)
+    lhs_k_pack: Boolean = Boolean(default=True)
+    rhs_k_pack: Boolean = Boolean(default=True)
 
 
 class ReduceOp(Op):
@@ -640,20 +671,19 @@ class ReduceOp(Op):
 
     name = "tt.reduce"
     traits = PURE
-    srcs = Operands(kinds.TENSOR)
-    axis = Integer()
-    combine_op = Body()
-    result = Results(like=lambda op: [inference.reduced(src.type, op.axis) for src in op.srcs])
+    srcs: Operands = Operands(kinds.TENSOR)
+    axis: Integer = Integer()
+    combine_op: Body = Body()
+    result: Results = Results(like=lambda op: [inference.reduced(src.type, op.axis) for src in op.srcs])
 
 
 class ReduceReturnOp(Op):
     """Gives the combined elements of a reduction."""
 
     name = "tt.reduce.return"
-    traits = TERMINATOR
-    parents = ("tt.reduce",)
+    traits = returns_to(lambda: [ReduceOp])
     syntax = "$values attrs : type(values)"
-    values = Operands()
+    values: Operands = Operands()
 
 
 class ScanOp(Op):
@@ -661,21 +691,20 @@ class ScanOp(Op):
 
     name = "tt.scan"
     traits = PURE
-    srcs = Operands(kinds.TENSOR)
-    axis = Integer()
-    reverse = Boolean()
-    combine_op = Body()
-    result = Results(like=lambda op: [src.type for src in op.srcs])
+    srcs: Operands = Operands(kinds.TENSOR)
+    axis: Integer = Integer()
+    reverse: Boolean = Boolean()
+    combine_op: Body = Body()
+    result: Results = Results(like=lambda op: [src.type for src in op.srcs])
 
 
 class ScanReturnOp(Op):
     """Gives the combined elements of a scan."""
 
     name = "tt.scan.return"
-    traits = TERMINATOR
-    parents = ("tt.scan",)
+    traits = returns_to(lambda: [ScanOp])
     syntax = "$values attrs : type(values)"
-    values = Operands()
+    values: Operands = Operands()
 
 
 class HistogramOp(Op):
@@ -684,9 +713,9 @@ class HistogramOp(Op):
     name = "tt.histogram"
     traits = PURE
     syntax = "$src {, $mask} attrs : type(src) -> type(result)"
-    src = Operand(kinds.INTEGER_TENSOR)
-    result = Result(kinds.INTEGER_TENSOR)
-    mask = OptionalOperand(like=lambda op: mask_like(op.src.type))
+    src: Operand = Operand(kinds.INTEGER_TENSOR)
+    result: Result = Result(kinds.INTEGER_TENSOR)
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.src.type))
 
 
 class GatherOp(Op):
@@ -695,11 +724,11 @@ class GatherOp(Op):
     name = "tt.gather"
     traits = PURE
     syntax = "$src [ $indices ] attrs : signature"
-    src = Operand(kinds.TENSOR)
-    indices = Operand(kinds.INTEGER_TENSOR)
-    axis = Integer()
-    result = Result(like=lambda op: with_element(op.indices.type, element_type(op.src.type)))
-    efficient_layout = Flag()
+    src: Operand = Operand(kinds.TENSOR)
+    indices: Operand = Operand(kinds.INTEGER_TENSOR)
+    axis: Integer = Integer()
+    result: Result = Result(like=lambda op: with_element(op.indices.type, element_type(op.src.type)))
+    efficient_layout: Flag = Flag()
 
 
-DIALECT = dialect("tt", globals())
+DIALECT = dialect("tt", globals(), PointerType, TensorDescType, CachePolicyAttr)

@@ -1,16 +1,35 @@
 """The `ttg` dialect: layouts, LDS, asynchronous copies and warp specialization."""
 
+# mypy: disable-error-code=misc
+# Unlike in a dataclass, an optional field may precede a required one.
+
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 from xdsl.dialects.builtin import i1, i32
-from xdsl.ir import Region, SSAValue
-from xdsl.traits import IsolatedFromAbove, IsTerminator, RecursiveMemoryEffect
+from xdsl.ir import Region
+from xdsl.irdl import lazy_traits_def, traits_def
+from xdsl.traits import (
+    HasParent,
+    IsolatedFromAbove,
+    IsTerminator,
+    RecursiveMemoryEffect,
+)
 
 from amdgl.dialects import kinds
+from amdgl.dialects.attributes import EncodingAttr, SharedMemoryAttr
 from amdgl.dialects.fields import (
     Bodies,
     Body,
+    Operand,
+    Operands,
+    OptionalOperand,
+    Result,
+    Results,
+    Value,
+)
+from amdgl.dialects.op import Op, dialect
+from amdgl.dialects.properties import (
     Boolean,
     CacheHints,
     Choice,
@@ -18,26 +37,19 @@ from amdgl.dialects.fields import (
     Flag,
     Integer,
     Integers,
-    Operand,
-    Operands,
-    OptionalOperand,
-    Result,
-    Results,
     Text,
 )
-from amdgl.dialects.op import (
+from amdgl.dialects.syntax import encodings
+from amdgl.dialects.traits import (
     ALLOCATES,
     EFFECTS_OF_BODY,
     FREES,
     PURE,
     READS,
     READS_AND_WRITES,
-    TERMINATOR,
     WRITES,
-    Op,
     WritesIf,
-    dialect,
-    traits_of,
+    returns_to,
 )
 from amdgl.dialects.tt import CONVERSION, RMW_OPERATIONS
 from amdgl.dialects.types import TOKEN, element_type, mask_like, pointee_like, with_element
@@ -55,9 +67,9 @@ class ConvertLayoutOp(Op):
     name = "ttg.convert_layout"
     traits = PURE
     syntax = CONVERSION
-    src = Operand(kinds.TENSOR)
-    result = Result(kinds.TENSOR)
-    force_warp_shuffle = Flag()
+    src: Operand = Operand(kinds.TENSOR)
+    result: Result = Result(kinds.TENSOR)
+    force_warp_shuffle: Flag = Flag()
 
 
 class Fp4ToFpOp(Op):
@@ -66,22 +78,22 @@ class Fp4ToFpOp(Op):
     name = "ttg.fp4_to_fp"
     traits = PURE
     syntax = CONVERSION
-    src = Operand(kinds.tensor_of("i8"))
-    axis = Integer()
-    result = Result(kinds.tensor_of("f16", "bf16"))
+    src: Operand = Operand(kinds.tensor_of("i8"))
+    axis: Integer = Integer()
+    result: Result = Result(kinds.tensor_of("f16", "bf16"))
 
 
 class InlineAsmOp(Op):
     """Runs inline assembly once in each thread, on all the elements that the thread holds."""
 
     name = "ttg.inline_asm"
-    traits = traits_of(WritesIf(lambda op: not op.pure))
+    traits = traits_def(WritesIf(lambda op: not op.pure))
     syntax = "$asm_string attrs $args : signature"
-    args = Operands()
-    result = Results(kinds.VALUES)
-    asm_string = Text()
-    constraints = Text()
-    pure = Boolean()
+    args: Operands = Operands()
+    result: Results = Results(kinds.VALUES)
+    asm_string: Text = Text()
+    constraints: Text = Text()
+    pure: Boolean = Boolean()
 
 
 # LDS
@@ -93,9 +105,9 @@ class LocalAllocOp(Op):
     name = "ttg.local_alloc"
     traits = ALLOCATES
     syntax = "{$src} attrs : signature"
-    src = OptionalOperand(kinds.TENSOR)
-    result = Result(kinds.MEMDESC)
-    alignment = Integer(None)
+    src: OptionalOperand = OptionalOperand(kinds.TENSOR)
+    result: Result = Result(kinds.MEMDESC)
+    alignment: Integer = Integer(default=None)
 
 
 class LocalDeallocOp(Op):
@@ -104,7 +116,7 @@ class LocalDeallocOp(Op):
     name = "ttg.local_dealloc"
     traits = FREES
     syntax = "$src attrs : type(src)"
-    src = Operand(kinds.MEMDESC)
+    src: Operand = Operand(kinds.MEMDESC)
 
 
 class MemDescViewOp(Op):
@@ -112,7 +124,7 @@ class MemDescViewOp(Op):
 
     traits = PURE
     syntax = CONVERSION
-    src = Operand(kinds.MEMDESC)
+    src: Operand = Operand(kinds.MEMDESC)
 
 
 class MemDescIndexOp(MemDescViewOp):
@@ -120,8 +132,8 @@ class MemDescIndexOp(MemDescViewOp):
 
     name = "ttg.memdesc_index"
     syntax = "$src [ $index ] attrs : type(src) -> type(result)"
-    index = Operand(kinds.I32)
-    result = Result(kinds.MEMDESC)
+    index: Operand = Operand(kinds.I32)
+    result: Result = Result(kinds.MEMDESC)
 
 
 class MemDescSubsliceOp(MemDescViewOp):
@@ -129,30 +141,30 @@ class MemDescSubsliceOp(MemDescViewOp):
 
     name = "ttg.memdesc_subslice"
     syntax = "$src [ $offsets ] attrs : type(src) -> type(result)"
-    offsets = Integers()
-    result = Result(kinds.MEMDESC)
+    offsets: Integers = Integers()
+    result: Result = Result(kinds.MEMDESC)
 
 
 class MemDescTransOp(MemDescViewOp):
     """A view with permuted dimensions."""
 
     name = "ttg.memdesc_trans"
-    order = Integers()
-    result = Result(kinds.MEMDESC)
+    order: Integers = Integers()
+    result: Result = Result(kinds.MEMDESC)
 
 
 class MemDescReshapeOp(MemDescViewOp):
     """A view of the same elements, row-major, in another shape."""
 
     name = "ttg.memdesc_reshape"
-    result = Result(kinds.MEMDESC)
+    result: Result = Result(kinds.MEMDESC)
 
 
 class MemDescReinterpretOp(MemDescViewOp):
     """A view of the same bytes with another element type, shape or encoding."""
 
     name = "ttg.memdesc_reinterpret"
-    result = Result(kinds.MEMDESC)
+    result: Result = Result(kinds.MEMDESC)
 
 
 class LocalLoadOp(Op):
@@ -161,9 +173,9 @@ class LocalLoadOp(Op):
     name = "ttg.local_load"
     traits = READS
     syntax = "$src {token $token} attrs : type(src) -> type(result)"
-    src = Operand(kinds.MEMDESC)
-    result = Result(kinds.TENSOR)
-    token = OptionalOperand(kinds.ASYNC_TOKEN)
+    src: Operand = Operand(kinds.MEMDESC)
+    result: Result = Result(kinds.TENSOR)
+    token: OptionalOperand = OptionalOperand(kinds.ASYNC_TOKEN)
 
 
 class LocalStoreOp(Op):
@@ -172,8 +184,8 @@ class LocalStoreOp(Op):
     name = "ttg.local_store"
     traits = WRITES
     syntax = "$src , $dst attrs : type(src) -> type(dst)"
-    src = Operand(kinds.TENSOR)
-    dst = Operand(kinds.MEMDESC)
+    src: Operand = Operand(kinds.TENSOR)
+    dst: Operand = Operand(kinds.MEMDESC)
 
 
 class LocalGatherOp(Op):
@@ -182,11 +194,11 @@ class LocalGatherOp(Op):
     name = "ttg.local_gather"
     traits = READS
     syntax = "$src [ $indices ] {token $token} attrs : type(src) , type(indices) -> type(result)"
-    src = Operand(kinds.MEMDESC)
-    indices = Operand(kinds.INTEGER_TENSOR)
-    axis = Integer()
-    result = Result(like=lambda op: with_element(op.indices.type, element_type(op.src.type)))
-    token = OptionalOperand(kinds.ASYNC_TOKEN)
+    src: Operand = Operand(kinds.MEMDESC)
+    indices: Operand = Operand(kinds.INTEGER_TENSOR)
+    axis: Integer = Integer()
+    result: Result = Result(like=lambda op: with_element(op.indices.type, element_type(op.src.type)))
+    token: OptionalOperand = OptionalOperand(kinds.ASYNC_TOKEN)
 
 
 class LocalScatterOp(Op):
@@ -195,11 +207,11 @@ class LocalScatterOp(Op):
     name = "ttg.local_scatter"
     traits = WRITES
     syntax = "$dst [ $indices ] , $values {token $token} attrs : type(dst) , type(indices) , type(values)"
-    dst = Operand(kinds.MEMDESC)
-    values = Operand(like=lambda op: with_element(op.indices.type, element_type(op.dst.type)))
-    indices = Operand(kinds.INTEGER_TENSOR)
-    axis = Integer()
-    token = OptionalOperand(kinds.ASYNC_TOKEN)
+    dst: Operand = Operand(kinds.MEMDESC)
+    values: Operand = Operand(like=lambda op: with_element(op.indices.type, element_type(op.dst.type)))
+    indices: Operand = Operand(kinds.INTEGER_TENSOR)
+    axis: Integer = Integer()
+    token: OptionalOperand = OptionalOperand(kinds.ASYNC_TOKEN)
 
 
 class LocalAtomicScatterRMWOp(Op):
@@ -208,13 +220,13 @@ class LocalAtomicScatterRMWOp(Op):
     name = "ttg.local_atomic_scatter_rmw"
     traits = READS_AND_WRITES
     syntax = "$atomic_rmw_op , $dst [ $indices ] , $values {, $mask} attrs : signature"
-    atomic_rmw_op = Choice(RMW_OPERATIONS)
-    dst = Operand(kinds.MEMDESC)
-    values = Operand(like=lambda op: with_element(op.indices.type, element_type(op.dst.type)))
-    indices = Operand(kinds.INTEGER_TENSOR)
-    mask = OptionalOperand(like=lambda op: mask_like(op.values.type))
-    axis = Integer()
-    result = Result(like=lambda op: op.values.type)
+    atomic_rmw_op: Choice = Choice(RMW_OPERATIONS)
+    dst: Operand = Operand(kinds.MEMDESC)
+    values: Operand = Operand(like=lambda op: with_element(op.indices.type, element_type(op.dst.type)))
+    indices: Operand = Operand(kinds.INTEGER_TENSOR)
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.values.type))
+    axis: Integer = Integer()
+    result: Result = Result(like=lambda op: op.values.type)
 
 
 class GlobalScratchAllocOp(Op):
@@ -223,9 +235,9 @@ class GlobalScratchAllocOp(Op):
     name = "ttg.global_scratch_alloc"
     traits = ALLOCATES
     syntax = "attrs : type(result)"
-    nbytes = Integer()
-    alignment = Integer()
-    result = Result(kinds.POINTER)
+    nbytes: Integer = Integer()
+    alignment: Integer = Integer()
+    result: Result = Result(kinds.POINTER)
 
 
 # Asynchronous copies and synchronization
@@ -237,14 +249,14 @@ class AsyncCopyGlobalToLocalOp(Op):
     name = "ttg.async_copy_global_to_local"
     traits = READS_AND_WRITES
     syntax = "$src , $result {mask $mask} {other $other} cache attrs : type(src) -> short(result)"
-    src = Operand(kinds.POINTER_TENSOR)
-    result = Operand(kinds.MEMDESC)
-    mask = OptionalOperand(like=lambda op: mask_like(op.src.type))
-    other = OptionalOperand(like=lambda op: pointee_like(op.src.type))
-    token = token_result()
-    cache_policy = CacheHints()
-    is_volatile = Boolean(False, "isVolatile")
-    contiguity = Integer(1)
+    src: Operand = Operand(kinds.POINTER_TENSOR)
+    result: Operand = Operand(kinds.MEMDESC)
+    mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.src.type))
+    other: OptionalOperand = OptionalOperand(like=lambda op: pointee_like(op.src.type))
+    token: Result = token_result()
+    cache_policy: CacheHints = CacheHints()
+    is_volatile: Boolean = Boolean(default=False, key="isVolatile")
+    contiguity: Integer = Integer(default=1)
 
 
 class AsyncCommitGroupOp(Op):
@@ -252,8 +264,8 @@ class AsyncCommitGroupOp(Op):
 
     name = "ttg.async_commit_group"
     syntax = "{tokens $input_tokens} attrs"
-    input_tokens = Operands(kinds.ASYNC_TOKEN)
-    async_token = token_result()
+    input_tokens: Operands = Operands(kinds.ASYNC_TOKEN)
+    async_token: Result = token_result()
 
 
 class AsyncWaitOp(Op):
@@ -261,9 +273,9 @@ class AsyncWaitOp(Op):
 
     name = "ttg.async_wait"
     syntax = "$async_token attrs"
-    async_token = Operands(kinds.ASYNC_TOKEN)
-    num = Integer()
-    ret_token = token_result()
+    async_token: Operands = Operands(kinds.ASYNC_TOKEN)
+    num: Integer = Integer()
+    ret_token: Result = token_result()
 
 
 class BarrierOp(Op):
@@ -271,7 +283,7 @@ class BarrierOp(Op):
 
     name = "ttg.barrier"
     syntax = "$addr_space attrs"
-    addr_space = Choices(
+    addr_space: Choices = Choices(
         {"local": 1, "global_read": 2, "global_write": 4, "tensor_read": 8, "tensor_write": 16},
         key="addrSpace",
     )
@@ -283,8 +295,8 @@ class WarpIdOp(Op):
     name = "ttg.warp_id"
     traits = PURE
     syntax = "attrs"
-    result = Result(like=lambda op: i32)
-    omit_uniform_hint = Flag("omitUniformHint")
+    result: Result = Result(like=lambda op: i32)
+    omit_uniform_hint: Flag = Flag("omitUniformHint")
 
 
 # Warp specialization
@@ -294,10 +306,11 @@ class WarpSpecializePartitionsOp(Op):
     """Holds the worker partitions. Each sees only the captures, as its arguments."""
 
     name = "ttg.warp_specialize.partitions"
-    traits = traits_of(IsolatedFromAbove(), IsTerminator(), RecursiveMemoryEffect())
-    parents = ("ttg.warp_specialize",)
-    explicit_captures = Operands()
-    partition_regions = Bodies()
+    traits = lazy_traits_def(
+        lambda: (IsolatedFromAbove(), IsTerminator(), RecursiveMemoryEffect(), HasParent(WarpSpecializeOp))
+    )
+    explicit_captures: Operands = Operands()
+    partition_regions: Bodies = Bodies()
 
 
 class WarpSpecializeOp(Op):
@@ -305,25 +318,24 @@ class WarpSpecializeOp(Op):
 
     name = "ttg.warp_specialize"
     traits = EFFECTS_OF_BODY
-    partition_num_warps = Integers(key="partitionNumWarps")
-    default_passthrough = Results()
-    default_region = Body()
-    partition_op_holder = Body()
-    warp_group_start_ids = Integers(None, "warpGroupStartIds")
-    requested_registers = Integers(None, "requestedRegisters")
-    actual_registers = Integers(None, "actualRegisters")
+    partition_num_warps: Integers = Integers(key="partitionNumWarps")
+    default_passthrough: Results = Results()
+    default_region: Body = Body()
+    partition_op_holder: Body = Body()
+    warp_group_start_ids: Integers = Integers(default=None, key="warpGroupStartIds")
+    requested_registers: Integers = Integers(default=None, key="requestedRegisters")
+    actual_registers: Integers = Integers(default=None, key="actualRegisters")
 
     @property
     def partition_op(self) -> WarpSpecializePartitionsOp:
-        held: Any = self.partition_op_holder.block.first_op
-        return held
+        return cast(WarpSpecializePartitionsOp, self.partition_op_holder.block.first_op)
 
     @property
     def partition_regions(self) -> Sequence[Region]:
         return self.partition_op.partition_regions
 
     @property
-    def explicit_captures(self) -> Sequence[SSAValue[Any]]:
+    def explicit_captures(self) -> Sequence[Value]:
         return self.partition_op.explicit_captures
 
 
@@ -331,18 +343,16 @@ class WarpYieldOp(Op):
     """Ends the default region, giving the results of `ttg.warp_specialize`."""
 
     name = "ttg.warp_yield"
-    traits = TERMINATOR
-    parents = ("ttg.warp_specialize",)
+    traits = returns_to(lambda: [WarpSpecializeOp])
     syntax = "$values attrs {: type(values)}"
-    values = Operands()
+    values: Operands = Operands()
 
 
 class WarpReturnOp(Op):
     """Ends a worker partition."""
 
     name = "ttg.warp_return"
-    traits = TERMINATOR
-    parents = ("ttg.warp_specialize.partitions",)
+    traits = returns_to(lambda: [WarpSpecializePartitionsOp])
     syntax = "attrs"
 
 
@@ -355,12 +365,12 @@ class PredicateStageOp(Op):
     name = "ttg.predicate_stage"
     traits = PURE
     syntax = "$iv , $ub , $step maxStage $max_stage stage $stage attrs : type(iv) -> type(result)"
-    iv = Operand(kinds.INTEGER)
-    ub = Operand(like=lambda op: op.iv.type)
-    step = Operand(like=lambda op: op.iv.type)
-    max_stage = Integer(key="maxStage")
-    stage = Integer()
-    result = Result(like=lambda op: i1)
+    iv: Operand = Operand(kinds.INTEGER)
+    ub: Operand = Operand(like=lambda op: op.iv.type)
+    step: Operand = Operand(like=lambda op: op.iv.type)
+    max_stage: Integer = Integer(key="maxStage")
+    stage: Integer = Integer()
+    result: Result = Result(like=lambda op: i1)
 
 
 class MaskOp(Op):
@@ -368,19 +378,20 @@ class MaskOp(Op):
 
     name = "ttg.mask"
     traits = EFFECTS_OF_BODY
-    pred = Operand(kinds.I1)
-    result = Results()
-    region = Body()
+    pred: Operand = Operand(kinds.I1)
+    result: Results = Results()
+    region: Body = Body()
 
 
 class MaskReturnOp(Op):
     """Gives the results of `ttg.mask`."""
 
     name = "ttg.mask.return"
-    traits = TERMINATOR
-    parents = ("ttg.mask",)
+    traits = returns_to(lambda: [MaskOp])
     syntax = "$values attrs : type(values)"
-    values = Operands()
+    values: Operands = Operands()
 
 
-DIALECT = dialect("ttg", globals())
+# Every encoding is an `EncodingAttr`, but xDSL looks for a class by each name that the text may have.
+_ENCODINGS = [type(name, (EncodingAttr,), {"name": name}) for name in encodings.BY_NAME]
+DIALECT = dialect("ttg", globals(), MemDescType, AsyncTokenType, SharedMemoryAttr, *_ENCODINGS)

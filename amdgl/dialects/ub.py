@@ -1,7 +1,10 @@
 """MLIR's `ub` dialect."""
 
 from amdgl.dialects.fields import Result
-from amdgl.dialects.op import PURE, Op, dialect
+from amdgl.dialects.op import Op, dialect
+from amdgl.dialects.traits import (
+    PURE,
+)
 
 
 class PoisonOp(Op):
@@ -10,7 +13,7 @@ class PoisonOp(Op):
     name = "ub.poison"
     traits = PURE
     syntax = "attrs : type(result)"
-    result = Result()
+    result: Result = Result()
 
 
 DIALECT = dialect("ub", globals())

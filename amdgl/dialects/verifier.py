@@ -7,11 +7,11 @@ those before it.
 from collections.abc import Callable
 from functools import cache, reduce
 from operator import and_
-from typing import Any
+from types import NoneType
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
-from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, NoTerminator, OpTrait
 from xdsl.utils.exceptions import VerifyException
 
 from amdgl.diagnostics import CompileError
@@ -38,7 +38,7 @@ def verify_op(op: Operation) -> None:
 
 
 @cache
-def _rules_of(cls: type) -> list[Callable[[Any], None]]:
+def _rules_of(cls: type) -> list[Callable[..., None]]:
     return [check for base in reversed(cls.__mro__) for check in RULES.get(base, ())]
 
 
@@ -109,7 +109,7 @@ class _Scope:
             if op.attributes:
                 check_attributes(op.attributes, op.results[0].type if op.results else None)
             if isinstance(op, Op):
-                _check_place(op)
+                _check_traits(op)
                 _check_fields(op)
             elif not isinstance(op, ModuleOp):
                 op.verify_()
@@ -118,7 +118,7 @@ class _Scope:
         except (CompileError, VerifyException) as fault:
             raise error(op, f"{op.name}: {getattr(fault, 'message', fault)}") from None
 
-    def _check_type(self, of: Any, op: Operation) -> None:
+    def _check_type(self, of: Attribute, op: Operation) -> None:
         launch = None if isinstance(op, _REGISTER_ONLY) else self.launch
         try:
             check_type(of, launch)
@@ -128,7 +128,7 @@ class _Scope:
             self.valid_types.add(id(of))
 
 
-def brief(of: Any) -> str:
+def brief(of: Attribute) -> str:
     """A type without its encoding, which would bury the rest of a message."""
     text, encoding, _ = str(of).partition(", #")
     return f"{text}, ...>" if encoding else text
@@ -148,11 +148,21 @@ def _check_ending(block: Block, parent: Operation) -> None:
         )
 
 
-def _check_place(op: Op) -> None:
+@cache
+def _traits_of(cls: type[Op]) -> list[OpTrait]:
+    """Those with something to check. The walk itself keeps isolated regions apart."""
+    checking = [each for each in cls.traits if type(each).verify is not OpTrait.verify]
+    return [each for each in checking if not isinstance(each, IsolatedFromAbove)]
+
+
+def _check_traits(op: Op) -> None:
     if op.is_terminator:
         require(op.next_op is None, "it must be the last op of its block")
-    if op.parents and (parent := op.parent_op()):
-        require(parent.name in op.parents, f"it must stand directly inside {' or '.join(op.parents)}")
+    for trait in _traits_of(type(op)):
+        if isinstance(trait, HasParent) and not isinstance(op.parent_op(), (*trait.op_types, NoneType)):
+            names = " or ".join(each.name for each in trait.op_types)
+            raise CompileError(f"it must stand directly inside {names}")
+        trait.verify(op)
 
 
 def _check_fields(op: Op) -> None:

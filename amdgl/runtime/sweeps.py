@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from amdgl.compiler import FrontEnd, Source, compile, compile_to
 from amdgl.diagnostics import AmdglError
 from amdgl.dialects import print_module
-from amdgl.dialects.adoption import adopt_stock_ops
+from amdgl.dialects.stock import adopt_stock_ops
 from amdgl.options import Options, checked_options
 from amdgl.progress import Progress, progress_bar
 from amdgl.runtime.kernel import Kernel

@@ -117,8 +117,8 @@ def _check_contiguity(op: Any) -> None:
 
 @rule(amdg.AsyncWaitOp, amdg.AsyncTDMIntrinsicWait)
 def _check_wait(op: Any) -> None:
-    for key, field in op.property_fields.items():
-        require(getattr(op, field.name) >= 0, f"{key} cannot be negative")
+    for field in op.property_fields:
+        require(getattr(op, field.name) >= 0, f"{field.key} cannot be negative")
 
 
 @rule(amdg.LocalLoadPackedTransposedOp)

@@ -32,7 +32,7 @@ from amdgl.layouts import DistributedLayout, register_mapping
 from amdgl.layouts.algebra import Span, flat_index, stride, union
 from amdgl.layouts.encodings import BlockedEncoding, is_power_of_two
 
-_ORDERINGS = {
+_ORDERINGS: dict[type, tuple[str, str]] = {
     tt.AtomicLoadOp: ("relaxed", "acquire"),
     tt.AtomicPollOp: ("relaxed", "acquire"),
     tt.AtomicStoreOp: ("relaxed", "release"),

@@ -32,6 +32,7 @@ _DIMENSION = token(r"([0-9]{1,18})\s*x")
 _NUMBER = token(
     r"(-?[0-9]+\.[0-9]*(?:[eE][-+]?[0-9]+)?|-?0x[0-9a-fA-F]{1,32}|-?[0-9]{1,40}|true|false)(?!\w)"
 )
+_PACKED = token(r'"0x((?:[0-9a-fA-F]{2})++)"')
 _HASH_NAME = token(r"#([\w$.-]+)")
 _ALIAS_DEFINITION = token(r"([#!][\w$.-]+)\s*=")
 _ALIAS_USE = re.compile(r"#([\w$-]+)(?![\w$.<-])")
@@ -97,7 +98,7 @@ class AttributeParser(LocationParser):
         )
         if not (find and self.is_foreign(name) and find(name)):
             raise self.unknown("type" if is_type else "attribute", name, start)
-        from amdgl.dialects.syntax.interop import parse_foreign_attribute
+        from amdgl.dialects.syntax.foreign import parse_foreign_attribute
 
         return parse_foreign_attribute(self, name, is_type)
 
@@ -305,9 +306,16 @@ class AttributeParser(LocationParser):
 
     def _dense(self, start: int) -> Attribute:
         self.expect("<")
-        is_splat, numbers = not self.at("["), self._numbers()
+        packed = self.match(_PACKED)
+        is_splat, numbers = not self.at("["), [] if packed else self._numbers()
         self.expect(">", ":")
         of = self.type()
+        if packed and kinds.NUMBER_TENSOR.accepts(of):
+            data, size = bytes.fromhex(packed[1]), types.byte_width(of)
+            numbers = ["0x" + data[at : at + size][::-1].hex() for at in range(0, len(data), size)]
+            is_splat = len(data) == size
+            if len(data) % size:
+                raise self.error(f"these {len(data)} bytes do not fill a {of}", start)
         if not types.is_tensor(of) or not numbers or not (is_splat or len(numbers) == prod(of.get_shape())):
             raise self.error(f"these {len(numbers)} numbers do not fill a {of}", start)
         elements = tuple(self._number(number, of.element_type, start) for number in numbers)

@@ -156,8 +156,6 @@ class AttributePrinter:
                 return f"#tt.cache_policy<cache_modifier = {modifier}, eviction_policy = {eviction}>"
             case attributes.OpaqueAttr():
                 return attribute.data
-            case attributes.SegmentsAttr():
-                return self.attribute(attributes.array_attr(attribute.data))
             case builtin.StringAttr():
                 return quote(attribute.data)
             case builtin.SymbolRefAttr():

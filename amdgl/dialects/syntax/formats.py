@@ -16,11 +16,11 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Attribute
 
-from amdgl.dialects import fields, kinds
+from amdgl.dialects import fields, kinds, properties
 from amdgl.dialects.attributes import CACHE_MODIFIERS, EVICTION_POLICIES, CachePolicy, CachePolicyAttr
 from amdgl.dialects.op import Op
 from amdgl.dialects.syntax.scanner import BLANK
@@ -51,10 +51,10 @@ class Piece:
     def parse(self, parser: "Parser", draft: Draft) -> None:
         raise NotImplementedError
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         return iter(())
 
-    def is_present(self, op: Any) -> bool:
+    def is_present(self, op: Op) -> bool:
         return False
 
 
@@ -66,7 +66,7 @@ class _Literal(Piece):
     def parse(self, parser: "Parser", draft: Draft) -> None:
         parser.expect(self.text)
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         yield self.spelling
 
 
@@ -82,10 +82,10 @@ class _Operands(Piece):
         elif _AT_OPERAND.match(parser.text, parser.position):
             draft.given[self.field.name] = parser.separated(parser.operand)
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         yield printer.values(self.field.values(op))
 
-    def is_present(self, op: Any) -> bool:
+    def is_present(self, op: Op) -> bool:
         return bool(self.field.values(op))
 
 
@@ -109,11 +109,11 @@ class _Types(Piece):
             start = parser.position
             parser.check_type(value, parser.type(self.implied), start)
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         text = printer.listed(value.type for value in self.field.values(op))
         yield text.removeprefix(f"!{self.implied}") if self.is_short else text
 
-    def is_present(self, op: Any) -> bool:
+    def is_present(self, op: Op) -> bool:
         return bool(self.field.values(op))
 
 
@@ -123,68 +123,72 @@ class _Signature(Piece):
 
     def parse(self, parser: "Parser", draft: Draft) -> None:
         operands = [value for each in self.cls.operand_fields for value in draft.given.get(each.name, ())]
-        parser.give_results(self.cls, draft, parser.checked_signature(operands))
+        types, results = parser.checked_signature(operands), self.cls.result_fields
+        if len(results) == 1 and (results[0].is_variadic or (results[0].is_optional and not types)):
+            draft.given[results[0].name] = types
+        elif len(results) == len(types):
+            draft.given.update((each.name, of) for each, of in zip(results, types))
+        else:
+            raise parser.error(f"{self.cls.name} has {len(results)} results, not {len(types)}")
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         yield printer.signature(op.operand_types, op.result_types)
 
 
 class _Successor(Piece):
-    def __init__(self, successor: fields.Successor) -> None:
-        self.name = successor.name
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     def parse(self, parser: "Parser", draft: Draft) -> None:
         draft.given[self.name] = parser.successor()
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         yield printer.block_name(getattr(op, self.name))
 
 
 class _Property(Piece):
-    def __init__(self, stored: fields.Property[Any]) -> None:
+    def __init__(self, stored: properties.Property) -> None:
         self.field = stored
 
     def parse(self, parser: "Parser", draft: Draft) -> None:
         match self.field:
-            case fields.Choice(cases=cases):
-                value: Any = parser.keyword(cases)
-            case fields.Integer(type=of):
+            case properties.Choice(cases=cases):
+                value: object = parser.keyword(cases)
+            case properties.Integer(type=of):
                 value = parser.sized_integer(of)
-            case fields.Integers(type=of):
+            case properties.Integers(type=of):
                 value = () if parser.at("]") else tuple(parser.separated(lambda: parser.sized_integer(of)))
-            case fields.Flag():
+            case properties.Flag():
                 value = True
-            case fields.ArithFlags():
+            case properties.ArithFlags():
                 value = parser.angled_text()[1:-1].replace(" ", "")
-            case fields.Choices(bits=bits) if not parser.text[
+            case properties.Choices(bits=bits) if not parser.text[
                 parser.position : parser.position + 1
             ].isdigit():
-                value = {parser.keyword(["none", "all", *bits])}
-                while parser.accept("|"):
-                    value.add(parser.keyword(["none", "all", *bits]))
+                value = parser.separated(lambda: parser.keyword(["none", "all", *bits]), "|")
             case _:
                 start = parser.position
                 value = parser.property(self.field, parser.attribute(), start)
         draft.given[self.field.name] = value
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         value = getattr(op, self.field.name)
         match self.field:
-            case fields.Choice() | fields.Integer():
+            case properties.Choice() | properties.Integer():
                 yield str(value)
-            case fields.Integers():
+            case properties.Integers():
                 yield ", ".join(map(str, value))
-            case fields.ArithFlags():
+            case properties.ArithFlags():
                 yield f"<{value}>"
-            case fields.Choices(bits=bits):
+            case properties.Choices(bits=bits):
                 words = [word for word in bits if word in value]
                 yield "all" if len(words) == len(bits) else "|".join(words) or "none"
-            case fields.Flag():
+            case properties.Flag():
                 pass
             case _:
                 yield printer.attribute(self.field.stored(op))
 
-    def is_present(self, op: Any) -> bool:
+    def is_present(self, op: Op) -> bool:
         return self.field.key in op.properties
 
 
@@ -196,7 +200,7 @@ class _Attributes(Piece):
         if parser.at("{"):
             draft.attributes = parser.dictionary()
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         yield printer.other_attributes(op, self.mentioned)
 
 
@@ -212,7 +216,7 @@ class _OlderCacheHints(Piece):
                 policy = CachePolicyAttr(policy.data._replace(eviction=parser.keyword(EVICTION_POLICIES)))
             else:
                 policy = parser.attribute()
-            draft.given["cache_policy"] = parser.property(fields.CacheHints(), policy, start)
+            draft.given["cache_policy"] = parser.property(properties.CacheHints(), policy, start)
 
 
 class _Groups(Piece):
@@ -227,7 +231,7 @@ class _Groups(Piece):
             for piece in group:
                 piece.parse(parser, draft)
 
-    def spell(self, printer: "Printer", op: Any) -> Iterator[str]:
+    def spell(self, printer: "Printer", op: Op) -> Iterator[str]:
         for _, group in self.groups:
             if any(piece.is_present(op) for piece in group):
                 for piece in group:
@@ -242,16 +246,15 @@ def _ahead(group: list[Piece]) -> str:
 
 def _piece(cls: type[Op], word: str, syntax: str) -> Piece:
     if word.startswith("$"):
-        named: Any = cls.fields[word[1:]]
+        named = cls.fields[word[1:]]
         if isinstance(named, fields.OperandField):
             return _Operands(named)
-        return _Successor(named) if isinstance(named, fields.Successor) else _Property(named)
+        return _Property(named) if isinstance(named, properties.Property) else _Successor(named.name)
     if call := re.fullmatch(r"(type|short)\((\w+)\)", word):
-        typed: Any = cls.fields[call[2]]
-        return _Types(typed, is_short=call[1] == "short")
+        return _Types(cast(fields.TypedField, cls.fields[call[2]]), is_short=call[1] == "short")
     if word == "attrs":
         names = re.findall(r"\$(\w+)", syntax)
-        return _Attributes([key for key, each in cls.property_fields.items() if each.name in names])
+        return _Attributes([each.key for each in cls.property_fields if each.name in names])
     if word == "signature":
         return _Signature(cls)
     return _OlderCacheHints() if word == "cache" else _Literal(word)

@@ -7,15 +7,16 @@ use: locations defined after their use, and types without their dialect's prefix
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, NoneType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.irdl import SameVariadicOperandSize
 from xdsl.traits import IsolatedFromAbove
+from xdsl.utils.exceptions import VerifyException
 
 from amdgl.diagnostics import CompileError
-from amdgl.dialects import fields
 from amdgl.dialects.attributes import (
     CACHE_MODIFIERS,
     EVICTION_POLICIES,
@@ -24,6 +25,7 @@ from amdgl.dialects.attributes import (
     to_python,
 )
 from amdgl.dialects.op import MissingField, Op
+from amdgl.dialects.properties import Property
 from amdgl.dialects.registry import OPS
 from amdgl.dialects.syntax import special
 from amdgl.dialects.syntax.attribute_parser import AttributeParser
@@ -33,6 +35,7 @@ from amdgl.dialects.syntax.scanner import token
 from amdgl.dialects.syntax.special import Argument
 from amdgl.layouts.encodings import LayoutError
 
+Made = TypeVar("Made", bound=Op)
 _VALUE = token(r"%([\w$.-]+)(?:#([0-9]{1,9}))?")
 _RESULT = token(r"%([\w$.-]+)(?:\s*:\s*([0-9]{1,9}))?")
 _LABEL = token(r"\^([\w$.-]+)")
@@ -55,7 +58,7 @@ class _Forward(SSAValue[Attribute]):
 class Parser(AttributeParser):
     def __init__(self, text: str, filename: str, context: Context | None = None) -> None:
         super().__init__(text, filename, context)
-        self.values: dict[str, Sequence[SSAValue]] = {}
+        self.values: dict[str, tuple[SSAValue, ...]] = {}
         """In order of definition, so that leaving a region drops the last ones."""
         self._forward: dict[str, dict[int, _Forward]] = {}
         self._labels: dict[str, tuple[Block, int]] = {}
@@ -104,7 +107,7 @@ class Parser(AttributeParser):
         self.check_types(operands, inputs, start)
         return outputs
 
-    def _define(self, name: str, values: Sequence[SSAValue], position: int) -> None:
+    def _define(self, name: str, values: tuple[SSAValue, ...], position: int) -> None:
         if name in self.values:
             raise self.error(f"%{name} is defined twice", position)
         self.values[name] = values
@@ -210,11 +213,11 @@ class Parser(AttributeParser):
             raise self.unknown("op", name, position)
         if issubclass(foreign, Op):
             return self.op_after_name(foreign, is_generic, position)
-        from amdgl.dialects.syntax.interop import parse_foreign_op
+        from amdgl.dialects.syntax.foreign import parse_foreign_op
 
         return parse_foreign_op(self, foreign, is_generic)
 
-    def op_after_name(self, cls: Any, is_generic: bool, position: int) -> Op:
+    def op_after_name(self, cls: type[Made], is_generic: bool, position: int) -> Made:
         return self._generic(cls, position) if is_generic else self._finish(cls, self._custom(cls), position)
 
     def _name_results(self, op: Operation, names: list[re.Match[str]], start: int) -> None:
@@ -249,7 +252,7 @@ class Parser(AttributeParser):
             piece.parse(self, draft)
         return draft
 
-    def _generic(self, cls: type[Op], position: int) -> Op:
+    def _generic(self, cls: type[Made], position: int) -> Made:
         operands = self.delimited("()", self.operand)
         successors = self.delimited("[]", self.successor) if self.at("[") else []
         attributes = {}
@@ -261,79 +264,32 @@ class Parser(AttributeParser):
         attributes |= self.dictionary()
         self.expect(":")
         types = self.checked_signature(operands)
-        return self.assemble(cls, operands, types, attributes, successors, regions, position)
+        _upgrade_cache_hints(cls, attributes)
+        try:
+            return cls.assemble(operands, types, attributes, successors, regions)
+        except VerifyException as fault:
+            raise self.error(f"{cls.name}: {fault}", position) from None
 
-    def assemble(
-        self,
-        cls: type[Op],
-        operands: list[SSAValue],
-        types: Sequence[Any],
-        attributes: dict[str, Attribute],
-        successors: Sequence[Block],
-        regions: Sequence[Any],
-        position: int = 0,
-    ) -> Op:
-        """An op from the parts of its generic form. `attributes` includes its properties."""
-        draft = Draft()
-        draft.attributes = attributes
-        self.give_results(cls, draft, types)
-        sizes = to_python(draft.attributes.pop(fields.SEGMENTS, None))
-        self._give_operands(
-            cls, draft, operands, sizes if cls.has_segments else cls.even_sizes(len(operands)), position
-        )
-        self._give(cls, "successors", cls.successor_fields, successors, draft)
-        if cls.region_fields and isinstance(cls.region_fields[0], fields.Bodies):
-            regions = [regions]
-        self._give(cls, "regions", cls.region_fields, regions, draft)
-        return self._finish(cls, draft, position)
+    def property(self, field: Property, attribute: Attribute, position: int) -> Attribute | None:
+        try:
+            return field.checked(attribute)
+        except VerifyException as fault:
+            raise self.error(str(fault), position) from None
 
-    def _give_operands(
-        self, cls: type[Op], draft: Draft, operands: list[SSAValue], sizes: Any, start: int
-    ) -> None:
-        if not isinstance(sizes, tuple) or len(sizes) != len(cls.operand_fields):
-            raise self.error(
-                f"{cls.name} needs {fields.SEGMENTS}, with {len(cls.operand_fields)} sizes", start
-            )
-        fits = all(each.admits(size) for each, size in zip(cls.operand_fields, sizes))
-        if not fits or sum(sizes) != len(operands):
-            names = ", ".join(each.name for each in cls.operand_fields) or "none"
-            raise self.error(f"{cls.name} cannot take these {len(operands)} operands; it has: {names}", start)
-        for each, size in zip(cls.operand_fields, sizes):
-            draft.given[each.name], operands = operands[:size], operands[size:]
-
-    def _give(
-        self, cls: type[Op], what: str, each: Sequence[fields.Field], values: Sequence[Any], draft: Draft
-    ) -> None:
-        if len(each) != len(values):
-            raise self.error(f"{cls.name} has {len(each)} {what}, not {len(values)}")
-        draft.given.update((field.name, value) for field, value in zip(each, values))
-
-    def give_results(self, cls: type[Op], draft: Draft, types: Sequence[Attribute]) -> None:
-        is_group = len(cls.result_fields) == 1 and cls.result_fields[0].admits(len(types))
-        self._give(cls, "results", cls.result_fields, [types] if is_group else types, draft)
-
-    def property(self, field: fields.Property[Any], attribute: Any, position: int) -> Any:
-        """The attribute, if the field can hold it; None if it is the field's default."""
-        if not field.accepts(attribute):
-            raise self.error(f"'{field.key}' must be {field.description}, not {attribute}", position)
-        is_default = field.default is not fields.REQUIRED and field.decode(attribute) == field.default
-        return None if is_default else attribute
-
-    def _finish(self, cls: type[Op], draft: Draft, position: int) -> Op:
+    def _finish(self, cls: type[Made], draft: Draft, position: int) -> Made:
         if draft.attributes:
-            if "cache_policy" in cls.fields:
-                _upgrade_cache_hints(draft.attributes)
-            for key, field in cls.property_fields.items():
-                if key in draft.attributes:
-                    draft.given[field.name] = self.property(field, draft.attributes.pop(key), position)
-        if cls.equal_operand_groups:
+            _upgrade_cache_hints(cls, draft.attributes)
+            for field in cls.property_fields:
+                if field.key in draft.attributes:
+                    draft.given[field.name] = self.property(field, draft.attributes.pop(field.key), position)
+        if SameVariadicOperandSize in map(type, cls.irdl_options):
             varying = [each for each in cls.operand_fields if each.is_variadic]
             if len({len(draft.given.get(each.name, ())) for each in varying}) > 1:
                 names = " and ".join(each.name for each in varying)
                 raise self.error(f"{cls.name} needs equally many {names}", position)
         op = cls.__new__(cls)
         try:
-            op.fill(draft.given, None)
+            op.fill(draft.given)
         except MissingField as missing:
             raise self.error(str(missing), position) from None
         except LayoutError as fault:
@@ -346,8 +302,10 @@ def _newer_name(name: str) -> str:
     return re.sub(r"^amdgpu\.", "amdg.", name).replace("packed_tranposed", "packed_transposed")
 
 
-def _upgrade_cache_hints(attributes: dict[str, Attribute]) -> None:
+def _upgrade_cache_hints(cls: type[Op], attributes: dict[str, Attribute]) -> None:
     """Triton 3.8 keeps the hints as two numbers, counted from 1."""
+    if "cache_policy" not in cls.fields:
+        return
     policy = CachePolicy()
     for key, field, words in (
         ("cache", "modifier", CACHE_MODIFIERS),

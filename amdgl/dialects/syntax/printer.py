@@ -1,7 +1,7 @@
 """Writes modules, ops and regions in Triton 3.9's spelling. Reading and printing that changes nothing."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import count
 from typing import Any
@@ -11,8 +11,7 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from amdgl.dialects import arith, scf, tt
 from amdgl.dialects.attributes import to_python
-from amdgl.dialects.fields import SEGMENTS
-from amdgl.dialects.op import Op
+from amdgl.dialects.op import SEGMENTS, Op
 from amdgl.dialects.syntax import special
 from amdgl.dialects.syntax.attribute_printer import AttributePrinter, quote
 from amdgl.dialects.syntax.formats import join_words, pieces_of
@@ -57,6 +56,11 @@ class Printer(AttributePrinter):
         self._numbers, self._argument_numbers, self._suffixes = count(), count(), count()
         yield
         self._taken = outer
+
+    def adopt_names(self, names: Mapping[SSAValue, str]) -> None:
+        """Go on from another printer, which has named these values."""
+        self._names.update((value, f"%{name}") for value, name in names.items())
+        self._taken.update(names.values())
 
     def _fresh_name(self, hint: str | None) -> str:
         name = hint or str(next(self._numbers))

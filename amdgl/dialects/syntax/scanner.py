@@ -125,9 +125,9 @@ class Scanner:
     def name_or_string(self, what: str) -> str:
         return self.string() if self.at('"') else self.name(what)
 
-    def separated(self, item: Callable[[], Item]) -> list[Item]:
+    def separated(self, item: Callable[[], Item], separator: str = ",") -> list[Item]:
         items = [item()]
-        while self.accept(","):
+        while self.accept(separator):
             items.append(item())
         return items
 

@@ -74,9 +74,9 @@ class WidenDot(RewritePattern):
         elif (*map(str, inputs), str(accumulator)) not in native:
             inputs = [accumulator] * 2
         if [*inputs, accumulator] != elements:
-            operands = map(_cast, op.operands, [*inputs, accumulator])
+            a, b, c = map(_cast, op.operands, [*inputs, accumulator])
             _replace(
-                op, rewriter, _cast(tt.DotOp(*operands, input_precision=op.input_precision).d, elements[2])
+                op, rewriter, _cast(tt.DotOp(a, b, c, input_precision=op.input_precision).d, elements[2])
             )
 
 
