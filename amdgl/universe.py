@@ -15,8 +15,9 @@ from xdsl.passes import ModulePass
 from xdsl.universe import Universe
 from xdsl.utils.frontend import Frontend
 
-from amdgl.dialects import amdg, parse, tt, ttg
+from amdgl.dialects import parse
 from amdgl.dialects.stock import adopt_stock_ops, to_stock_ops
+from amdgl.dialects.syntax.interop import stock_dialect
 from amdgl.transforms import all_passes
 
 
@@ -48,7 +49,7 @@ def _frontend(suffix: str) -> type[Frontend]:
 
 
 UNIVERSE = Universe(
-    all_dialects={"tt": lambda: tt.DIALECT, "ttg": lambda: ttg.DIALECT, "amdg": lambda: amdg.DIALECT},
+    all_dialects={name: partial(stock_dialect, name) for name in ("tt", "ttg", "amdg")},
     all_passes={_offered_name(name): partial(_offered, kind) for name, kind in all_passes().items()},
     all_frontends={suffix: partial(_frontend, suffix) for suffix in ("ttir", "ttgir")},
 )

@@ -1,13 +1,13 @@
-"""Triton's IR as xDSL dialects, with its text form and its rules."""
+"""Triton's IR as xDSL dialects, with its text form and its verifiers."""
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from amdgl.dialects.rules.size import check_size
 from amdgl.dialects.syntax.parser import Parser
 from amdgl.dialects.syntax.printer import print_module
 from amdgl.dialects.syntax.source import check_length, read_source
 from amdgl.dialects.verifier import verify
+from amdgl.dialects.verifiers.size import check_size
 
 __all__ = ["check_size", "parse", "print_module", "read_source", "verify"]
 

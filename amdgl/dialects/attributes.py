@@ -51,9 +51,9 @@ class TritonAttribute(Data[Payload], BuiltinAttribute, metaclass=_ParsedWhole):
 
     @classmethod
     def parse_parameter(cls, parser: "AttrParser") -> Any:
-        from amdgl.dialects.syntax import in_xdsl
+        from amdgl.dialects.syntax import interop
 
-        return _Parsed(in_xdsl.parse_attribute(cls, parser))
+        return _Parsed(interop.parse_attribute(cls, parser))
 
     def print_parameter(self, printer: "Printer") -> None:
         printer.print_string(str(self))

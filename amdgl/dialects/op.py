@@ -231,14 +231,14 @@ class Op(_Typed):
 
     @classmethod
     def parse(cls, parser: "Parser") -> Self:
-        from amdgl.dialects.syntax import in_xdsl
+        from amdgl.dialects.syntax import interop
 
-        return in_xdsl.parse_op(cls, parser)
+        return interop.parse_op(cls, parser)
 
     def print(self, printer: "Printer") -> None:
-        from amdgl.dialects.syntax import in_xdsl
+        from amdgl.dialects.syntax import interop
 
-        in_xdsl.print_op(self, printer)
+        interop.print_op(self, printer)
 
     def verify_(self) -> None:
         from amdgl.dialects.verifier import verify_op

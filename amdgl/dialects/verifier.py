@@ -18,10 +18,10 @@ from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg
 from amdgl.dialects.op import Op
 from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, warp_size_of
-from amdgl.dialects.rules import RULES
-from amdgl.dialects.rules.base import require, require_equal
-from amdgl.dialects.rules.control import check_attributes
-from amdgl.dialects.rules.types import Launch, check_type
+from amdgl.dialects.verifiers import VERIFIERS
+from amdgl.dialects.verifiers.base import require, require_equal
+from amdgl.dialects.verifiers.control import check_attributes
+from amdgl.dialects.verifiers.types import Launch, check_type
 
 # These only regroup each thread's registers, so Triton lets them use layouts for any number of warps.
 _REGISTER_ONLY = (amdg.ExtractSliceOp, amdg.ConcatOp)
@@ -38,8 +38,8 @@ def verify_op(op: Operation) -> None:
 
 
 @cache
-def _rules_of(cls: type) -> list[Callable[..., None]]:
-    return [check for base in reversed(cls.__mro__) for check in RULES.get(base, ())]
+def _verifiers_of(cls: type) -> list[Callable[..., None]]:
+    return [check for base in reversed(cls.__mro__) for check in VERIFIERS.get(base, ())]
 
 
 def _dominators(region: Region) -> dict[Block, set[Block]]:
@@ -113,7 +113,7 @@ class _Scope:
                 _check_fields(op)
             elif not isinstance(op, ModuleOp):
                 op.verify_()
-            for check in _rules_of(type(op)):
+            for check in _verifiers_of(type(op)):
                 check(op)
         except (CompileError, VerifyException) as fault:
             raise error(op, f"{op.name}: {getattr(fault, 'message', fault)}") from None

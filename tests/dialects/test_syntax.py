@@ -27,9 +27,10 @@ from xdsl.printer import Printer
 from xdsl.traits import NoTerminator, is_side_effect_free
 
 from amdgl.diagnostics import CompileError, Location
-from amdgl.dialects import amdg, arith, check_size, limits, parse, print_module, read_source, tt, ttg, verify
+from amdgl.dialects import arith, check_size, limits, parse, print_module, read_source, tt, verify
 from amdgl.dialects.queries import constant_of, location_of, target_of
 from amdgl.dialects.registry import OPS
+from amdgl.dialects.syntax.interop import stock_dialect
 from amdgl.dialects.types import PointerType, tensor_type
 
 SAMPLES = sorted(path for path in ROOT.glob("filecheck_tests/dialects/*.mlir") if "invalid" not in path.name)
@@ -260,7 +261,7 @@ def test_an_embedders_dialect_mixes_with_ours():
 @pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
 def test_xdsls_own_parser_and_printer_handle_our_dialects(path):
     context = Context()
-    for dialect in (Builtin, tt.DIALECT, ttg.DIALECT, amdg.DIALECT):
+    for dialect in (Builtin, *map(stock_dialect, ("tt", "ttg", "amdg"))):
         context.load_dialect(dialect)
     module = Parser(context, path.read_text()).parse_module()
     module.verify()

@@ -11,10 +11,10 @@ from xdsl.ir import Attribute
 
 from amdgl.diagnostics import CompileError, remark
 from amdgl.dialects import attributes, kinds, limits, types
-from amdgl.dialects.rules.types import check_memdesc
 from amdgl.dialects.syntax import encodings
 from amdgl.dialects.syntax.location_parser import LocationParser
 from amdgl.dialects.syntax.scanner import NAME, token
+from amdgl.dialects.verifiers.types import check_memdesc
 from amdgl.layouts.encodings import LayoutError, PaddedSharedEncoding, SharedLinearEncoding
 
 _FLOAT_NAMES = "f16 bf16 f32 f64 f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ"

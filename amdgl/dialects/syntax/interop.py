@@ -6,13 +6,13 @@ What is inside such an op is stock `arith`, `scf` and so on, as xDSL's passes ex
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from xdsl.ir import Attribute, TypeAttribute
+from xdsl.ir import Attribute, Dialect, TypeAttribute
 from xdsl.parser import AttrParser
 from xdsl.parser import Parser as StockParser
 from xdsl.printer import Printer as StockPrinter
 
 from amdgl.diagnostics import CompileError
-from amdgl.dialects import stock, tt
+from amdgl.dialects import amdg, stock, tt, ttg
 from amdgl.dialects.op import Op
 from amdgl.dialects.syntax.parser import Made, Parser
 from amdgl.dialects.syntax.printer import Printer
@@ -58,3 +58,8 @@ def print_op(op: Op, theirs: StockPrinter) -> None:
     ours.adopt_names(theirs._ssa_values)
     text = ours.after_results(op)
     theirs.print_string(text.removeprefix(f'"{op.name}"').removeprefix(op.name), indent=0)
+
+
+def stock_dialect(name: str) -> Dialect:
+    """`tt`, `ttg` or `amdg`, for an xDSL context. Inside a `tt.func`, it reads `arith` and the rest too."""
+    return {"tt": tt, "ttg": ttg, "amdg": amdg}[name].DIALECT

@@ -1,4 +1,4 @@
-"""Rules for tensor descriptors, and for what the tensor data mover (TDM) can copy."""
+"""Verifiers for tensor descriptors, and for what the tensor data mover (TDM) can copy."""
 
 from collections.abc import Sequence
 from math import prod
@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import IntegerType
 
 from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import layout_of, num_warps_of, shared_layout_of
-from amdgl.dialects.rules.base import require, require_equal, rule
-from amdgl.dialects.rules.lds import require_barrier
 from amdgl.dialects.types import MemDescType, TensorDescType, bit_width, element_type, encoding_of, shape_of
+from amdgl.dialects.verifiers.base import require, require_equal, verifier
+from amdgl.dialects.verifiers.lds import require_barrier
 from amdgl.layouts import shared_layout
 from amdgl.layouts.algebra import coordinates, union
 from amdgl.layouts.encodings import (
@@ -33,7 +33,7 @@ def _require_one_each(what: str, values: Sequence[Any], descriptor: TensorDescTy
     require_equal(f"the number of {what}", len(values), len(descriptor.shape))
 
 
-@rule(tt.MakeTensorDescOp)
+@verifier(tt.MakeTensorDescOp)
 def _check_make(op: tt.MakeTensorDescOp) -> None:
     _require_one_each("sizes and strides", op.shape, op.result.type)
     require_equal(
@@ -41,7 +41,7 @@ def _check_make(op: tt.MakeTensorDescOp) -> None:
     )
 
 
-@rule(tt.DescriptorLoadOp, tt.DescriptorStoreOp, tt.DescriptorReduceOp)
+@verifier(tt.DescriptorLoadOp, tt.DescriptorStoreOp, tt.DescriptorReduceOp)
 def _check_block_access(op: Any) -> None:
     tensor = op.result.type if op.results else op.src.type
     _require_element(op.desc.type, tensor)
@@ -49,7 +49,7 @@ def _check_block_access(op: Any) -> None:
     require_equal("the tensor's number of elements", prod(shape_of(tensor)), prod(op.desc.type.shape))
 
 
-@rule(tt.DescriptorGatherOp, tt.DescriptorScatterOp)
+@verifier(tt.DescriptorGatherOp, tt.DescriptorScatterOp)
 def _check_row_access(op: Any) -> None:
     tensor, block = op.result.type if op.results else op.src.type, op.desc.type.shape
     _require_element(op.desc.type, tensor)
@@ -58,7 +58,7 @@ def _check_row_access(op: Any) -> None:
     require_equal("the tensor's shape", shape_of(tensor), (*shape_of(op.x_offsets.type), block[-1]))
 
 
-@rule(amdg.UpdateTensorDescriptorOp)
+@verifier(amdg.UpdateTensorDescriptorOp)
 def _check_update(op: amdg.UpdateTensorDescriptorOp) -> None:
     require(len(op.operands) > 1, "it needs at least one of add_offsets, set_bounds and pred")
     for name, values in (("add_offsets", op.add_offsets), ("set_bounds", op.set_bounds)):
@@ -70,7 +70,7 @@ def _check_update(op: amdg.UpdateTensorDescriptorOp) -> None:
     )
 
 
-@rule(amdg.TDMPrefetchOp)
+@verifier(amdg.TDMPrefetchOp)
 def _check_prefetch(op: amdg.TDMPrefetchOp) -> None:
     _require_one_each("indices", op.indices, op.desc.type)
     require(op.return_offsets == bool(op.results), "it has a result if, and only if, it says returnOffsets")
@@ -127,14 +127,14 @@ def _check_hint(op: Any, hint: int, view: MemDescType) -> None:
         )
 
 
-@rule(amdg.AsyncTDMCopyGlobalToLocalOp)
+@verifier(amdg.AsyncTDMCopyGlobalToLocalOp)
 def _check_copy_in(op: amdg.AsyncTDMCopyGlobalToLocalOp) -> None:
     _check_load(op.desc.type, op.result.type)
     if op.warp_used_hint is not None:
         _check_hint(op, op.warp_used_hint & 0xFFFFFFFF, op.result.type)
 
 
-@rule(amdg.AsyncTDMFusedCopyGlobalToLocalOp)
+@verifier(amdg.AsyncTDMFusedCopyGlobalToLocalOp)
 def _check_fused_copy(op: amdg.AsyncTDMFusedCopyGlobalToLocalOp) -> None:
     require(2 <= len(op.descs) <= 4, "it fuses 2 to 4 copies")
     require_equal("the number of warp_used_hints", len(op.warp_used_hints), len(op.descs))
@@ -146,7 +146,7 @@ def _check_fused_copy(op: amdg.AsyncTDMFusedCopyGlobalToLocalOp) -> None:
     require(sum(hints) == union(hints), "no warp may be in two of its warp_used_hints")
 
 
-@rule(amdg.AsyncTDMCopyLocalToGlobalOp, amdg.AsyncTDMScatterOp)
+@verifier(amdg.AsyncTDMCopyLocalToGlobalOp, amdg.AsyncTDMScatterOp)
 def _check_copy_out(op: Any) -> None:
     _check_transfer(op.desc.type, op.src.type)
     encoding = encoding_of(op.src.type)
@@ -163,14 +163,14 @@ def _check_copy_out(op: Any) -> None:
         )
 
 
-@rule(amdg.AsyncTDMGatherOp, amdg.AsyncTDMScatterOp)
+@verifier(amdg.AsyncTDMGatherOp, amdg.AsyncTDMScatterOp)
 def _check_rows(op: Any) -> None:
     require_equal("the descriptor's rank", len(op.desc.type.shape), 2)
     require_equal("the rank of the indices", len(shape_of(op.operands[1].type)), 1)
     require(bit_width(op.desc.type) >= 8, "its elements must be whole bytes")
 
 
-@rule(amdg.AsyncTDMGatherOp)
+@verifier(amdg.AsyncTDMGatherOp)
 def _check_gather(op: amdg.AsyncTDMGatherOp) -> None:
     view = op.dst.type
     _check_transfer(op.desc.type, view)
@@ -196,7 +196,7 @@ def _check_gather(op: amdg.AsyncTDMGatherOp) -> None:
         )
 
 
-@rule(
+@verifier(
     amdg.AsyncTDMCopyGlobalToLocalOp,
     amdg.AsyncTDMCopyLocalToGlobalOp,
     amdg.AsyncTDMGatherOp,

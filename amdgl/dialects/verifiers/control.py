@@ -1,4 +1,4 @@
-"""Rules for functions, loops, branches and warp specialization: what is passed is what is expected."""
+"""Verifiers for functions, loops, branches and warp specialization: what is passed is what is expected."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from amdgl.dialects import amdg, cf, limits, scf, tt, ttg
 from amdgl.dialects.attributes import to_python
 from amdgl.dialects.queries import ancestors, attribute_of, callee_of, num_ctas_of, num_warps_of
-from amdgl.dialects.rules.base import require, require_equal, rule
 from amdgl.dialects.types import shape_of
+from amdgl.dialects.verifiers.base import require, require_equal, verifier
 from amdgl.layouts.encodings import is_power_of_two
 
 _COUNTS = {"ttg.num-warps": limits.MAX_WARPS, "ttg.threads-per-warp": 64, "ttg.num-ctas": limits.MAX_CTAS}
@@ -46,7 +46,7 @@ def require_operands(terminator: Any, wanted: Sequence[Attribute]) -> None:
     require_equal("the types of its operands", list(terminator.operand_types), list(wanted))
 
 
-@rule(ModuleOp)
+@verifier(ModuleOp)
 def _check_module(op: ModuleOp) -> None:
     require(
         isinstance(attribute_of(op, "ttg.target", ""), str),
@@ -56,7 +56,7 @@ def _check_module(op: ModuleOp) -> None:
         require(count == 1, f"it has {count} functions called @{name}")
 
 
-@rule(tt.FuncOp)
+@verifier(tt.FuncOp)
 def _check_function(op: tt.FuncOp) -> None:
     require(isinstance(op.function_type, FunctionType), "function_type must be a function's type")
     require(op.sym_name and "\0" not in op.sym_name, "it needs a name, without a NUL character")
@@ -71,12 +71,12 @@ def _check_function(op: tt.FuncOp) -> None:
         require_block(op.body, op.function_type.inputs.data, is_single=False)
 
 
-@rule(tt.ReturnOp)
+@verifier(tt.ReturnOp)
 def _check_return(op: Any) -> None:
     require_operands(op, op.parent_op().function_type.outputs)
 
 
-@rule(tt.CallOp)
+@verifier(tt.CallOp)
 def _check_call(op: tt.CallOp) -> None:
     callee: Any = callee_of(op)
     require(callee, f"the module has no function @{op.callee}")
@@ -85,12 +85,12 @@ def _check_call(op: tt.CallOp) -> None:
     )
 
 
-@rule(scf.ForOp)
+@verifier(scf.ForOp)
 def _check_for(op: scf.ForOp) -> None:
     require_block(op.body, [op.lower_bound.type, *op.result_types])
 
 
-@rule(scf.IfOp)
+@verifier(scf.IfOp)
 def _check_if(op: scf.IfOp) -> None:
     require_block(op.then_region, [])
     require(op.else_region.blocks or not op.results, "with results, it needs an else region")
@@ -98,7 +98,7 @@ def _check_if(op: scf.IfOp) -> None:
         require_block(op.else_region, [])
 
 
-@rule(scf.WhileOp)
+@verifier(scf.WhileOp)
 def _check_while(op: scf.WhileOp) -> None:
     require_block(op.before, op.operand_types)
     require_block(op.after, op.result_types)
@@ -108,18 +108,18 @@ def _check_while(op: scf.WhileOp) -> None:
     require(isinstance(op.after.block.last_op, scf.YieldOp), "its second region must end in scf.yield")
 
 
-@rule(scf.ExecuteRegionOp, ttg.MaskOp)
+@verifier(scf.ExecuteRegionOp, ttg.MaskOp)
 def _check_plain_region(op: Any) -> None:
     require_block(op.region, [], is_single=False)
 
 
-@rule(scf.YieldOp, ttg.WarpYieldOp, ttg.MaskReturnOp)
+@verifier(scf.YieldOp, ttg.WarpYieldOp, ttg.MaskReturnOp)
 def _check_yield(op: Any) -> None:
     parent = op.parent_op()
     require_operands(op, parent.operand_types if isinstance(parent, scf.WhileOp) else parent.result_types)
 
 
-@rule(scf.ConditionOp)
+@verifier(scf.ConditionOp)
 def _check_condition(op: Any) -> None:
     require_equal("the types that it passes on", _types(op.args), list(op.parent_op().result_types))
 
@@ -133,18 +133,18 @@ def _require_jump(op: Any, block: Block, operands: Sequence[SSAValue]) -> None:
     require_equal("the types that it passes", _types(operands), _types(block.args))
 
 
-@rule(cf.BranchOp)
+@verifier(cf.BranchOp)
 def _check_branch(op: cf.BranchOp) -> None:
     _require_jump(op, op.dest, op.dest_operands)
 
 
-@rule(cf.CondBranchOp)
+@verifier(cf.CondBranchOp)
 def _check_conditional_branch(op: cf.CondBranchOp) -> None:
     _require_jump(op, op.true_dest, op.true_dest_operands)
     _require_jump(op, op.false_dest, op.false_dest_operands)
 
 
-@rule(ttg.WarpSpecializeOp)
+@verifier(ttg.WarpSpecializeOp)
 def _check_warp_specialize(op: ttg.WarpSpecializeOp) -> None:
     require_block(op.default_region, [], is_single=False)
     require_block(op.partition_op_holder, [])
@@ -167,12 +167,12 @@ def _check_warp_specialize(op: ttg.WarpSpecializeOp) -> None:
     require(num_warps_of(op) % 4 == 0, "the kernel's number of warps must be a multiple of 4")
 
 
-@rule(ttg.WarpSpecializePartitionsOp)
+@verifier(ttg.WarpSpecializePartitionsOp)
 def _check_partitions(op: ttg.WarpSpecializePartitionsOp) -> None:
     for region in op.partition_regions:
         require_block(region, op.operand_types, is_single=False)
 
 
-@rule(amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp)
+@verifier(amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp)
 def _check_cluster_barrier(op: Any) -> None:
     require(num_ctas_of(op) > 1, "it needs a cluster: set ttg.num-ctas above 1")

@@ -1,11 +1,11 @@
-"""Rules for matrix products: the shapes agree, and the operands are laid out for the accumulator."""
+"""Verifiers for matrix products: the shapes agree, and the operands are laid out for the accumulator."""
 
 from dataclasses import replace
 from typing import Any
 
 from amdgl.dialects import tt
-from amdgl.dialects.rules.base import have_layouts, require, require_equal, rule
 from amdgl.dialects.types import bit_width, encoding_of, is_float, shape_of
+from amdgl.dialects.verifiers.base import have_layouts, require, require_equal, verifier
 from amdgl.layouts.encodings import DotOperandEncoding, WmmaEncoding
 
 
@@ -14,13 +14,13 @@ def _require_shapes(a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) 
     require_equal("the shape of B", b, (*c[:-2], a[-1], c[-1]))
 
 
-@rule(tt.DotOp, tt.DotScaledOp)
+@verifier(tt.DotOp, tt.DotScaledOp)
 def _check_ranks(op: Any) -> None:
     ranks = {len(shape_of(value.type)) for value in op.operands}
     require(ranks in ({2}, {3}), "its operands must all have rank 2, or all rank 3")
 
 
-@rule(tt.DotOp)
+@verifier(tt.DotOp)
 def _check_dot(op: tt.DotOp) -> None:
     a, b, c = op.operand_types
     _require_shapes(shape_of(a), shape_of(b), shape_of(c))
@@ -62,7 +62,7 @@ def _unpacked(shape: tuple[int, ...], element: str, dim: int) -> tuple[int, ...]
     return tuple(sizes)
 
 
-@rule(tt.DotScaledOp)
+@verifier(tt.DotScaledOp)
 def _check_scaled_dot(op: tt.DotScaledOp) -> None:
     a = _unpacked(shape_of(op.a.type), op.a_elem_type, -1 if op.lhs_k_pack else -2)
     b = _unpacked(shape_of(op.b.type), op.b_elem_type, -2 if op.rhs_k_pack else -1)

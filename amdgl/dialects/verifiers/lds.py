@@ -1,4 +1,4 @@
-"""Rules for LDS: a view never reaches outside its source, and only a mutable one is written."""
+"""Verifiers for LDS: a view never reaches outside its source, and only a mutable one is written."""
 
 from math import prod
 from typing import Any
@@ -7,14 +7,6 @@ from xdsl.dialects.builtin import i64
 
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import shared_layout_of
-from amdgl.dialects.rules.base import (
-    require,
-    require_axis,
-    require_equal,
-    require_permutation,
-    require_same_element,
-    rule,
-)
 from amdgl.dialects.types import (
     BARRIER_TOKEN,
     MemDescType,
@@ -24,6 +16,14 @@ from amdgl.dialects.types import (
     is_pointer,
     pointee_like,
     shape_of,
+)
+from amdgl.dialects.verifiers.base import (
+    require,
+    require_axis,
+    require_equal,
+    require_permutation,
+    require_same_element,
+    verifier,
 )
 from amdgl.layouts import SharedLayout
 from amdgl.layouts.algebra import Span, coordinates, identity, log2
@@ -47,7 +47,7 @@ def require_mutable(view: MemDescType) -> None:
     require(view.mutable, "it writes to a view that is not mutable")
 
 
-@rule(ttg.LocalAllocOp)
+@verifier(ttg.LocalAllocOp)
 def _check_alloc(op: ttg.LocalAllocOp) -> None:
     buffer = op.result.type
     require(bit_width(buffer) % 8 == 0, "a buffer's elements must be whole bytes")
@@ -62,18 +62,18 @@ def _check_alloc(op: ttg.LocalAllocOp) -> None:
         _require_holds(buffer, op.src.type)
 
 
-@rule(ttg.LocalLoadOp)
+@verifier(ttg.LocalLoadOp)
 def _check_load(op: ttg.LocalLoadOp) -> None:
     _require_holds(op.src.type, op.result.type)
 
 
-@rule(ttg.LocalStoreOp)
+@verifier(ttg.LocalStoreOp)
 def _check_store(op: ttg.LocalStoreOp) -> None:
     require_mutable(op.dst.type)
     _require_holds(op.dst.type, op.src.type)
 
 
-@rule(ttg.LocalGatherOp, ttg.LocalScatterOp, ttg.LocalAtomicScatterRMWOp)
+@verifier(ttg.LocalGatherOp, ttg.LocalScatterOp, ttg.LocalAtomicScatterRMWOp)
 def _check_indexed(op: Any) -> None:
     view = op.operands[0].type
     require_axis(op.axis, view)
@@ -86,25 +86,25 @@ def _check_indexed(op: Any) -> None:
     )
 
 
-@rule(ttg.AsyncCopyGlobalToLocalOp)
+@verifier(ttg.AsyncCopyGlobalToLocalOp)
 def _check_async_load(op: ttg.AsyncCopyGlobalToLocalOp) -> None:
     require_mutable(op.result.type)
     _require_holds(op.result.type, pointee_like(op.src.type))
 
 
-@rule(amdg.BufferLoadToLocalOp)
+@verifier(amdg.BufferLoadToLocalOp)
 def _check_buffer_load(op: amdg.BufferLoadToLocalOp) -> None:
     require_equal("the view's element type", op.dest.type.element_type, op.ptr.type.pointee_type)
     require_equal("the view's shape", op.dest.type.shape, shape_of(op.offsets.type))
     _require_one_buffer(op.dest.type)
 
 
-@rule(amdg.AsyncCopyLocalToGlobalOp)
+@verifier(amdg.AsyncCopyLocalToGlobalOp)
 def _check_async_store(op: amdg.AsyncCopyLocalToGlobalOp) -> None:
     _require_holds(op.src.type, pointee_like(op.dst.type))
 
 
-@rule(
+@verifier(
     ttg.AsyncCopyGlobalToLocalOp,
     amdg.AsyncCopyLocalToGlobalOp,
     amdg.BufferLoadToLocalOp,
@@ -115,13 +115,13 @@ def _check_contiguity(op: Any) -> None:
     require(op.contiguity > 0 and op.contiguity.bit_count() == 1, "contiguity must be a power of two")
 
 
-@rule(amdg.AsyncWaitOp, amdg.AsyncTDMIntrinsicWait)
+@verifier(amdg.AsyncWaitOp, amdg.AsyncTDMIntrinsicWait)
 def _check_wait(op: Any) -> None:
     for field in op.property_fields:
         require(getattr(op, field.name) >= 0, f"{field.key} cannot be negative")
 
 
-@rule(amdg.LocalLoadPackedTransposedOp)
+@verifier(amdg.LocalLoadPackedTransposedOp)
 def _check_packed_transposed_load(op: amdg.LocalLoadPackedTransposedOp) -> None:
     view, encoding = op.src.type, encoding_of(op.result.type)
     require(isinstance(encoding, DotOperandEncoding), "its result needs a #ttg.dot_op encoding")
@@ -134,25 +134,25 @@ def _check_packed_transposed_load(op: amdg.LocalLoadPackedTransposedOp) -> None:
     require_equal("the view's fastest dimension", shared_layout_of(view).order[0], other_dim % len(shape))
 
 
-@rule(amdg.AllocBarrierOp)
+@verifier(amdg.AllocBarrierOp)
 def _check_barrier_allocation(op: amdg.AllocBarrierOp) -> None:
     view = op.result.type
     require_barrier(view)
     require(view.mutable and view.alloc_shape == view.shape, "its result must be a whole, mutable buffer")
 
 
-@rule(amdg.InvalBarrierOp, amdg.AsyncCopyMbarrierArriveOp)
+@verifier(amdg.InvalBarrierOp, amdg.AsyncCopyMbarrierArriveOp)
 def _check_barrier(op: Any) -> None:
     require_barrier(op.operands[0].type)
 
 
-@rule(amdg.InitBarrierOp, amdg.ArriveBarrierOp, amdg.ExpectBarrierOp)
+@verifier(amdg.InitBarrierOp, amdg.ArriveBarrierOp, amdg.ExpectBarrierOp)
 def _check_counted_barrier(op: Any) -> None:
     require_barrier(op.alloc.type)
     require(op.count is None or op.count >= 1, "its count must be at least 1")
 
 
-@rule(amdg.WaitBarrierOp)
+@verifier(amdg.WaitBarrierOp)
 def _check_barrier_wait(op: amdg.WaitBarrierOp) -> None:
     is_token = op.alloc.type == BARRIER_TOKEN
     require(is_token == (op.phase is None), "it takes a barrier and a phase, or a token alone")
@@ -167,7 +167,7 @@ def require_barrier(view: MemDescType) -> None:
 # Views
 
 
-@rule(ttg.MemDescViewOp)
+@verifier(ttg.MemDescViewOp)
 def _check_view(op: Any) -> None:
     source, result = op.src.type, op.result.type
     require(source.mutable or not result.mutable, "a view of memory that is not mutable cannot be mutable")
@@ -175,12 +175,12 @@ def _check_view(op: Any) -> None:
         require_same_element(source, result)
 
 
-@rule(ttg.MemDescIndexOp, ttg.MemDescSubsliceOp)
+@verifier(ttg.MemDescIndexOp, ttg.MemDescSubsliceOp)
 def _check_same_encoding(op: Any) -> None:
     require_equal("the result's encoding", op.result.type.encoding, op.src.type.encoding)
 
 
-@rule(ttg.MemDescIndexOp)
+@verifier(ttg.MemDescIndexOp)
 def _check_index(op: ttg.MemDescIndexOp) -> None:
     source, result = op.src.type, op.result.type
     require_equal("the result's shape", result.shape, source.shape[1:])
@@ -192,7 +192,7 @@ def _stage_dims(view: MemDescType) -> int:
     return len(view.shape) - encoding_of(view).rank
 
 
-@rule(ttg.MemDescSubsliceOp)
+@verifier(ttg.MemDescSubsliceOp)
 def _check_subslice(op: ttg.MemDescSubsliceOp) -> None:
     source, result = op.src.type, op.result.type
     require_equal("the number of offsets", len(op.offsets), len(source.shape))
@@ -224,7 +224,7 @@ def _require_same_memory(moved: SharedLayout, result: MemDescType) -> None:
     )
 
 
-@rule(ttg.MemDescTransOp)
+@verifier(ttg.MemDescTransOp)
 def _check_transpose(op: ttg.MemDescTransOp) -> None:
     source, result = op.src.type, op.result.type
     require_permutation(op.order, source)
@@ -233,7 +233,7 @@ def _check_transpose(op: ttg.MemDescTransOp) -> None:
     _require_same_memory(shared_layout_of(source).trans(op.order), result)
 
 
-@rule(ttg.MemDescReshapeOp)
+@verifier(ttg.MemDescReshapeOp)
 def _check_reshape(op: ttg.MemDescReshapeOp) -> None:
     source, result = op.src.type, op.result.type
     require_equal("the result's number of elements", prod(result.shape), prod(source.shape))
@@ -258,7 +258,7 @@ def _owned_bytes(view: MemDescType) -> int:
     return _whole_bytes(view) if run is None else _bytes(view, 1 << run)
 
 
-@rule(ttg.MemDescReinterpretOp)
+@verifier(ttg.MemDescReinterpretOp)
 def _check_reinterpret(op: ttg.MemDescReinterpretOp) -> None:
     source, result = op.src.type, op.result.type
     old, new = shared_layout_of(source), shared_layout_of(result)

@@ -1,11 +1,11 @@
-"""How rules are written. A rule may rely on its op's declared field types, and on valid layouts.
+"""How verifiers are written. One may rely on its op's declared field types, and on valid layouts.
 
-A rule raises `CompileError` without a location; the verifier adds that, and the op's name.
+A verifier raises `CompileError` without a location; `verify` adds that, and the op's name.
 """
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from xdsl.ir import Attribute
 
@@ -14,16 +14,16 @@ from amdgl.dialects.queries import layout_of
 from amdgl.dialects.types import element_type, encoding_of, shape_of
 from amdgl.layouts import DistributedLayout, register_mapping
 
-Rule = TypeVar("Rule", bound=Callable[[Any], None])
-RULES: defaultdict[type, list[Callable[[Any], None]]] = defaultdict(list)
+Verifier = TypeVar("Verifier", bound=Callable[..., None])
+VERIFIERS: defaultdict[type, list[Callable[..., None]]] = defaultdict(list)
 
 
-def rule(*classes: type) -> Callable[[Rule], Rule]:
-    """Register a rule for op classes and their subclasses."""
+def verifier(*classes: type) -> Callable[[Verifier], Verifier]:
+    """Register a verifier for op classes and their subclasses."""
 
-    def register(check: Rule) -> Rule:
+    def register(check: Verifier) -> Verifier:
         for cls in classes:
-            RULES[cls].append(check)
+            VERIFIERS[cls].append(check)
         return check
 
     return register
@@ -34,13 +34,13 @@ def require(condition: object, message: str) -> None:
         raise CompileError(message)
 
 
-def _show(value: Any) -> str:
+def _show(value: object) -> str:
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(_show, value))}]"
     return str(value)
 
 
-def require_equal(what: str, actual: Any, wanted: Any) -> None:
+def require_equal(what: str, actual: object, wanted: object) -> None:
     if actual is not wanted and actual != wanted:
         raise CompileError(f"{what} must be {_show(wanted)}, not {_show(actual)}")
 

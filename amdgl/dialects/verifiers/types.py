@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import IntegerType, Signedness
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import limits
 from amdgl.dialects.queries import layout_of, shared_layout_of
-from amdgl.dialects.rules.base import require
 from amdgl.dialects.types import (
     NO_ENCODING,
     MemDescType,
@@ -18,6 +17,7 @@ from amdgl.dialects.types import (
     encoding_of,
     is_tensor,
 )
+from amdgl.dialects.verifiers.base import require
 from amdgl.layouts.encodings import SharedEncoding, is_power_of_two
 
 

@@ -1,4 +1,4 @@
-"""Rules for ops on tensors in registers. Only `ttg.convert_layout` may move elements between threads."""
+"""Verifiers for ops on tensors in registers. Only `ttg.convert_layout` may move elements between threads."""
 
 from math import prod
 from typing import Any
@@ -8,17 +8,6 @@ from xdsl.dialects.builtin import IndexType
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import layout_of
-from amdgl.dialects.rules.base import (
-    have_layouts,
-    require,
-    require_axis,
-    require_equal,
-    require_in_place,
-    require_permutation,
-    require_same_element,
-    rule,
-)
-from amdgl.dialects.rules.control import require_block, require_operands
 from amdgl.dialects.types import (
     bit_width,
     element_type,
@@ -28,6 +17,17 @@ from amdgl.dialects.types import (
     is_tensor,
     shape_of,
 )
+from amdgl.dialects.verifiers.base import (
+    have_layouts,
+    require,
+    require_axis,
+    require_equal,
+    require_in_place,
+    require_permutation,
+    require_same_element,
+    verifier,
+)
+from amdgl.dialects.verifiers.control import require_block, require_operands
 from amdgl.layouts import DistributedLayout, register_mapping
 from amdgl.layouts.algebra import Span, flat_index, stride, union
 from amdgl.layouts.encodings import BlockedEncoding, is_power_of_two
@@ -52,7 +52,7 @@ def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-@rule(ElementwiseOp)
+@verifier(ElementwiseOp)
 def _check_elementwise(op: ElementwiseOp) -> None:
     types = [value.type for value in (*op._operands, *op.results)]
     if type(op) is arith.SelectOp and not is_tensor(op.condition.type):
@@ -63,25 +63,25 @@ def _check_elementwise(op: ElementwiseOp) -> None:
     _require_alike(types)
 
 
-@rule(arith.ExtSIOp, arith.ExtUIOp, arith.ExtFOp)
+@verifier(arith.ExtSIOp, arith.ExtUIOp, arith.ExtFOp)
 def _check_widening(op: arith.CastOp) -> None:
     require(bit_width(op.result.type) > bit_width(op.input.type), "its result must be wider than its operand")
 
 
-@rule(arith.TruncIOp, arith.TruncFOp)
+@verifier(arith.TruncIOp, arith.TruncFOp)
 def _check_narrowing(op: arith.CastOp) -> None:
     require(
         bit_width(op.result.type) < bit_width(op.input.type), "its result must be narrower than its operand"
     )
 
 
-@rule(arith.IndexCastOp, arith.IndexCastUIOp)
+@verifier(arith.IndexCastOp, arith.IndexCastUIOp)
 def _check_index_cast(op: arith.CastOp) -> None:
     indices = [isinstance(element_type(value.type), IndexType) for value in (op.input, op.result)]
     require(sum(indices) == 1, "either its operand or its result must be an index")
 
 
-@rule(arith.BitcastOp, tt.BitcastOp)
+@verifier(arith.BitcastOp, tt.BitcastOp)
 def _check_bitcast(op: Any) -> None:
     source, result = element_type(op.operands[0].type), element_type(op.result.type)
     require(
@@ -93,18 +93,18 @@ def _check_bitcast(op: Any) -> None:
         require_equal("the result's address space", result.address_space, source.address_space)
 
 
-@rule(tt.FpToFpOp)
+@verifier(tt.FpToFpOp)
 def _check_float_cast(op: tt.FpToFpOp) -> None:
     narrows = bit_width(op.result.type) < bit_width(op.src.type)
     require(op.rounding or not narrows, "to narrow, it needs `rounding = rtne` or `rounding = rtz`")
 
 
-@rule(tt.ApproxDivFOp)
+@verifier(tt.ApproxDivFOp)
 def _check_approximate_division(op: tt.ApproxDivFOp) -> None:
     require(bit_width(op.x.type) == 32, "it divides f32 only")
 
 
-@rule(tt.ElementwiseInlineAsmOp)
+@verifier(tt.ElementwiseInlineAsmOp)
 def _check_inline_assembly(op: tt.ElementwiseInlineAsmOp) -> None:
     require(op.packed_element > 0, "packed_element must be at least 1")
     for tensor in filter(is_tensor, op.operand_types):
@@ -114,32 +114,32 @@ def _check_inline_assembly(op: tt.ElementwiseInlineAsmOp) -> None:
         )
 
 
-@rule(tt.PrintOp)
+@verifier(tt.PrintOp)
 def _check_print(op: tt.PrintOp) -> None:
     require(len(op.is_signed) >= len(op.args), "isSigned needs an entry for each argument")
 
 
-@rule(tt.AtomicRMWOp, amdg.BufferAtomicRMWOp, ttg.LocalAtomicScatterRMWOp)
+@verifier(tt.AtomicRMWOp, amdg.BufferAtomicRMWOp, ttg.LocalAtomicScatterRMWOp)
 def _check_atomic(op: Any) -> None:
     require(op.atomic_rmw_op != "fadd" or is_float(op.result.type), "fadd adds floats; for integers, use add")
 
 
-@rule(*_ORDERINGS)
+@verifier(*_ORDERINGS)
 def _check_ordering(op: Any) -> None:
     require(op.sem in _ORDERINGS[type(op)], f"its ordering must be {' or '.join(_ORDERINGS[type(op)])}")
 
 
-@rule(tt.MakeRangeOp)
+@verifier(tt.MakeRangeOp)
 def _check_range(op: tt.MakeRangeOp) -> None:
     require_equal("the result's shape", shape_of(op.result.type), (op.end - op.start,))
 
 
-@rule(tt.UnsplatOp)
+@verifier(tt.UnsplatOp)
 def _check_unsplat(op: tt.UnsplatOp) -> None:
     require_equal("the number of elements", prod(shape_of(op.src.type)), 1)
 
 
-@rule(tt.BroadcastOp)
+@verifier(tt.BroadcastOp)
 def _check_broadcast(op: tt.BroadcastOp) -> None:
     source, result = op.src.type, op.result.type
     require_same_element(source, result)
@@ -150,7 +150,7 @@ def _check_broadcast(op: tt.BroadcastOp) -> None:
         require_in_place(layout_of(source), result)
 
 
-@rule(tt.ReshapeOp)
+@verifier(tt.ReshapeOp)
 def _check_reshape(op: tt.ReshapeOp) -> None:
     source, result = op.src.type, op.result.type
     require_same_element(source, result)
@@ -159,7 +159,7 @@ def _check_reshape(op: tt.ReshapeOp) -> None:
         require_in_place(layout_of(source).reshape(shape_of(result)), result)
 
 
-@rule(tt.TransOp)
+@verifier(tt.TransOp)
 def _check_transpose(op: tt.TransOp) -> None:
     source, result = op.src.type, op.result.type
     require_same_element(source, result)
@@ -169,7 +169,7 @@ def _check_transpose(op: tt.TransOp) -> None:
         require_in_place(layout_of(source).trans(op.order), result)
 
 
-@rule(tt.JoinOp, tt.SplitOp)
+@verifier(tt.JoinOp, tt.SplitOp)
 def _check_pairs(op: Any) -> None:
     half, pairs = (
         (op.lhs.type, op.result.type) if isinstance(op, tt.JoinOp) else (op.out_lhs.type, op.src.type)
@@ -180,7 +180,7 @@ def _check_pairs(op: Any) -> None:
         require_in_place(layout_of(pairs).split(), half)
 
 
-@rule(tt.CatOp)
+@verifier(tt.CatOp)
 def _check_cat(op: tt.CatOp) -> None:
     source, result = op.lhs.type, op.result.type
     require_same_element(source, result)
@@ -188,13 +188,13 @@ def _check_cat(op: tt.CatOp) -> None:
     have_layouts(source, result)
 
 
-@rule(ttg.ConvertLayoutOp, amdg.InThreadTransposeOp)
+@verifier(ttg.ConvertLayoutOp, amdg.InThreadTransposeOp)
 def _check_conversion(op: Any) -> None:
     require_same_element(op.src.type, op.result.type)
     require_equal("the result's shape", shape_of(op.result.type), shape_of(op.src.type))
 
 
-@rule(ttg.ConvertLayoutOp)
+@verifier(ttg.ConvertLayoutOp)
 def _check_forced_shuffle(op: ttg.ConvertLayoutOp) -> None:
     if op.force_warp_shuffle:
         source, result = layout_of(op.src.type), layout_of(op.result.type)
@@ -202,7 +202,7 @@ def _check_forced_shuffle(op: ttg.ConvertLayoutOp) -> None:
         require(stays, "force_warp_shuffle needs every element to stay in its warp")
 
 
-@rule(amdg.InThreadTransposeOp)
+@verifier(amdg.InThreadTransposeOp)
 def _check_in_thread_transpose(op: amdg.InThreadTransposeOp) -> None:
     encoding = encoding_of(op.src.type)
     require(
@@ -228,7 +228,7 @@ def _require_tile(tile: DistributedLayout, whole: DistributedLayout, origin: tup
     require(is_held, f"no register of the first thread holds the element at {list(origin)}")
 
 
-@rule(amdg.ExtractSliceOp)
+@verifier(amdg.ExtractSliceOp)
 def _check_extract_slice(op: amdg.ExtractSliceOp) -> None:
     source, result = op.source.type, op.result.type
     require_same_element(source, result)
@@ -239,7 +239,7 @@ def _check_extract_slice(op: amdg.ExtractSliceOp) -> None:
     _require_tile(layout_of(result), layout_of(source), op.static_offsets)
 
 
-@rule(amdg.ConcatOp)
+@verifier(amdg.ConcatOp)
 def _check_concat(op: amdg.ConcatOp) -> None:
     require(len(set(op.operand_types)) == 1, "it needs sources, all of one type")
     tile, result = op.sources[0].type, op.result.type
@@ -289,12 +289,12 @@ def _require_scales(scale: Any, values: Any, axis: int) -> None:
         require(is_held, "each thread must hold the scales of its own elements; convert the scale's layout")
 
 
-@rule(ttg.Fp4ToFpOp)
+@verifier(ttg.Fp4ToFpOp)
 def _check_unpacking(op: ttg.Fp4ToFpOp) -> None:
     _require_packed(op.src.type, op.result.type, op.axis)
 
 
-@rule(amdg.ScaledUpcastFp4Op)
+@verifier(amdg.ScaledUpcastFp4Op)
 def _check_scaled_unpacking(op: amdg.ScaledUpcastFp4Op) -> None:
     values, axis = op.output.type, op.axis
     _require_scales(op.scale.type, values, axis)
@@ -307,7 +307,7 @@ def _check_scaled_unpacking(op: amdg.ScaledUpcastFp4Op) -> None:
         require(shares, "each 8 consecutive registers of the result must share one scale")
 
 
-@rule(amdg.ScaledDowncastFp4Op, amdg.ScaledDowncastFp8Op)
+@verifier(amdg.ScaledDowncastFp4Op, amdg.ScaledDowncastFp8Op)
 def _check_scaled_downcast(op: Any) -> None:
     _require_scales(op.scale.type, op.input.type, op.axis)
     if isinstance(op, amdg.ScaledDowncastFp4Op):
@@ -316,7 +316,7 @@ def _check_scaled_downcast(op: Any) -> None:
         _require_alike([op.input.type, op.output.type])
 
 
-@rule(tt.ReduceOp, tt.ScanOp)
+@verifier(tt.ReduceOp, tt.ScanOp)
 def _check_combination(op: Any) -> None:
     require(op.srcs, "it needs at least one operand")
     _require_alike(list(op.operand_types))
@@ -324,12 +324,12 @@ def _check_combination(op: Any) -> None:
     require_block(op.combine_op, [element_type(each) for each in op.operand_types] * 2)
 
 
-@rule(tt.ReduceReturnOp, tt.ScanReturnOp)
+@verifier(tt.ReduceReturnOp, tt.ScanReturnOp)
 def _check_combined(op: Any) -> None:
     require_operands(op, [element_type(each) for each in op.parent_op().operand_types])
 
 
-@rule(tt.MapElementwiseOp)
+@verifier(tt.MapElementwiseOp)
 def _check_map(op: tt.MapElementwiseOp) -> None:
     require(op.srcs, "it needs at least one operand")
     require(
@@ -345,19 +345,19 @@ def _check_map(op: tt.MapElementwiseOp) -> None:
     require(not any(isinstance(each, tt.StoreOp) for each in op.walk()), "its region cannot store")
 
 
-@rule(tt.MapElementwiseReturnOp)
+@verifier(tt.MapElementwiseReturnOp)
 def _check_mapped(op: Any) -> None:
     parent = op.parent_op()
     require_operands(op, [element_type(each) for each in parent.result_types for _ in range(parent.pack)])
 
 
-@rule(tt.HistogramOp)
+@verifier(tt.HistogramOp)
 def _check_histogram(op: tt.HistogramOp) -> None:
     require_equal("the result's rank", len(shape_of(op.result.type)), 1)
     have_layouts(op.src.type, op.result.type)
 
 
-@rule(tt.GatherOp)
+@verifier(tt.GatherOp)
 def _check_gather(op: tt.GatherOp) -> None:
     source, indices = shape_of(op.src.type), shape_of(op.indices.type)
     require_axis(op.axis, op.src.type)
