@@ -75,14 +75,19 @@ def compile_to(stop: str, source: Source, **options: Unpack[Options]) -> str:
         if stop in done:
             return print_module(module)
         if stop != "llir":
-            raise error(module, f"the pass '{stop}' runs only on TTIR, and this module already has layouts")
+            language = "TTIR" if stop in pipeline.names else "Gluon"
+            raise error(module, f"the pass '{stop}' runs only on {language}, and this kernel is not that")
         return _lower(module, pipeline, options).text
 
 
 def to_ttgir(source: Source, **options: Unpack[Options]) -> ModuleOp:
     """The first half of `compile`: a module of its own, with layouts, that holds one kernel."""
     pipeline = options.get("pipeline") or Pipeline()
-    module = source.to_module(**options) if isinstance(source, FrontEnd) else _read(source, pipeline)
+    if isinstance(source, FrontEnd):
+        module = source.to_module(**options)
+        pipeline.run("gluon", module, options)
+    else:
+        module = _read(source, pipeline)
     function = _choose_kernel(module, options.get("name"))
     _drop_unreachable(module, function)
     if (arch := options.get("arch")) is not None:

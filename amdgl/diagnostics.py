@@ -60,7 +60,7 @@ def reporting_faults(activity: str) -> Iterator[None]:
     """Turn an unexpected exception into an `InternalError`, so that a caller has one kind to handle."""
     try:
         yield
-    except AmdglError:
+    except (AmdglError, MemoryError):
         raise
     except Exception as fault:
         cause = f"{type(fault).__name__}: {fault}"

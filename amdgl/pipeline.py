@@ -22,8 +22,9 @@ from amdgl.plugins import context_with, find_pass
 
 Step = str | ModulePass
 """A pass, or the name of one, which then takes the compile options that it has fields for."""
+Steps = tuple[Step, ...]
 
-Stage = Literal["optimize", "prepare"]
+Stage = Literal["optimize", "prepare", "gluon"]
 Observer = Callable[[str, ModuleOp, float], object]
 """Called after each pass with its name, the module and the seconds that it took."""
 
@@ -35,7 +36,7 @@ LOWERING, CODE_GENERATION = "lowering", "code-generation"
 class Pipeline:
     """The passes of a compile. `Pipeline()` is the default; each method gives a changed copy."""
 
-    optimize: tuple[Step, ...] = (
+    optimize: Steps = (
         "inline",
         "triton-rewrite-tensor-descriptor-to-pointer",
         "amdgl-legalize-dots",
@@ -61,7 +62,7 @@ class Pipeline:
     )
     """From TTIR to optimized TTGIR. Input that already has layouts skips this stage."""
 
-    prepare: tuple[Step, ...] = (
+    prepare: Steps = (
         "amdgl-inline-for-warp-groups",
         "amdgl-resolve-barrier-tokens",
         "tritonamdgpu-optimize-descriptor-encoding",
@@ -81,8 +82,17 @@ class Pipeline:
 
     observers: tuple[Observer, ...] = ()
 
+    gluon: Steps = (
+        "canonicalize",
+        "cse",
+        "tritonamdgpu-warp-pipeline",
+        "amdgl-resolve-barrier-tokens",
+    )
+    """From what a Gluon function emits to TTGIR. It takes the place of `optimize`."""
+
     @property
     def names(self) -> list[str]:
+        """The passes that TTIR goes through, in order."""
         return [_name_of(step) for step in self.optimize + self.prepare]
 
     def replace(self, name: str, *steps: Step) -> "Pipeline":
@@ -102,18 +112,17 @@ class Pipeline:
         """Start a stage with `steps`. The start of `prepare` sees every kernel as TTGIR, once."""
         if stage not in get_args(Stage):
             raise CompileError(f"there is no stage '{stage}'; the stages are {', '.join(get_args(Stage))}")
-        changes: dict[str, Any] = {stage: (*_checked(steps), *getattr(self, stage))}
-        return replace(self, **changes)
+        return self._with_stages(lambda old: (*_checked(steps), *old), stage)
 
     def up_to(self, name: str) -> "Pipeline":
         """End each stage after its first pass of that name."""
         self._require(name)
 
-        def cut(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+        def cut(steps: Steps) -> Steps:
             names = list(map(_name_of, steps))
             return steps[: names.index(name) + 1] if name in names else steps
 
-        return replace(self, optimize=cut(self.optimize), prepare=cut(self.prepare))
+        return self._with_stages(cut, *get_args(Stage))
 
     def with_dialects(self, *dialects: Dialect) -> "Pipeline":
         return replace(self, dialects=self.dialects + dialects)
@@ -130,18 +139,21 @@ class Pipeline:
         return self.observed_by(print_time)
 
     def _require(self, name: str) -> None:
-        if name not in self.names:
-            names = ", ".join(dict.fromkeys(self.names))
-            raise CompileError(f"the pipeline has no pass '{name}'; it has {names}")
+        names = dict.fromkeys([*self.names, *map(_name_of, self.gluon)])
+        if name not in names:
+            raise CompileError(f"the pipeline has no pass '{name}'; it has {', '.join(names)}")
 
-    def _edit(self, name: str, change: Callable[[Step], tuple[Step, ...]]) -> "Pipeline":
+    def _edit(self, name: str, change: Callable[[Step], Steps]) -> "Pipeline":
         self._require(name)
 
-        def edited(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+        def edited(steps: Steps) -> Steps:
             groups = (_checked(change(old)) if _name_of(old) == name else (old,) for old in steps)
             return tuple(new for group in groups for new in group)
 
-        return replace(self, optimize=edited(self.optimize), prepare=edited(self.prepare))
+        return self._with_stages(edited, *get_args(Stage))
+
+    def _with_stages(self, change: Callable[[Steps], Steps], *stages: Stage) -> "Pipeline":
+        return replace(self, **{stage: change(getattr(self, stage)) for stage in stages})  # type: ignore[arg-type]
 
     def run(self, stage: Stage, module: ModuleOp, options: Mapping[str, object] | None = None) -> None:
         """Run one stage on the module, in place."""
@@ -190,7 +202,7 @@ def apply_pass(each: ModulePass, context: Context, module: ModuleOp) -> None:
         raise CompileError(f"after the pass '{each.name}': {fault.message}", fault.location) from None
 
 
-def _checked(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+def _checked(steps: Steps) -> Steps:
     for step in steps:
         if not isinstance(step, str | ModulePass):
             raise CompileError(f"{step!r} is not a pass; give a pass's name, or an instance of its class")

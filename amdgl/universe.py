@@ -18,6 +18,7 @@ from xdsl.utils.frontend import Frontend
 from amdgl.dialects import parse
 from amdgl.dialects.stock import adopt_stock_ops, to_stock_ops
 from amdgl.dialects.syntax.interop import stock_dialect
+from amdgl.files import decode_text
 from amdgl.transforms import all_passes
 
 
@@ -39,7 +40,7 @@ class _TritonText(Frontend):
     """xDSL's parser cannot read a dump's `#loc` aliases, which follow their uses."""
 
     def parse(self, ctx: Context, input: IO[bytes], input_name: str) -> ModuleOp:
-        module = parse(input.read().decode(), input_name, ctx)
+        module = parse(decode_text(input.read(), input_name), input_name, ctx)
         to_stock_ops(module)
         return module
 

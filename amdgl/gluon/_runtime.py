@@ -3,7 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any, Unpack
@@ -11,14 +11,15 @@ from typing import Any, Unpack
 from xdsl.dialects.builtin import ModuleOp
 
 from amdgl.compiler import compile
-from amdgl.diagnostics import CompileError, Location, SimulationError
-from amdgl.gluon.builder import current
+from amdgl.diagnostics import CompileError, Location, SimulationError, reporting_faults
+from amdgl.dialects import print_module
+from amdgl.gluon.builder import Builder, current
 from amdgl.gluon.control_flow import Scope
 from amdgl.gluon.errors import showing_source
 from amdgl.gluon.functions import build_kernel, call_outlined, new_builder
 from amdgl.gluon.language._values import is_constexpr_annotation
 from amdgl.gluon.namespace import adopted
-from amdgl.gluon.signature import from_argument, from_spelling, key_of, run_time_values
+from amdgl.gluon.signature import from_argument, from_spelling, run_time_values
 from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
 from amdgl.options import CODE_OPTIONS, Options, checked_options
@@ -56,7 +57,7 @@ class GluonJITFunction:
             for names in (do_not_specialize, do_not_specialize_on_alignment)
         )
         self.debug, self.noinline = bool(debug), bool(noinline)
-        self._compiled: dict[Any, tuple[_Specialization, Kernel]] = {}
+        self._compiled: dict[tuple[str, ...], tuple[Options, Kernel]] = {}
 
     def __repr__(self) -> str:
         return f"<gluon function {self.fn.__qualname__}>"
@@ -104,6 +105,7 @@ class GluonJITFunction:
         shared = {name: adopted(keywords.get(name)) for name in _ALSO_PARAMETERS}
         options, settings = checked_options(shared | take(_COMPILE_OPTIONS)), take(_SIMULATOR_OPTIONS)
         take(_IGNORED_OPTIONS)
+        options.pop("num_stages", None)  # Gluon has no pipeliner, so it must not cause another compilation.
         given = self._bind(arguments, keywords, SimulationError)
         parameters = {name: self._specialize(name, value) for name, value in given.items()}
         with showing_source():
@@ -123,16 +125,28 @@ class GluonJITFunction:
             raise type(error)(f"argument '{name}': {error.message}", self.location) from None
 
     def _compile(self, parameters: Scope, options: Options) -> Kernel:
-        options = self._with_debug(options)
-        key = key_of((sorted(options.items()), list(parameters.values())))
-        if key not in self._compiled or self._compiled[key][0].is_stale():
-            specialization = _Specialization(self, parameters)
-            self._compiled[key] = specialization, compile(specialization, **options)
+        """Python can reach a constant in ways that no key could list, so the key holds the IR itself."""
+        builder = self._builder(options)
+        try:
+            module = self._build(builder, parameters)
+            texts = (text for text, _ in builder.printed)
+            key = repr((sorted(options.items()), parameters)), print_module(module), *texts
+            if key in self._compiled:
+                builder.printed.clear()
+        finally:
+            builder.show_printed()
+        if key not in self._compiled:
+            # The options stay alive, so that no other object takes an address that their text shows.
+            self._compiled[key] = options, compile(_Built(module), **options)
         return self._compiled[key][1]
 
-    def _with_debug(self, options: Options) -> Options:
+    def _builder(self, options: Options) -> Builder:
         debug = self.debug or options.get("debug") or os.environ.get("TRITON_DEBUG") == "1"
-        return options | Options(debug=debug)
+        return new_builder(self.source, options | Options(debug=debug))
+
+    def _build(self, builder: Builder, parameters: Scope) -> ModuleOp:
+        with showing_source(), reporting_faults("compiling"):
+            return build_kernel(builder, self.source, self.fn.__name__, parameters, self.constants)
 
     def to_module(self, **options: Unpack[Options]) -> ModuleOp:
         """The kernel's TTGIR. `signature` spells the run-time parameters; `constexprs` has the others."""
@@ -143,7 +157,11 @@ class GluonJITFunction:
                 )
             except CompileError as error:
                 raise CompileError(error.message, self.location) from None
-        return _Specialization(self, parameters).to_module(**self._with_debug(options))
+        builder = self._builder(options)
+        try:
+            return self._build(builder, parameters)
+        finally:
+            builder.show_printed()
 
     def _read_signature(self, signature: Mapping[str, Any], constexprs: Mapping[str, Any]) -> Scope:
         if unknown := [name for name in (*signature, *constexprs) if name not in self.arg_names]:
@@ -168,24 +186,13 @@ class GluonJITFunction:
 
 
 @dataclass
-class _Specialization:
-    """A source for `amdgl.compile` whose parameters are already decided."""
+class _Built:
+    """A source for `amdgl.compile` whose function has already run."""
 
-    function: GluonJITFunction
-    parameters: Scope
-    globals_read: dict[Any, Any] = field(default_factory=dict)
+    module: ModuleOp
 
     def to_module(self, **options: Unpack[Options]) -> ModuleOp:
-        function = self.function
-        builder = new_builder(function.source, options)
-        self.globals_read = builder.globals_read
-        with showing_source():
-            return build_kernel(
-                builder, function.source, function.fn.__name__, self.parameters, function.constants
-            )
-
-    def is_stale(self) -> bool:
-        return any(lookup(name) is not value for (lookup, name), value in self.globals_read.items())
+        return self.module
 
 
 def jit(

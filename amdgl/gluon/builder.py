@@ -4,12 +4,12 @@ The language's functions are plain Python that emits ops. They find the builder 
 each thread that compiles has its own.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation
@@ -38,8 +38,12 @@ class Builder:
     """The conversions that stand for `set_auto_layout`."""
     outlined: dict[Any, tuple[str, Any]] = field(default_factory=dict)
     """The symbol and the result of each `noinline` function, by what it was built for."""
-    globals_read: dict[tuple[Callable[[str], Any], str], Any] = field(default_factory=dict)
-    """What each lookup of a global name gave. The kernel is stale once one gives something else."""
+    printed: list[tuple[str, TextIO | None]] = field(default_factory=list)
+    """The text of each `static_print`, and its file. A launch that compiles nothing does not show it."""
+
+    def show_printed(self) -> None:
+        for text, file in self.printed:
+            print(text, end="", file=file, flush=True)
 
     @property
     def location(self) -> Location:

@@ -5,6 +5,7 @@ A variable keeps one type across a branch or a loop; only its SSA values differ,
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from math import copysign
 from typing import Any
 
 from xdsl.ir import Block, SSAValue
@@ -59,7 +60,8 @@ def _conformed(value: Any, model: Any) -> Any:
         moved = in_layout(value, model.type.layout) if is_alike else None
         return value if moved is None else moved
     if is_number(value) and is_number(model):
-        return value if value == model else to_tensor(value)
+        is_same = value == model and copysign(1, value) == copysign(1, model)
+        return value if is_same else to_tensor(value)
     if isinstance(value, tuple | list) and isinstance(model, tuple | list) and len(value) == len(model):
         return like(value, map(_conformed, value, model))
     if isinstance(value, base_value) and type(value) is type(model):
@@ -120,7 +122,7 @@ def _ends_of(name: str, scopes: list[Scope], blocks: tuple[Block, Block]) -> lis
                 values[side] = _conformed(values[side], values[1 - side])
     first, second = map(type_of, values)
     if first != second:
-        return Unusable(f"{name} is {first} on one path and {second} on another; give it one type")
+        return Unusable(f"{name} is {first!r} on one path and {second!r} on another; give it one type")
     return values
 
 
@@ -146,8 +148,8 @@ def _handed_on(start: Scope, end: Scope) -> list[SSAValue[Any]]:
             raise CompileError(value.reason)
         if type_of(value) != type_of(model):
             raise CompileError(
-                f"'{name}' is {type_of(model)} before the loop, but {type_of(value)} at the end of its body; "
-                "a loop keeps each variable's type"
+                f"'{name}' is {type_of(model)!r} before the loop, but {type_of(value)!r} at the end of its "
+                "body; a loop keeps each variable's type"
             )
         handles += flatten(value)
     return handles

@@ -20,10 +20,6 @@ from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
 from amdgl.options import Options
 from amdgl.targets import find_target
-from amdgl.transforms.canonicalize import canonicalize
-from amdgl.transforms.canonicalize.cse import eliminate_common_subexpressions
-from amdgl.transforms.loops.warp_pipeline import WarpPipeline
-from amdgl.transforms.prepare.resolve_barrier_tokens import ResolveBarrierTokens
 
 DEFAULT_ARCH = "gfx1250"
 
@@ -46,7 +42,7 @@ def new_builder(source: Source, options: Options) -> Builder:
 def build_kernel(
     builder: Builder, source: Source, name: str, parameters: Scope, constants: Iterable[str]
 ) -> ModuleOp:
-    """The verified and canonical TTGIR of a kernel, for parameters as `signature.py` describes them."""
+    """The verified TTGIR of a kernel, for parameters as `signature.py` describes them."""
     with building(builder):
         entry, hints = Block(), dict[tuple[int, str], int]()
         arguments = {key: _declare(each, entry, hints) for key, each in parameters.items()}
@@ -64,10 +60,6 @@ def build_kernel(
 
         resolve_layouts(module, builder.pins)
     verify(module)
-    canonicalize(module)
-    eliminate_common_subexpressions(module)
-    WarpPipeline().run(module)
-    ResolveBarrierTokens().run(module)
     return module
 
 

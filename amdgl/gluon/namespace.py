@@ -7,7 +7,6 @@ from typing import Any
 
 from amdgl.diagnostics import CompileError
 from amdgl.gluon import language
-from amdgl.gluon.builder import current
 from amdgl.gluon.language._program import Range
 from amdgl.gluon.language._tensor import tensor
 from amdgl.gluon.language._values import Tuple, unwrap
@@ -38,7 +37,7 @@ _RENAMED = {"range": Range.of, "debug_barrier": language.barrier, "tuple": Tuple
 
 
 def global_value(source: Source, name: str) -> Any:
-    value = current().globals_read[source.lookup, name] = source.lookup(name)
+    value = source.lookup(name)
     if value is ABSENT:
         if name not in _BUILTINS:
             raise CompileError(f"the name '{name}' is not defined")

@@ -121,7 +121,8 @@ def from_argument(value: Any, declared: Any, on_value: bool, on_alignment: bool)
     if isinstance(value, TensorDescriptor):
         return _descriptor(_element_of(value.base), value.block_shape, value.layout)
     if isinstance(value, np.ndarray):
-        return Slot(pointer_type(_element_of(value)), aligned(value.ctypes.data), value.nbytes < 1 << 31)
+        first, end = np.lib.array_utils.byte_bounds(value)
+        return Slot(pointer_type(_element_of(value)), aligned(value.ctypes.data), end - first < 1 << 31)
     if isinstance(value, int | float | np.generic):
         declared = declared if isinstance(declared, dtype) else None
         if type(value) is int and value == 1 and on_value and declared is None:
@@ -152,12 +153,3 @@ def run_time_values(specialized: Any, value: Any) -> list[Any]:
     if isinstance(specialized, tuple):
         return [each for pair in zip(specialized, unwrap(value)) for each in run_time_values(*pair)]
     return [value] if isinstance(specialized, Slot) else []
-
-
-def key_of(specialized: Any) -> Any:
-    """A hashable that differs whenever the compiled kernel may: 1, 1.0 and True all differ."""
-    if isinstance(specialized, tuple | list):
-        return type(specialized), *map(key_of, specialized)
-    if isinstance(specialized, Slot | float) or type(specialized).__hash__ is None:
-        return repr(specialized)
-    return type(specialized), specialized

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
-from uuid import uuid4
 
 from amdgl.diagnostics import AmdglError, Remark
+from amdgl.files import is_stream, write_files
 from amdgl.notebook import Drawable
 
 FORMAT_VERSION = 1
@@ -88,7 +88,7 @@ class Metadata:
             )
         except KeyError as error:
             raise AmdglError(f"{origin} lacks the field {error}") from None
-        except (ValueError, TypeError, AttributeError) as error:
+        except (ValueError, TypeError, AttributeError, RecursionError) as error:
             raise AmdglError(f"{origin} is not a kernel's metadata: {error}") from None
 
 
@@ -100,12 +100,31 @@ class Kernel(Drawable):
     remarks: tuple[Remark, ...] = ()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the code object to `path`, and the metadata beside it with the suffix `.json`."""
+        """Write the code object to `path`, and the metadata beside it with the suffix `.json`.
+
+        A `.json` that holds anything else is not replaced. A device or a pipe gets the code object alone.
+        """
         code_path = Path(path)
         if code_path.suffix == ".json" or not code_path.name:
             raise AmdglError(f"cannot save a code object as '{path}'; give a name that ends in .hsaco")
-        metadata = self.metadata.to_json().encode()
-        write_files({code_path: self.asm["hsaco"], code_path.with_suffix(".json"): metadata})
+        if "hsaco" not in self.asm:
+            raise AmdglError("this kernel was loaded from assembly, and has no code object to save")
+        contents = {code_path: self.asm["hsaco"]}
+        if not is_stream(code_path):
+            _require_metadata(beside := code_path.with_suffix(".json"))
+            contents[beside] = self.metadata.to_json().encode()
+        write_files(contents)
+
+
+def _require_metadata(path: Path) -> None:
+    try:
+        if os.path.isfile(path) and (old := path.read_bytes()):
+            Metadata.from_json(old)
+    except (AmdglError, OSError):
+        raise AmdglError(
+            f"the kernel's metadata would replace {path}, which holds something else; "
+            "move that, or give the code object another name"
+        ) from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,21 +145,3 @@ class TensorDescriptor:
     def strides(self) -> tuple[int, ...]:
         """In elements."""
         return tuple(stride // self.base.itemsize for stride in self.base.strides)
-
-
-def write_files(contents: Mapping[Path, bytes]) -> None:
-    """Write files so that a failure leaves none half written: each is complete before any takes its name."""
-    drafts = {path: path.parent / f".amdgl-{uuid4().hex}" for path in contents}
-    try:
-        for path, content in contents.items():
-            if path.exists() and not path.is_file():
-                raise AmdglError(f"cannot write {path}: it is not a regular file")
-            drafts[path].write_bytes(content)
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise AmdglError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        for draft in drafts.values():
-            if draft.exists():
-                draft.unlink()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from amdgl.diagnostics import SimulationError
+from amdgl.files import decode_text
 from amdgl.machine import read_assembly
 from amdgl.runtime.kernel import Kernel, Metadata
 from amdgl.simulator.code import find_kernel
@@ -33,9 +34,10 @@ def load_kernel(
         num_warps, num_ctas, tensordesc_meta: As in Triton. They override the metadata; the first two default
             to what the code was compiled for.
     """
+    origin = "<input>"
     if isinstance(source, os.PathLike) or (isinstance(source, str) and "\n" not in source):
         path = Path(source)
-        source = _read(path)
+        source, origin = _read(path), str(path)
         if metadata is None and path.with_suffix(".json").is_file():
             metadata = path.with_suffix(".json")
     if metadata is not None and not isinstance(metadata, Metadata):
@@ -46,7 +48,7 @@ def load_kernel(
         from amdgl.machine.disassembly import disassemble
 
         stages["hsaco"], source = source, disassemble(source)
-    stages["amdgcn"] = source if isinstance(source, str) else source.decode(errors="replace")
+    stages["amdgcn"] = source if isinstance(source, str) else decode_text(source, origin)
     target, kernel = find_kernel(
         read_assembly(stages["amdgcn"]), name or (metadata.name if metadata else None)
     )

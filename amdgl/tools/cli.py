@@ -2,13 +2,12 @@
 
 import argparse
 import gc
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from amdgl import __version__
-from amdgl.diagnostics import AmdglError
+from amdgl.tools.running import exit_status
 
 COMMANDS = {
     "compile": "compile a kernel to a code object",
@@ -17,37 +16,28 @@ COMMANDS = {
     "update-checks": "write a test file's CHECK lines from what its RUN lines print",
     "conformance": "score amdgl on a folder of Triton's test files",
 }
-INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+    return exit_status(lambda: _run(list(sys.argv[1:] if argv is None else argv)))
+
+
+def _run(words: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="amdgl", description="Compile and simulate Triton kernels for AMD GPUs."
     )
     parser.add_argument("--version", action="version", version=f"amdgl {__version__}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
-    try:
-        for name, summary in COMMANDS.items():
-            subparser = subparsers.add_parser(
-                name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
-            )
-            if words[:1] == [name]:
-                command = import_module(f"amdgl.tools.{name.replace('-', '_')}")
-                command.add_arguments(subparser)
-                subparser.set_defaults(run=command.run)
-        arguments = parser.parse_args(words)
-        status = arguments.run(arguments)
-        sys.stdout.flush()
-        return status
-    except AmdglError as error:
-        print(error, file=sys.stderr)
-        return 1
-    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
-    except KeyboardInterrupt:
-        return INTERRUPTED
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
+        )
+        if words[:1] == [name]:
+            command = import_module(f"amdgl.tools.{name.replace('-', '_')}")
+            command.add_arguments(subparser)
+            subparser.set_defaults(run=command.run)
+    arguments = parser.parse_args(words)
+    return arguments.run(arguments)
 
 
 def launch() -> int:

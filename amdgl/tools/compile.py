@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from amdgl.diagnostics import AmdglError, Remark, collect_remarks
+from amdgl.diagnostics import Remark, collect_remarks
+from amdgl.files import keep_inputs, write_files
 from amdgl.options import Options
-from amdgl.runtime.kernel import write_files
 from amdgl.tools.source_options import add_source_options, source_and_options
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def run(arguments: Namespace) -> int:
     if arguments.output == "-":
         return _write(kernel.asm["hsaco"], None, arguments)
     output = output or Path(f"{Path(kernel.metadata.name).name}.hsaco")
-    keep_input(Path(arguments.file), [output, output.with_suffix(".json")] if output.name else [])
+    keep_inputs([Path(arguments.file)], [output, output.with_suffix(".json")] if output.name else [])
     kernel.save(output)
     return 0
 
@@ -89,11 +89,6 @@ def _write(content: bytes, output: Path | None, arguments: Namespace) -> int:
     if output is None:
         sys.stdout.buffer.write(content)
     else:
-        keep_input(Path(arguments.file), [output])
+        keep_inputs([Path(arguments.file)], [output])
         write_files({output: content})
     return 0
-
-
-def keep_input(source: Path, outputs: list[Path]) -> None:
-    if source.exists() and any(output.exists() and output.samefile(source) for output in outputs):
-        raise AmdglError(f"the output would replace the input {source}; choose another name")

@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from amdgl.runtime.kernel import write_files
-from amdgl.tools.compile import keep_input
+from amdgl.files import keep_inputs, write_files
 from amdgl.tools.source_options import add_source_options, source_and_options
 
 
@@ -26,7 +25,7 @@ def run(arguments: Namespace) -> int:
     source, options = source_and_options(arguments)
     report = explain(source, **options)
     if arguments.html is not None:
-        keep_input(Path(arguments.file), [arguments.html])
+        keep_inputs([Path(arguments.file)], [arguments.html])
         write_files({arguments.html: report.to_html().encode()})
     if arguments.json:
         print(report.to_json(), end="")

@@ -16,13 +16,14 @@ from xdsl.utils.exceptions import ArgSpecParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from amdgl import __version__, pipeline
-from amdgl.diagnostics import AmdglError, CompileError, InternalError, collect_remarks, reporting_faults
+from amdgl.diagnostics import CompileError, InternalError, collect_remarks, reporting_faults
 from amdgl.dialects import parse, print_module, read_source, verify
 from amdgl.dialects.syntax.source import STANDARD_INPUT, split_chunks
+from amdgl.files import write_files
 from amdgl.plugins import context_with, find_pass, installed
-from amdgl.runtime.kernel import write_files
 from amdgl.tools import expectations
 from amdgl.tools.plugin_option import add_plugin_option, plugin_members
+from amdgl.tools.running import exit_status
 from amdgl.transforms import pass_names
 from amdgl.transforms.base import set_target
 
@@ -204,17 +205,10 @@ class OptMain(xDSLOptMain):
 
 def main(args: Sequence[str] | None = None) -> int:
     try:
-        return OptMain(args).run()
-    except AmdglError as error:
-        print(error, file=sys.stderr)
-        return 1
+        return exit_status(lambda: OptMain(args).run())
     except ArgSpecParseError as error:
         print(f"amdgl-opt: error: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        return 141
 
 
 if __name__ == "__main__":

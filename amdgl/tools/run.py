@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from tokenize import TokenError
+from typing import TYPE_CHECKING, NamedTuple
 
 from amdgl.diagnostics import AmdglError
+from amdgl.files import keep_inputs, write_files
 from amdgl.progress import progress_bar
-from amdgl.runtime.kernel import Kernel, TensorDescriptor, write_files
+from amdgl.runtime.kernel import Kernel, TensorDescriptor
 from amdgl.tools.source_options import add_source_options, source_and_options
 
 if TYPE_CHECKING:
@@ -96,26 +99,31 @@ def _kernel(arguments: Namespace) -> Kernel:
     return kernel
 
 
+class _Output(NamedTuple):
+    array: ndarray
+    stored: ndarray | None
+    """What its file holds, if it has one."""
+
+
 class _Arrays:
     """The arrays that the command line names. A file that is named twice is one array."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self.by_input: dict[Path, ndarray] = {}
-        self.by_output: dict[Path, tuple[ndarray, bytes | None]] = {}
-        """Each with its contents before the launch, if it has a file."""
+        self.by_output: dict[Path, _Output] = {}
 
-    def read_argument(self, position: int, text: str) -> Any:
+    def read_argument(self, position: int, text: str) -> ndarray | TensorDescriptor | int | float:
         stem, _, block = text.rpartition(":")
         try:
-            if text.endswith(".npy"):
+            if text.lower().endswith(".npy"):
                 return self._load(Path(text))
-            if stem.endswith(".npy") or stem.count(":") == 2:
+            if stem.lower().endswith(".npy") or stem.count(":") == 2:
                 return TensorDescriptor(self.read_argument(position, stem), _shape(block))
             if text.startswith("zeros:"):
                 return self._zeros(position, stem.removeprefix("zeros:"), _shape(block))
             return _number(text)
-        except (ValueError, TypeError, MemoryError):
+        except (ValueError, TypeError):
             raise AmdglError(f"argument {position}, '{text}', is not {_ARGUMENT_FORMS}") from None
 
     def _zeros(self, position: int, element: str, shape: list[int]) -> ndarray:
@@ -131,34 +139,29 @@ class _Arrays:
     def _load(self, path: Path) -> ndarray:
         import numpy as np
 
-        if path.resolve() not in self.by_input:
+        real = Path(os.path.realpath(path))
+        if real not in self.by_input:
             try:
                 with path.open("rb") as stream:
-                    array = np.lib.format.read_array(stream, allow_pickle=False)
-            except (OSError, ValueError) as error:
+                    stored = np.lib.format.read_array(stream, allow_pickle=False)
+            except (OSError, ValueError, TokenError) as error:
                 raise AmdglError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
-            self._add_output(path, array, array.tobytes())
+            # A kernel sees only memory, and takes it for rows of native numbers.
+            array = stored.astype(stored.dtype.newbyteorder("="), order="C")
+            self._add_output(path, array, stored)
             is_raw = array.dtype.kind == "V" and array.itemsize <= 2  # This is how NumPy saves bf16 and fp8.
-            self.by_input[path.resolve()] = array.view(f"u{array.itemsize}") if is_raw else array
-        return self.by_input[path.resolve()]
+            self.by_input[real] = array.view(f"u{array.itemsize}") if is_raw else array
+        return self.by_input[real]
 
-    def _add_output(self, source: Path, array: ndarray, contents: bytes | None) -> None:
+    def _add_output(self, source: Path, array: ndarray, stored: ndarray | None) -> None:
         path = (self.folder or source.parent) / f"{source.stem}.out.npy"
         if path in self.by_output:
             raise AmdglError(f"two arguments would both be saved as {path}; rename one")
-        self.by_output[path] = array, contents
+        self.by_output[path] = _Output(array, stored)
 
     def save_changed(self) -> list[Path]:
-        import numpy as np
-
-        files = {}
-        for path, (array, before) in self.by_output.items():
-            if array.tobytes() != before:
-                if path.resolve() in self.by_input:
-                    raise AmdglError(f"the output would replace the input {path}; choose a folder with -o")
-                stream = io.BytesIO()
-                np.save(stream, array if array.dtype.isbuiltin != 2 else array.view(f"V{array.itemsize}"))
-                files[path] = stream.getvalue()
+        files = {path: content for path, each in self.by_output.items() if (content := _changed_file(each))}
+        keep_inputs(list(self.by_input), list(files))
         if files and self.folder:
             try:
                 self.folder.mkdir(parents=True, exist_ok=True)
@@ -166,6 +169,20 @@ class _Arrays:
                 raise AmdglError(f"cannot make the folder {self.folder}: {error.strerror}") from None
         write_files(files)
         return list(files)
+
+
+def _changed_file(output: _Output) -> bytes | None:
+    """The array as a `.npy` file in its input's order of elements and bytes, unless that is the input."""
+    import numpy as np
+
+    array, stored = output
+    if stored is not None:
+        array = array.astype(stored.dtype, order="F" if np.isfortran(stored) else "C", copy=False)
+        if array.tobytes() == stored.tobytes():
+            return None
+    stream = io.BytesIO()
+    np.save(stream, array if array.dtype.isbuiltin != 2 else array.view(f"V{array.itemsize}"))
+    return stream.getvalue()
 
 
 def _shape(text: str) -> list[int]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from amdgl.diagnostics import AmdglError, Location
 from amdgl.dialects.syntax.source import SEPARATOR, read_source
-from amdgl.runtime.kernel import write_files
+from amdgl.files import write_files
 
 
 @dataclass(frozen=True)

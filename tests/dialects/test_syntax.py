@@ -107,13 +107,12 @@ def test_constants(literal, value):
     [
         KERNEL.replace("\n", "\r\n").encode(),
         KERNEL.encode("utf-8-sig"),
-        KERNEL.encode("utf-16"),
         KERNEL.replace("  ", "\t").encode(),
-        KERNEL.replace("\n", " // naïve\n").encode("latin-1"),
+        KERNEL.replace("\n", " // naïve\n").encode(),
         f"// -----// IR Dump Before CSE (cse) ('builtin.module' operation) //----- //\n{KERNEL}".encode(),
         print_module(parse(KERNEL), generic=True).encode(),
     ],
-    ids=["crlf", "bom", "utf-16", "tabs", "latin-1", "banner", "generic"],
+    ids=["crlf", "bom", "tabs", "comments", "banner", "generic"],
 )
 def test_files_as_people_save_them(data, tmp_path):
     path = tmp_path / "ядро.txt"
@@ -128,7 +127,7 @@ def test_names_need_not_be_ascii():
 
 def test_a_binary_file_is_refused(tmp_path):
     (tmp_path / "k.hsaco").write_bytes(b"\x7fELF\2\1\0\0")
-    with pytest.raises(CompileError, match="binary file"):
+    with pytest.raises(CompileError, match="is binary"):
         read_source(tmp_path / "k.hsaco")
 
 

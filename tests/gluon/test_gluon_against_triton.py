@@ -154,3 +154,83 @@ def test_partitioned_layouts(warps, options):
 
     ours, theirs = both(build)
     assert repr(ours) == repr(theirs)
+
+
+def every_type(gl):
+    """Types, and the layouts and values that answer queries about them."""
+    scalars = [
+        gl.dtype(name) for name in (*gl.dtype.SINT_TYPES, *gl.dtype.UINT_TYPES, *gl.dtype.FP_TYPES, "void")
+    ]
+    blocked = gl.BlockedLayout([1, 4], [4, 8], [2, 2], [1, 0], [[1, 0]])
+    mfma = gl.amd.AMDMFMALayout(4, [16, 16, 32], True, [2, 2])
+    wmma = gl.amd.AMDWMMALayout(3, True, [[0, 1], [1, 0]], cga_layout=[[0, 1]])
+    swizzled = gl.SwizzledSharedLayout(1, 1, 1, [1, 0], [[1, 0]])
+    padded = gl.PaddedSharedLayout.with_identity_for([[32, 4]], [16, 32], [1, 0])
+    shared = [swizzled, padded, gl.SharedLinearLayout([[0, 1], [1, 0]], [[2, 0]])]
+    yield from (blocked, mfma, wmma, *shared, gl.SliceLayout(0, blocked), gl.DotOperandLayout(1, wmma, 8))
+    yield from (
+        gl.AutoLayout(),
+        gl.CoalescedLayout(),
+        gl.tuple_type(scalars[:2]),
+        gl.tuple_type(scalars[:1], ["x"]),
+    )
+    for scalar in scalars:
+        pointer = gl.pointer_type(scalar)
+        yield from (scalar, pointer, gl.pointer_type(pointer), gl.pointer_type(scalar, const=True))
+        yield gl.pointer_type(scalar, "constant")
+        for element in (scalar, pointer):
+            yield gl.tensor(None, element)
+            for type in (gl.block_type(element, [32]), gl.distributed_type(element, [16, 32], blocked)):
+                yield from (type, gl.tensor(None, type))
+    for element, layout in product(scalars[::3], shared):
+        view = gl.shared_memory_descriptor(None, element, [16, 32], layout, [2, 16, 32])
+        yield from (view, view.type)
+    sizes = gl.tuple_type([gl.int32] * 2)
+    yield gl.amd.cdna5.tdm.tensor_descriptor_type(gl.block_type(gl.float16, [16, 32]), sizes, sizes, padded)
+
+
+def plain(answer):
+    """An answer of either library, in a form that compares."""
+    answer = answer.value if type(answer).__name__ == "constexpr" else answer
+    if isinstance(answer, list | tuple) or type(answer).__name__ == "tuple":
+        return list(map(plain, answer))
+    return [each.name for each in answer] if isinstance(answer, type) else str(answer)
+
+
+def ask(subject, name, gl):
+    if name == "with_element_ty":
+        return plain(subject.with_element_ty(gl.int8))
+    if name == "is_dtype":
+        return [subject.is_dtype(each) for each in ("fp16", "float16", "void")]
+    answer = getattr(subject, name)
+    return plain(answer() if inspect.isroutine(answer) else answer)
+
+
+def test_every_query_of_every_type():
+    from triton.experimental.gluon import language as ttgl
+
+    differences, asked = {}, 0
+    for ours, theirs in zip(every_type(gl), every_type(ttgl), strict=True):
+        is_value = hasattr(theirs, "handle")
+        names = {name for name in dir(theirs) if name[0] != "_"} - {"to_ir", "mangle", "verify"}
+        for name in sorted(names if is_value else names - {"type"} | {"__str__"}):
+            try:
+                if is_value and callable(getattr(type(theirs), name, None)):
+                    continue
+                wanted = ask(theirs, name, ttgl)
+            except (AssertionError, AttributeError, RuntimeError, TypeError, ValueError):
+                continue  # Triton has no answer, so no kernel that works there asks.
+            asked += 1
+            if not hasattr(ours, name) or ask(ours, name, gl) != wanted:
+                differences[f"{type(theirs).__name__}.{name}"] = wanted
+    assert not differences, differences
+    assert asked > 5000
+
+
+def test_which_types_are_equal():
+    def equal_pairs(gl):
+        types = [each for each in every_type(gl) if isinstance(each, gl.dtype)]
+        return [(str(a), str(b)) for a, b in product(types, repeat=2) if a == b]
+
+    ours, theirs = both(equal_pairs)
+    assert ours == theirs

@@ -1,19 +1,19 @@
 """Files of IR as people save them, and their division into chunks."""
 
-import codecs
 import re
 import sys
 from pathlib import Path
 
 from amdgl.diagnostics import CompileError, Location
 from amdgl.dialects.limits import MAX_FILE_BYTES
+from amdgl.files import decode_text
 
 STANDARD_INPUT = "<stdin>"
 SEPARATOR = re.compile(r"^[ \t]*// -----.*$", re.MULTILINE)
 
 
 def read_source(path: Path | str) -> str:
-    """The text of a file, or of standard input for `-`. It is UTF-8, or UTF-16 with a byte order mark."""
+    """The text of a file, or of standard input for `-`."""
     name = STANDARD_INPUT if str(path) == "-" else str(path)
     try:
         if name == STANDARD_INPUT:
@@ -24,12 +24,7 @@ def read_source(path: Path | str) -> str:
     except OSError as error:
         raise CompileError(f"cannot read {name}: {error.strerror}") from None
     check_length(len(data), name)
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    # Other encodings can only show in comments and file names, which need not be exact.
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise CompileError("this is a binary file; amdgl reads Triton IR as text", Location(name, 1, 1))
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return decode_text(data, name)
 
 
 def check_length(size: int, name: str) -> None:

@@ -19,7 +19,7 @@ from amdgl.gluon.language._tensor import (
     tensor,
     to_tensor,
 )
-from amdgl.gluon.language._types import bfloat16, float16, float32, float64, int64
+from amdgl.gluon.language._types import FP8_TYPES, bfloat16, float16, float32, float64, int64
 
 
 @method
@@ -44,13 +44,13 @@ def cast(
     require(
         narrows or not fp_downcast_rounding, "fp_downcast_rounding is only for a cast to a narrower float"
     )
-    if narrows and (new.is_fp8() or fp_downcast_rounding == "rtz"):
+    if narrows and (new in FP8_TYPES or fp_downcast_rounding == "rtz"):
         return _retyped(tt.FpToFpOp, value, new, rounding=fp_downcast_rounding or "rtne")
     if narrows:
         return _retyped(arith.TruncFOp, value, new)
     if old.is_floating() and new.is_floating() and new.primitive_bitwidth > old.primitive_bitwidth:
-        return _retyped(tt.FpToFpOp if old.is_fp8() else arith.ExtFOp, value, new)
-    if new.is_fp8() or (old.is_floating() and old.primitive_bitwidth < 32):
+        return _retyped(tt.FpToFpOp if old in FP8_TYPES else arith.ExtFOp, value, new)
+    if new in FP8_TYPES or (old.is_floating() and old.primitive_bitwidth < 32):
         return cast(cast(value, float32), new)
     return _cast_integer(value, new)
 

@@ -13,7 +13,7 @@ from amdgl.gluon.language._layouts import AMDMFMALayout, AMDWMMALayout, BlockedL
 from amdgl.gluon.language._memory import one_of
 from amdgl.gluon.language._shapes import full
 from amdgl.gluon.language._tensor import as_block, result_of, tensor
-from amdgl.gluon.language._types import float8e4nv, float8e5, float16, int8, uint8
+from amdgl.gluon.language._types import FP8_TYPES, float8e4nv, float8e5, float16, int8, uint8
 from amdgl.gluon.language._values import builtin
 
 FORMATS = {"e2m1": uint8, "e4m3": float8e4nv, "e5m2": float8e5}
@@ -39,7 +39,7 @@ def _check_layouts(a: Any, b: Any, acc: Any, kind: type) -> None:
 
 def _product(a: tensor, b: tensor, acc: tensor, kind: type) -> tensor:
     _check_layouts(a, b, acc, kind)
-    are_fp8 = a.dtype.is_fp8() and b.dtype.is_fp8()
+    are_fp8 = a.dtype in FP8_TYPES and b.dtype in FP8_TYPES
     require(are_fp8 or a.dtype == b.dtype, f"a and b must have one dtype, but have {a.dtype} and {b.dtype}")
     require(not a.dtype.is_int() or a.dtype == int8, f"a product of integers takes int8, not {a.dtype}")
     if current().target.fp8_formats == "ocp" and any(

@@ -164,7 +164,7 @@ def static_print(
     *values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False
 ) -> None:
     """Print while the kernel is compiled."""
-    print(*values, sep=sep, end=end, file=file, flush=flush)
+    current().printed.append((sep.join(map(str, values)) + end, file))
 
 
 @builtin

@@ -51,6 +51,10 @@ class shared_memory_descriptor_type(base_type):
     def __repr__(self) -> str:
         return f"a buffer of {self.element_ty}{list(self.shape)} in {self.layout}"
 
+    def __str__(self) -> str:
+        parts = self.element_ty, list(self.shape), self.layout, list(self.alloc_shape)
+        return f"shared_memory_descriptor<{', '.join(map(str, parts))}>"
+
     def to_ir(self) -> MemDescType:
         return MemDescType(self.shape, self.element_ty.to_ir(), self.layout.encoding, True, self.alloc_shape)
 

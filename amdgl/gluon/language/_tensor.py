@@ -11,6 +11,7 @@ from amdgl.dialects import arith, tt, ttg
 from amdgl.gluon.builder import current, emit, require
 from amdgl.gluon.language._layouts import AutoLayout, DistributedLayout
 from amdgl.gluon.language._types import (
+    FP8_TYPES,
     distributed_type,
     dtype,
     float32,
@@ -37,7 +38,7 @@ class tensor(base_value):
         self.numel = math.prod(self.shape)
 
     def __repr__(self) -> str:
-        return f"a run-time {self.type.name}"
+        return f"a run-time {self.dtype}{list(self.shape) or ''}"
 
     def __bool__(self) -> bool:
         raise CompileError(f"{self} has no truth value at compile time")
@@ -91,7 +92,7 @@ def literal_type(number: int | float) -> dtype:
 
 def constant(number: int | float, type: dtype) -> tensor:
     require(not type.scalar.is_ptr(), "a number is not a pointer; cast a gl.int64 to make one")
-    if type.is_fp8() and number:
+    if type in FP8_TYPES and number:
         return converted(tt.FpToFpOp, constant(number, float32), type, rounding="rtne")
     return result_of(arith.ConstantOp(bool(number) if type.is_bool() else number, type.to_ir()), type)
 

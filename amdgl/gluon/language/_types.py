@@ -1,5 +1,6 @@
 """The types of scalars and tensors. The IR's integers have no sign, so only these know it."""
 
+import re
 from enum import Enum
 from math import prod
 from typing import Any, NamedTuple
@@ -46,10 +47,12 @@ class dtype(base_type):
 
     SIGNEDNESS = Enum("SIGNEDNESS", "SIGNED UNSIGNED", start=0)
     KIND = Enum("KIND", "BOOLEAN INTEGRAL FLOATING", start=0)
+    SINT_TYPES, UINT_TYPES, FP_TYPES = list(_SIGNED), list(_UNSIGNED), list(_FLOATS)
+    STANDARD_FP_TYPES, OTHER_TYPES = ["fp16", "bf16", "fp32", "fp64"], ["void"]
     _ir: Attribute | None = None
 
     def __init__(self, name: str) -> None:
-        self.name = name = unwrap(name)
+        self._brief = name = unwrap(name)
         require(name in _NAMES, f"'{name}' is no type; there are {', '.join(_NAMES)}")
         self.primitive_bitwidth = 0
         if name in _FLOATS:
@@ -62,13 +65,32 @@ class dtype(base_type):
 
     def __eq__(self, other: object) -> bool:
         other = unwrap(other)
-        return isinstance(other, dtype) and self.name == other.name
+        return isinstance(other, dtype) and self._brief == other._brief
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return hash(self._brief)
 
     def __repr__(self) -> str:
+        return self._brief
+
+    def __str__(self) -> str:
         return self.name
+
+    @property
+    def name(self) -> str:
+        """As Triton spells it. Messages show the shorter `repr`."""
+        return self._brief
+
+    @property
+    def cache_key_part(self) -> str:
+        return self.name
+
+    def codegen_name(self) -> str:
+        return re.sub("^fp", "float", re.sub("^bf", "bfloat", self.name))
+
+    @staticmethod
+    def is_dtype(type_str: str) -> bool:
+        return type_str in _NAMES
 
     def to_ir(self) -> Attribute:
         if self._ir is None:
@@ -83,25 +105,26 @@ class dtype(base_type):
         return element_ty
 
     def is_floating(self) -> bool:
-        return self.name in _FLOATS
+        return self._brief in _FLOATS
 
     def is_fp8(self) -> bool:
-        return self.is_floating() and self.primitive_bitwidth == 8
+        """As in Triton, this alone also holds for pointers to such floats, and for tensors of either."""
+        return "fp8" in self._brief
 
     def is_standard_floating(self) -> bool:
         return self.is_floating() and not self.is_fp8()
 
     def is_int(self) -> bool:
-        return self.name in _INTEGERS
+        return self._brief in _INTEGERS
 
     def is_int_signed(self) -> bool:
-        return self.name in _SIGNED
+        return self._brief in _SIGNED
 
     def is_int_unsigned(self) -> bool:
-        return self.name in _UNSIGNED
+        return self._brief in _UNSIGNED
 
     def is_bool(self) -> bool:
-        return self.name == "int1"
+        return self._brief == "int1"
 
     def is_block(self) -> bool:
         return isinstance(self, block_type)
@@ -123,7 +146,7 @@ class dtype(base_type):
 
 
 for _name in _NAMES:
-    setattr(dtype, f"is_{_name}", lambda self, name=_name: self.name == name)
+    setattr(dtype, f"is_{_name}", lambda self, name=_name: self._brief == name)
 
 
 class pointer_type(dtype):
@@ -132,8 +155,15 @@ class pointer_type(dtype):
     def __init__(self, element_ty: dtype, address_space: str = "global", const: bool = False) -> None:
         self.element_ty, self.address_space, self.const = unwrap(element_ty), address_space, const
         require(isinstance(self.element_ty, dtype), f"a pointer points to a dtype, not to {element_ty!r}")
-        self.name = f"{'const_' * const}pointer<{self.element_ty}>"
+        self._brief = f"{'const_' * const}pointer<{self.element_ty}>"
         self.primitive_bitwidth = 64
+
+    __hash__ = dtype.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        other = unwrap(other)
+        is_alike = isinstance(other, pointer_type) and self.address_space == other.address_space
+        return is_alike and (self.element_ty, self.const) == (other.element_ty, other.const)
 
     def to_ir(self) -> Attribute:
         return PointerType(self.element_ty.to_ir(), "constant" if self.const else self.address_space)
@@ -163,10 +193,14 @@ class block_type(dtype):
                 f"each size of a tensor must be a power of two, but the shape is {list(self.shape)}"
             )
         require(self.numel <= MAX_ELEMENTS, f"a tensor holds at most {MAX_ELEMENTS} elements")
-        self.name = f"{self.element_ty}{list(self.shape)}"
+        self._brief = f"{self.element_ty}{list(self.shape)}"
 
     @property
-    def scalar(self) -> Any:
+    def name(self) -> str:
+        return f"<{list(map(str, self.shape))}, {self.element_ty}>"
+
+    @property
+    def scalar(self) -> dtype:
         return self.element_ty
 
     @property
@@ -196,10 +230,17 @@ class distributed_type(block_type):
             )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, distributed_type) and (self.name, self.layout) == (other.name, other.layout)
+        return isinstance(other, distributed_type) and (self._brief, self.layout) == (
+            other._brief,
+            other.layout,
+        )
 
     def __repr__(self) -> str:
-        return f"{self.name} in {self.layout}"
+        return f"{self._brief} in {self.layout}"
+
+    @property
+    def name(self) -> str:
+        return f"<{list(map(str, self.shape))}, {self.element_ty}, {self.layout}>"
 
     def to_ir(self) -> Attribute:
         if self.layout.encoding is None:
@@ -217,6 +258,7 @@ uint8, uint16, uint32, uint64 = (dtype(f"u{name}") for name in _SIGNED)
 float8e4b15, float8e4nv, float8e4b8, float8e5, float8e5b16, float16, bfloat16, float32, float64 = map(
     dtype, _FLOATS
 )
+FP8_TYPES = (float8e4b15, float8e4nv, float8e4b8, float8e5, float8e5b16)
 
 
 def integer_type(bits: int, signed: bool) -> dtype:

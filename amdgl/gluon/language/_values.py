@@ -5,8 +5,9 @@ A run-time value is a tree whose leaves are SSA values, so control flow can carr
 """
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import wraps
+from itertools import repeat
 from typing import Any, SupportsIndex, TypeVar
 
 from xdsl.ir import SSAValue
@@ -104,7 +105,15 @@ class tuple_type(base_type):
         return self.types[index]
 
     def __repr__(self) -> str:
-        return f"({', '.join(map(str, self.types))})"
+        return f"({', '.join(map(repr, self.types))})"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        labels = [f"{each}:" for each in self.fields] if isinstance(self.fields, Sequence) else repeat("")
+        return f"[{','.join(f'{label}{each}' for label, each in zip(labels, self.types))}]"
 
 
 class base_value:

@@ -18,7 +18,7 @@ from amdgl.gluon.language._memory import one_of
 from amdgl.gluon.language._shapes import axis_of, unpacked_fp4_type
 from amdgl.gluon.language._shared import as_view
 from amdgl.gluon.language._tensor import as_block, converted, result_of, tensor
-from amdgl.gluon.language._types import distributed_type, dtype, int8, uint8, whole_numbers
+from amdgl.gluon.language._types import FP8_TYPES, distributed_type, dtype, int8, uint8, whole_numbers
 from amdgl.gluon.language._values import builtin
 from amdgl.layouts import distributed_layout
 from amdgl.layouts.algebra import flat_index, log2
@@ -49,7 +49,7 @@ def _coarsened(type: distributed_type, dim: int, run: int) -> distributed_type:
 @builtin
 def scaled_upcast(src: tensor, scale: tensor, elem_type: dtype, axis: int | None = None) -> tensor:
     """Widen fp8, or fp4 that is packed along `axis`, and multiply by e8m0 scales."""
-    if as_block(src, "the source").dtype.is_fp8():
+    if as_block(src, "the source").dtype in FP8_TYPES:
         require(axis is None, "fp8 has one scale for each element, and takes no axis")
         type = src.type.with_element_ty(elem_type)
         return result_of(amdg.ScaledUpcastFp8Op(src.handle, _scale_of(scale), type.to_ir()), type)

@@ -37,6 +37,9 @@ class tensor_descriptor_type(base_type):
                 f"a descriptor needs a padded layout, or a swizzled one with max_phase=1, not {inner!r}"
             )
 
+    def __str__(self) -> str:
+        return f"tensor_descriptor<{self.block_type}, {self.layout}>"
+
     def to_ir(self) -> TensorDescType:
         element = self.block_type.element_ty
         sign = Signedness.SIGNED if element.is_int_signed() else Signedness.UNSIGNED
