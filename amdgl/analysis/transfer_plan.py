@@ -198,7 +198,7 @@ def plan_transfer(transfer: Transfer) -> TransferPlan:
     is_store = transfer.kind == "store"
     widths = target.async_store_bits if is_store else target.async_load_bits
     limits = _limits(transfer)
-    run = min(limits["layout"], limits["contiguity"])
+    run = min(limits["layout"], limits["contiguity"], limits["alignment"])
     limits = {"instruction": max(max(widths, default=0) // element_bits, 1), **limits}
     limit = min(limits, key=limits.__getitem__)
     allowed = limits[limit]

@@ -111,6 +111,14 @@ def _without_base_type(syntax: str) -> str:
     return syntax.replace("type(ptr) ->", "")
 
 
+SIGNED_OFFSETS = "amdgl.signed_offsets"
+"""Marks an op whose negative offsets are meant, as they were in the `tt` op that it stands for.
+
+Without it, the hardware's reading holds: a negative offset puts a buffer op's element, or a descriptor's
+whole block, out of bounds.
+"""
+
+
 class BufferLoadOp(Op):
     """Loads `ptr[offsets]`. Where the mask is false, the result is `other`, or zero."""
 

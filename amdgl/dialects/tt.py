@@ -454,7 +454,7 @@ class SplitOp(Op):
 
 
 class LoadOp(Op):
-    """Loads through pointers. Where the mask is false, the result is `other`, or undefined without one."""
+    """Loads through pointers. Where the mask is false, the result is `other`, or zero without one."""
 
     name = "tt.load"
     traits = traits_def(WritesIf(lambda op: op.is_volatile, reads=True))

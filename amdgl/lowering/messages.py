@@ -65,8 +65,13 @@ def lower_print(ctx: Context, op: tt.PrintOp) -> None:
 
 @lowers(tt.AssertOp)
 def lower_assert(ctx: Context, op: tt.AssertOp) -> None:
-    build, holds, type = ctx.build, ctx[op.condition], op.condition.type
-    number = _number_of(ctx, Message("assert", op.message, shape=shape_of(type)))
+    trap_unless(ctx, ctx[op.condition], op.message, op.condition.type)
+
+
+def trap_unless(ctx: Context, holds: list[Value], message: str, type: Attribute = builtin.i1) -> None:
+    """`holds` has a condition for each register of `type`."""
+    build = ctx.build
+    number = _number_of(ctx, Message("assert", message, shape=shape_of(type)))
     with build.when(build.not_(build.all_of(*holds))):
         *others, (culprit, _) = zip(ctx.element_indices(type), holds)
         for index, condition in reversed(others):

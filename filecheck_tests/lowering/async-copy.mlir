@@ -13,7 +13,7 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.t
   // CHECK:      @llvm.amdgcn.global.load.async.to.lds.b128([[ADDRESSES:.*]], i32 0, i32 16)
   // CHECK-NEXT: @llvm.amdgcn.global.load.async.to.lds.b128([[ADDRESSES]], i32 16, i32 16)
   // CHECK-NOT:  async.to.lds
-  tt.func @masked_load(%p: !pointers {tt.contiguity = 16 : i32, tt.divisibility = 16 : i32}, %tile: !tile, %flag: i1) {
+  tt.func @masked_load(%p: !pointers {tt.contiguity = 16 : i32, tt.divisibility = 32 : i32}, %tile: !tile, %flag: i1) {
     %mask = tt.splat %flag : i1 -> tensor<1024xi1, #b>
     ttg.async_copy_global_to_local %p, %tile mask %mask
         {cachePolicy = #tt.cache_policy<cache_modifier = cg, eviction_policy = evict_normal>} : !pointers -> !tile

@@ -14,6 +14,7 @@ from amdgl.dialects.queries import layout_of
 SAMPLES = 12
 SHAPES = [(8, 16), (16, 8), (4, 32), (2, 64)]
 CONSTANTS = [0, 1, -1, 2, 3, 4, 7, 8, 15, 16, 24, 32, 48, 64, -4, -8, -16, -64, 100]
+CONSTANTS += [2**31 - 1, 2**31 - 64, -(2**31), 2**30, 2**24, 1000003]
 TYPES = {"i8": np.int8, "i32": np.int32}
 
 
@@ -68,10 +69,13 @@ class Program:
         self.lines, self.values = [], []
         self.pool = []
         for name, multiple in (("%any", 1), ("%four", 4), ("%sixteen", 16)):
-            self.splat(name, [multiple * self.random.randint(-9, 9) for _ in range(SAMPLES)])
-        self.splat("%pid", [self.random.randint(0, 9) for _ in range(SAMPLES)])
+            self.splat(name, [multiple * self.small_or_extreme(2**31 // multiple) for _ in range(SAMPLES)])
+        self.splat("%pid", [self.random.choice([0, 1, 2, 3, 9, 2**18 - 1]) for _ in range(SAMPLES)])
         for axis in (0, 1, 1):
             self.pool.append(self.range(axis))
+
+    def small_or_extreme(self, half):
+        return (self.random.randint(-9, 9) + self.random.choice([0, 0, half]) + half) % (2 * half) - half
 
     def type(self, element, shape=None):
         return f"tensor<{'x'.join(map(str, shape or self.shape))}x{element}>"
@@ -165,9 +169,7 @@ class Program:
                 self.reshape,
                 self.loop,
             ]
-            value = self.random.choice(steps)()
-            if np.abs(value.samples.astype(np.int64)).max() < 1 << 12:  # An index does not overflow.
-                self.pool.append(value)
+            self.pool.append(self.random.choice(steps)())
         return function("\n".join(self.lines))
 
 
@@ -200,9 +202,9 @@ def check(info, samples):
             runs = lines.reshape(-1, contiguity)
             assert (np.diff(runs) == 1).all()
             assert not (runs[:, 0].astype(np.int64) % divisibility).any()
-    if samples.dtype != bool:
-        assert info.constant is None or (samples == info.constant).all()
-        assert info.ceiling is None or 0 <= samples.min() <= samples.max() <= info.ceiling
+    signed = -samples.astype(int) if samples.dtype == bool else samples
+    for low, high in (info.bounds, info.usual_bounds):
+        assert low <= signed.min() <= signed.max() <= high
 
 
 @pytest.mark.parametrize("first_seed", range(0, 120, 40))
@@ -233,7 +235,11 @@ def offsets_from(start, rest, assumption=""):
       {rest}""")
 
 
-ASSUME = "%positive = arith.cmpi sge, %any, %zero : i32\nllvm.intr.assume %positive : i1"
+ASSUME = """%positive = arith.cmpi sge, %any, %zero : i32
+            llvm.intr.assume %positive : i1
+            %limit = arith.constant 1000000 : i32
+            %small = arith.cmpi sgt, %limit, %any : i32
+            llvm.intr.assume %small : i1"""
 
 
 @pytest.mark.parametrize(
@@ -246,6 +252,7 @@ def test_signed_division_keeps_runs_only_when_not_negative(start, assumption, ru
     axis, values = analyse(offsets_from(start, rest, assumption))
     assert axis[values["quotient"]].constancy == (run,)
     assert axis[values["remainder"]].contiguity == (run,)
+    assert axis.presumes_sign(values["remainder"].op) == (start == "%pid")
 
 
 @pytest.mark.parametrize(
@@ -266,7 +273,7 @@ def test_signed_division_keeps_runs_only_when_not_negative(start, assumption, ru
 )
 def test_what_soon_wraps_is_not_taken_for_an_index(body):
     axis, values = analyse(function(body))
-    assert axis[values["wrapped"]].ceiling is None
+    assert not axis[values["wrapped"]].is_non_negative
 
 
 def test_a_hint_adds_to_what_is_proved():
@@ -275,6 +282,21 @@ def test_a_hint_adds_to_what_is_proved():
         offsets_from("%any", f"%hinted = arith.remsi %offsets, %group {hints} : tensor<64xi32>")
     )
     assert (axis[values["hinted"]].contiguity, axis[values["hinted"]].divisibility) == ((8,), (8,))
+
+
+def test_a_divisibility_hint_speaks_of_runs_that_are_not_proved():
+    """The remainders count up from a multiple of 16, so they are not all multiples of it."""
+    hint = "{tt.divisibility = dense<16> : tensor<1xi32>}"
+    rest = f"""%runs = arith.remsi %offsets, %group {hint} : tensor<64xi32>
+               %products = arith.muli %offsets, %offsets {hint} : tensor<64xi32>"""
+    axis, values = analyse(offsets_from("%any", rest))
+    assert (axis[values["runs"]].common_divisor, axis[values["products"]].common_divisor) == (1, 16)
+
+
+def test_a_divisibility_hint_does_not_hold_across_a_run():
+    hints = "{tt.contiguity = dense<[1, 8]> : tensor<2xi32>, tt.divisibility = dense<16> : tensor<2xi32>}"
+    axis, values = analyse(function(f"%rows = tt.splat %any {hints} : i32 -> tensor<8x8xi32>"))
+    assert axis[values["rows"]].divisibility == (1, 16)
 
 
 def test_facts_cross_calls_branches_and_while_loops():

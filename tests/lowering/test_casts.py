@@ -24,7 +24,13 @@ def ladder(type):
     return values[np.isfinite(values)]
 
 
-def rounded(values, type, rounding):
+def saturates_infinity(arch, type, rounding):
+    """As Triton's casts do, where they round to a format that the target lacks."""
+    is_cut = (type, rounding) == ("f8E5M2", "rtz")
+    return arch == "gfx942" and type in ("f8E4M3FN", "f8E5M2") and not is_cut
+
+
+def rounded(values, type, rounding, arch):
     steps, values = ladder(type), values.astype(np.float64)
     if type not in FP8 and rounding == "rtne":
         steps = np.append(steps, 2 * steps[-1] - steps[-2])  # the step that stands for infinity
@@ -34,7 +40,7 @@ def rounded(values, type, rounding):
         middle = (steps[index] + np.append(steps, np.inf)[index + 1]) / 2
         index += (magnitudes > middle) | ((magnitudes == middle) & (index % 2 == 1))
     result = np.copysign(steps[index], values)
-    unchanged = np.isnan(values) if type in FP8 else ~np.isfinite(values)
+    unchanged = np.isnan(values) if saturates_infinity(arch, type, rounding) else ~np.isfinite(values)
     return np.where(unchanged, values, result).astype(DTYPES[type])
 
 
@@ -73,14 +79,14 @@ def test_narrowing_rounds_once_and_only_fp8_saturates(arch, source, per_thread):
     values = edges(types, source)
     results = run([(cast(rounding), type) for type, rounding in casts], [values], arch, per_thread)
     for (type, rounding), result in zip(casts, results):
-        assert_same(result, rounded(values, type, rounding), (type, rounding))
+        assert_same(result, rounded(values, type, rounding, arch), (type, rounding))
 
 
 @each_target
 @pytest.mark.parametrize(("source", "type"), [("f16", "bf16"), ("bf16", "f16"), ("f8E5M2", "f8E4M3FN")])
 def test_casts_between_types_of_one_width(arch, source, type):
     values = edges([source, type], source)
-    assert_same(run([(cast("rtne"), type)], [values], arch, 4)[0], rounded(values, type, "rtne"))
+    assert_same(run([(cast("rtne"), type)], [values], arch, 4)[0], rounded(values, type, "rtne", arch))
 
 
 @each_target
@@ -92,7 +98,7 @@ def test_casts_to_and_from_integers(arch):
     )
     for (op, type), result in zip(casts, results):
         exact = integers if op == "sitofp" else integers.view(np.uint8)
-        assert_same(result, rounded(exact, type, "rtne") if type in FP8 else exact, (op, type))
+        assert_same(result, rounded(exact, type, "rtne", arch) if type in FP8 else exact, (op, type))
     floats = [np.linspace(-100, 100, 64).astype(DTYPES[type]) for type in ("f8E4M3FN", "bf16", "f16", "f64")]
     ops = [(f"arith.fptosi %in{number} : {{{number}}} to {{result}}", "i32") for number in range(4)]
     for values, result in zip(floats, run(ops, floats, arch)):

@@ -365,13 +365,13 @@ def test_prefetch_asks_for_each_line_that_is_in_bounds():
     assert_launch_gives(copy.compiled(), (1, 1, 1), arguments, {1: expected})
 
 
-def test_store_and_gather_arrive_once_a_wave():
+def test_a_gather_arrives_once_an_instruction_and_a_store_once_a_wave():
     """The gather takes two instructions a wave. An early or a missing arrival is a hazard. Pitfall 13."""
     copy, table = Copy((64, 32)), counting(64, 32)
     copy.describe(table.shape).allocate()
     cell = memdesc([1], PLAIN.replace("[1, 0]", "[0]"), "i64")
     barrier = copy.value(f"ttg.local_alloc : () -> {cell}")
-    copy.line(f"amdg.init_barrier {barrier}, 4 : {cell}")
+    copy.line(f"amdg.init_barrier {barrier}, 8 : {cell}")
     parent = BLOCKED.replace("[1, 1]", "[16, 1]").replace("[4, 8]", "[1, 32]")
     picks = ([64], "i32", f"#ttg.slice<{{dim = 1, parent = {parent}}}>")
     types = f"{copy.buffer_type}, {cell} -> {copy.type}"
@@ -379,7 +379,8 @@ def test_store_and_gather_arrive_once_a_wave():
     copy.value(f"{gather}, barrier = {barrier} : {tensor(*picks)}, {types}")
     copy.line(f"amdg.wait_barrier {barrier}, {copy.constant(0)} : {cell}")
     store = f"amdg.async_tdm_copy_local_to_global {copy.describe(table.shape).descriptor} from {copy.buffer}"
-    copy.value(f"{store}, barrier = {barrier} : {types}")
+    for _ in range(2):
+        copy.value(f"{store}, barrier = {barrier} : {types}")
     copy.line(f"amdg.wait_barrier {barrier}, {copy.constant(1)} : {cell}")
     arguments = [table, np.arange(63, -1, -1, dtype=np.int32), np.zeros_like(table)]
     assert_launch_gives(copy.compiled(), (1, 1, 1), arguments, {2: table[::-1]})

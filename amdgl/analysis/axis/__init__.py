@@ -1,32 +1,24 @@
-"""Axis analysis: the contiguity, divisibility and constancy of integers and pointers.
+"""Axis analysis: the contiguity, divisibility, constancy and bounds of integers and pointers.
 
 Facts are found on demand and kept, so one analysis serves a pass for as long as the pass leaves the meaning
-of existing values alone. Hints (`tt.contiguity`, `tt.divisibility`, `tt.constancy`) and `llvm.intr.assume`
-are the author's promises: they add to what is proved.
+of existing values alone.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from math import gcd
-from typing import Any
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from amdgl.analysis.axis.info import INDEX, AxisInfo, power_of_two_in
-from amdgl.analysis.axis.transfer import INDEX_BITS, apply_rule, integer_bits, rule_for, sizes_of, unknown
-from amdgl.analysis.flow import Flow, reachable, solve
-from amdgl.dialects import arith, tt
-from amdgl.dialects.queries import attribute_of, constant_of
+from amdgl.analysis.axis.info import AxisInfo
+from amdgl.analysis.axis.intervals import ANY, Interval, integer_bits
+from amdgl.analysis.axis.promises import with_promises
+from amdgl.analysis.axis.transfer import apply_rule, presumes_sign, rule_for, unknown
+from amdgl.analysis.flow import Flow, solve
+from amdgl.dialects import scf
+from amdgl.dialects.types import is_tensor
 
 __all__ = ["AxisAnalysis", "AxisInfo"]
-
-_HINTS = ("contiguity", "divisibility", "constancy")
-
-_PRODUCTS = (arith.MulIOp, arith.ShLIOp)
-
-_SIGNED_LOWER_BOUNDS = {(0, "sgt"): -1, (0, "sge"): 0, (1, "slt"): -1, (1, "sle"): 0}
-"""(operand, predicate of `arith.cmpi`) to the least other operand that proves this one non-negative."""
 
 
 class AxisAnalysis:
@@ -39,9 +31,13 @@ class AxisAnalysis:
     def __getitem__(self, value: SSAValue) -> AxisInfo:
         return self._known.get(value) or solve(value, self._known, self._inputs, self._transfer)
 
+    def presumes_sign(self, op: Operation) -> bool:
+        """Whether the kernel must check that the first operand of this binary op is not negative."""
+        return is_tensor(op.results[0].type) and presumes_sign(op, *(self[each] for each in op.operands))
+
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
         if (loop := _loop_counted_by(value)) is not None:
-            return loop.operands[0], loop.operands[2]
+            return loop.operands[:3]
         if isinstance(value, OpResult) and rule_for(value.op):
             return value.op.operands
         return self._flow.sources(value)
@@ -51,83 +47,44 @@ class AxisAnalysis:
         facts = [self._known[each] for each in inputs if each in self._known]
         op = value.op if isinstance(value, OpResult) and rule_for(value.op) else None
         loop = _loop_counted_by(value)
-        if op is not None or loop is not None:
-            if len(facts) < len(inputs):
-                return None
-            return _with_promises(value, apply_rule(op, facts) if op else _counter(loop, *facts))
+        if (op is not None or loop is not None) and len(facts) < len(inputs):
+            return None
+        if op is not None:
+            return with_promises(value, apply_rule(op, facts))
+        if loop is not None:
+            return with_promises(value, _counter(loop, *facts))
         if not inputs:
-            return _with_promises(value, unknown(value))
-        return _with_promises(value, self._merge(value, facts)) if facts else None
+            return with_promises(value, unknown(value))
+        return with_promises(value, self._merge(value, facts)) if facts else None
 
     def _merge(self, value: SSAValue, facts: list[AxisInfo]) -> AxisInfo:
         merged = reduce(AxisInfo.join, facts)
         if (before := self._known.get(value)) is None:
             return merged
-        merged = merged.join(before)
-        if merged.ceiling is None or before.ceiling == merged.ceiling != INDEX:
-            return merged
-        # It grows round a loop. A counter is an index; a product soon wraps.
-        is_index = integer_bits(value) >= INDEX_BITS and not self._is_multiple_of_itself(value)
-        return replace(merged, ceiling=INDEX if is_index else None)
-
-    def _is_multiple_of_itself(self, value: SSAValue) -> bool:
-        products = [each for each in reachable([value], self._inputs) if isinstance(each.owner, _PRODUCTS)]
-        return value in reachable(products, self._inputs)
+        bits = integer_bits(value)
+        return replace(
+            merged.join(before),
+            bounds=before.bounds.widened(merged.bounds, bits),
+            usual_bounds=before.usual_bounds.widened(merged.usual_bounds, bits),
+        )
 
 
-def _loop_counted_by(value: SSAValue) -> Operation | None:
+def _loop_counted_by(value: SSAValue) -> scf.ForOp | None:
     if isinstance(value, BlockArgument) and value.index == 0:
         op = value.block.parent_op()
-        if op is not None and op.name == "scf.for":
+        if isinstance(op, scf.ForOp):
             return op
     return None
 
 
-def _counter(loop: Any, start: AxisInfo, step: AxisInfo) -> AxisInfo:
+def _counter(loop: scf.ForOp, start: AxisInfo, end: AxisInfo, step: AxisInfo) -> AxisInfo:
+    """A step is positive, so the body sees the counter from its start to just below its end."""
+
+    def between(first: Interval, last: Interval) -> Interval:
+        if loop.unsigned_cmp and min(first.low, last.low) < 0:
+            return ANY
+        return Interval(first.low, max(last.high - 1, first.low))
+
     divisor = min(start.common_divisor, step.common_divisor)
-    return AxisInfo(
-        (1,), (divisor,), (1,), ceiling=None if start.ceiling is None or loop.unsigned_cmp else INDEX
-    )
-
-
-def _hint(value: SSAValue, name: str) -> Any:
-    if isinstance(value, OpResult):
-        return attribute_of(value.op, name) if len(value.op.results) == 1 else None
-    assert isinstance(value, BlockArgument)
-    function = value.block.parent_op()
-    if isinstance(function, tt.FuncOp) and value.block is function.body.first_block:
-        return function.argument_attribute(value.index, name)
-    return None
-
-
-def _with_promises(value: SSAValue, info: AxisInfo) -> AxisInfo:
-    if info.ceiling is None and _is_assumed_non_negative(value):
-        info = replace(info, ceiling=INDEX)
-    for figure in _HINTS:
-        if (hint := _hint(value, f"tt.{figure}")) is None:
-            continue
-        sizes = sizes_of(value)
-        hinted = hint if isinstance(hint, tuple | list) else [hint] * len(sizes)
-        if len(hinted) != len(sizes) or not all(isinstance(number, int) and number > 0 for number in hinted):
-            continue
-        if figure != "divisibility":
-            hinted = list(map(gcd, hinted, sizes))
-        raised: Any = tuple(map(max, getattr(info, figure), map(power_of_two_in, hinted)))
-        info = replace(info, **{figure: raised})
-    return info
-
-
-def _is_assumed_non_negative(value: SSAValue) -> bool:
-    """Whether an assumption in the value's own block, which runs whenever the value exists, says so."""
-    block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
-    for use in value.uses:
-        compare = use.operation
-        if not isinstance(compare, arith.CmpIOp) or compare.parent is not block:
-            continue
-        least = _SIGNED_LOWER_BOUNDS.get((use.index, compare.predicate))
-        bound = constant_of(compare.operands[1 - use.index])
-        users = (each.operation for each in compare.results[0].uses)
-        assumed = any(user.name == "llvm.intr.assume" and user.parent is block for user in users)
-        if assumed and least is not None and bound is not None and bound >= least:
-            return True
-    return False
+    counter = unknown(loop.lower_bound).with_axes([(1, divisor, 1)])
+    return counter.within(between(start.bounds, end.bounds), between(start.usual_bounds, end.usual_bounds))

@@ -4,17 +4,21 @@ Every figure is a power of two and speaks of *aligned* runs: those that start at
 Divisibility holds only at the start of each contiguous run, so whoever shortens a run must ask for the
 divisibility at the new length (`divisibility_at`). In 8, 9, 10, 11 the run of four starts at a multiple of 8,
 but runs of two start at multiples of 2.
+
+A run may straddle the point at which its integers wrap, and then jumps there once they are widened or added
+to a pointer. One that starts at a multiple of its length cannot, so addresses rely on `aligned_run` alone.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+
+from amdgl.analysis.axis.intervals import ANY, Interval
 
 MAX_DIVISIBILITY = 1 << 62
 """Stands for the divisibility of zero."""
 
-INDEX = math.inf
-"""The ceiling of an index: a program id, a loop counter or an assumed value, taken not to overflow."""
+USUAL_PROGRAMS = 1 << 18
+"""The side of a grid for which `AxisInfo.usual_bounds` hold."""
 
 
 def power_of_two_in(number: int) -> int:
@@ -34,26 +38,44 @@ class AxisInfo:
     """Runs of this length hold one value."""
     step: int = 1
     """What a contiguous run adds at each element: the pointee's bytes for pointers."""
-    constant: int | None = None
-    """The signed value of every element."""
-    ceiling: float | None = None
-    """If set, every element lies between zero and this."""
+    bounds: Interval = ANY
+    """Of every element of an integer."""
+    usual_bounds: Interval = ANY
+    """The same, in a grid of usual size. Whoever relies on these has the kernel check the value."""
+    longest_run: int = MAX_DIVISIBILITY
+    """The longest run that the value was made from. Its author may see that where no proof does."""
 
     @staticmethod
-    def from_axes(
-        axes: Iterable[tuple[int, int, int]], step: int = 1, ceiling: float | None = None
-    ) -> "AxisInfo":
+    def from_axes(axes: Iterable[tuple[int, int, int]], step: int = 1) -> "AxisInfo":
         """Build from one (contiguity, divisibility, constancy) triple a dimension."""
+        return AxisInfo((), (), (), step).with_axes(axes)
+
+    def with_axes(self, axes: Iterable[tuple[int, int, int]]) -> "AxisInfo":
+        """The same elements, arranged in another way."""
         contiguity, divisibility, constancy = zip(*axes)
         divisibility = tuple(min(divisor, MAX_DIVISIBILITY) for divisor in divisibility)
-        return AxisInfo(contiguity, divisibility, constancy, step, None, ceiling)
+        return replace(self, contiguity=contiguity, divisibility=divisibility, constancy=constancy)
 
     @staticmethod
     def uniform(shape: tuple[int, ...], value: int) -> "AxisInfo":
-        rank = len(shape)
+        rank, only = len(shape), Interval(value, value)
         constancy = tuple(map(power_of_two_in, shape))
-        divisibility = (power_of_two_in(value),) * rank
-        return AxisInfo((1,) * rank, divisibility, constancy, 1, value, value if value >= 0 else None)
+        return AxisInfo((1,) * rank, (power_of_two_in(value),) * rank, constancy, 1, only, only, 1)
+
+    @property
+    def constant(self) -> int | None:
+        """The signed value of every element."""
+        return self.bounds.low if self.bounds.low == self.bounds.high else None
+
+    @property
+    def is_non_negative(self) -> bool:
+        return self.bounds.low >= 0
+
+    def within(self, bounds: Interval, usual_bounds: Interval = ANY) -> "AxisInfo":
+        """With what these bounds add to its own."""
+        bounds = self.bounds.meet(bounds).multiples_of(self.common_divisor)
+        usual_bounds = bounds.meet(self.usual_bounds).meet(usual_bounds).multiples_of(self.common_divisor)
+        return replace(self, bounds=bounds, usual_bounds=usual_bounds)
 
     @property
     def dimensions(self) -> range:
@@ -93,6 +115,9 @@ class AxisInfo:
                 min, self.axis(dimension, run), other.axis(dimension, run)
             )
             axes.append((contiguity, divisibility, constancy))
-        ceiling = None if self.ceiling is None or other.ceiling is None else max(self.ceiling, other.ceiling)
-        constant = self.constant if self.constant == other.constant else None
-        return replace(AxisInfo.from_axes(axes, self.step, ceiling), constant=constant)
+        return replace(
+            self.with_axes(axes),
+            bounds=self.bounds.join(other.bounds),
+            usual_bounds=self.usual_bounds.join(other.usual_bounds),
+            longest_run=max(self.longest_run, other.longest_run),
+        )

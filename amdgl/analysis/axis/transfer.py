@@ -2,18 +2,21 @@
 
 Integer arithmetic wraps, which keeps contiguity and divisibility true modulo the type's range. A rule that
 depends on order (division, comparison, extension) therefore uses only aligned runs, which cannot straddle the
-wrap, or values that are known not to be negative. The one assumption is Triton's own: an index of 32 bits or
-more does not overflow.
+wrap, or bounds that are proved.
+
+There is one exception. Signed division keeps runs only if the dividend is not negative, and
+`program_id * BLOCK + range` can overflow in a vast grid. GEMMs need those runs, so there the kernel checks
+the sign as it runs: see `presumes_sign`.
 """
 
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 
 from xdsl.dialects.builtin import IntegerType, TensorType
 from xdsl.ir import Operation, SSAValue
 
-from amdgl.analysis.axis.info import INDEX, AxisInfo, power_of_two_in
+from amdgl.analysis.axis.info import USUAL_PROGRAMS, AxisInfo, power_of_two_in
+from amdgl.analysis.axis.intervals import ANY, Interval, integer_bits, result_interval
 from amdgl.dialects import arith, tt
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import constant_of, element_type
@@ -22,12 +25,6 @@ from amdgl.layouts.algebra import stride as stride_of
 
 Rule = Callable[..., AxisInfo]
 RULES: dict[str, Rule] = {}
-
-INDEX_BITS = 32
-HASH_FACTOR = 1 << 20
-"""An index times a constant above this is taken for a hash, which does overflow."""
-HASH_STEPS = 256
-"""So is an index plus a number of which so many would span its type."""
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
@@ -49,39 +46,24 @@ def step_of(value: SSAValue) -> int:
 
 def unknown(value: SSAValue) -> AxisInfo:
     ones = (1,) * len(sizes_of(value))
-    return AxisInfo(ones, ones, ones, step_of(value))
-
-
-def integer_bits(value: SSAValue) -> int:
-    element = element_type(value.type)
-    return element.bitwidth if isinstance(element, IntegerType) else 64
+    whole = Interval.of_type(integer_bits(value))
+    return AxisInfo(ones, ones, ones, step_of(value), whole, whole, longest_run=1)
 
 
 def _uniform(op: Operation, number: int) -> AxisInfo:
-    half = 1 << (integer_bits(op.results[0]) - 1)
-    return AxisInfo.uniform(sizes_of(op.results[0]), (number + half) % (2 * half) - half)
-
-
-def _if_it_fits(op: Operation, ceiling: float | None) -> float | None:
-    bits = integer_bits(op.results[0])
-    if ceiling == INDEX:
-        return INDEX if bits >= INDEX_BITS else None
-    return ceiling if ceiling is not None and ceiling < 1 << (bits - 1) else None
+    signed = Interval(number, number).wrapped(integer_bits(op.results[0])).low
+    return AxisInfo.uniform(sizes_of(op.results[0]), signed)
 
 
 def _scattered(
-    lhs: AxisInfo,
-    rhs: AxisInfo,
-    divisor: int,
-    ceiling: float | None,
-    runs: Callable[[int], int] | None = None,
+    lhs: AxisInfo, rhs: AxisInfo, divisor: int, runs: Callable[[int], int] | None = None
 ) -> AxisInfo:
     """A result that is not contiguous. It is constant where both operands are, and over `runs(dimension)`."""
     constancy = [
         max(min(lhs.constancy[dimension], rhs.constancy[dimension]), runs(dimension) if runs else 1)
         for dimension in lhs.dimensions
     ]
-    return AxisInfo.from_axes(((1, divisor, run) for run in constancy), ceiling=ceiling)
+    return replace(AxisInfo.from_axes((1, divisor, run) for run in constancy), longest_run=1)
 
 
 def _runs_between_multiples(counting: AxisInfo, bound: AxisInfo, dimension: int) -> int:
@@ -110,12 +92,13 @@ def _constant(op: Operation) -> AxisInfo:
 
 @rule("ub.poison")
 def _poison(op: Operation) -> AxisInfo:
-    return replace(AxisInfo.uniform(sizes_of(op.results[0]), 0), step=step_of(op.results[0]), constant=None)
+    zeros = AxisInfo.uniform(sizes_of(op.results[0]), 0)
+    return unknown(op.results[0]).with_axes(map(zeros.axis, zeros.dimensions))
 
 
 @rule("tt.get_program_id", "tt.get_num_programs", "ttg.warp_id")
 def _index(op: Operation) -> AxisInfo:
-    return AxisInfo((1,), (1,), (1,), ceiling=INDEX)
+    return unknown(op.results[0]).within(Interval(0, ANY.high), Interval(0, USUAL_PROGRAMS - 1))
 
 
 @rule("tt.make_range")
@@ -123,14 +106,10 @@ def _range(op: tt.MakeRangeOp) -> AxisInfo:
     start, end = op.start, op.end
     run = power_of_two_in(end - start)
     divisor = power_of_two_in(start) if run == end - start else min(power_of_two_in(start), run)
-    return AxisInfo((run,), (divisor,), (1,), ceiling=end - 1 if start >= 0 else None)
+    return AxisInfo((run,), (divisor,), (1,), longest_run=run).within(Interval(start, end - 1))
 
 
 # Shapes
-
-
-def _with_axes(source: AxisInfo, axes: list[tuple[int, int, int]]) -> AxisInfo:
-    return replace(AxisInfo.from_axes(axes, source.step, source.ceiling), constant=source.constant)
 
 
 @rule("ttg.convert_layout", "amdg.in_thread_transpose")
@@ -141,14 +120,14 @@ def _same(op: Operation, source: AxisInfo) -> AxisInfo:
 @rule("tt.splat")
 def _splat(op: Operation, source: AxisInfo) -> AxisInfo:
     sizes = sizes_of(op.results[0])
-    return _with_axes(source, [(1, source.common_divisor, power_of_two_in(size)) for size in sizes])
+    return source.with_axes([(1, source.common_divisor, power_of_two_in(size)) for size in sizes])
 
 
 @rule("tt.expand_dims")
 def _expand_dims(op: tt.ExpandDimsOp, source: AxisInfo) -> AxisInfo:
     axes = [source.axis(dimension) for dimension in source.dimensions]
     axes.insert(op.axis, (1, source.common_divisor, 1))
-    return _with_axes(source, axes[: len(sizes_of(op.results[0]))])
+    return source.with_axes(axes[: len(sizes_of(op.results[0]))])
 
 
 @rule("tt.broadcast")
@@ -160,12 +139,12 @@ def _broadcast(op: Operation, source: AxisInfo) -> AxisInfo:
         else (1, source.divisibility_at(dimension, 1), power_of_two_in(new))
         for dimension, (old, new) in enumerate(sizes)
     ]
-    return _with_axes(source, axes)
+    return source.with_axes(axes)
 
 
 @rule("tt.trans")
 def _trans(op: tt.TransOp, source: AxisInfo) -> AxisInfo:
-    return _with_axes(source, [source.axis(dimension) for dimension in op.order])
+    return source.with_axes([source.axis(dimension) for dimension in op.order])
 
 
 def _strides(shape: tuple[int, ...]) -> list[int]:
@@ -180,7 +159,7 @@ def _reshape(op: tt.ReshapeOp, source: AxisInfo) -> AxisInfo:
         return _splat(op, source)
     axes = [(1, source.common_divisor, 1)] * len(new_shape)
     if op.allow_reorder or any(size & (size - 1) for size in old_shape):
-        return _with_axes(source, axes)
+        return source.with_axes(axes)
 
     old_strides = _strides(old_shape)
     constant_bits = sum((run - 1) * stride for run, stride in zip(source.constancy, old_strides))
@@ -192,40 +171,37 @@ def _reshape(op: tt.ReshapeOp, source: AxisInfo) -> AxisInfo:
         if stride in starting_at:
             contiguity, divisibility, _ = source.axis(starting_at[stride], size)
         axes[dimension] = contiguity, divisibility, min(size, power_of_two_in(constant_bits // stride + 1))
-    return _with_axes(source, axes)
+    return source.with_axes(axes)
 
 
 # Casts
 
 
 def _aligned(source: AxisInfo) -> AxisInfo:
-    return _with_axes(source, [source.axis(each, source.aligned_run(each)) for each in source.dimensions])
+    return source.with_axes(source.axis(each, source.aligned_run(each)) for each in source.dimensions)
+
+
+def _resized(source: AxisInfo, bits: int) -> AxisInfo:
+    """The runs that fit in half of a type's range. The bounds of the new type are not the source's."""
+    return AxisInfo.from_axes(source.axis(dimension, 1 << bits - 1) for dimension in source.dimensions)
 
 
 @rule("arith.extsi")
 def _sign_extended(op: Operation, source: AxisInfo) -> AxisInfo:
-    may_wrap = source.ceiling is None and integer_bits(op.operands[-1]) < INDEX_BITS
-    if not may_wrap:
-        return source
-    half = 1 << (integer_bits(op.operands[-1]) - 1)
-    return _aligned(_with_axes(source, [source.axis(dimension, half) for dimension in source.dimensions]))
+    """The runs of an index stay whole, since they say which way memory lies."""
+    bits = integer_bits(op.operands[-1])
+    return source if source.is_non_negative or bits >= 32 else _aligned(_resized(source, bits))
 
 
 @rule("arith.extui")
 def _zero_extended(op: Operation, source: AxisInfo) -> AxisInfo:
-    largest = (1 << integer_bits(op.operands[0])) - 1
-    if source.constant is not None:
-        return _uniform(op, source.constant & largest)
-    return source if source.ceiling is not None else replace(_aligned(source), ceiling=largest)
+    bits = integer_bits(op.operands[0])
+    return source if source.is_non_negative else _aligned(_resized(source, bits + 1))
 
 
 @rule("arith.trunci", "arith.index_cast")
 def _truncated(op: Operation, source: AxisInfo) -> AxisInfo:
-    if source.constant is not None:
-        return _uniform(op, source.constant)
-    half = 1 << (integer_bits(op.results[0]) - 1)
-    axes = [source.axis(dimension, half) for dimension in source.dimensions]
-    return AxisInfo.from_axes(axes, ceiling=_if_it_fits(op, source.ceiling))
+    return _resized(source, integer_bits(op.results[0]))
 
 
 @rule("tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int")
@@ -241,7 +217,7 @@ def _reinterpreted(op: Operation, source: AxisInfo) -> AxisInfo:
 # Arithmetic
 
 
-def _sum(lhs: AxisInfo, rhs: AxisInfo, ceiling: float | None = None) -> AxisInfo:
+def _sum(lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     """`lhs + rhs`, where `rhs` counts elements if `lhs` is a pointer."""
     axes = []
     for dimension in lhs.dimensions:
@@ -251,7 +227,7 @@ def _sum(lhs: AxisInfo, rhs: AxisInfo, ceiling: float | None = None) -> AxisInfo
         if run == 1 and lhs.step == 1 and min(lhs.aligned_run(dimension), rhs.aligned_run(dimension)) > 1:
             divisor = 2  # Both are odd at odd places.
         axes.append((run, divisor, min(left, right)))
-    return AxisInfo.from_axes(axes, lhs.step, ceiling)
+    return AxisInfo.from_axes(axes, lhs.step)
 
 
 @rule("tt.addptr")
@@ -261,16 +237,12 @@ def _add_pointer(op: Operation, pointer: AxisInfo, offset: AxisInfo) -> AxisInfo
 
 def offset_pointers(base: AxisInfo, offsets: AxisInfo, shape: tuple[int, ...]) -> AxisInfo:
     """The pointers that a scalar base and a tensor of element offsets stand for."""
-    return _sum(_with_axes(base, [(1, base.common_divisor, size) for size in shape]), offsets)
+    return _sum(base.with_axes([(1, base.common_divisor, size) for size in shape]), offsets)
 
 
 @rule("arith.addi")
 def _add(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    if lhs.ceiling is None or rhs.ceiling is None:
-        return _sum(lhs, rhs)
-    smaller, larger = sorted((lhs.ceiling, rhs.ceiling))
-    is_hash = larger == INDEX and 2 ** integer_bits(op.results[0]) / HASH_STEPS <= smaller < INDEX
-    return _sum(lhs, rhs, None if is_hash else _if_it_fits(op, smaller + larger))
+    return _sum(lhs, rhs)
 
 
 @rule("arith.subi")
@@ -282,7 +254,7 @@ def _subtract(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
         run = min(lhs.contiguity[dimension], rhs.constancy[dimension])
         divisor = min(lhs.divisibility_at(dimension, run), rhs.divisibility_at(dimension, run))
         both_constant = min(lhs.constancy[dimension], rhs.constancy[dimension])
-        both_counting = min(lhs.contiguity[dimension], rhs.contiguity[dimension])
+        both_counting = min(lhs.aligned_run(dimension), rhs.aligned_run(dimension))
         if both_counting > 1:
             divisor = min(each.divisibility_at(dimension, both_counting) for each in (lhs, rhs))
         axes.append((run, divisor, max(both_constant, both_counting)))
@@ -291,36 +263,27 @@ def _subtract(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
 
 @rule("arith.muli")
 def _multiply(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    if 0 in (lhs.constant, rhs.constant):
-        return _uniform(op, 0)
     if 1 in (lhs.constant, rhs.constant):
         return rhs if lhs.constant == 1 else lhs
-    ceiling = None
-    if lhs.ceiling is not None and rhs.ceiling is not None:
-        smaller, larger = sorted((lhs.ceiling, rhs.ceiling))
-        if larger != INDEX or not HASH_FACTOR < smaller < INDEX:
-            ceiling = _if_it_fits(op, smaller and smaller * larger)
-    return _scattered(lhs, rhs, lhs.common_divisor * rhs.common_divisor, ceiling)
+    return _scattered(lhs, rhs, lhs.common_divisor * rhs.common_divisor)
 
 
 @rule("arith.shli")
 def _shift_left(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     if rhs.constant is not None and 0 <= rhs.constant < integer_bits(op.results[0]):
         return _multiply(op, lhs, _uniform(op, 1 << rhs.constant))
-    return _scattered(lhs, rhs, lhs.common_divisor, None)
+    return _scattered(lhs, rhs, lhs.common_divisor)
 
 
-def _rounded_down(lhs: AxisInfo, rhs: AxisInfo, ceiling: float | None, rounds_down: bool) -> AxisInfo:
+def _rounded_down(lhs: AxisInfo, rhs: AxisInfo, rounds_down: bool) -> AxisInfo:
     """A quotient. If it may round toward zero from below, runs do not line up with multiples of `rhs`."""
     if rhs.constant == 1:
         return lhs
     divisor = 1
     if rhs.constant is not None and rhs.constant == power_of_two_in(rhs.constant):
         divisor = max(lhs.common_divisor // rhs.constant, 1)
-    if ceiling is not None and ceiling != INDEX and rhs.constant is not None and rhs.constant > 0:
-        ceiling //= rhs.constant
     runs = (lambda dimension: _runs_between_multiples(lhs, rhs, dimension)) if rounds_down else None
-    return _scattered(lhs, rhs, divisor, ceiling, runs)
+    return _scattered(lhs, rhs, divisor, runs)
 
 
 def _within_type(op: Operation, dividend: AxisInfo) -> AxisInfo:
@@ -329,93 +292,80 @@ def _within_type(op: Operation, dividend: AxisInfo) -> AxisInfo:
     return replace(dividend, divisibility=tuple(min(divisor, limit) for divisor in dividend.divisibility))
 
 
+def _rounds_down(op: Operation, dividend: AxisInfo) -> bool:
+    return isinstance(op, arith.DivUIOp | arith.RemUIOp) or dividend.usual_bounds.low >= 0
+
+
+def presumes_sign(op: Operation, dividend: AxisInfo, divisor: AxisInfo) -> bool:
+    """Whether the runs of the op's result hold only if the kernel finds that no dividend is negative."""
+    if not isinstance(op, arith.DivSIOp | arith.RemSIOp) or dividend.is_non_negative:
+        return False
+    runs = (_runs_between_multiples(dividend, divisor, each) for each in dividend.dimensions)
+    return _rounds_down(op, dividend) and max(runs) > 1
+
+
 @rule("arith.divsi", "arith.divui")
 def _divide(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    unsigned = op.name == "arith.divui"
-    ceiling = lhs.ceiling if unsigned or rhs.ceiling is not None else None
-    return _rounded_down(_within_type(op, lhs), rhs, ceiling, unsigned or lhs.ceiling is not None)
+    return _rounded_down(_within_type(op, lhs), rhs, _rounds_down(op, lhs))
 
 
 @rule("arith.shrsi", "arith.shrui")
 def _shift_right(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    bits = integer_bits(op.results[0])
-    if rhs.constant is None or not 0 <= rhs.constant < bits:
-        return _scattered(lhs, rhs, 1, lhs.ceiling)
-    ceiling = lhs.ceiling
-    if ceiling is None and op.name == "arith.shrui":
-        ceiling = (1 << bits) - 1
+    if rhs.constant is None or not 0 <= rhs.constant < integer_bits(op.results[0]):
+        return _scattered(lhs, rhs, 1)
     divisor = AxisInfo.uniform(sizes_of(op.results[0]), 1 << rhs.constant)
-    return _rounded_down(_within_type(op, lhs), divisor, ceiling, rounds_down=True)
+    return _rounded_down(_within_type(op, lhs), divisor, rounds_down=True)
 
 
-def _low_part(lhs: AxisInfo, modulus: AxisInfo, ceiling: float | None, counts_up: bool) -> AxisInfo:
+def _low_part(lhs: AxisInfo, modulus: AxisInfo, counts_up: bool) -> AxisInfo:
     axes = []
     for dimension in lhs.dimensions:
         run = _runs_between_multiples(lhs, modulus, dimension) if counts_up else 1
         divisor = min(lhs.divisibility_at(dimension, run), modulus.common_divisor)
         axes.append((run, divisor, min(lhs.constancy[dimension], modulus.constancy[dimension])))
-    return AxisInfo.from_axes(axes, ceiling=ceiling)
+    return AxisInfo.from_axes(axes)
 
 
 @rule("arith.remsi", "arith.remui")
 def _remainder(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    if rhs.constant == 1:
-        return _uniform(op, 0)
-    never_negative = op.name == "arith.remui" or lhs.ceiling is not None
-    ceilings = [ceiling for ceiling in (lhs.ceiling, rhs.ceiling) if ceiling is not None]
-    return _low_part(lhs, rhs, min(ceilings, default=None) if never_negative else None, never_negative)
+    return _low_part(lhs, rhs, _rounds_down(op, lhs))
 
 
 @rule("arith.andi")
 def _and(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     if lhs.constant is not None:
         lhs, rhs = rhs, lhs
-    if rhs.constant in (0, -1):
-        return lhs if rhs.constant else rhs
-    ceiling = min((ceiling for ceiling in (lhs.ceiling, rhs.ceiling) if ceiling is not None), default=None)
+    if rhs.constant == -1:
+        return lhs
     if rhs.constant is not None and rhs.constant & 1:
         low_bits = AxisInfo.uniform(sizes_of(op.results[0]), power_of_two_in(rhs.constant + 1))
-        return _low_part(lhs, low_bits, ceiling, counts_up=True)
+        return _low_part(lhs, low_bits, counts_up=True)
     divisor = max(lhs.common_divisor, rhs.common_divisor)
-    return _scattered(lhs, rhs, divisor, ceiling, lambda each: _runs_between_multiples(lhs, rhs, each))
+    return _scattered(lhs, rhs, divisor, lambda each: _runs_between_multiples(lhs, rhs, each))
 
 
 @rule("arith.ori", "arith.xori")
 def _or(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    ceiling: float | None = None
-    if lhs.ceiling is not None and rhs.ceiling is not None:
-        larger = max(lhs.ceiling, rhs.ceiling)
-        ceiling = INDEX if larger == INDEX else (1 << int(larger).bit_length()) - 1
     axes = []
     for dimension in lhs.dimensions:
         run = max(_runs_between_multiples(lhs, rhs, dimension), _runs_between_multiples(rhs, lhs, dimension))
         divisor = min(lhs.divisibility_at(dimension, run), rhs.divisibility_at(dimension, run))
         axes.append((run, divisor, min(lhs.constancy[dimension], rhs.constancy[dimension])))
-    return AxisInfo.from_axes(axes, ceiling=ceiling)
+    return AxisInfo.from_axes(axes)
 
 
 @rule("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
 def _extreme(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
-    either = AxisInfo.join(*(_aligned(each) if each.ceiling is None else each for each in (lhs, rhs)))
-    if either.ceiling is None and op.name == "arith.maxsi" and (lhs.ceiling, rhs.ceiling) != (None, None):
-        return replace(either, ceiling=(1 << (integer_bits(op.results[0]) - 1)) - 1)
-    return either
+    return _aligned(lhs).join(_aligned(rhs))
 
 
 @rule("arith.cmpi")
 def _compare(op: arith.CmpIOp, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     """The answer to `a < b` or `a >= b` changes only as `a` reaches `b`."""
     if op.predicate in ("eq", "ne"):
-        return _scattered(lhs, rhs, 1, None)
+        return _scattered(lhs, rhs, 1)
     counting, bound = (lhs, rhs) if op.predicate[1:] in ("lt", "ge") else (rhs, lhs)
-
-    def runs(dimension: int) -> int:
-        run = _runs_between_multiples(counting, bound, dimension)
-        if bound.constant is not None and counting.ceiling is not None and counting.ceiling < bound.constant:
-            return power_of_two_in(sizes_of(op.results[0])[dimension])
-        return run
-
-    return _scattered(lhs, rhs, 1, None, runs)
+    return _scattered(lhs, rhs, 1, lambda each: _runs_between_multiples(counting, bound, each))
 
 
 @rule("arith.select")
@@ -429,19 +379,7 @@ def _select(op: Operation, condition: AxisInfo, lhs: AxisInfo, rhs: AxisInfo) ->
     for dimension, run in enumerate(condition.constancy):
         contiguity, divisibility, constancy = either.axis(dimension, run)
         axes.append((contiguity, divisibility, min(constancy, run)))
-    return _with_axes(either, axes)
-
-
-_FOLDS: dict[str, Callable[[int, int], int]] = {
-    "arith.addi": operator.add,
-    "arith.subi": operator.sub,
-    "arith.muli": operator.mul,
-    "arith.andi": operator.and_,
-    "arith.ori": operator.or_,
-    "arith.xori": operator.xor,
-    "arith.minsi": min,
-    "arith.maxsi": max,
-}
+    return either.with_axes(axes)
 
 
 def rule_for(op: Operation) -> Rule | None:
@@ -451,6 +389,12 @@ def rule_for(op: Operation) -> Rule | None:
 
 
 def apply_rule(op: Operation, operands: list[AxisInfo]) -> AxisInfo:
-    if op.name in _FOLDS and operands[0].constant is not None and operands[1].constant is not None:
-        return _uniform(op, _FOLDS[op.name](operands[0].constant, operands[1].constant))
-    return (rule_for(op) or elementwise)(op, *operands)
+    """The op's rule, with the bounds that interval arithmetic gives."""
+    info = (rule_for(op) or elementwise)(op, *operands)
+    if operands:
+        made_from = max(each.longest_run for each in operands)
+        info = replace(info, longest_run=min(info.longest_run, made_from))
+    bounds = result_interval(op, [each.bounds for each in operands])
+    usual_bounds = result_interval(op, [each.usual_bounds for each in operands])
+    info = info.within(bounds or unknown(op.results[0]).bounds, usual_bounds or ANY)
+    return info if info.constant is None else _uniform(op, info.constant)

@@ -87,7 +87,12 @@ class TdmPlan:
     transfers: tuple[Transfer, ...]
     """Several for a fused load, whose members share one instruction and have separate waves."""
     barrier: SSAValue | None
-    """The mbarrier at which each wave that moves data arrives once, with its last instruction."""
+    """The mbarrier at which each wave that moves data arrives."""
+
+    def arrives_with(self, instruction: int) -> bool:
+        """As in Triton: a gather or scatter arrives with each instruction, a block with its last."""
+        by_rows = self.transfers[0].rows is not None
+        return self.barrier is not None and (by_rows or instruction == self.instructions - 1)
 
     @property
     def instructions(self) -> int:

@@ -97,7 +97,7 @@ def convert_floats(
             for each in values
         ]
         if toward_zero:
-            singles = [fp8.chop(build, single, result_format) for single in singles]
+            return fp8.encode_toward_zero(build, ctx.target, singles, result_format)
         return fp8.encode(build, ctx.target, singles, result_format)
     if toward_zero and type != F64:
         return _chop(build, values, type)

@@ -1,8 +1,9 @@
 """The 8-bit float formats, and conversions between them and wider floats. A value of one is an `i8`.
 
-Narrowing saturates: what is too large, infinity included, becomes the largest finite value, and a NaN
-stays one. The hardware saturates only in a mode that also stops f16 results from overflowing, so a clamp
-does it instead.
+Narrowing saturates: a finite value that is too large becomes the largest one. The hardware does that only in
+a mode that also stops f16 results from overflowing, so a clamp does it instead. Infinity goes as in Triton:
+it stays infinite, or becomes NaN in a format without infinity, except that rounding to an `ocp` format which
+the target lacks saturates it too.
 """
 
 from collections.abc import Callable, Sequence
@@ -169,19 +170,17 @@ def encode(build: Builder, target: Target, values: Sequence[Value], format: Fp8F
 
     if format.family != target.fp8_formats:
         return [_encode_by_bits(build, value, format) for value in values]
-    clamped = [_clamp(build, target, value, format.largest) for value in values]
+    clamped = [_clamp_finite(build, value, format.largest) for value in values]
     if target.has_scaled_conversions and group_size(target) == 8 <= len(values):
         return in_groups(build, clamped, 8, eights)
     return in_groups(build, clamped, 4, fours)
 
 
-def _clamp(build: Builder, target: Target, value: Value, limit: float) -> Value:
-    low, high = build.const(F32, -limit), build.const(F32, limit)
-    if target.has_scaled_conversions:  # these targets also have a minimum and a maximum that keep NaNs
-        above_low = build.intrinsic("llvm.maximum", F32, value, low, pure=True)
-        return build.intrinsic("llvm.minimum", F32, above_low, high, pure=True)
+def _clamp_finite(build: Builder, value: Value, limit: float) -> Value:
+    """So small a share of a finite value is lost in rounding, but one of infinity or NaN brings it back."""
+    low, high, share = (build.const(F32, each) for each in (-limit, limit, 2.0 ** (1 - _F32_BIAS)))
     median = build.intrinsic("llvm.amdgcn.fmed3", F32, value, low, high, pure=True)
-    return build.select(build.fcmp("uno", value, value), value, median)
+    return build.intrinsic("llvm.fma", F32, value, share, median, pure=True)
 
 
 def _encode_by_bits(build: Builder, value: Value, format: Fp8Format) -> Value:
@@ -196,13 +195,25 @@ def _encode_by_bits(build: Builder, value: Value, format: Fp8Format) -> Value:
     steps = build.bitcast(build.fadd(magnitude, rounder, contract=False), I32)
     code = build.trunc(build.add(steps, build.lshr(build.sub(binade, lowest), format.dropped_bits)), I8)
     sign = build.and_(build.trunc(build.lshr(build.bitcast(value, I32), 24), I8), 0x80)
-    is_nan = build.fcmp("uno", value, value)
     if format.family == "ocp":
-        return build.or_(build.select(is_nan, build.const(I8, 0x7F), code), sign)
+        return build.or_(build.select(build.fcmp("uno", value, value), build.const(I8, 0x7F), code), sign)
+    is_nan = build.fcmp("ueq", unsigned, build.const(F32, float("inf")))
     return build.select(is_nan, 0x80, build.select(build.icmp("eq", code, 0), code, build.or_(code, sign)))
 
 
-def chop(build: Builder, value: Value, format: Fp8Format) -> Value:
+def encode_toward_zero(
+    build: Builder, target: Target, values: Sequence[Value], format: Fp8Format
+) -> list[Value]:
+    codes = encode(build, target, [_chop(build, value, format) for value in values], format)
+    if format is not E5M2 or format.family == target.fp8_formats:
+        return codes
+    # Triton keeps the upper byte of an f16 here, and so infinity, whose code follows the largest finite one.
+    magnitudes = [build.intrinsic("llvm.fabs", F32, value, pure=True) for value in values]
+    infinite = [build.fcmp("oeq", each, build.const(F32, float("inf"))) for each in magnitudes]
+    return [build.add(code, build.zext(step, I8)) for code, step in zip(codes, infinite)]
+
+
+def _chop(build: Builder, value: Value, format: Fp8Format) -> Value:
     """The f32 rounded toward zero to the format's precision."""
     unsigned = build.intrinsic("llvm.fabs", F32, value, pure=True)
     normal = build.bitcast(build.and_(build.bitcast(value, I32), -1 << format.dropped_bits), F32)

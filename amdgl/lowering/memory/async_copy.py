@@ -17,7 +17,7 @@ from amdgl.layouts.algebra import apply, union
 from amdgl.lowering.builder.values import I1, I16, I64, LDS_POINTER, VOID, Value
 from amdgl.lowering.compute.lanes import ballot, shuffle
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.memory.buffer_resource import buffer_offset, buffer_resource, cache_bits
+from amdgl.lowering.memory.buffer_resource import BufferWindow, cache_bits
 from amdgl.lowering.memory.multicast import multicast_mask
 from amdgl.lowering.memory.shared_memory import SharedView
 
@@ -33,7 +33,7 @@ class Vector(NamedTuple):
     offset: int
     """The instruction's immediate, which the hardware adds to both addresses."""
     global_address: Value
-    """A pointer, or a buffer load's offset in bytes, which is negative where it is masked."""
+    """A pointer, or a buffer load's offset in bytes, which is outside its window where it is masked."""
     lds_address: Value
     mask: Value
 
@@ -53,6 +53,12 @@ class Copy:
         self.cache = cache_bits(ctx.target, op.cache_policy.modifier, self.operands.kind != "store")
         self.vectors = list(self._vectors())
 
+    @property
+    def window(self) -> BufferWindow:
+        assert isinstance(self.op, amdg.BufferLoadToLocalOp)
+        is_masked = self.plan.transfer.mask_constancy is not None
+        return BufferWindow.of(self.ctx, self.op, self.plan.elements, is_masked)
+
     def _vectors(self) -> Iterator[Vector]:
         """Constant parts of global addresses become immediates, so that vectors share address registers."""
         ctx, build, plan, operands = self.ctx, self.ctx.build, self.plan, self.operands
@@ -63,7 +69,7 @@ class Copy:
             registers, within_run = plan.registers[start : start + plan.elements], start % plan.run
             mask = masks[registers[0]] if masks else build.const(I1, 1)
             if operands.offsets:
-                address = buffer_offset(ctx, addresses[registers[0]], self.element_bytes, mask)
+                address = self.window.offset(addresses[registers[0]], mask)
                 base, offset = build.split_disjoint(address)
             else:
                 address = build.advance(
@@ -201,13 +207,13 @@ def _load_runs(copy: Copy) -> None:
 def lower_buffer_load_to_local(ctx: Context, op: amdg.BufferLoadToLocalOp) -> None:
     ctx.require(ctx.target.has_buffer_load_to_lds, op)
     build, copy = ctx.build, Copy(ctx, op)
-    runs, resource = Runs(copy), buffer_resource(ctx, ctx.scalar(op.ptr))
+    runs, resource = Runs(copy), copy.window.resource
     offsets = runs.fetch([vector.global_address for vector in copy.vectors])
     # A masked lane writes zeros, which would race with any other fill.
     fills = copy.plan.transfer.fills_nonzero
     with build.when(runs.writes):
         for offset, start, vector in zip(offsets, runs.starts, copy.vectors):
-            with build.when(build.icmp("sge", offset, 0)) if fills else nullcontext():
+            with build.when(copy.window.contains(offset)) if fills else nullcontext():
                 operands = (resource, start, copy.plan.bits // 8, offset, 0, vector.offset, copy.cache)
                 build.intrinsic("llvm.amdgcn.raw.ptr.buffer.load.lds", VOID, *operands)
     if fills:

@@ -71,9 +71,7 @@ def _through_buffer(ctx: Context, op: Any, registers: Registers, mask: Value) ->
         _operands(ctx, op, registers),
         _BUFFER_NAMES.get(atomic_operation(op), atomic_operation(op)),
     )
-    place = buffer_operands(
-        ctx, op, registers[0], mask, _BUFFER_SCOPE_BITS[ctx.target.family].get(op.scope, 0)
-    )
+    place = buffer_operands(ctx, op, registers, mask, _BUFFER_SCOPE_BITS[ctx.target.family].get(op.scope, 0))
     return ctx.build.intrinsic(
         f"llvm.amdgcn.raw.ptr.buffer.atomic.{name}", operands[0].type, *operands, *place
     )

@@ -1,8 +1,20 @@
 """The operands that buffer instructions and async copies share: resources, masks and cache bits."""
 
+from dataclasses import dataclass
+
+from amdgl.dialects import amdg
+from amdgl.dialects.types import pointee_bytes
 from amdgl.lowering.builder.values import BUFFER_RESOURCE, I16, I64, Value
 from amdgl.lowering.context import Context
 from amdgl.targets import Target
+
+BufferOp = (
+    amdg.BufferLoadOp
+    | amdg.BufferStoreOp
+    | amdg.BufferAtomicRMWOp
+    | amdg.BufferAtomicCASOp
+    | amdg.BufferLoadToLocalOp
+)
 
 _RESOURCE_BYTES = 0x7FFFFFFE
 _OUT_OF_RANGE = 0x80000000
@@ -17,15 +29,50 @@ def cache_bits(target: Target, cache_modifier: str, is_load: bool) -> int:
     return (_LOAD_BITS if is_load else _STORE_BITS)[target.family].get(cache_modifier, 0)
 
 
-def buffer_resource(ctx: Context, base: Value) -> Value:
-    """A raw buffer of just under 2 GiB that starts at `base`."""
-    fields = (ctx.build.const(I16, 0), ctx.build.const(I64, _RESOURCE_BYTES), ctx.target.buffer_flags)
-    return ctx.build.intrinsic("llvm.amdgcn.make.buffer.rsrc", BUFFER_RESOURCE, base, *fields, pure=True)
+@dataclass(frozen=True)
+class BufferWindow:
+    """The bytes that a buffer op can reach. The hardware's offsets are unsigned, and count from its start."""
 
+    ctx: Context
+    base: Value
+    element_bytes: int
+    behind: int = 0
+    """How far before the op's base it starts."""
+    size: int = _RESOURCE_BYTES
+    outside: int = _OUT_OF_RANGE
+    """The offset of a masked lane."""
 
-def buffer_offset(ctx: Context, element: Value, element_bytes: int, mask: Value) -> Value:
-    """The byte offset of an element; beyond the buffer in the lanes that `mask` switches off."""
-    build = ctx.build
-    # Offsets that differ in a small constant share the select: out of range plus it is still out of range.
-    base, step = build.split_disjoint(build.mul(element, element_bytes))
-    return build.add(build.select(mask, base, _OUT_OF_RANGE), step)
+    @staticmethod
+    def of(ctx: Context, op: BufferOp, elements: int, is_masked: bool) -> "BufferWindow":
+        """For instructions that move so many elements.
+
+        Signed offsets need the 2 GiB on either side of the base. An aligned vector of a smaller allocation
+        is never the first of those, which leaves room for one masked vector at the end.
+        """
+        base, element_bytes = ctx.scalar(op.ptr), pointee_bytes(op.ptr.type)
+        if amdg.SIGNED_OFFSETS not in op.attributes:
+            return BufferWindow(ctx, base, element_bytes)
+        spare = elements * element_bytes if is_masked else 0
+        size = 2**32 - max(spare, 1)
+        return BufferWindow(ctx, base, element_bytes, 2**31 - spare, size, outside=size)
+
+    @property
+    def resource(self) -> Value:
+        build = self.ctx.build
+        start = build.advance(self.base, build.const(I64, -self.behind))
+        fields = (build.const(I16, 0), build.const(I64, self.size), self.ctx.target.buffer_flags)
+        return build.intrinsic("llvm.amdgcn.make.buffer.rsrc", BUFFER_RESOURCE, start, *fields, pure=True)
+
+    def offset(self, element: Value, mask: Value) -> Value:
+        """The byte offset of an element; `outside` in the lanes that `mask` switches off."""
+        build = self.ctx.build
+        base, step = build.split_disjoint(build.mul(element, self.element_bytes))
+        if not self.behind:
+            # Offsets that differ in a small constant share the select: outside plus it is still outside.
+            return build.add(build.select(mask, base, self.outside), step)
+        # Opaque, or LLVM would put part of it in the immediate and leave a register that wraps.
+        behind = build.opaque(build.i32(self.behind), "s")
+        return build.select(mask, build.add(build.add(base, behind), step), self.outside)
+
+    def contains(self, offset: Value) -> Value:
+        return self.ctx.build.icmp("ult", offset, self.outside)

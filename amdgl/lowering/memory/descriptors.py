@@ -22,6 +22,7 @@ from amdgl.lowering.builder import Builder
 from amdgl.lowering.builder.integers import Operand
 from amdgl.lowering.builder.values import I1, I32, I64, Value
 from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.messages import trap_unless
 from amdgl.lowering.types import represents
 
 LARGEST_SIZE = 2**31 - 1
@@ -178,7 +179,19 @@ def lower_make_descriptor(ctx: Context, op: tt.MakeTensorDescOp) -> None:
     build = ctx.build
     address = build.bitcast(ctx.scalar(op.base), I64)
     sizes = [at_least_zero(build, size) for size in ctx.flatten(op.shape)]
+    _check_strides(ctx, op.strides[:-1], sizes)
     ctx[op.result] = Descriptor(address, build.const(I1, 1), sizes, ctx.flatten(op.strides[:-1])).values
+
+
+def _check_strides(ctx: Context, strides: Sequence[SSAValue], sizes: Sequence[Value]) -> None:
+    """At run time, where the bounds do not show that a stride fits. One along a size of 1 is never used."""
+    build, limit, fits = ctx.build, 1 << STRIDES[0].width, []
+    for stride, size in zip(strides, sizes):
+        least, most = ctx.axis[stride].bounds
+        if least < 0 or most >= limit:
+            fits.append(build.or_(build.icmp("ult", ctx.scalar(stride), limit), build.icmp("ule", size, 1)))
+    if not (all_fit := build.all_of(*fits)).constant:
+        trap_unless(ctx, [all_fit], f"a TDM stride must lie in 0..2^{STRIDES[0].width} - 1")
 
 
 def _check_description(op: tt.MakeTensorDescOp) -> None:

@@ -12,10 +12,9 @@ from llvmlite import ir
 
 from amdgl.analysis.plans.global_access import plan_global_access
 from amdgl.dialects import amdg, tt
-from amdgl.dialects.types import pointee_bytes
 from amdgl.lowering.builder.values import I32, VOID, Value, bits_of, stored_type, vector_type
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.memory.buffer_resource import buffer_offset, buffer_resource, cache_bits
+from amdgl.lowering.memory.buffer_resource import BufferOp, BufferWindow, cache_bits
 from amdgl.lowering.types import llvm_types, scalar_type
 
 Registers = tuple[int, ...]
@@ -92,10 +91,12 @@ def lower_store(ctx: Context, op: tt.StoreOp) -> None:
                 ctx.build.store(_to_memory(ctx, values, registers), pointers[registers[0]], **hints)
 
 
-def buffer_operands(ctx: Context, op: Any, register: int, mask: Value, policy: int) -> list[Value | int]:
+def buffer_operands(
+    ctx: Context, op: BufferOp, registers: Registers, mask: Value, policy: int
+) -> list[Value | int]:
     """The operands that end every raw buffer intrinsic: resource, offset, scalar offset and cache policy."""
-    offset = buffer_offset(ctx, ctx[op.offsets][register], pointee_bytes(op.ptr.type), mask)
-    return [buffer_resource(ctx, ctx.scalar(op.ptr)), offset, 0, policy]
+    window = BufferWindow.of(ctx, op, len(registers), is_masked=not mask.constant)
+    return [window.resource, window.offset(ctx[op.offsets][registers[0]], mask), 0, policy]
 
 
 @lowers(amdg.BufferLoadOp)
@@ -105,7 +106,7 @@ def lower_buffer_load(ctx: Context, op: amdg.BufferLoadOp) -> None:
     others, zero, loaded = _others(ctx, op), build.const(element, 0), dict[int, Value]()
     for mask, vectors in vectors_by_mask(ctx, op).items():
         for registers in vectors:
-            operands = buffer_operands(ctx, op, registers[0], mask, policy)
+            operands = buffer_operands(ctx, op, registers, mask, policy)
             raw = build.intrinsic(
                 "llvm.amdgcn.raw.ptr.buffer.load", raw_type(element, len(registers)), *operands
             )
@@ -121,5 +122,5 @@ def lower_buffer_store(ctx: Context, op: amdg.BufferStoreOp) -> None:
     for mask, vectors in vectors_by_mask(ctx, op, _only_writer(ctx, op)).items():
         for registers in vectors:
             raw = _to_memory(ctx, ctx[op.value], registers)
-            operands = buffer_operands(ctx, op, registers[0], mask, policy)
+            operands = buffer_operands(ctx, op, registers, mask, policy)
             ctx.build.intrinsic("llvm.amdgcn.raw.ptr.buffer.store", VOID, raw, *operands)

@@ -23,6 +23,7 @@ from amdgl.lowering.memory.buffer_resource import cache_bits
 from amdgl.lowering.memory.descriptors import Descriptor, Field, at_most, group_count, pack_fields
 from amdgl.lowering.memory.multicast import multicast_mask
 from amdgl.lowering.memory.shared_memory import SharedView
+from amdgl.lowering.memory.tdm_edges import Overhang
 
 TENSOR_KIND = 2
 PREFETCH_BYTES = 256
@@ -38,19 +39,35 @@ def lower_transfer(ctx: Context, op: Operation) -> None:
     name = "llvm.amdgcn.tensor.load.to.lds" if plan.is_load else "llvm.amdgcn.tensor.store.from.lds"
     hints = getattr(op, "cache_policy", CachePolicy())  # Gathers and scatters take none.
     policy = cache_bits(ctx.target, hints.modifier, plan.is_load)
+    transfer = plan.transfers[-1]
+    enabled = build.all_of(_is_among(ctx, transfer.waves), Descriptor.of(ctx, transfer.descriptor).enabled)
+    if overhang := Overhang.of(ctx, transfer):
+        with build.when(build.and_(enabled, overhang.occurs)):
+            _move_without_tdm(ctx, plan, overhang)
+        enabled = build.and_(enabled, build.not_(overhang.occurs))
     for instruction in range(plan.instructions):
-        groups = _words(ctx, op, plan, instruction)
+        groups = _words(ctx, op, plan, instruction, enabled)
         suffix = ".d2" if len(groups) == 2 else ""
         build.intrinsic(name + suffix, VOID, *map(build.vector, groups), policy)
     ctx[op.results[0]] = []
 
 
-def _words(ctx: Context, op: Operation, plan: TdmPlan, instruction: int) -> Groups:
+def _move_without_tdm(ctx: Context, plan: TdmPlan, overhang: Overhang) -> None:
+    """It starts after the wave's earlier transfers and is over at once, so the op's wait covers it too."""
+    transfer = overhang.transfer
+    _wait(ctx, 0)
+    for instruction in range(plan.instructions):
+        corner, rows = _tile_corner(ctx, transfer, instruction), _rows(ctx, transfer, instruction)
+        overhang.move_tile(corner, rows, _lds_address(ctx, transfer, instruction), plan.is_load)
+    ctx.drain_lds()
+    ctx.build.fence("release", "workgroup")
+
+
+def _words(ctx: Context, op: Operation, plan: TdmPlan, instruction: int, enabled: Value) -> Groups:
     """The descriptor that this wave issues. In a fused load, that of the member which the wave serves."""
     build = ctx.build
     *others, last = plan.transfers
     fields = _fields(ctx, op, plan, last, instruction)
-    enabled = build.all_of(_is_among(ctx, last.waves), Descriptor.of(ctx, last.descriptor).enabled)
     fields[hardware.ENABLED] = _scalar_flag(ctx, enabled)
     count = 4 if last.rows is not None else group_count(len(last.shape))
     groups = pack_fields(build, fields, count)
@@ -78,7 +95,8 @@ def _fields(
     ctx: Context, op: Operation, plan: TdmPlan, transfer: Transfer, instruction: int
 ) -> dict[Field, Operand]:
     build = ctx.build
-    descriptor = _tile_descriptor(ctx, transfer, instruction)
+    block, corner = Descriptor.of(ctx, transfer.descriptor), _tile_corner(ctx, transfer, instruction)
+    descriptor = block.moved(build, corner, transfer.element_bytes).shrunk(build, corner)
     sizes, tile = list(descriptor.sizes), list(transfer.tile)
 
     fields: dict[Field, Operand] = {
@@ -98,15 +116,21 @@ def _fields(
         tile[-1] += transfer.gap.amount // transfer.element_bytes
     if plan.is_load and (mask := multicast_mask(ctx, op, transfer.block)) is not None:
         fields[hardware.MULTICAST] = mask
-    if plan.barrier is not None and instruction == plan.instructions - 1:
+    if plan.barrier is not None and plan.arrives_with(instruction):
         fields[hardware.ARRIVES] = 1
         fields[hardware.BARRIER_ADDRESS] = build.lshr(SharedView.of(ctx, plan.barrier).bases[0], 3)
-    if transfer.rows is not None:
-        fields |= _row_fields(ctx[transfer.rows][instruction * tile[0] : (instruction + 1) * tile[0]])
+    if rows := _rows(ctx, transfer, instruction):
+        fields |= _row_fields(rows)
     fields.update(zip(hardware.SIZES, reversed(sizes)))
     fields.update(zip(hardware.TILE_SIDES, reversed(tile)))
     fields.update(zip(hardware.STRIDES, reversed(descriptor.strides)))
     return fields
+
+
+def _rows(ctx: Context, transfer: Transfer, instruction: int) -> Sequence[Value]:
+    """The row indices of one instruction of a gather or scatter."""
+    count = transfer.tile[0]
+    return () if transfer.rows is None else ctx[transfer.rows][instruction * count :][:count]
 
 
 def _row_fields(rows: Sequence[Value]) -> dict[Field, Operand]:
@@ -119,8 +143,8 @@ def _row_fields(rows: Sequence[Value]) -> dict[Field, Operand]:
     return fields
 
 
-def _tile_descriptor(ctx: Context, transfer: Transfer, instruction: int) -> Descriptor:
-    """The descriptor, moved from the block to this wave's tile. Row indices need no such move."""
+def _tile_corner(ctx: Context, transfer: Transfer, instruction: int) -> list[Value]:
+    """Where this wave's tile starts in the block. Row indices say that by themselves."""
     build = ctx.build
     corners = _corners(transfer, transfer.shape)
     offsets = []
@@ -130,8 +154,7 @@ def _tile_descriptor(ctx: Context, transfer: Transfer, instruction: int) -> Desc
         offsets.append(build.xor(build.xor(of_warp, of_block), own))
     if transfer.rows is not None:
         offsets[0] = build.i32(0)
-    block = Descriptor.of(ctx, transfer.descriptor)
-    return block.moved(build, offsets, transfer.element_bytes).shrunk(build, offsets)
+    return offsets
 
 
 def _lds_address(ctx: Context, transfer: Transfer, instruction: int) -> Value:

@@ -1,15 +1,16 @@
 """Turns accesses through tensors of pointers into buffer ops: a scalar base and 32-bit offsets.
 
-That is right only if every unmasked byte offset lies in [0, 2^31). There are two proofs. An argument marked
-`tt.pointer_range = 32` promises it for the whole offset from that argument, so all terms, scalar ones too, go
-into the offset; wrapping in between does no harm. For any other base, the axis analysis must bound each term.
+That is right only if every unmasked byte offset lies within 2 GiB of the base. There are two proofs. An
+argument marked `tt.pointer_range = 32` points into an allocation below that size, so all terms, scalar ones
+too, go into the offset; wrapping in between does no harm, but the sum may be negative. For any other base,
+the axis analysis must bound each term.
 """
 
 from dataclasses import dataclass
 from math import inf
 from typing import Any, NamedTuple
 
-from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, i32
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
@@ -35,6 +36,8 @@ class _Origin(NamedTuple):
     """The scalar pointer that all elements are offsets from, if there is one."""
     ceiling: float = inf
     """If finite, every offset lies between zero and this many elements."""
+    may_go_back: bool = False
+    """Whether an offset may be negative."""
 
 
 def _is_promised(base: SSAValue | None) -> bool:
@@ -63,14 +66,13 @@ class _Offsets:
                 {value: tie for tie in ties for value in tie.values if is_pointer(value.type)}
             )
 
-    def safe_base(self, pointers: SSAValue) -> SSAValue | None:
+    def safe_origin(self, pointers: SSAValue) -> _Origin:
+        """It has a base only if a buffer op can reach all the pointers from there."""
         if not is_tensor(pointers.type):
-            return None
-        base, ceiling = self._origins.get(pointers) or solve(
-            pointers, self._origins, self._inputs, self._origin
-        )
-        is_bounded = (ceiling + 1) * self.axis[pointers].step <= _BUFFER_BYTES
-        return base if is_bounded or _is_promised(base) else None
+            return _Origin(None)
+        origin = self._origins.get(pointers) or solve(pointers, self._origins, self._inputs, self._origin)
+        is_bounded = (origin.ceiling + 1) * self.axis[pointers].step <= _BUFFER_BYTES
+        return origin if is_bounded or _is_promised(origin.base) else _Origin(None)
 
     def _inputs(self, value: SSAValue) -> list[SSAValue]:
         return self._makers[value].operands if value in self._makers else []
@@ -87,10 +89,11 @@ class _Offsets:
             return _Origin(op.src, 0)
         if any(origin.base is not base for origin in origins):
             return _Origin(None)
-        if isinstance(op, tt.AddPtrOp):
-            added = self.axis[op.offset].ceiling
-            return _Origin(base, ceiling + (inf if added is None else added))
-        return _Origin(base, inf if isinstance(op, STRUCTURED) else ceiling)
+        may_go_back = any(origin.may_go_back for origin in origins)
+        if not isinstance(op, tt.AddPtrOp):
+            return _Origin(base, inf if isinstance(op, STRUCTURED) else ceiling, may_go_back)
+        least, most = self.axis[op.offset].bounds
+        return _Origin(base, ceiling + most, may_go_back) if least >= 0 else _Origin(base, inf, True)
 
     def of(self, pointers: SSAValue) -> SSAValue:
         offsets = self._mirror(pointers)
@@ -130,29 +133,37 @@ class UseBuffer(RewritePattern):
 
     def match_and_rewrite(self, op: Any, rewriter: PatternRewriter, /) -> None:
         pointers = _pointers_of(op)
-        base = pointers and self.offsets.safe_base(pointers)
-        if pointers is None or base is None:
+        if pointers is None:
+            return
+        base, _, may_go_back = self.offsets.safe_origin(pointers)
+        if base is None:
             return
         address: dict[str, Any] = {"ptr": base, "offsets": self.offsets.of(pointers), "mask": op.mask}
-        if isinstance(op, tt.AtomicRMWOp):
-            address |= {"sem": op.sem, "scope": op.scope}
-            rewriter.replace(op, amdg.BufferAtomicRMWOp(op.atomic_rmw_op, value=op.val, **address))
-            return
         # Hints on the pointers do not reach the offsets, so the width that they prove is recorded.
         width = vector_width(self.offsets.axis, layout_of(pointers.type), pointers, mask=op.mask).elements
-        address |= {"cache_policy": op.cache_policy, "contiguity": max(width, getattr(op, "contiguity", 1))}
-        if isinstance(op, tt.LoadOp):
-            rewriter.replace(op, amdg.BufferLoadOp(other=op.other, **address))
-        elif isinstance(op, tt.StoreOp):
-            rewriter.replace(op, amdg.BufferStoreOp(value=op.value, **address))
-        elif not target_of(op).has_buffer_load_to_lds:  # The copy can still take a base and 32-bit offsets.
-            bases = place_before(op, tt.SplatOp(base, pointers.type))
+        contiguity = max(width, getattr(op, "contiguity", 1))
+        if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) and not target_of(op).has_buffer_load_to_lds:
+            bases = place_before(op, tt.SplatOp(base, pointers.type))  # It can still take 32-bit offsets.
             op.src = place_before(op, tt.AddPtrOp(bases, address["offsets"]))
-            op.contiguity = address["contiguity"]
+            op.contiguity = contiguity
             rewriter.notify_op_modified(op)
-        else:  # A masked lane of a buffer load writes zero by itself.
-            other = None if is_zero(op.other) else op.other
-            rewriter.replace(op, amdg.BufferLoadToLocalOp(op.result, other=other, **address))
+            return
+        buffer_op = _buffer_form(op, address, contiguity)
+        if may_go_back:
+            buffer_op.attributes[amdg.SIGNED_OFFSETS] = UnitAttr()
+        rewriter.replace(op, buffer_op)
+
+
+def _buffer_form(op: Any, address: dict[str, Any], contiguity: int) -> Operation:
+    if isinstance(op, tt.AtomicRMWOp):
+        return amdg.BufferAtomicRMWOp(op.atomic_rmw_op, value=op.val, sem=op.sem, scope=op.scope, **address)
+    access = address | {"cache_policy": op.cache_policy, "contiguity": contiguity}
+    if isinstance(op, tt.LoadOp):
+        return amdg.BufferLoadOp(other=op.other, **access)
+    if isinstance(op, tt.StoreOp):
+        return amdg.BufferStoreOp(value=op.value, **access)
+    # A masked lane of a buffer load writes zero by itself.
+    return amdg.BufferLoadToLocalOp(op.result, other=None if is_zero(op.other) else op.other, **access)
 
 
 def _pointers_of(op: Operation) -> SSAValue | None:
@@ -170,7 +181,7 @@ def _pointers_of(op: Operation) -> SSAValue | None:
 @dataclass(frozen=True)
 class ConvertBufferOps(Pass):
     """Turns loads, stores, atomics and direct-to-LDS loads into buffer ops where every offset is known to fit
-    in 31 bits. Those need no branch for a mask, and half the registers for an address."""
+    in 32 bits. Those need no branch for a mask, and half the registers for an address."""
 
     name = "tritonamdgpu-convert-buffer-ops"
 

@@ -4,9 +4,10 @@ A buffer takes its padding from the descriptor, and its shape and its split acro
 tensor, since a workgroup can reach only its own LDS.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp, i32
+from xdsl.dialects.builtin import ModuleOp, UnitAttr, i32
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
@@ -49,18 +50,23 @@ def start_transfer(
 ) -> list[Operation]:
     """New ops that start the access's transfer if the `i32` predicate is set. The last gives its token."""
     if isinstance(access, tt.DescriptorLoadOp | tt.DescriptorStoreOp):
-        placed = amdg.UpdateTensorDescriptorOp(access.desc, access.indices, pred=predicate, clamp_bounds=True)
+        placed = _placed(access, access.indices, predicate)
         if isinstance(access, tt.DescriptorStoreOp):
             return [placed, amdg.AsyncTDMCopyLocalToGlobalOp(placed, buffer)]
         return [placed, amdg.AsyncTDMCopyGlobalToLocalOp(placed, buffer, cache_policy=access.cache_policy)]
 
     first_row = arith.ConstantOp(0, i32)
-    offsets = [first_row.result, access.y_offset]
-    placed = amdg.UpdateTensorDescriptorOp(access.desc, offsets, pred=predicate, clamp_bounds=True)
+    placed = _placed(access, [first_row.result, access.y_offset], predicate)
     conversion = _convert_row_indices(access)
     rows = conversion[0].result if conversion else access.x_offsets
     transfer = amdg.AsyncTDMGatherOp if isinstance(access, tt.DescriptorGatherOp) else amdg.AsyncTDMScatterOp
     return [first_row, *conversion, placed, transfer(placed, rows, buffer)]
+
+
+def _placed(access: DescriptorAccess, offsets: Sequence[SSAValue], predicate: SSAValue | None) -> Operation:
+    placed = amdg.UpdateTensorDescriptorOp(access.desc, offsets, pred=predicate, clamp_bounds=True)
+    placed.attributes[amdg.SIGNED_OFFSETS] = UnitAttr()
+    return placed
 
 
 def _convert_row_indices(access: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> list[ttg.ConvertLayoutOp]:

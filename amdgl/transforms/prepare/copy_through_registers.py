@@ -31,6 +31,7 @@ class LoadAndStoreIllegalCopy(RewritePattern):
         if isinstance(op, amdg.BufferLoadToLocalOp):
             operands = (op.ptr, op.offsets, op.stride, op.mask, op.other)
             load = amdg.BufferLoadOp(*operands, cache_policy=op.cache_policy, contiguity=op.contiguity)
+            load.attributes.update(op.attributes)
             store = ttg.LocalStoreOp(load, op.dest)
         else:
             load = tt.LoadOp(

@@ -1,0 +1,77 @@
+"""What a kernel's author adds to the proofs: hints, and `llvm.intr.assume`.
+
+A hint is read as the least that it can mean. `tt.divisibility` speaks of the start of each run that the
+author sees, and such a run may be longer than any that is proved.
+"""
+
+from dataclasses import replace
+from math import gcd
+
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+
+from amdgl.analysis.axis.info import AxisInfo, power_of_two_in
+from amdgl.analysis.axis.intervals import ANY, Interval
+from amdgl.analysis.axis.transfer import sizes_of
+from amdgl.dialects import arith, tt
+from amdgl.dialects.queries import attribute_of, constant_of
+
+_MIRRORED = {"slt": "sgt", "sle": "sge", "sgt": "slt", "sge": "sle"}
+
+
+def with_promises(value: SSAValue, info: AxisInfo) -> AxisInfo:
+    sizes = sizes_of(value)
+    if hint := _hint(value, "tt.constancy"):
+        info = replace(info, constancy=tuple(map(max, info.constancy, map(gcd, hint, sizes))))
+    if hint := _hint(value, "tt.contiguity"):
+        contiguity = tuple(map(max, info.contiguity, map(gcd, hint, sizes)))
+        info = replace(info, contiguity=contiguity, longest_run=max(contiguity))
+    if hint := _hint(value, "tt.divisibility"):
+        divisors = [_at_proved_runs(info, dimension, divisor) for dimension, divisor in enumerate(hint)]
+        info = replace(info, divisibility=tuple(map(max, info.divisibility, divisors)))
+    return info.within(_assumed_bounds(value))
+
+
+def _at_proved_runs(info: AxisInfo, dimension: int, divisor: int) -> int:
+    """What divides the start of each proved run, if `divisor` divides the start of each of the author's."""
+    if any(info.contiguity[other] > 1 for other in info.dimensions if other != dimension):
+        return min(divisor, info.step)  # Neighbours across this dimension differ by one step.
+    run = info.contiguity[dimension]
+    return divisor if run >= info.longest_run else min(divisor, run * info.step)
+
+
+def _hint(value: SSAValue, name: str) -> list[int] | None:
+    """A power of two for each dimension."""
+    hint = None
+    if isinstance(value, OpResult) and len(value.op.results) == 1:
+        hint = attribute_of(value.op, name)
+    elif isinstance(value, BlockArgument):
+        function = value.block.parent_op()
+        if isinstance(function, tt.FuncOp) and value.block is function.body.first_block:
+            hint = function.argument_attribute(value.index, name)
+    rank = len(sizes_of(value))
+    numbers = hint if isinstance(hint, tuple | list) else [hint] * rank
+    if len(numbers) != rank or not all(isinstance(number, int) and number > 0 for number in numbers):
+        return None
+    return list(map(power_of_two_in, numbers))
+
+
+def _assumed_bounds(value: SSAValue) -> Interval:
+    """From assumptions in the value's own block, which run whenever the value exists."""
+    block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
+    bounds = ANY
+    for use in value.uses:
+        compare = use.operation
+        if not isinstance(compare, arith.CmpIOp) or compare.predicate not in _MIRRORED:
+            continue
+        limit = constant_of(compare.operands[1 - use.index])
+        users = (each.operation for each in compare.result.uses)
+        is_assumed = any(user.name == "llvm.intr.assume" and user.parent is block for user in users)
+        if not is_assumed or not isinstance(limit, int):
+            continue
+        predicate = _MIRRORED[compare.predicate] if use.index else compare.predicate
+        is_strict = predicate.endswith("t")
+        if predicate.startswith("sg"):
+            bounds = bounds.meet(Interval(limit + is_strict, ANY.high))
+        else:
+            bounds = bounds.meet(Interval(ANY.low, limit - is_strict))
+    return bounds
