@@ -5,11 +5,9 @@ What is inside such an op is stock `arith`, `scf` and so on, as xDSL's passes ex
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from xdsl.ir import Attribute, Dialect, TypeAttribute
-from xdsl.parser import AttrParser
-from xdsl.parser import Parser as StockParser
-from xdsl.printer import Printer as StockPrinter
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, stock, tt, ttg
@@ -18,9 +16,14 @@ from amdgl.dialects.syntax.parser import Made, Parser
 from amdgl.dialects.syntax.printer import Printer
 from amdgl.dialects.syntax.special import PARSERS
 
+if TYPE_CHECKING:
+    from xdsl.parser import AttrParser
+    from xdsl.parser import Parser as StockParser
+    from xdsl.printer import Printer as StockPrinter
+
 
 @contextmanager
-def _taking_over(theirs: AttrParser) -> Iterator[Parser]:
+def _taking_over(theirs: "AttrParser") -> Iterator[Parser]:
     """amdgl's parser, at the same place and with the same names. xDSL's goes on from where it stops."""
     ours = Parser(theirs.lexer.input.content, theirs.lexer.input.name, theirs.ctx)
     ours.position, ours.aliases = theirs.pos, theirs.attribute_aliases
@@ -33,14 +36,14 @@ def _taking_over(theirs: AttrParser) -> Iterator[Parser]:
     theirs._resume_from(ours.position)
 
 
-def parse_attribute(cls: type[Attribute], theirs: AttrParser) -> Attribute:
+def parse_attribute(cls: type[Attribute], theirs: "AttrParser") -> Attribute:
     """Read what follows the name of an attribute or a type."""
     with _taking_over(theirs) as ours:
         read = ours.dialect_type if issubclass(cls, TypeAttribute) else ours.dialect_attribute
         return read(cls.name, theirs.pos)
 
 
-def parse_op(cls: type[Made], theirs: StockParser) -> Made:
+def parse_op(cls: type[Made], theirs: "StockParser") -> Made:
     """Read what follows the name of an op."""
     with _taking_over(theirs) as ours:
         op = ours.op_after_name(cls, is_generic=not (cls.syntax or cls in PARSERS), position=theirs.pos)
@@ -49,7 +52,7 @@ def parse_op(cls: type[Made], theirs: StockParser) -> Made:
     return op
 
 
-def print_op(op: Op, theirs: StockPrinter) -> None:
+def print_op(op: Op, theirs: "StockPrinter") -> None:
     """Write what follows the name of an op."""
     if isinstance(op, tt.FuncOp):
         stock.adopt_stock_ops(op := op.clone())

@@ -27,11 +27,11 @@ from amdgl.dialects.attributes import (
 from amdgl.dialects.op import MissingField, Op
 from amdgl.dialects.properties import Property
 from amdgl.dialects.registry import OPS
-from amdgl.dialects.syntax import special
+from amdgl.dialects.syntax import outdated, special
 from amdgl.dialects.syntax.attribute_parser import AttributeParser
 from amdgl.dialects.syntax.formats import Draft, pieces_of
 from amdgl.dialects.syntax.location_parser import UNKNOWN
-from amdgl.dialects.syntax.scanner import token
+from amdgl.dialects.syntax.scanner import QUOTED, token
 from amdgl.dialects.syntax.special import Argument
 from amdgl.layouts.encodings import LayoutError
 
@@ -39,6 +39,8 @@ Made = TypeVar("Made", bound=Op)
 _VALUE = token(r"%([\w$.-]+)(?:#([0-9]{1,9}))?")
 _RESULT = token(r"%([\w$.-]+)(?:\s*:\s*([0-9]{1,9}))?")
 _LABEL = token(r"\^([\w$.-]+)")
+# Such as the `mlir_reproducer` that Triton appends when it crashes.
+_FILE_METADATA = token(rf'\{{-#(?:{QUOTED}|[^"])*?#-\}}')
 # xDSL strips a suffix such as `_0` from a copied name, and fails if that leaves nothing.
 _HINT = re.compile(r"(?!(arg[0-9]+|(_[0-9]+)+)$)[A-Za-z_$.][A-Za-z0-9_$.-]*")
 _UNTYPED = NoneType()
@@ -65,9 +67,13 @@ class Parser(AttributeParser):
 
     def module(self) -> ModuleOp:
         ops = []
-        while not self.at_end():
-            if not self.alias_definition():
-                ops.append(self._operation())
+        try:
+            while not self.at_end():
+                if not (self.alias_definition() or self.match(_FILE_METADATA)):
+                    ops.append(self._operation())
+        except CompileError as fault:
+            line = self.text.split("\n")[fault.location.line - 1] if fault.location else ""
+            raise outdated.explained(fault, line) from None
         self.refuse_undefined_values()
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             return ops[0]

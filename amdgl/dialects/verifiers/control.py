@@ -7,7 +7,7 @@ from typing import Any
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
 from xdsl.ir import Attribute, Block, Region, SSAValue
 
-from amdgl.dialects import amdg, cf, limits, scf, tt, ttg
+from amdgl.dialects import amdg, cf, limits, llvm, scf, tt, ttg
 from amdgl.dialects.attributes import to_python
 from amdgl.dialects.queries import ancestors, attribute_of, callee_of, num_ctas_of, num_warps_of
 from amdgl.dialects.types import shape_of
@@ -15,6 +15,7 @@ from amdgl.dialects.verifiers.base import require, require_equal, verifier
 from amdgl.layouts.encodings import is_power_of_two
 
 _COUNTS = {"ttg.num-warps": limits.MAX_WARPS, "ttg.threads-per-warp": 64, "ttg.num-ctas": limits.MAX_CTAS}
+_SCOPES = ("singlethread", "wavefront", "workgroup", "cluster", "agent")
 _HINTS = ("tt.divisibility", "tt.contiguity", "tt.constancy")
 
 
@@ -176,3 +177,8 @@ def _check_partitions(op: ttg.WarpSpecializePartitionsOp) -> None:
 @verifier(amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp)
 def _check_cluster_barrier(op: Any) -> None:
     require(num_ctas_of(op) > 1, "it needs a cluster: set ttg.num-ctas above 1")
+
+
+@verifier(llvm.FenceOp)
+def _check_fence(op: llvm.FenceOp) -> None:
+    require(op.syncscope in ("", *_SCOPES), f"its syncscope must be one of {', '.join(_SCOPES)}")

@@ -30,6 +30,11 @@ def lower_bare_barrier(ctx: Context, op: rocdl.SBarrierOp) -> None:
     ctx.meet()
 
 
+@lowers(llvm.FenceOp)
+def lower_fence(ctx: Context, op: llvm.FenceOp) -> None:
+    ctx.build.fence(op.ordering, op.syncscope, only_lds=op.orders_only_lds)
+
+
 @lowers(amdg.CondBarrierOp)
 def lower_conditional_barrier(ctx: Context, op: amdg.CondBarrierOp) -> None:
     with ctx.build.when(ctx.scalar(op.pred)):
