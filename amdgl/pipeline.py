@@ -13,12 +13,12 @@ from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 
 from amdgl.codegen import generate
-from amdgl.diagnostics import AmdglError, CompileError, reporting_faults
+from amdgl.diagnostics import CompileError, reporting_faults
 from amdgl.dialects import check_size, print_module, verify
 from amdgl.dialects.queries import target_of
 from amdgl.dialects.stock import adopt_stock_ops
 from amdgl.lowering.module import lower_module
-from amdgl.plugins import context_with, find_pass
+from amdgl.plugins import apply_foreign_pass, context_with, find_pass
 
 Step = str | ModulePass
 """A pass, or the name of one, which then takes the compile options that it has fields for."""
@@ -184,20 +184,22 @@ def print_time(name: str, module: ModuleOp, seconds: float) -> None:
     print(f"{seconds * 1000:8.1f} ms  {name}", file=sys.stderr)
 
 
-def apply_pass(each: ModulePass, context: Context, module: ModuleOp) -> None:
+def apply_pass(each: ModulePass, context: Context, module: ModuleOp, verified: bool = True) -> None:
     """A user's pass may make xDSL's stock ops, or break a rule, so its output is adopted and verified."""
     if type(each).__module__.startswith("amdgl."):
         with reporting_faults(f"running {each.name}"):
             return each.apply(context, module)
-    try:
-        each.apply(context, module)
-    except AmdglError:
-        raise
-    except Exception as fault:
-        raise CompileError(f"the pass '{each.name}' failed ({type(fault).__name__}: {fault})") from fault
-    try:
+    apply_foreign_pass(each, context, module)
+    with blaming(each):
         adopt_stock_ops(module)
-        return verify(module)
+        return verify(module) if verified else None
+
+
+@contextmanager
+def blaming(each: ModulePass) -> Iterator[None]:
+    """Name the pass in an error about the IR that it left."""
+    try:
+        yield
     except CompileError as fault:
         raise CompileError(f"after the pass '{each.name}': {fault.message}", fault.location) from None
 

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from xdsl.interfaces import RegionBranchOpInterface
 from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.traits import RegionBranchPoint
 
 from amdgl.dialects import arith, scf, tt, ttg
 from amdgl.dialects.queries import ancestors, callee_of, constant_of, functions_of
@@ -92,33 +94,17 @@ class Edge(NamedTuple):
         return self.source.operands[self.first_operand : self.first_operand + len(self.inputs)]
 
 
-def _region_successors(op: Operation, left: Region | None) -> Sequence[Region | Operation] | None:
-    match op.name:
-        case "scf.for":
-            return op.regions[0], op
-        case "scf.while":
-            return (op.regions[1], op) if left is op.regions[0] else (op.regions[0],)
-        case "scf.if" | "scf.execute_region":
-            return (op,) if left else [region if region.blocks else op for region in op.regions]
-        case "ttg.warp_specialize":
-            return op.regions[:1] if left is None else (op,) if left is op.regions[0] else ()
-        case "ttg.warp_specialize.partitions":
-            return () if left else op.regions
-    return None
-
-
 def is_region_branch(op: Operation) -> bool:
     """Whether the op says how control passes through its regions."""
-    return _region_successors(op, None) is not None
+    return bool(op.regions) and isinstance(op, RegionBranchOpInterface)
 
 
 def _region_edges(op: Operation, source: Operation) -> Iterator[Edge]:
-    for successor in _region_successors(op, None if source is op else source.parent_region()) or ():
-        if isinstance(successor, Region):
-            block = successor.blocks[0]
-            yield Edge.to(block, block.args[op.name == "scf.for" :], source)
-        else:
-            yield Edge.to(op, op.results, source)
+    if isinstance(op, RegionBranchOpInterface):
+        point = RegionBranchPoint.PARENT if source is op else RegionBranchPoint(source)
+        for successor in op.successor_regions(point):
+            target = op if successor.region is None else successor.region.blocks[0]
+            yield Edge.to(target, op.successor_inputs(successor), source)
 
 
 def region_edges(op: Operation) -> list[Edge]:

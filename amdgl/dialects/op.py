@@ -1,5 +1,6 @@
 """The base of every op: an IRDL operation whose constructor and text form follow from its fields."""
 
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import field
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transf
 
 from xdsl import irdl
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.interfaces import RegionBranchOpInterface
 from xdsl.ir import Attribute, Block, Dialect, Operation, OpResult, OpTraits, Region, SSAValue, SSAValues, Use
-from xdsl.traits import IsTerminator, Pure
+from xdsl.traits import IsTerminator, Pure, RegionBranchPoint, RegionSuccessor
 from xdsl.utils.exceptions import VerifyException
 
 from amdgl.diagnostics import CompileError
@@ -271,6 +273,21 @@ class ElementwiseOp(Op):
     """Each element of a result depends only on the same element of each operand, so any layout will do."""
 
     traits = PURE
+
+
+class RegionBranchOp(Op, RegionBranchOpInterface):
+    """An op through whose regions control passes, handing on values."""
+
+    @abstractmethod
+    def targets_after(self, left: Region | None) -> Sequence[Region | Operation]:
+        """Where control may go from a region or, for None, on entry. The op stands for what follows it."""
+
+    def successor_regions(self, point: RegionBranchPoint) -> Sequence[RegionSuccessor]:
+        left = point.terminator.parent_region() if point.terminator else None
+        return [RegionSuccessor(each) for each in self.targets_after(left)]
+
+    def successor_inputs(self, successor: RegionSuccessor) -> Sequence[SSAValue]:
+        return self.results if successor.region is None else successor.region.blocks[0].args
 
 
 def dialect(name: str, namespace: Mapping[str, object], *attributes: type[Attribute]) -> Dialect:

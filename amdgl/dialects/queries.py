@@ -5,12 +5,21 @@ from functools import lru_cache
 from math import copysign
 from typing import Any
 
-from xdsl.dialects.builtin import CallSiteLoc, FileLineColLoc, FusedLoc, ModuleOp, NameLoc
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import (
+    CallSiteLoc,
+    DenseIntOrFPElementsAttr,
+    FileLineColLoc,
+    FusedLoc,
+    ModuleOp,
+    NameLoc,
+)
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.traits import ConstantLike
 
 from amdgl.diagnostics import CompileError, Location
 from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.attributes import Number, to_python
+from amdgl.dialects.op import Op
 from amdgl.dialects.types import bit_width as bit_width
 from amdgl.dialects.types import element_type as element_type
 from amdgl.dialects.types import encoding_of as encoding_of
@@ -43,6 +52,11 @@ def constant_of(value: SSAValue | None) -> Number | None:
         return constant_of(owner.src)
     if type(owner) is arith.ConstantOp and not isinstance(number := owner.value, tuple):
         return number
+    if value is not None and not isinstance(owner, Op | Block):  # A stock constant, inside a foreign pass.
+        attribute = ConstantLike.get_constant_value(value)
+        if isinstance(attribute, DenseIntOrFPElementsAttr):
+            return attribute.get_values()[0] if attribute.is_splat() else None
+        return to_python(attribute)
     return None
 
 

@@ -1,8 +1,15 @@
 """MLIR's `scf` dialect: structured loops and branches. Every block ends in an explicit terminator."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, Operation, Region, SSAValue
+from xdsl.irdl import traits_def
+from xdsl.traits import (
+    RecursivelySpeculatable,
+    RecursiveMemoryEffect,
+    RegionSuccessor,
+)
 
 from amdgl.dialects import kinds
 from amdgl.dialects.fields import (
@@ -11,7 +18,7 @@ from amdgl.dialects.fields import (
     Operands,
     Results,
 )
-from amdgl.dialects.op import Op, dialect
+from amdgl.dialects.op import Op, RegionBranchOp, dialect
 from amdgl.dialects.properties import (
     Flag,
 )
@@ -30,7 +37,7 @@ class YieldOp(Op):
     values: Operands = Operands()
 
 
-class ForOp(Op):
+class ForOp(RegionBranchOp):
     """Counts from the lower bound up to the upper. The block takes the counter, then the carried values."""
 
     name = "scf.for"
@@ -56,19 +63,28 @@ class ForOp(Op):
     def yield_op(self) -> YieldOp:
         return cast(YieldOp, self.body.block.last_op)
 
+    def targets_after(self, left: Region | None) -> Sequence[Region | Operation]:
+        return self.body, self
 
-class IfOp(Op):
+    def successor_inputs(self, successor: RegionSuccessor) -> Sequence[SSAValue]:
+        return self.results if successor.region is None else self.iter_args
+
+
+class IfOp(RegionBranchOp):
     """Runs one of two regions. Without results, the second may have no block."""
 
     name = "scf.if"
-    traits = EFFECTS_OF_BODY
+    traits = traits_def(RecursiveMemoryEffect(), RecursivelySpeculatable())
     condition: Operand = Operand(kinds.I1)
     result: Results = Results()
     then_region: Body = Body()
     else_region: Body = Body()
 
+    def targets_after(self, left: Region | None) -> Sequence[Region | Operation]:
+        return [self] if left else [region if region.blocks else self for region in self.regions]
 
-class WhileOp(Op):
+
+class WhileOp(RegionBranchOp):
     """Runs `before`, then, while its `scf.condition` holds, `after` and `before` again."""
 
     name = "scf.while"
@@ -77,6 +93,9 @@ class WhileOp(Op):
     result: Results = Results()
     before: Body = Body()
     after: Body = Body()
+
+    def targets_after(self, left: Region | None) -> Sequence[Region | Operation]:
+        return [self.after, self] if left is self.before else [self.before]
 
 
 LOOPS = (ForOp, WhileOp)
@@ -94,7 +113,7 @@ class ConditionOp(Op):
     args: Operands = Operands()
 
 
-class ExecuteRegionOp(Op):
+class ExecuteRegionOp(RegionBranchOp):
     """Runs its region once. A stage of a warp pipeline is one of these."""
 
     name = "scf.execute_region"
@@ -102,6 +121,9 @@ class ExecuteRegionOp(Op):
     result: Results = Results()
     region: Body = Body()
     no_inline: Flag = Flag()
+
+    def targets_after(self, left: Region | None) -> Sequence[Region | Operation]:
+        return [self] if left else self.regions
 
 
 DIALECT = dialect("scf", globals())

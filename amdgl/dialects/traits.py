@@ -19,6 +19,7 @@ from xdsl.traits import (
     OpTrait,
     Pure,
     RecursiveMemoryEffect,
+    RegionBranchTerminatorOpTrait,
     ReturnLike,
 )
 
@@ -50,7 +51,9 @@ TERMINATOR = traits_def(IsTerminator(), Pure())
 
 def returns_to(parents: Callable[[], Sequence[type[Operation]]]) -> OpTraits:
     """A terminator that hands its operands to the op around it, which may be defined later."""
-    return lazy_traits_def(lambda: (*TERMINATOR, ReturnLike(), HasParent(*parents())))
+    return lazy_traits_def(
+        lambda: (*TERMINATOR, ReturnLike(), RegionBranchTerminatorOpTrait(), HasParent(*parents()))
+    )
 
 
 def inherited(declared: Sequence[OpTraits]) -> OpTraits:

@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import i1, i32
-from xdsl.ir import Region
+from xdsl.ir import Operation, Region
 from xdsl.irdl import lazy_traits_def, traits_def
 from xdsl.traits import (
     HasParent,
     IsolatedFromAbove,
     IsTerminator,
     RecursiveMemoryEffect,
+    RegionBranchTerminatorOpTrait,
 )
 
 from amdgl.dialects import kinds
@@ -28,7 +29,7 @@ from amdgl.dialects.fields import (
     Results,
     Value,
 )
-from amdgl.dialects.op import Op, dialect
+from amdgl.dialects.op import Op, RegionBranchOp, dialect
 from amdgl.dialects.properties import (
     Boolean,
     CacheHints,
@@ -302,18 +303,27 @@ class WarpIdOp(Op):
 # Warp specialization
 
 
-class WarpSpecializePartitionsOp(Op):
+class WarpSpecializePartitionsOp(RegionBranchOp):
     """Holds the worker partitions. Each sees only the captures, as its arguments."""
 
     name = "ttg.warp_specialize.partitions"
     traits = lazy_traits_def(
-        lambda: (IsolatedFromAbove(), IsTerminator(), RecursiveMemoryEffect(), HasParent(WarpSpecializeOp))
+        lambda: (
+            IsolatedFromAbove(),
+            IsTerminator(),
+            RegionBranchTerminatorOpTrait(),
+            RecursiveMemoryEffect(),
+            HasParent(WarpSpecializeOp),
+        )
     )
     explicit_captures: Operands = Operands()
     partition_regions: Bodies = Bodies()
 
+    def targets_after(self, left: Region | None) -> Sequence[Region | Operation]:
+        return [] if left else self.regions
 
-class WarpSpecializeOp(Op):
+
+class WarpSpecializeOp(RegionBranchOp):
     """Runs the default region on the kernel's warps and, meanwhile, each partition on warps of its own."""
 
     name = "ttg.warp_specialize"
@@ -337,6 +347,9 @@ class WarpSpecializeOp(Op):
     @property
     def explicit_captures(self) -> Sequence[Value]:
         return self.partition_op.explicit_captures
+
+    def targets_after(self, left: Region | None) -> Sequence[Region | Operation]:
+        return [self.default_region] if left is None else [self] if left is self.default_region else []
 
 
 class WarpYieldOp(Op):
