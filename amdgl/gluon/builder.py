@@ -4,12 +4,12 @@ The language's functions are plain Python that emits ops. They find the builder 
 each thread that compiles has its own.
 """
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation
@@ -36,7 +36,7 @@ class Builder:
     """Whether some tensor has `AutoLayout` or `CoalescedLayout`, and so no encoding yet."""
     pins: list[Operation] = field(default_factory=list)
     """The conversions that stand for `set_auto_layout`."""
-    outlined: dict[Any, tuple[str, Any]] = field(default_factory=dict)
+    outlined: dict[Hashable, tuple[str, object]] = field(default_factory=dict)
     """The symbol and the result of each `noinline` function, by what it was built for."""
     printed: list[tuple[str, TextIO | None]] = field(default_factory=list)
     """The text of each `static_print`, and its file. A launch that compiles nothing does not show it."""
@@ -71,7 +71,7 @@ def building(builder: Builder) -> Iterator[None]:
 
 
 @contextmanager
-def inside(block: Block, **changes: Any) -> Iterator[Block]:
+def inside(block: Block, **changes: object) -> Iterator[Block]:
     """Emit at the end of another block for a while, with other fields of the builder changed too."""
     fields = vars(current())
     place, before = fields["place"], {name: fields[name] for name in ("block", *changes)}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from math import copysign
 from typing import Any
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import scf, ub
@@ -17,7 +17,7 @@ from amdgl.gluon.language._arithmetic import binary
 from amdgl.gluon.language._casts import cast, common_type
 from amdgl.gluon.language._program import Range
 from amdgl.gluon.language._shapes import item
-from amdgl.gluon.language._tensor import constant, holds, in_layout, is_number, tensor, to_tensor
+from amdgl.gluon.language._tensor import TensorLike, constant, holds, in_layout, is_number, tensor, to_tensor
 from amdgl.gluon.language._types import dtype, int1
 from amdgl.gluon.language._values import (
     base_value,
@@ -42,7 +42,7 @@ class Unusable:
     reason: str
 
 
-def as_condition(value: tensor) -> SSAValue[Any]:
+def as_condition(value: tensor) -> SSAValue:
     require(value.numel == 1, f"a condition must be one value, not {value}; use gl.where, or reduce it")
     return cast(item(value), int1).handle
 
@@ -51,14 +51,14 @@ def _can_stand_for(number: int | float, element: dtype) -> bool:
     return element.is_floating() or (element.is_int() and isinstance(number, int) and holds(element, number))
 
 
-def _conformed(value: Any, model: Any) -> Any:
+def _conformed(value: object, model: object) -> object:
     """The value with the model's type, as far as that takes no more than a constant or a free conversion."""
     if isinstance(model, tensor):
         if is_number(value) and not model.shape and _can_stand_for(value, model.dtype):
             return constant(value, model.type)
-        is_alike = isinstance(value, tensor) and value.shape and value.shape == model.shape
-        moved = in_layout(value, model.type.layout) if is_alike else None
-        return value if moved is None else moved
+        if isinstance(value, tensor) and value.shape and value.shape == model.shape:
+            return value if (moved := in_layout(value, model.type.layout)) is None else moved
+        return value
     if is_number(value) and is_number(model):
         is_same = value == model and copysign(1, value) == copysign(1, model)
         return value if is_same else to_tensor(value)
@@ -71,18 +71,18 @@ def _conformed(value: Any, model: Any) -> Any:
     return value
 
 
-def _undefined_like(value: Any) -> Any:
+def _undefined_like(value: object) -> object:
     return rebuild(value, (emit(ub.PoisonOp(each.type)).result for each in flatten(value)))
 
 
-def branch(condition: SSAValue[Any], *arms: Callable[[], Scope]) -> Scope:
+def branch(condition: SSAValue, *arms: Callable[[], Scope]) -> Scope:
     """Run the first arm if the condition holds, else the second. Each gives its variables at its end."""
     blocks, scopes = (Block(), Block()), []
     for block, arm in zip(blocks, arms):
         with inside(block):
             scopes.append({RETURNED: False} | arm())
     merged: Scope = {}
-    varying: dict[str, list[Any]] = {}
+    varying: dict[str, list[object]] = {}
     for name in scopes[0] | scopes[1]:
         values = _ends_of(name, scopes, blocks)
         if isinstance(values, Unusable):
@@ -103,7 +103,7 @@ def branch(condition: SSAValue[Any], *arms: Callable[[], Scope]) -> Scope:
     return merged | {name: rebuild(values[0], handles) for name, values in varying.items()}
 
 
-def _ends_of(name: str, scopes: list[Scope], blocks: tuple[Block, Block]) -> list[Any] | Unusable:
+def _ends_of(name: str, scopes: list[Scope], blocks: tuple[Block, Block]) -> list[object] | Unusable:
     """A variable's value at the end of each arm, in one type."""
     if all(name in scope for scope in scopes) and scopes[0][name] is scopes[1][name]:
         return [scopes[0][name]] * 2
@@ -126,13 +126,13 @@ def _ends_of(name: str, scopes: list[Scope], blocks: tuple[Block, Block]) -> lis
     return values
 
 
-def _loop_block(start: Scope, *leading: Any) -> tuple[Block, Scope]:
+def _loop_block(start: Scope, *leading: Attribute) -> tuple[Block, Scope]:
     """A block that takes the carried variables, after arguments of the leading types."""
     block = Block(arg_types=[*leading, *(each.type for each in flatten(list(start.values())))])
     return block, _rebuilt(start, block.args[len(leading) :])
 
 
-def _rebuilt(scope: Scope, handles: Iterable[SSAValue[Any]]) -> Scope:
+def _rebuilt(scope: Scope, handles: Iterable[SSAValue]) -> Scope:
     remaining = iter(handles)
     rebuilt = {name: rebuild(value, remaining) for name, value in scope.items()}
     for name, value in rebuilt.items():
@@ -140,7 +140,7 @@ def _rebuilt(scope: Scope, handles: Iterable[SSAValue[Any]]) -> Scope:
     return rebuilt
 
 
-def _handed_on(start: Scope, end: Scope) -> list[SSAValue[Any]]:
+def _handed_on(start: Scope, end: Scope) -> list[SSAValue]:
     handles = []
     for name, model in start.items():
         value = _conformed(end[name], model)
@@ -168,11 +168,10 @@ def _loosened(start: Scope, end: Scope) -> Scope | None:
 
 def counted_loop(bounds: Range, start: Scope, body: Callable[[tensor, Scope], Scope]) -> Scope:
     """Run `body` on each counter and the carried variables, which begin as `start`."""
-    counts_down = is_number(bounds.step) and bounds.step < 0
+    ends, counts_down = (bounds.start, bounds.stop, bounds.step), False
+    if is_number(bounds.step) and bounds.step < 0:
+        ends, counts_down = (bounds.stop, bounds.start, -bounds.step), True
     require(not is_number(bounds.step) or bounds.step, "the step of a range cannot be zero")
-    ends = (
-        (bounds.stop, bounds.start, -bounds.step) if counts_down else (bounds.start, bounds.stop, bounds.step)
-    )
     limits = [to_tensor(each) for each in ends]
     require(
         all(each.type.is_int() for each in limits),
@@ -199,7 +198,9 @@ def counted_loop(bounds: Range, start: Scope, body: Callable[[tensor, Scope], Sc
     return _rebuilt(start, loop.results)
 
 
-def conditional_loop(start: Scope, test: Callable[[Scope], Any], body: Callable[[Scope], Scope]) -> Scope:
+def conditional_loop(
+    start: Scope, test: Callable[[Scope], TensorLike], body: Callable[[Scope], Scope]
+) -> Scope:
     """Run `body` on the carried variables while `test` holds for them."""
     before, carried = _loop_block(start)
     with inside(before):

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from inspect import isfunction, ismethod
 from types import MethodType
-from typing import Any
+from typing import Any, NoReturn
 
 from amdgl.diagnostics import CompileError
 from amdgl.gluon import control_flow
@@ -17,11 +17,11 @@ from amdgl.gluon.namespace import adopted, belongs_to_triton, global_value
 from amdgl.gluon.source import Source
 
 
-def _not(value: Any) -> Any:
+def _not(value: object) -> object:
     return value.__not__() if hasattr(value, "__not__") else not value
 
 
-OPERATORS: dict[type, Callable[..., Any]] = {
+OPERATORS: dict[type, Callable[..., object]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -50,11 +50,11 @@ OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Invert: operator.invert,
     ast.Not: _not,
 }
-_CONVERSIONS: dict[int, Callable[[Any], Any]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
+_CONVERSIONS: dict[int, Callable[[object], object]] = {ord("r"): repr, ord("s"): str, ord("a"): ascii}
 _CHOSEN = "the value of the conditional"
 
 
-def at_run_time(value: Any) -> Any:
+def at_run_time(value: object) -> object:
     """What a variable holds once it is assigned: each number has become a scalar."""
     if isinstance(value, tuple):
         return like(value, map(at_run_time, value))
@@ -75,12 +75,17 @@ class Evaluator(ast.NodeVisitor):
         """Ops and errors belong to this node from now on."""
         self.builder.place = self.source.place_of(node)
 
-    def generic_visit(self, node: Any) -> Any:
+    def generic_visit(self, node: Any) -> NoReturn:
         self.at(node)
         raise CompileError(f"a kernel cannot use this part of Python ({type(node).__name__})")
 
     def apply(
-        self, node: ast.expr | ast.stmt, function: Callable[..., Any], /, *values: Any, **keywords: Any
+        self,
+        node: ast.expr | ast.stmt,
+        function: Callable[..., object],
+        /,
+        *values: object,
+        **keywords: object,
     ) -> Any:
         self.at(node)
         return adopted(function(*values, **keywords))
@@ -94,14 +99,17 @@ class Evaluator(ast.NodeVisitor):
         finally:
             self.scope = outer
 
-    def bind(self, target: ast.expr, value: Any, convert: Callable[[Any], Any] = at_run_time) -> None:
+    def bind(
+        self, target: ast.expr, value: object, convert: Callable[[object], object] = at_run_time
+    ) -> None:
         self.at(target)
         if isinstance(target, ast.Name):
             self.scope[target.id] = value = value if target.id in self.awaiting_value else convert(value)
             self.awaiting_value.discard(target.id)
             name_after(value, target.id)
         elif isinstance(target, ast.Tuple | ast.List):
-            require(isinstance(value, tuple | list), f"cannot unpack {value!r}")
+            if not isinstance(value, tuple | list):
+                raise CompileError(f"cannot unpack {value!r}")
             require(
                 len(value) == len(target.elts),
                 f"cannot unpack {len(value)} values into {len(target.elts)} names",
@@ -113,10 +121,10 @@ class Evaluator(ast.NodeVisitor):
                 "only names can be assigned; tuples and aggregates are immutable, so build a new one"
             )
 
-    def visit_Constant(self, node: ast.Constant) -> Any:
+    def visit_Constant(self, node: ast.Constant) -> object:
         return node.value
 
-    def visit_Name(self, node: ast.Name) -> Any:
+    def visit_Name(self, node: ast.Name) -> object:
         if node.id not in self.scope:
             return self.apply(node, global_value, self.source, node.id)
         if isinstance(value := self.scope[node.id], Unusable):
@@ -124,11 +132,11 @@ class Evaluator(ast.NodeVisitor):
             raise CompileError(value.reason)
         return value
 
-    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> object:
         self.bind(node.target, self.visit(node.value))
         return self.scope[node.target.id]
 
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
+    def visit_Attribute(self, node: ast.Attribute) -> object:
         owner = self.visit(node.value)
         if node.attr == "value" and not isinstance(owner, base_value) and not hasattr(owner, "value"):
             return owner  # A `constexpr` has lost its mark by now.
@@ -137,7 +145,7 @@ class Evaluator(ast.NodeVisitor):
             return MethodType(found.__func__, owner)  # A `__getattr__` may lend a field's jit method.
         return found
 
-    def visit_Subscript(self, node: ast.Subscript) -> Any:
+    def visit_Subscript(self, node: ast.Subscript) -> object:
         owner, index = self.visit(node.value), self.visit(node.slice)
         if isinstance(index, tensor) and isinstance(owner, tuple | list):
             self.at(node)
@@ -147,7 +155,7 @@ class Evaluator(ast.NodeVisitor):
     def visit_Slice(self, node: ast.Slice) -> slice:
         return slice(*(each and self.visit(each) for each in (node.lower, node.upper, node.step)))
 
-    def each_of(self, nodes: list[ast.expr]) -> Iterator[Any]:
+    def each_of(self, nodes: list[ast.expr]) -> Iterator[object]:
         for node in nodes:
             if isinstance(node, ast.Starred):
                 yield from self.apply(node, Tuple, self.visit(node.value))
@@ -183,13 +191,13 @@ class Evaluator(ast.NodeVisitor):
         value = _CONVERSIONS.get(node.conversion, unwrap)(self.visit(node.value))
         return format(value, self.visit(node.format_spec) if node.format_spec else "")
 
-    def visit_Call(self, node: ast.Call, is_dropped: bool = False) -> Any:
+    def visit_Call(self, node: ast.Call, is_dropped: bool = False) -> object:
         function = self.visit(node.func)
         if is_dropped and (advice := getattr(function, "_must_use_result", None)):
             self.at(node)
             hint = "" if advice is True else f"; {advice}"
             raise CompileError(f"the result of {ast.unparse(node.func)} is not used{hint}")
-        arguments, keywords = list(self.each_of(node.args)), dict[str, Any]()
+        arguments, keywords = list(self.each_of(node.args)), dict[str, object]()
         for keyword in node.keywords:
             value = self.visit(keyword.value)
             keywords.update({keyword.arg: value} if keyword.arg else value)
@@ -200,14 +208,14 @@ class Evaluator(ast.NodeVisitor):
             )
         return self.apply(node, function, *arguments, **keywords)
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> object:
         return self.apply(node, OPERATORS[type(node.op)], self.visit(node.operand))
 
-    def visit_BinOp(self, node: ast.BinOp) -> Any:
+    def visit_BinOp(self, node: ast.BinOp) -> object:
         return self.apply(node, OPERATORS[type(node.op)], self.visit(node.left), self.visit(node.right))
 
-    def visit_Compare(self, node: ast.Compare) -> Any:
-        def links() -> Iterator[Any]:
+    def visit_Compare(self, node: ast.Compare) -> object:
+        def links() -> Iterator[object]:
             right = self.visit(node.left)
             for relation, operand in zip(node.ops, node.comparators):
                 left, right = right, self.visit(operand)
@@ -215,10 +223,10 @@ class Evaluator(ast.NodeVisitor):
 
         return self.connect(node, links(), is_or=False)
 
-    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+    def visit_BoolOp(self, node: ast.BoolOp) -> object:
         return self.connect(node, map(self.visit, node.values), isinstance(node.op, ast.Or))
 
-    def connect(self, node: ast.expr, values: Iterator[Any], is_or: bool) -> Any:
+    def connect(self, node: ast.expr, values: Iterator[object], is_or: bool) -> object:
         """`and` or `or`. Only a constant cuts the evaluation short."""
         combined = value = None
         for value in values:
@@ -233,7 +241,7 @@ class Evaluator(ast.NodeVisitor):
                 )
         return value if combined is None else combined
 
-    def visit_IfExp(self, node: ast.IfExp) -> Any:
+    def visit_IfExp(self, node: ast.IfExp) -> object:
         test = self.visit(node.test)
         if not isinstance(test, tensor):
             return self.visit(node.body if test else node.orelse)

@@ -14,8 +14,8 @@ from amdgl.gluon.language.extra import libdevice
 from amdgl.gluon.source import ABSENT, Source
 
 
-def _extreme(on_constants: Callable[..., Any], on_tensors: Callable[..., Any]) -> Callable[..., Any]:
-    def function(*values: Any, **options: Any) -> Any:
+def _extreme(on_constants: Callable[..., object], on_tensors: Callable[..., object]) -> Callable[..., object]:
+    def function(*values: object, **options: object) -> object:
         if not any(isinstance(each, tensor) for each in values):
             return on_constants(*values)
         return reduce(lambda left, right: on_tensors(left, right, **options), values)
@@ -36,7 +36,7 @@ _BUILTINS = {name: getattr(builtins, name) for name in _UNCHANGED.split()} | {
 _RENAMED = {"range": Range.of, "debug_barrier": language.barrier, "tuple": Tuple}
 
 
-def global_value(source: Source, name: str) -> Any:
+def global_value(source: Source, name: str) -> object:
     value = source.lookup(name)
     if value is ABSENT:
         if name not in _BUILTINS:
@@ -47,7 +47,7 @@ def global_value(source: Source, name: str) -> Any:
     return adopted(value)
 
 
-def adopted(value: Any) -> Any:
+def adopted(value: object) -> Any:
     """A value from outside as a kernel holds it. What belongs to `triton.language` becomes our namesake."""
     value = unwrap(value)
     kind = type(value)
@@ -66,7 +66,7 @@ def adopted(value: Any) -> Any:
     return _RENAMED.get(name) or getattr(language, name, None) or getattr(tensor, name, value)
 
 
-def belongs_to_triton(function: Any) -> bool:
+def belongs_to_triton(function: object) -> bool:
     """Whether this is one of Triton's builtins or jit functions, for which we have no namesake."""
     kind = type(function)
     is_jit = kind.__module__.startswith("triton.") and kind.__name__.endswith("JITFunction")

@@ -1,11 +1,14 @@
 """Decides the layouts that a kernel left open: `AutoLayout` and `CoalescedLayout`.
 
 Such tensors are built without encodings. An encoding then spreads over all that are tied together: first
+from amdgl.layouts.encodings import DistributedEncoding
+from collections.abc import Callable
+from amdgl.layouts.encodings import BlockedEncoding
 from each `set_auto_layout`, then from the best layout of each load and store, and last from a default.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +25,7 @@ from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, warp_size_o
 from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
 from amdgl.layouts import distributed_layout, register_mapping
+from amdgl.layouts.encodings import BlockedEncoding, DistributedEncoding
 from amdgl.transforms.optimize.coalesce import coalesced_encodings
 
 _PARTLY_TIED = (*STRUCTURED, tt.PrintOp, tt.HistogramOp, tt.GatherOp)
@@ -45,7 +49,11 @@ def _ties(op: Any) -> list[Tie]:
     return [] if isinstance(op, ModuleOp) or op.is_terminator else [Tie(op, uses, values)]
 
 
-def _crossing(tie: Tie, rule: Any, encoding: Any) -> Any:
+def _crossing(
+    tie: Tie,
+    rule: Callable[[Operation, DistributedEncoding], DistributedEncoding | None],
+    encoding: DistributedEncoding,
+) -> DistributedEncoding | None:
     return rule(tie.op, encoding) if isinstance(tie.op, (*REARRANGING, tt.ReduceOp)) else encoding
 
 
@@ -56,16 +64,18 @@ class _Resolver:
         for tie in self.ties:
             for value in tie.operands + tie.values:
                 self.ties_with[value].append(tie)
-        self.decided: dict[SSAValue, Any] = {}
+        self.decided: dict[SSAValue, DistributedEncoding] = {}
 
-    def spread(self, start: SSAValue, chosen: Any) -> None:
+    def spread(self, start: SSAValue, chosen: DistributedEncoding | None) -> None:
         pending = [(start, chosen)]
         for value, encoding in pending:
             if encoding is not None and value not in self.decided:
                 self.decided[value] = encoding
                 pending += self._neighbours(value, encoding)
 
-    def _neighbours(self, value: SSAValue, encoding: Any) -> Iterator[tuple[SSAValue, Any]]:
+    def _neighbours(
+        self, value: SSAValue, encoding: DistributedEncoding
+    ) -> Iterator[tuple[SSAValue, DistributedEncoding | None]]:
         for tie in self.ties_with[value]:
             is_result = value in tie.values
             near, far = (tie.values, tie.operands) if is_result else (tie.operands, tie.values)
@@ -74,7 +84,7 @@ class _Resolver:
                 across = _crossing(tie, operand_encoding if is_result else result_encoding, encoding)
                 yield from ((each, across) for each in far)
 
-    def pin(self, op: Any) -> None:
+    def pin(self, op: ttg.ConvertLayoutOp) -> None:
         wanted, shape = encoding_of(op.result.type), shape_of(op.src.type)
         if wanted is None:
             tie = Tie(op, [(op, 0)], [op.result])
@@ -106,7 +116,7 @@ class _Resolver:
                 maker.value = number_attr(maker.value, retyped.type)
 
 
-def _convert(op: Operation, index: int, encoding: Any) -> None:
+def _convert(op: Operation, index: int, encoding: DistributedEncoding | None) -> None:
     if encoding is None:
         raise error(
             op,
@@ -118,7 +128,7 @@ def _convert(op: Operation, index: int, encoding: Any) -> None:
     op.operands[index] = conversion.result
 
 
-def _in_cluster(encoding: Any, op: Operation) -> Any:
+def _in_cluster(encoding: BlockedEncoding, op: Operation) -> BlockedEncoding:
     """Every workgroup of a cluster holds the whole tensor."""
     return replace(encoding, cga_layout=((0,) * encoding.rank,) * (num_ctas_of(op).bit_length() - 1))
 
@@ -128,9 +138,7 @@ def resolve_layouts(module: ModuleOp, pins: list[Any]) -> None:
     for op in sorted(pins, key=lambda each: not _is_open(each.result)):
         if module.is_ancestor(op):
             resolver.pin(op)
-    accesses: list[Any] = [
-        op for op in module.walk() if isinstance(op, tt.LoadOp | tt.StoreOp) and _is_open(op.ptr)
-    ]
+    accesses = [op for op in module.walk() if isinstance(op, tt.LoadOp | tt.StoreOp) and _is_open(op.ptr)]
     if undecided := [op for op in accesses if op.ptr not in resolver.decided]:
         for access, encoding in coalesced_encodings(AxisAnalysis(module), undecided).items():
             resolver.spread(access.operands[0], _in_cluster(encoding, access))

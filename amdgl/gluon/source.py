@@ -15,7 +15,7 @@ ABSENT = object()
 class Source:
     """The text is read at once, since the file may change before the first launch."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self.function = function = inspect.unwrap(function)
         code = function.__code__
         self.file = code.co_filename
@@ -42,7 +42,7 @@ class Source:
     def place_of(self, node: ast.expr | ast.stmt) -> Place:
         return self.file, node.lineno, node.col_offset + 1
 
-    def lookup(self, name: str) -> Any:
+    def lookup(self, name: str) -> object:
         """A variable of an enclosing function or of the module, or `ABSENT`."""
         if name in self.cells:
             return self.cells[name].cell_contents

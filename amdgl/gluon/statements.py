@@ -7,7 +7,6 @@ flag is clear.
 import ast
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Any
 
 from amdgl.diagnostics import AmdglError, CompileError
 from amdgl.gluon import control_flow
@@ -16,14 +15,16 @@ from amdgl.gluon.control_flow import RESULT, RETURNED, Scope, Unusable
 from amdgl.gluon.errors import excerpt
 from amdgl.gluon.expressions import OPERATORS, Evaluator, at_run_time
 from amdgl.gluon.language._program import Range, device_assert
-from amdgl.gluon.language._tensor import is_number, tensor
+from amdgl.gluon.language._tensor import TensorLike, is_number, tensor
 from amdgl.gluon.language._values import constexpr, flatten, unwrap
 from amdgl.gluon.source import Source, assigned_names
 
 _MAX_CALLERS_SHOWN = 8
 
 
-def run_function(source: Source, arguments: Scope, constants: Iterable[str], is_kernel: bool = False) -> Any:
+def run_function(
+    source: Source, arguments: Scope, constants: Iterable[str], is_kernel: bool = False
+) -> object:
     """Emit the function's body and give its result. Whatever goes wrong becomes a located `CompileError`."""
     frame = _Frame(source, arguments, constants)
     builder = frame.builder
@@ -181,7 +182,7 @@ class _Frame(Evaluator):
         self.scope[name] = Unusable(f"'{name}' counted a loop that has ended, and has no value after it")
 
     def visit_While(self, node: ast.While) -> None:
-        def test(carried: Scope) -> Any:
+        def test(carried: Scope) -> TensorLike:
             found = []
             self.within(carried, lambda: found.append(self.visit(node.test)))
             return found[0]

@@ -1,7 +1,7 @@
 """Compiles a kernel, watches the passes that decide its LDS map and barriers, and gathers the report."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -94,7 +94,7 @@ def _lines(file: str, source: Source | Kernel) -> list[str]:
 
 def _layouts(module: ModuleOp) -> list[LayoutUse]:
     """Each layout of a buffer, or of data that is loaded, stored, converted or multiplied."""
-    found: dict[Any, LayoutUse] = {}
+    found: dict[Hashable, LayoutUse] = {}
     for of, place in _moved_types(module):
         is_shared = isinstance(of, MemDescType)
         layout = shared_layout_of(of) if is_shared else layout_of(of)

@@ -126,7 +126,7 @@ class Annotator:
 
     def _barrier(self, op: Operation) -> Note:
         reason, is_wave_only = attribute_of(op, REASON), WAVE_ONLY in op.attributes
-        facts: dict[str, Any] = {"wave_only": is_wave_only}
+        facts: dict[str, object] = {"wave_only": is_wave_only}
         if barrier := self._barriers.get(reason):
             accesses = {"earlier": barrier.earlier, "later": barrier.later}
             reason = "between " + " and ".join(_describe(each, place_of(op)) for each in accesses.values())

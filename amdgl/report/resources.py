@@ -10,6 +10,7 @@ from amdgl.analysis.lds.liveness import timeline
 from amdgl.diagnostics import Location, counted
 from amdgl.dialects import scf, tt, ttg
 from amdgl.dialects.queries import element_type, function_of, shape_of, target_of
+from amdgl.dialects.types import MemDescType
 from amdgl.machine import read_assembly
 from amdgl.report.model import Buffer, LdsMap, Occupancy, Registers
 from amdgl.report.sources import place_of
@@ -17,7 +18,7 @@ from amdgl.runtime.kernel import Kernel
 from amdgl.targets import Target
 
 
-def describe_tile(of: Any) -> str:
+def describe_tile(of: MemDescType) -> str:
     return f"{'x'.join(map(str, shape_of(of)))} {element_type(of)}"
 
 

@@ -23,7 +23,7 @@ from amdgl.analysis.plans.tdm import TDM_TRANSFERS, Gap
 from amdgl.analysis.transfer_plan import AsyncCopy, TransferPlan, plan_copy, plan_transfer
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import encoding_of, inherited_attribute, layout_of, shared_layout_of, target_of
-from amdgl.dialects.types import byte_width
+from amdgl.dialects.types import MemDescType, byte_width
 from amdgl.layouts import LayoutError, SharedLayout, shared_layout, shared_linear_encoding
 from amdgl.layouts.algebra import Bases, Span, apply, identity, log2
 from amdgl.layouts.encodings import (
@@ -80,7 +80,7 @@ class Advisor:
         return self._suggestions[allocation]
 
 
-def _add_use(uses: _Uses, op: Operation, memdesc: Any, axis: AxisAnalysis) -> None:
+def _add_use(uses: _Uses, op: Operation, memdesc: MemDescType, axis: AxisAnalysis) -> None:
     if isinstance(op, ttg.MemDescReinterpretOp | amdg.LocalLoadPackedTransposedOp):
         uses.is_pinned = True
     elif values := accessed_values(op):
@@ -204,7 +204,7 @@ class _Search:
     def _own(self, index: int, view: SharedLayout) -> int:
         return _renamed((index,), view, self.layout)[0]
 
-    def _recipes(self, encoding: Any, shape: tuple[int, ...]) -> Iterator[SharedEncoding]:
+    def _recipes(self, encoding: SharedEncoding, shape: tuple[int, ...]) -> Iterator[SharedEncoding]:
         """Swizzles, then paddings, in the buffer's order and then with its two fastest dimensions swapped."""
         order, size = self.layout.order, self.element_bytes
         orders = dict.fromkeys([order, (*order[1::-1], *order[2:])])
@@ -226,7 +226,7 @@ class _Search:
 def in_gluon(encoding: SharedEncoding) -> str:
     """The expression that makes the layout in a Gluon kernel."""
 
-    def call(name: str, *arguments: Any) -> str:
+    def call(name: str, *arguments: object) -> str:
         return f"{name}({', '.join(str(_lists(each)) for each in arguments if each != ())})"
 
     match encoding:
@@ -244,5 +244,5 @@ def in_gluon(encoding: SharedEncoding) -> str:
     return call("gl.SharedLinearLayout", encoding.offset, encoding.block)
 
 
-def _lists(value: Any) -> Any:
+def _lists(value: object) -> object:
     return [_lists(each) for each in value] if isinstance(value, tuple) else value

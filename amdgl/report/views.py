@@ -1,6 +1,4 @@
-"""What a notebook shows for a layout, an encoding or a kernel. `amdgl.notebook` calls this."""
-
-from typing import Any
+"""What a notebook shows for a layout, an encoding or a kernel."""
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects.attributes import EncodingAttr
@@ -16,7 +14,7 @@ from amdgl.targets import find_target
 _BEYOND_ANY_TILE = 1 << 14
 
 
-def view_of(value: Any) -> str:
+def view_of(value: Kernel | DistributedLayout | SharedLayout | encodings.Encoding | None) -> str:
     """None is the encoding of a Gluon layout that is left open."""
     if value is None:
         return "<p>The compiler chooses this layout.</p>"
@@ -26,11 +24,16 @@ def view_of(value: Any) -> str:
         return distributed_picture(value)
     if isinstance(value, SharedLayout):
         return shared_picture(value)
-    make = shared_layout if isinstance(value, encodings.SharedEncoding) else distributed_layout
-    return f"<code>{html_text(EncodingAttr(value))}</code>{view_of(make(value, _sample_shape(value)))}"
+    shape = _sample_shape(value)
+    layout = (
+        shared_layout(value, shape)
+        if isinstance(value, encodings.SharedEncoding)
+        else distributed_layout(value, shape)
+    )
+    return f"<code>{html_text(EncodingAttr(value))}</code>{view_of(layout)}"
 
 
-def _sample_shape(encoding: Any) -> Shape:
+def _sample_shape(encoding: encodings.Encoding) -> Shape:
     """A shape that shows all of an encoding's pattern."""
     match encoding:
         case encodings.LinearEncoding(register, lane, warp, block, rank):

@@ -6,7 +6,6 @@ import traceback
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 from amdgl.diagnostics import AmdglError, CompileError, Location
 from amdgl.gluon import GluonJITFunction
@@ -75,7 +74,7 @@ def _run_file(path: Path) -> ModuleType:
     return module
 
 
-def _choose_kernel(namespace: dict[str, Any], path: Path, name: str | None) -> GluonJITFunction:
+def _choose_kernel(namespace: dict[str, object], path: Path, name: str | None) -> GluonJITFunction:
     """Without a name, the one function that no other calls."""
     functions = {key: each for key, each in namespace.items() if isinstance(each, GluonJITFunction)}
     if not functions:

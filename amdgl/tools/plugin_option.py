@@ -5,7 +5,8 @@ from argparse import ArgumentParser
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from amdgl.diagnostics import AmdglError
 
@@ -23,7 +24,7 @@ def add_plugin_option(parser: ArgumentParser) -> None:
     )
 
 
-def plugin_members(plugins: Sequence[str]) -> list[Any]:
+def plugin_members(plugins: Sequence[str]) -> list[object]:
     """The values of the plugins' public names, in order."""
     modules = map(_import, plugins)
     return [value for module in modules for name, value in vars(module).items() if not name.startswith("_")]
@@ -40,7 +41,7 @@ def plugin_pipeline(plugins: Sequence[str]) -> "Pipeline":
     return pipeline.with_dialects(*(each for each in members if isinstance(each, Dialect)))
 
 
-def _import(plugin: str) -> Any:
+def _import(plugin: str) -> ModuleType:
     path = Path(plugin).resolve()
     try:
         if path.suffix != ".py":

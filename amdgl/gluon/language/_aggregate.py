@@ -1,6 +1,7 @@
 """Classes whose instances kernels can build, pass around and carry through control flow."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from amdgl.gluon.builder import require
@@ -16,33 +17,33 @@ from amdgl.gluon.language._values import (
 )
 
 
-def _marked(value: Any) -> Any:
+def _marked(value: object) -> object:
     """Python code that reads a field finds a compile-time value inside `constexpr`."""
     return value if isinstance(value, base_value | constexpr | tuple) or flatten(value) else constexpr(value)
 
 
 class Aggregate(base_value):
     __triton_aggregate__ = True
-    _annotations: dict[str, Any]
-    _initialize: Any
+    _annotations: dict[str, object]
+    _initialize: Callable[..., None]
 
-    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+    def __init__(self, *arguments: object, **keywords: object) -> None:
         self._initialize(*map(_marked, arguments), **{name: _marked(each) for name, each in keywords.items()})
         for name in self._parts:
             require(name in vars(self), f"the constructor of {type(self).__name__} does not set '{name}'")
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         require(name in self._parts, f"{type(self).__name__} has no field '{name}'; declare it in the class")
-        if self._annotations[name] is tensor and is_number(unwrap(value)):
-            value = to_tensor(value)
+        if self._annotations[name] is tensor and is_number(number := unwrap(value)):
+            value = to_tensor(number)
         vars(self)[name] = _marked(value)
 
     @property
-    def type(self) -> Any:
+    def type(self) -> tuple_type:
         return tuple_type([type_of(getattr(self, name)) for name in self._parts], type(self))
 
 
-def _initialize_fields(self: Aggregate, *arguments: Any, **keywords: Any) -> None:
+def _initialize_fields(self: Aggregate, *arguments: object, **keywords: object) -> None:
     kind = type(self)
     require(len(arguments) <= len(kind._parts), f"{kind.__name__} has only {len(kind._parts)} fields")
     given = dict(zip(kind._parts, arguments))
@@ -71,7 +72,7 @@ def aggregate(cls: type) -> Any:
     return type(cls.__name__, (cls,) if issubclass(cls, Aggregate) else (cls, Aggregate), members)
 
 
-def aggregate_replace(instance: Any, **changes: Any) -> Any:
+def aggregate_replace(instance: Aggregate, **changes: object) -> Aggregate:
     """A copy of an aggregate with some fields changed."""
     require(isinstance(instance, Aggregate), f"aggregate_replace takes an aggregate, not {instance!r}")
     copy = with_parts(instance, ())

@@ -3,15 +3,28 @@
 from collections.abc import Callable
 from enum import Enum
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard
+
+from xdsl.ir import Operation, SSAValue
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import arith, tt
 from amdgl.gluon.builder import current, emit, require
 from amdgl.gluon.language._casts import cast, promoted
-from amdgl.gluon.language._tensor import aligned, constant, is_number, method, result_of, tensor, to_tensor
+from amdgl.gluon.language._tensor import (
+    TensorLike,
+    aligned,
+    constant,
+    is_number,
+    method,
+    result_of,
+    tensor,
+    to_tensor,
+)
 from amdgl.gluon.language._types import dtype, float32, int1, int64
 from amdgl.gluon.language._values import COMPARISONS, builtin, unwrap
+
+_Binary = Callable[[TensorLike, TensorLike], tensor]
 
 
 class PropagateNan(Enum):
@@ -22,7 +35,7 @@ class PropagateNan(Enum):
 
 
 # For each operation, its op for signed integers, for unsigned ones and for floats.
-_OPS: dict[str, tuple[Any, Any, Any]] = {
+_OPS: dict[str, tuple[Callable[[SSAValue, SSAValue], Operation] | None, ...]] = {
     "+": (arith.AddIOp, arith.AddIOp, arith.AddFOp),
     "-": (arith.SubIOp, arith.SubIOp, arith.SubFOp),
     "*": (arith.MulIOp, arith.MulIOp, arith.MulFOp),
@@ -41,7 +54,7 @@ _OPS: dict[str, tuple[Any, Any, Any]] = {
 }
 
 
-def binary(operation: str, left: Any, right: Any) -> tensor:
+def binary(operation: str, left: TensorLike, right: TensorLike) -> tensor:
     left, right = promoted(left, right, divides=operation in ("//", "%"))
     signed, unsigned, floating = _OPS[operation]
     kind = floating if left.dtype.is_floating() else signed if left.dtype.is_int_signed() else unsigned
@@ -50,9 +63,9 @@ def binary(operation: str, left: Any, right: Any) -> tensor:
     return result_of(kind(left.handle, right.handle), left.type)
 
 
-def compare(relation: str, left: Any, right: Any) -> tensor:
+def compare(relation: str, left: TensorLike, right: TensorLike) -> tensor:
     left, right = promoted(left, right)
-    kind: Any = arith.CmpFOp if left.dtype.is_floating() else arith.CmpIOp
+    kind = arith.CmpFOp if left.dtype.is_floating() else arith.CmpIOp
     if left.dtype.is_floating():
         prefix = "u" if relation == "ne" else "o"
     else:
@@ -60,7 +73,7 @@ def compare(relation: str, left: Any, right: Any) -> tensor:
     return result_of(kind(prefix + relation, left.handle, right.handle), left.type.with_element_ty(int1))
 
 
-def _wrapping(operation: str, left: Any, right: Any, is_checked: bool) -> tensor:
+def _wrapping(operation: str, left: TensorLike, right: TensorLike, is_checked: bool) -> tensor:
     """A sum, difference or product. A debug build traps if an integer narrower than 64 bits wraps."""
     if not (is_checked and current().debug):
         return binary(operation, left, right)
@@ -73,11 +86,11 @@ def _wrapping(operation: str, left: Any, right: Any, is_checked: bool) -> tensor
     return result
 
 
-def is_pointer(value: Any) -> bool:
+def is_pointer(value: object) -> TypeGuard[tensor]:
     return isinstance(value, tensor) and value.dtype.is_ptr()
 
 
-def _offset(value: Any) -> tensor:
+def _offset(value: TensorLike) -> tensor:
     """The IR reads offsets as signed."""
     offset = to_tensor(value)
     require(offset.dtype.is_int(), f"a pointer moves by an integer, not by a {offset.dtype}")
@@ -85,52 +98,55 @@ def _offset(value: Any) -> tensor:
 
 
 @builtin
-def add(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
+def add(x: TensorLike, y: TensorLike, sanitize_overflow: bool = True) -> tensor:
     """`x + y`. A pointer advances by whole elements."""
-    if not is_pointer(x) and not is_pointer(y):
+    base, distance = (x, y) if is_pointer(x) else (y, x)
+    if not is_pointer(base):
         return _wrapping("+", x, y, sanitize_overflow)
-    pointer, offset = aligned(x, _offset(y)) if is_pointer(x) else aligned(y, _offset(x))
+    pointer, offset = aligned(base, _offset(distance))
     return result_of(tt.AddPtrOp(pointer.handle, offset.handle), pointer.type)
 
 
 @builtin
-def sub(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
+def sub(x: TensorLike, y: TensorLike, sanitize_overflow: bool = True) -> tensor:
     """`x - y`."""
     return add(x, binary("-", 0, _offset(y))) if is_pointer(x) else _wrapping("-", x, y, sanitize_overflow)
 
 
 @builtin
-def mul(x: Any, y: Any, sanitize_overflow: bool = True) -> tensor:
+def mul(x: TensorLike, y: TensorLike, sanitize_overflow: bool = True) -> tensor:
     """`x * y`."""
     return _wrapping("*", x, y, sanitize_overflow)
 
 
-def divide(left: Any, right: Any) -> tensor:
+def divide(left: TensorLike, right: TensorLike) -> tensor:
     left, right = (
         cast(each, float32) if each.dtype.is_int() else each for each in promoted(left, right, divides=True)
     )
     return result_of(arith.DivFOp(left.handle, right.handle), left.type)
 
 
-def _shift_right(left: Any, right: Any) -> tensor:
-    deciding = right if is_number(left) else left
+def _shift_right(left: TensorLike, right: TensorLike) -> tensor:
+    deciding = left if isinstance(left, tensor) else to_tensor(right)
     return binary(">> signed" if deciding.dtype.is_int_signed() else ">> unsigned", left, right)
 
 
 @builtin
-def minimum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+def minimum(x: TensorLike, y: TensorLike, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
     """The smaller of each pair of elements."""
     return binary(f"minimum {propagate_nan.name}", x, y)
 
 
 @builtin
-def maximum(x: Any, y: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+def maximum(x: TensorLike, y: TensorLike, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
     """The larger of each pair of elements."""
     return binary(f"maximum {propagate_nan.name}", x, y)
 
 
 @builtin
-def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan.NONE) -> tensor:
+def clamp(
+    x: TensorLike, min: TensorLike, max: TensorLike, propagate_nan: PropagateNan = PropagateNan.NONE
+) -> tensor:
     """Each element, brought into the range from `min` to `max`."""
     x, min, max = promoted(x, min, max)
     if x.dtype.is_int():
@@ -139,7 +155,7 @@ def clamp(x: Any, min: Any, max: Any, propagate_nan: PropagateNan = PropagateNan
 
 
 @builtin
-def where(condition: Any, x: Any, y: Any) -> tensor:
+def where(condition: TensorLike, x: TensorLike, y: TensorLike) -> tensor:
     """`x` where the condition holds, `y` elsewhere. Both are computed."""
     if not (is_pointer(x) and is_pointer(y) and x.dtype == y.dtype):
         x, y = promoted(x, y)
@@ -151,18 +167,18 @@ def where(condition: Any, x: Any, y: Any) -> tensor:
 
 
 @method
-def cdiv(x: Any, div: Any) -> Any:
+def cdiv(x: Any, div: Any) -> TensorLike:
     """`x / div`, rounded up."""
     return (x + (div - 1)) // div
 
 
 @method
-def logical_and(self: Any, other: Any) -> tensor:
+def logical_and(self: TensorLike, other: TensorLike) -> tensor:
     return binary("&", cast(self, int1), cast(other, int1))
 
 
 @method
-def logical_or(self: Any, other: Any) -> tensor:
+def logical_or(self: TensorLike, other: TensorLike) -> tensor:
     return binary("|", cast(self, int1), cast(other, int1))
 
 
@@ -188,8 +204,8 @@ def __not__(self: tensor) -> tensor:
     return __invert__(cast(self, int1))
 
 
-def _define_operator(name: str, apply: Callable[[Any, Any], tensor], step: int = 1) -> None:
-    def operator(self: tensor, other: Any) -> Any:
+def _define_operator(name: str, apply: _Binary, step: int = 1) -> None:
+    def operator(self: tensor, other: object) -> object:
         other = unwrap(other)
         return (
             apply(*(self, other)[::step]) if is_number(other) or isinstance(other, tensor) else NotImplemented
@@ -199,7 +215,13 @@ def _define_operator(name: str, apply: Callable[[Any, Any], tensor], step: int =
 
 
 _SYMBOLS = {"floordiv": "//", "mod": "%", "and": "&", "or": "|", "xor": "^", "lshift": "<<"}
-_OPERATORS: dict[str, Any] = {"add": add, "sub": sub, "mul": mul, "truediv": divide, "rshift": _shift_right}
+_OPERATORS: dict[str, _Binary] = {
+    "add": add,
+    "sub": sub,
+    "mul": mul,
+    "truediv": divide,
+    "rshift": _shift_right,
+}
 _OPERATORS |= {name: partial(binary, symbol) for name, symbol in _SYMBOLS.items()}
 for _name, _apply in _OPERATORS.items():
     _define_operator(f"__{_name}__", _apply)

@@ -1,13 +1,16 @@
 """Conversions between element types, and the type in which an operation on several operands is computed."""
 
+from collections.abc import Callable
 from functools import reduce
-from typing import Any
+
+from xdsl.ir import Operation
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import arith, tt
 from amdgl.gluon.builder import require
 from amdgl.gluon.language import _types as types
 from amdgl.gluon.language._tensor import (
+    TensorLike,
     aligned,
     constant,
     converted,
@@ -24,7 +27,7 @@ from amdgl.gluon.language._types import FP8_TYPES, bfloat16, float16, float32, f
 
 @method
 def cast(
-    input: Any, dtype: types.dtype, fp_downcast_rounding: str | None = None, bitcast: bool = False
+    input: TensorLike, dtype: types.dtype, fp_downcast_rounding: str | None = None, bitcast: bool = False
 ) -> tensor:
     """Convert each element, or with `bitcast` read its bits anew. Floats narrow by "rtne" or "rtz"."""
     if not isinstance(dtype, types.dtype):
@@ -58,7 +61,9 @@ def cast(
 tensor.to = cast  # type: ignore[attr-defined]
 
 
-def _retyped(kind: Any, value: tensor, element: types.dtype, **properties: Any) -> tensor:
+def _retyped(
+    kind: Callable[..., Operation], value: tensor, element: types.dtype, **properties: object
+) -> tensor:
     return converted(kind, value, value.type.with_element_ty(element), **properties)
 
 
@@ -88,10 +93,11 @@ def _cast_integer(value: tensor, new: types.dtype) -> tensor:
     return _retyped(widening if new.int_bitwidth > old.int_bitwidth else arith.TruncIOp, value, new)
 
 
-def as_type(value: Any, element: types.dtype) -> tensor:
+def as_type(value: TensorLike, element: types.dtype) -> tensor:
     """Like `cast`, but a number is rounded only once, and does not pass through float32."""
-    is_direct = is_number(value) and (element.is_floating() or isinstance(value, int))
-    return constant(value, element) if is_direct else cast(value, element)
+    if is_number(value) and (element.is_floating() or isinstance(value, int)):
+        return constant(value, element)
+    return cast(value, element)
 
 
 def common_type(first: types.dtype, second: types.dtype, divides: bool = False) -> types.dtype:
@@ -120,7 +126,7 @@ def common_type(first: types.dtype, second: types.dtype, divides: bool = False) 
     return float16
 
 
-def promoted(*operands: Any, divides: bool = False) -> list[tensor]:
+def promoted(*operands: TensorLike, divides: bool = False) -> list[tensor]:
     """The operands in one type, shape and layout.
 
     A literal takes the tensors' type, unless it is of a higher kind: a float beside integers, or an integer

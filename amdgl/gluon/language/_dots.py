@@ -1,18 +1,24 @@
 """Matrix products. The operands' layouts choose the instruction; these functions check that they suit it."""
 
 from collections.abc import Callable
-from typing import Any
 
 from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import SSAValue
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import tt
 from amdgl.gluon.builder import current, require
 from amdgl.gluon.language._casts import cast
-from amdgl.gluon.language._layouts import AMDMFMALayout, AMDWMMALayout, BlockedLayout, DotOperandLayout
+from amdgl.gluon.language._layouts import (
+    AMDMFMALayout,
+    AMDWMMALayout,
+    BlockedLayout,
+    DistributedLayout,
+    DotOperandLayout,
+)
 from amdgl.gluon.language._memory import one_of
 from amdgl.gluon.language._shapes import full
-from amdgl.gluon.language._tensor import as_block, result_of, tensor
+from amdgl.gluon.language._tensor import TensorLike, as_block, maker_of, result_of, tensor
 from amdgl.gluon.language._types import FP8_TYPES, float8e4nv, float8e5, float16, int8, uint8
 from amdgl.gluon.language._values import builtin
 
@@ -21,7 +27,7 @@ FORMATS = {"e2m1": uint8, "e4m3": float8e4nv, "e5m2": float8e5}
 _UNIT_SCALES = {uint8: 127, int8: 127, float8e4nv: 1.0}
 
 
-def _check_layouts(a: Any, b: Any, acc: Any, kind: type) -> None:
+def _check_layouts(a: tensor, b: tensor, acc: tensor, kind: type) -> None:
     layout = as_block(acc, "the accumulator").type.layout
     if not isinstance(layout, kind):
         raise CompileError(f"the accumulator's layout must be a {kind.__name__}, not {layout}")
@@ -51,7 +57,7 @@ def _product(a: tensor, b: tensor, acc: tensor, kind: type) -> tensor:
 
 def _in_registers(result: tensor, register_class: str | None) -> tensor:
     if one_of(register_class, (None, "a", "v"), "cd_regclass"):
-        result.handle.owner.attributes["amdg.cd_regclass"] = StringAttr(register_class)  # type: ignore[union-attr,arg-type]
+        maker_of(result).attributes["amdg.cd_regclass"] = StringAttr(str(register_class))
     return result
 
 
@@ -76,11 +82,11 @@ def mfma(a: tensor, b: tensor, acc: tensor, cd_regclass: str | None = None) -> t
 
 def scaled_product(
     operands: tuple[tensor, tensor],
-    scales: tuple[Any, Any],
+    scales: tuple[TensorLike | None, TensorLike | None],
     formats: tuple[str, str],
     acc: tensor,
     kind: type,
-    scale_layout: Callable[..., Any],
+    scale_layout: Callable[..., DistributedLayout],
     register_class: str | None = None,
 ) -> tensor:
     """A scale that is a number, a scalar or None is filled out to a tensor."""
@@ -97,7 +103,7 @@ def scaled_product(
         f"K is {depth}, and needs one scale for each 16 or 32 elements",
     )
 
-    def filled(index: int) -> Any:
+    def filled(index: int) -> SSAValue:
         scale, other = scales[index], scales[1 - index]
         if isinstance(scale, tensor) and scale.numel > 1:
             return scale.handle

@@ -1,5 +1,6 @@
 """Layouts as a kernel spells them. Each is a view of one encoding, which checks it and compares for it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +16,7 @@ Sizes = list[int]
 Bases = list[list[int]]
 
 
-def _as_lists(value: Any) -> Any:
+def _as_lists(value: object) -> Any:
     value = unwrap(value)
     if isinstance(value, tuple | list):
         return [_as_lists(each) for each in value]
@@ -28,7 +29,7 @@ def _as_lists(value: Any) -> Any:
     )
 
 
-def _as_tuples(value: Any) -> Any:
+def _as_tuples(value: object) -> Any:
     if isinstance(value, Layout):
         return value.encoding
     return tuple(map(_as_tuples, value)) if isinstance(value, list) else value
@@ -45,11 +46,11 @@ class Layout:
         )
         hash(self)  # A malformed layout is reported where it is written.
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         """What the fields that are None stand for."""
         return {"cga_layout": []} if "cga_layout" in vars(self) else {}
 
-    def _encode(self, *values: Any) -> Any:
+    def _encode(self, *values: Any) -> encodings.Encoding | None:
         return next(kind for kind, spelling in _PLAIN.items() if isinstance(self, spelling))(*values)
 
     @cached_property
@@ -86,7 +87,7 @@ class SharedLayout(Layout):
 class AutoLayout(DistributedLayout):
     """Left open, to follow from the tensors that this one meets and from `set_auto_layout`."""
 
-    def _encode(self, *values: Any) -> None:
+    def _encode(self, *values: object) -> None:
         return None
 
 
@@ -94,7 +95,7 @@ class AutoLayout(DistributedLayout):
 class CoalescedLayout(DistributedLayout):
     """Left open, to be the one that makes this tensor's loads and stores widest."""
 
-    def _encode(self, *values: Any) -> None:
+    def _encode(self, *values: object) -> None:
         return None
 
 
@@ -114,9 +115,9 @@ class SliceLayout(DistributedLayout):
     """The parent without dimension `dim`: what a reduction leaves, and what `x[:, None]` needs."""
 
     dim: int
-    parent: Any
+    parent: DistributedLayout
 
-    def _encode(self, *values: Any) -> Any:
+    def _encode(self, *values: Any) -> encodings.Encoding | None:
         return values[1] and super()._encode(*values)
 
     @property
@@ -134,7 +135,7 @@ class DistributedLinearLayout(DistributedLayout):
     block_bases: Bases
     shape: Sizes
 
-    def _encode(self, *values: Any) -> Any:
+    def _encode(self, *values: Any) -> encodings.Encoding | None:
         *inputs, shape = values
         moves = [basis for bases in inputs for basis in bases if any(basis)]
         is_plain = len(set(moves)) == sum(step.bit_count() for basis in moves for step in basis)
@@ -147,7 +148,7 @@ class DotOperandLayout(DistributedLayout):
     """Operand A (0) or B (1) for an accumulator in the parent layout; a lane holds `k_width` along K."""
 
     operand_index: int
-    parent: Any
+    parent: DistributedLayout
     k_width: int
 
     @property
@@ -168,10 +169,10 @@ class AMDMFMALayout(DistributedLayout):
     tiles_per_warp: Any = None
     cga_layout: Bases = field(default_factory=list)
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         return {"element_bitwidth": 32, "tiles_per_warp": [1] * len(self.warps_per_cta), "cga_layout": []}
 
-    def _encode(self, *values: Any) -> Any:
+    def _encode(self, *values: Any) -> encodings.Encoding | None:
         version, instr_shape, transposed, warps, bits, tiles, cga = values
         return encodings.MfmaEncoding(version, warps, instr_shape, bool(transposed), cga, tiles, bits)
 
@@ -188,10 +189,10 @@ class AMDWMMALayout(DistributedLayout):
     cga_layout: Bases = field(default_factory=list)
     rank: Any = None
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         return {"reg_bases": [], "instr_shape": [16, 16, 16], "cga_layout": [], "rank": 2}
 
-    def _encode(self, *values: Any) -> Any:
+    def _encode(self, *values: Any) -> encodings.Encoding | None:
         version, transposed, warp, register, instr_shape, cga, rank = values
         return encodings.WmmaEncoding(version, warp, register, bool(transposed), instr_shape, rank, cga)
 
@@ -216,7 +217,7 @@ class PaddedSharedLayout(SharedLayout):
     cga_layout: Bases
     shape: Sizes
 
-    def _encode(self, *values: Any) -> Any:
+    def _encode(self, *values: Any) -> encodings.Encoding | None:
         pairs, offset, cga, shape = values
         return encodings.PaddedSharedEncoding(
             *_unzip(pairs), offset, split_across_ctas(shape, cga)[1], len(shape)
@@ -225,14 +226,14 @@ class PaddedSharedLayout(SharedLayout):
     @staticmethod
     @builtin
     def with_identity_for(
-        interval_padding_pairs: Bases, shape: Sizes, order: Sizes, cga_layout: Any = ()
+        interval_padding_pairs: Bases, shape: Sizes, order: Sizes, cga_layout: Sequence[Sizes] = ()
     ) -> "PaddedSharedLayout":
         """The layout whose elements follow each other in `order`, but for the padding."""
         pairs, *rest = _as_tuples(_as_lists([interval_padding_pairs, order, shape, cga_layout or ()]))
         return spelled(encodings.PaddedSharedEncoding.identity(*_unzip(pairs), *rest))
 
 
-def _unzip(pairs: Any) -> tuple[Any, Any]:
+def _unzip(pairs: Sequence[Sequence[int]]) -> tuple[tuple[int, ...], tuple[int, ...]]:
     are_pairs = all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs)
     require(pairs and are_pairs, "a padded layout needs a list of one or more [interval, padding] pairs")
     intervals, paddings = zip(*pairs)
@@ -247,7 +248,7 @@ class SharedLinearLayout(SharedLayout):
     block_bases: Bases = field(default_factory=list)
     alignment: int = 16
 
-    def _encode(self, *values: Any) -> Any:
+    def _encode(self, *values: Any) -> encodings.Encoding | None:
         offset, block, alignment = values
         require(offset, "a SharedLinearLayout needs at least one offset basis")
         return encodings.SharedLinearEncoding(offset, block, len(offset[0]), alignment)
@@ -264,7 +265,7 @@ class PartitionedSharedLayout(SharedLayout):
     num_partitions: int
     num_groups: int
     partition_dim: int
-    partition_layout: Any
+    partition_layout: SharedLayout
 
 
 _PLAIN: dict[type, type] = {
@@ -276,10 +277,10 @@ _PLAIN: dict[type, type] = {
 }
 
 
-def spelled(encoding: Any) -> Any:
+def spelled(encoding: encodings.Encoding) -> Any:
     """The layout that stands for an encoding."""
-    kind: Any
-    values: Any = [getattr(encoding, each.name) for each in fields(encoding)]
+    kind: type
+    values: Sequence[object] = [getattr(encoding, each.name) for each in fields(encoding)]
     match encoding:
         case encodings.LinearEncoding(register, lane, warp, block, rank):
             shape = extent_of(register + lane + warp + block, rank)
@@ -304,7 +305,7 @@ def sliced(layout: DistributedLayout, dim: int) -> DistributedLayout:
     return SliceLayout(dim, layout) if layout.encoding else layout
 
 
-def permuted(layout: Any, order: Sizes) -> SharedLayout:
+def permuted(layout: SharedLayout, order: Sequence[int]) -> SharedLayout:
     """The shared layout of the same memory, when dimension i is what was dimension `order[i]`."""
 
     def moved(bases: Bases) -> Bases:
@@ -319,5 +320,6 @@ def permuted(layout: Any, order: Sizes) -> SharedLayout:
             return PaddedSharedLayout(pairs, moved(offset), moved(cga), *moved([shape]))
         case SharedLinearLayout(offset, block, alignment):
             return SharedLinearLayout(moved(offset), moved(block), alignment)
+    assert isinstance(layout, PartitionedSharedLayout)
     inner = permuted(layout.partition_layout, order)
     return replace(layout, partition_dim=order.index(layout.partition_dim), partition_layout=inner)

@@ -1,18 +1,19 @@
 """Elementwise mathematics."""
 
 from collections.abc import Callable
-from typing import Any
+
+from xdsl.ir import Operation
 
 from amdgl.dialects import arith, math, tt
 from amdgl.gluon.builder import require
-from amdgl.gluon.language._arithmetic import divide
+from amdgl.gluon.language._arithmetic import __neg__, add, divide
 from amdgl.gluon.language._casts import promoted
-from amdgl.gluon.language._tensor import method, result_of, tensor, to_tensor
+from amdgl.gluon.language._tensor import TensorLike, method, result_of, tensor, to_tensor
 from amdgl.gluon.language._types import dtype, float32, float64, int32, int64, uint32, uint64
 from amdgl.gluon.language._values import builtin
 
 
-def _apply(kind: Any, operands: list[tensor], name: str, *allowed: dtype) -> tensor:
+def _apply(kind: Callable[..., Operation], operands: list[tensor], name: str, *allowed: dtype) -> tensor:
     element = operands[0].dtype
     require(
         element in allowed, f"{name} takes {' or '.join(map(str, allowed))}, not {element}; cast with .to()"
@@ -20,8 +21,10 @@ def _apply(kind: Any, operands: list[tensor], name: str, *allowed: dtype) -> ten
     return result_of(kind(*(each.handle for each in operands)), operands[0].type)
 
 
-def _unary(name: str, kind: Any, allowed: tuple[dtype, ...] = (float32, float64)) -> Callable[..., Any]:
-    def function(x: Any) -> tensor:
+def _unary(
+    name: str, kind: Callable[..., Operation], allowed: tuple[dtype, ...] = (float32, float64)
+) -> Callable[[TensorLike], tensor]:
+    def function(x: TensorLike) -> tensor:
         return _apply(kind, [to_tensor(x)], name, *allowed)
 
     function.__name__, function.__doc__ = name, kind.__doc__
@@ -43,7 +46,7 @@ ceil = _unary("ceil", math.CeilOp)
 
 
 @method
-def abs(x: Any) -> tensor:
+def abs(x: TensorLike) -> tensor:
     """The magnitude."""
     x = to_tensor(x)
     if x.dtype.is_int_unsigned():
@@ -52,26 +55,26 @@ def abs(x: Any) -> tensor:
 
 
 @method
-def sigmoid(x: Any) -> tensor:
-    """`1 / (1 + exp(-x))`."""
-    return divide(1, 1 + exp(-x))
+def sigmoid(x: TensorLike) -> tensor:
+    """`1 / (add(1, exp(__neg__(to_tensor(x)))))`."""
+    return divide(1, add(1, exp(__neg__(to_tensor(x)))))
 
 
 @builtin
-def umulhi(x: Any, y: Any) -> tensor:
+def umulhi(x: TensorLike, y: TensorLike) -> tensor:
     """The high half of the unsigned product."""
     return _apply(tt.MulhiUIOp, promoted(x, y), "umulhi", int32, int64, uint32, uint64)
 
 
 @builtin
-def fma(x: Any, y: Any, z: Any) -> tensor:
+def fma(x: TensorLike, y: TensorLike, z: TensorLike) -> tensor:
     """`x * y + z`, rounded once."""
     x, y, z = promoted(x, y, z)
     return result_of(math.FmaOp(x.handle, y.handle, z.handle), x.type)
 
 
 @builtin
-def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> tensor:
+def fdiv(x: TensorLike, y: TensorLike, ieee_rounding: bool = False, approx: bool = False) -> tensor:
     """The quotient: correctly rounded with `ieee_rounding`, quick and within 2 ULP with `approx`."""
     require(not (ieee_rounding and approx), "a division cannot be both ieee_rounding and approx")
     kind = tt.ApproxDivFOp if approx else tt.PreciseDivFOp if ieee_rounding else arith.DivFOp
@@ -79,6 +82,6 @@ def fdiv(x: Any, y: Any, ieee_rounding: bool = False, approx: bool = False) -> t
 
 
 @builtin
-def div_rn(x: Any, y: Any) -> tensor:
+def div_rn(x: TensorLike, y: TensorLike) -> tensor:
     """The correctly rounded quotient."""
     return _apply(tt.PreciseDivFOp, promoted(x, y), "div_rn", float32)

@@ -1,20 +1,24 @@
 """Loads, stores and atomics through pointers. A bool takes a byte in memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict, TypeVar
+
+from xdsl.ir import Operation
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import attributes, tt
 from amdgl.gluon.builder import emit, require
 from amdgl.gluon.language._arithmetic import compare, is_pointer, logical_and, where
 from amdgl.gluon.language._casts import as_type, cast
-from amdgl.gluon.language._tensor import aligned, handle_of, method, result_of, tensor, to_tensor
+from amdgl.gluon.language._tensor import TensorLike, aligned, handle_of, method, result_of, tensor, to_tensor
 from amdgl.gluon.language._types import dtype, int1, int8, integer_type, pointer_type, uint64
 from amdgl.gluon.language._values import builtin, unwrap
 
+Choice = TypeVar("Choice")
 
-def one_of(value: Any, choices: Any, what: str) -> Any:
+
+def one_of(value: Choice, choices: Collection[Choice], what: str) -> Choice:
     if value not in choices:
         raise CompileError(f"{what} must be one of {', '.join(map(repr, choices))}, not {value!r}")
     return value
@@ -29,7 +33,7 @@ class CachePolicy:
 
 
 def cache_hints(
-    modifier: Any, eviction: Any = None, policy: CachePolicy | None = None
+    modifier: str | None, eviction: str | None = None, policy: CachePolicy | None = None
 ) -> attributes.CachePolicy:
     if policy is not None:
         require(
@@ -43,13 +47,13 @@ def cache_hints(
     )
 
 
-def pointee(pointer: Any) -> dtype:
+def pointee(pointer: tensor) -> dtype:
     if not is_pointer(pointer):
         raise CompileError(f"expected a pointer or a tensor of pointers, but got {pointer!r}")
     return pointer.dtype.element_ty
 
 
-def as_mask(mask: Any) -> tensor | None:
+def as_mask(mask: TensorLike | None) -> tensor | None:
     if mask is None:
         return None
     mask = to_tensor(mask)
@@ -57,7 +61,13 @@ def as_mask(mask: Any) -> tensor | None:
     return mask
 
 
-def access(address: tensor, element: dtype, mask: Any, *values: Any, may_grow: bool = False) -> list[Any]:
+def access(
+    address: tensor,
+    element: dtype,
+    mask: TensorLike | None,
+    *values: TensorLike | None,
+    may_grow: bool = False,
+) -> list[Any]:
     """The address, the mask and the values, the last as `element`, in one shape and layout."""
     typed = (None if each is None else as_type(each, element) for each in values)
     operands = aligned(address, as_mask(mask), *typed)
@@ -69,7 +79,9 @@ def access(address: tensor, element: dtype, mask: Any, *values: Any, may_grow: b
     return operands
 
 
-def _stored(pointer: tensor, mask: Any, *values: Any, may_grow: bool = False) -> list[Any]:
+def _stored(
+    pointer: tensor, mask: TensorLike | None, *values: TensorLike | None, may_grow: bool = False
+) -> list[Any]:
     """Like `access` for pointers, with bools as the bytes that memory has."""
     pointer, mask, *typed = access(pointer, pointee(pointer), mask, *values, may_grow=may_grow)
     if pointee(pointer) == int1:
@@ -78,22 +90,22 @@ def _stored(pointer: tensor, mask: Any, *values: Any, may_grow: bool = False) ->
     return [pointer, mask, *typed]
 
 
-def _written(pointer: tensor, mask: Any, *values: Any) -> list[Any]:
+def _written(pointer: tensor, mask: TensorLike | None, *values: TensorLike | None) -> list[Any]:
     pointee(pointer)
     require(not pointer.dtype.const, "cannot store through a const pointer")
     require(all(each is not None for each in values), "the value to store is None")
     return _stored(pointer, mask, *values)
 
 
-def _loaded(op: Any, pointer: tensor, element: dtype) -> tensor:
+def _loaded(op: Operation, pointer: tensor, element: dtype) -> tensor:
     return cast(result_of(op, pointer.type.with_element_ty(pointee(pointer))), element)
 
 
 @builtin
 def load(
-    pointer: Any,
-    mask: Any = None,
-    other: Any = None,
+    pointer: tensor,
+    mask: TensorLike | None = None,
+    other: TensorLike | None = None,
     *,
     cache_modifier: str | None = None,
     eviction_policy: str | None = None,
@@ -112,9 +124,9 @@ def load(
 
 @method
 def store(
-    pointer: Any,
-    value: Any,
-    mask: Any = None,
+    pointer: tensor,
+    value: TensorLike,
+    mask: TensorLike | None = None,
     *,
     cache_modifier: str | None = None,
     eviction_policy: str | None = None,
@@ -126,9 +138,14 @@ def store(
     emit(tt.StoreOp(pointer.handle, value.handle, handle_of(mask), hints))
 
 
+class Ordering(TypedDict):
+    sem: str
+    scope: str
+
+
 def ordering(
-    sem: str | None, scope: str | None, allowed: Any = ("acq_rel", "acquire", "release")
-) -> dict[str, Any]:
+    sem: str | None, scope: str | None, allowed: Sequence[str] = ("acq_rel", "acquire", "release")
+) -> Ordering:
     """The `sem` and `scope` of an atomic op. The first of `allowed` is the default."""
     return {
         "sem": one_of(sem or allowed[0], (*allowed, "relaxed"), "sem"),
@@ -147,7 +164,9 @@ def atomic_kind(operation: str, element: dtype) -> str:
 
 
 @method
-def atomic_load(pointer: Any, mask: Any = None, sem: str | None = None, scope: str | None = None) -> tensor:
+def atomic_load(
+    pointer: tensor, mask: TensorLike | None = None, sem: str | None = None, scope: str | None = None
+) -> tensor:
     """Load atomically; `sem` is "acquire" or "relaxed"."""
     address, mask = _stored(pointer, mask, may_grow=True)
     op = tt.AtomicLoadOp(address.handle, handle_of(mask), **ordering(sem, scope, ["acquire"]))
@@ -156,7 +175,11 @@ def atomic_load(pointer: Any, mask: Any = None, sem: str | None = None, scope: s
 
 @method
 def atomic_store(
-    pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
+    pointer: tensor,
+    val: TensorLike,
+    mask: TensorLike | None = None,
+    sem: str | None = None,
+    scope: str | None = None,
 ) -> None:
     """Store atomically; `sem` is "release" or "relaxed"."""
     pointer, mask, val = _written(pointer, mask, val)
@@ -164,7 +187,9 @@ def atomic_store(
 
 
 @method
-def atomic_cas(pointer: Any, cmp: Any, val: Any, sem: str | None = None, scope: str | None = None) -> tensor:
+def atomic_cas(
+    pointer: tensor, cmp: TensorLike, val: TensorLike, sem: str | None = None, scope: str | None = None
+) -> tensor:
     """Store `val` where memory equals `cmp`, and give what was there."""
     require(pointee(pointer).primitive_bitwidth >= 16, "atomic_cas takes elements of 16, 32 or 64 bits")
     pointer, _, cmp, val = _written(pointer, None, cmp, val)
@@ -173,11 +198,11 @@ def atomic_cas(pointer: Any, cmp: Any, val: Any, sem: str | None = None, scope: 
 
 @method
 def atomic_poll(
-    pointer: Any,
-    expected_value: Any,
+    pointer: tensor,
+    expected_value: TensorLike,
     sem: str | None = None,
     scope: str | None = None,
-    timeout_ns: Any = None,
+    timeout_ns: TensorLike | None = None,
 ) -> tensor:
     """Wait until memory holds the value, or the time is up, and give whether it does."""
     pointer, _, expected = access(pointer, pointee(pointer), None, expected_value)
@@ -186,7 +211,9 @@ def atomic_poll(
     return result_of(op, expected.type.with_element_ty(int1))
 
 
-def _update(operation: str, pointer: tensor, value: Any, mask: Any, order: dict[str, Any]) -> tensor:
+def _update(
+    operation: str, pointer: tensor, value: TensorLike, mask: TensorLike | None, order: Ordering
+) -> tensor:
     element = pointee(pointer)
     is_wide = element.primitive_bitwidth >= (16 if operation == "add" and element.is_floating() else 32)
     require(is_wide, f"an atomic {operation} does not take {element}")
@@ -198,7 +225,7 @@ def _update(operation: str, pointer: tensor, value: Any, mask: Any, order: dict[
 
 
 def _float_extreme(
-    operation: str, pointer: tensor, value: tensor, mask: Any, order: dict[str, Any]
+    operation: str, pointer: tensor, value: tensor, mask: TensorLike | None, order: Ordering
 ) -> tensor:
     """Positive floats sort like signed integers, and negative ones in reverse like unsigned integers."""
     signed, unsigned = (integer_type(value.dtype.primitive_bitwidth, sign) for sign in (True, False))
@@ -214,9 +241,13 @@ def _float_extreme(
     return cast(where(is_positive, if_positive, if_negative), value.dtype, bitcast=True)
 
 
-def _atomic(operation: str) -> Callable[..., Any]:
+def _atomic(operation: str) -> Callable[..., tensor]:
     def function(
-        pointer: Any, val: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
+        pointer: tensor,
+        val: TensorLike,
+        mask: TensorLike | None = None,
+        sem: str | None = None,
+        scope: str | None = None,
     ) -> tensor:
         """Combine `val` into memory atomically where the mask is true, and give what was there."""
         return _update(operation, pointer, val, mask, ordering(sem, scope))

@@ -1,8 +1,8 @@
 """The grid, loops, synchronization, hints for the compiler, and debugging."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TextIO
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Block, BlockArgument, Region
@@ -15,7 +15,7 @@ from amdgl.gluon.builder import current, emit, inside, require
 from amdgl.gluon.language._arithmetic import compare, where
 from amdgl.gluon.language._casts import cast
 from amdgl.gluon.language._memory import one_of
-from amdgl.gluon.language._tensor import result_of, tensor, to_tensor
+from amdgl.gluon.language._tensor import TensorLike, result_of, tensor, to_tensor
 from amdgl.gluon.language._types import int1, int32, whole_numbers
 from amdgl.gluon.language._values import builtin, flatten, rebuild
 
@@ -55,17 +55,19 @@ def static_range(arg1: int, arg2: int | None = None, step: int | None = None) ->
 class Range:
     """What `range` gives in a kernel. A `for` over it is a loop at run time."""
 
-    start: Any
-    stop: Any
-    step: Any
+    start: TensorLike
+    stop: TensorLike
+    step: TensorLike
 
     @staticmethod
-    def of(arg1: Any, arg2: Any = None, step: Any = None, **hints: Any) -> "Range":
+    def of(
+        arg1: TensorLike, arg2: TensorLike | None = None, step: TensorLike | None = None, **hints: object
+    ) -> "Range":
         start, stop = (0, arg1) if arg2 is None else (arg1, arg2)
         return Range(start, stop, 1 if step is None else step)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(static_range(self.start, self.stop, self.step))
+        return iter(range(*whole_numbers((self.start, self.stop, self.step), "the bounds of a static_range")))
 
 
 @builtin
@@ -78,7 +80,11 @@ def barrier(*, cluster: bool = False) -> None:
 
 
 @builtin
-def warp_specialize(functions_and_args: Any, worker_num_warps: Any, worker_num_regs: Any = None) -> Any:
+def warp_specialize(
+    functions_and_args: Sequence[tuple[Callable[..., object], Sequence[object]]],
+    worker_num_warps: Sequence[int],
+    worker_num_regs: Sequence[int] | None = None,
+) -> object:
     """Run `(function, arguments)` pairs side by side: the first on the kernel's warps, each other on its own.
 
     Gives what the first returns, once all have ended.
@@ -117,8 +123,8 @@ def warp_specialize(functions_and_args: Any, worker_num_warps: Any, worker_num_r
     return rebuild(result, iter(op.results))
 
 
-def _hint(name: str, key: str, docstring: str) -> Callable[..., Any]:
-    def function(input: Any, values: Any) -> Any:
+def _hint(name: str, key: str, docstring: str) -> Callable[[TensorLike, int | Sequence[int]], TensorLike]:
+    def function(input: TensorLike, values: int | Sequence[int]) -> TensorLike:
         values = whole_numbers(
             values if isinstance(values, tuple | list) else [values], f"the values of {name}"
         )
@@ -147,13 +153,13 @@ max_constancy = _hint("max_constancy", "tt.constancy", "Promise that values repe
 
 
 @builtin
-def assume(cond: Any) -> None:
+def assume(cond: TensorLike) -> None:
     """Promise that the condition holds."""
     emit(llvm.AssumeOp(cast(cond, int1).handle))
 
 
 @builtin
-def static_assert(cond: Any, msg: str = "") -> None:
+def static_assert(cond: object, msg: str = "") -> None:
     """Fail the compilation unless the condition holds."""
     require(not isinstance(cond, tensor), "static_assert needs a compile-time condition; use device_assert")
     require(cond, f"static assertion failed: {msg}" if msg else "static assertion failed")
@@ -161,14 +167,14 @@ def static_assert(cond: Any, msg: str = "") -> None:
 
 @builtin
 def static_print(
-    *values: Any, sep: str = " ", end: str = "\n", file: Any = None, flush: bool = False
+    *values: object, sep: str = " ", end: str = "\n", file: TextIO | None = None, flush: bool = False
 ) -> None:
     """Print while the kernel is compiled."""
     current().printed.append((sep.join(map(str, values)) + end, file))
 
 
 @builtin
-def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
+def device_print(prefix: str, *args: TensorLike, hex: bool = False) -> None:
     """Print a text and each element of the values while the kernel runs."""
     require(isinstance(prefix, str) and prefix.isascii(), "what is printed must start with an ASCII string")
     values = [to_tensor(each) for each in args]
@@ -184,7 +190,7 @@ def device_print(prefix: str, *args: Any, hex: bool = False) -> None:
 
 
 @builtin
-def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
+def device_assert(cond: TensorLike, msg: str = "", mask: TensorLike | None = None) -> None:
     """Trap where the mask is true and the condition is not. Only a build with `debug=True` checks."""
     if current().debug:
         holds = cast(cond, int1)
@@ -192,7 +198,7 @@ def device_assert(cond: Any, msg: str = "", mask: Any = None) -> None:
 
 
 @builtin
-def expect_zero(x: Any, mask: Any) -> Any:
+def expect_zero(x: TensorLike, mask: TensorLike) -> TensorLike:
     """`x` itself. A build with `debug=True` checks that it is zero where the mask is true."""
     if current().debug:
         device_assert(compare("eq", x, 0), "expect_zero found a value that is not zero", mask)
@@ -204,7 +210,7 @@ _NO_ASSEMBLER = "amdgl has no assembler for inline assembly; write it with the l
 
 @builtin
 def inline_asm(
-    asm: Any, constraints: Any = "", args: Any = (), result_types: Any = (), is_pure: bool = False
+    asm: str, constraints: str = "", args: object = (), result_types: object = (), is_pure: bool = False
 ) -> None:
     """Not available: always an error."""
     raise CompileError(_NO_ASSEMBLER)
@@ -212,7 +218,7 @@ def inline_asm(
 
 @builtin
 def inline_asm_elementwise(
-    asm: Any, constraints: Any, args: Any, dtype: Any, is_pure: bool, pack: int
+    asm: str, constraints: str, args: object, dtype: object, is_pure: bool, pack: int
 ) -> None:
     """Not available: always an error."""
     raise CompileError(_NO_ASSEMBLER)

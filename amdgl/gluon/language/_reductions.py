@@ -3,19 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from xdsl.ir import Block
+from xdsl.ir import Block, Operation, SSAValue
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import tt
 from amdgl.gluon.builder import emit, inside, require
 from amdgl.gluon.language import _types as types
-from amdgl.gluon.language._arithmetic import add, binary, divide, maximum, minimum, mul, where
+from amdgl.gluon.language._arithmetic import add, binary, compare, divide, maximum, minimum, mul, sub, where
 from amdgl.gluon.language._casts import as_type, cast
-from amdgl.gluon.language._layouts import sliced
+from amdgl.gluon.language._layouts import DistributedLayout, sliced
 from amdgl.gluon.language._math import exp
 from amdgl.gluon.language._memory import as_mask
 from amdgl.gluon.language._shapes import axis_of, expand_dims, indices_along, ravel
 from amdgl.gluon.language._tensor import (
+    TensorLike,
     aligned,
     as_block,
     handle_of,
@@ -28,8 +29,10 @@ from amdgl.gluon.language._tensor import (
 from amdgl.gluon.language._types import distributed_type, float32, int32, integer_type
 from amdgl.gluon.language._values import Tuple, builtin
 
+_Several = TensorLike | tuple[TensorLike, ...] | list[TensorLike]
 
-def _several(value: Any) -> list[Any]:
+
+def _several(value: _Several) -> list[TensorLike]:
     return list(value) if isinstance(value, tuple | list) else [value]
 
 
@@ -38,7 +41,9 @@ def _scalar_block(elements: Sequence[types.dtype]) -> tuple[Block, list[tensor]]
     return block, [tensor(*each) for each in zip(block.args, elements)]
 
 
-def _combiner(inputs: list[tensor], combine: Callable[..., Any], terminator: Any) -> Block:
+def _combiner(
+    inputs: list[tensor], combine: Callable[..., _Several], terminator: Callable[[list[SSAValue]], Operation]
+) -> Block:
     elements = [each.dtype for each in inputs]
     block, arguments = _scalar_block(elements * 2)
     with inside(block):
@@ -48,16 +53,18 @@ def _combiner(inputs: list[tensor], combine: Callable[..., Any], terminator: Any
     return block
 
 
-def _inputs(input: Any) -> list[tensor]:
+def _inputs(input: _Several) -> list[tensor]:
     return aligned(*(as_block(each, "the input") for each in _several(input)))
 
 
-def _like_input(input: Any, results: Any) -> Any:
+def _like_input(input: _Several, results: list[tensor]) -> Any:
     return Tuple(results) if isinstance(input, tuple | list) else results[0]
 
 
 @method
-def reduce(input: Any, axis: int | None, combine_fn: Callable[..., Any], keep_dims: bool = False) -> Any:
+def reduce(
+    input: _Several, axis: int | None, combine_fn: Callable[..., _Several], keep_dims: bool = False
+) -> Any:
     """Combine the elements along an axis, or all of them. A tuple of tensors is reduced together."""
     inputs = _inputs(input)
     shape, layout = inputs[0].shape, inputs[0].type.layout
@@ -69,7 +76,7 @@ def reduce(input: Any, axis: int | None, combine_fn: Callable[..., Any], keep_di
         tt.ReduceOp([each.handle for each in inputs], dim, _combiner(inputs, combine_fn, tt.ReduceReturnOp))
     )
 
-    def finish(handle: Any, element: types.dtype) -> tensor:
+    def finish(handle: SSAValue, element: types.dtype) -> tensor:
         if axis is None or len(shape) == 1:
             return splat(tensor(handle, element), [1] * len(shape) * keep_dims, layout)
         result = tensor(
@@ -81,7 +88,9 @@ def reduce(input: Any, axis: int | None, combine_fn: Callable[..., Any], keep_di
 
 
 @method
-def associative_scan(input: Any, axis: int, combine_fn: Callable[..., Any], reverse: bool = False) -> Any:
+def associative_scan(
+    input: _Several, axis: int, combine_fn: Callable[..., _Several], reverse: bool = False
+) -> Any:
     """Each element combined with all before it along the axis, or with `reverse` all after it."""
     inputs = _inputs(input)
     dim, body = axis_of(axis, len(inputs[0].shape)), _combiner(inputs, combine_fn, tt.ScanReturnOp)
@@ -90,7 +99,7 @@ def associative_scan(input: Any, axis: int, combine_fn: Callable[..., Any], reve
 
 
 @builtin
-def map_elementwise(scalar_fn: Callable[..., Any], *args: Any, pack: int = 1) -> Any:
+def map_elementwise(scalar_fn: Callable[..., _Several], *args: TensorLike, pack: int = 1) -> Any:
     """Apply a function of scalars, which may branch, to `pack` elements of each tensor at a time."""
     inputs = aligned(*map(to_tensor, args))
     require(inputs and inputs[0].shape, "map_elementwise needs a tensor")
@@ -106,7 +115,7 @@ def map_elementwise(scalar_fn: Callable[..., Any], *args: Any, pack: int = 1) ->
     return _like_input(returned, [tensor(*each) for each in zip(op.results, results)])
 
 
-def _accumulated(input: Any, dtype: types.dtype | None) -> tensor:
+def _accumulated(input: tensor, dtype: types.dtype | None) -> tensor:
     """Integers add up in at least 32 bits."""
     element = as_block(input, "the input").dtype
     if dtype is None and element.is_int() and element.int_bitwidth < 32:
@@ -115,36 +124,38 @@ def _accumulated(input: Any, dtype: types.dtype | None) -> tensor:
 
 
 @method
-def sum(input: Any, axis: int | None = None, keep_dims: bool = False, dtype: Any = None) -> tensor:
+def sum(
+    input: tensor, axis: int | None = None, keep_dims: bool = False, dtype: types.dtype | None = None
+) -> tensor:
     """The sum along an axis, or of all elements."""
     return reduce(_accumulated(input, dtype), axis, add, keep_dims)
 
 
 @method
-def cumsum(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> tensor:
+def cumsum(input: tensor, axis: int = 0, reverse: bool = False, dtype: types.dtype | None = None) -> tensor:
     """The running sum along an axis."""
     return associative_scan(_accumulated(input, dtype), axis, add, reverse)
 
 
 @method
-def cumprod(input: Any, axis: int = 0, reverse: bool = False, dtype: Any = None) -> tensor:
+def cumprod(input: tensor, axis: int = 0, reverse: bool = False, dtype: types.dtype | None = None) -> tensor:
     """The running product along an axis."""
     return associative_scan(_accumulated(input, dtype), axis, mul, reverse)
 
 
 @method
-def xor_sum(input: Any, axis: int | None = None, keep_dims: bool = False) -> tensor:
+def xor_sum(input: tensor, axis: int | None = None, keep_dims: bool = False) -> tensor:
     """The exclusive or along an axis, or of all elements."""
     return reduce(input, axis, lambda left, right: binary("^", left, right), keep_dims)
 
 
 @method
-def reduce_or(input: Any, axis: int | None, keep_dims: bool = False) -> tensor:
+def reduce_or(input: tensor, axis: int | None, keep_dims: bool = False) -> tensor:
     """The bitwise or along an axis."""
     return reduce(input, axis, lambda left, right: binary("|", left, right), keep_dims)
 
 
-def _extreme(is_largest: bool, input: Any, axis: int | None, with_indices: bool, keep_dims: bool) -> Any:
+def _extreme(is_largest: bool, input: tensor, axis: int | None, with_indices: bool, keep_dims: bool) -> Any:
     element = as_block(input, "the input").dtype
     if not with_indices:
         wide = element if element.primitive_bitwidth >= 32 else float32 if element.is_floating() else int32
@@ -152,8 +163,9 @@ def _extreme(is_largest: bool, input: Any, axis: int | None, with_indices: bool,
     if axis is None:
         raise CompileError("the indices of a minimum or maximum need an axis")
 
-    def better(value: Any, index: Any, rival: Any, rival_index: Any) -> tuple[tensor, tensor]:
-        wins = (value > rival if is_largest else value < rival) | (value == rival) & (index < rival_index)
+    def better(value: tensor, index: tensor, rival: tensor, rival_index: tensor) -> tuple[tensor, tensor]:
+        wins_tie = binary("&", compare("eq", value, rival), compare("lt", index, rival_index))
+        wins = binary("|", compare("gt" if is_largest else "lt", value, rival), wins_tie)
         return where(wins, value, rival), where(wins, index, rival_index)
 
     return reduce((input, indices_along(input, axis)), axis, better, keep_dims)
@@ -161,7 +173,7 @@ def _extreme(is_largest: bool, input: Any, axis: int | None, with_indices: bool,
 
 @method
 def max(
-    input: Any,
+    input: tensor,
     axis: int | None = None,
     return_indices: bool = False,
     return_indices_tie_break_left: bool = True,
@@ -173,7 +185,7 @@ def max(
 
 @method
 def min(
-    input: Any,
+    input: tensor,
     axis: int | None = None,
     return_indices: bool = False,
     return_indices_tie_break_left: bool = True,
@@ -184,26 +196,28 @@ def min(
 
 
 @method
-def argmax(input: Any, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
+def argmax(input: tensor, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
     """The first index of the largest element."""
     return _extreme(True, input, axis, True, keep_dims)[1]
 
 
 @method
-def argmin(input: Any, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
+def argmin(input: tensor, axis: int, tie_break_left: bool = True, keep_dims: bool = False) -> tensor:
     """The first index of the smallest element."""
     return _extreme(False, input, axis, True, keep_dims)[1]
 
 
 @method
-def softmax(x: Any, dim: int | None = None, *, keep_dims: Any = None, ieee_rounding: bool = False) -> tensor:
+def softmax(
+    x: tensor, dim: int | None = None, *, keep_dims: bool | None = None, ieee_rounding: bool = False
+) -> tensor:
     """The exponentials, scaled to sum to 1 along `dim`, by default the first."""
-    powers = exp(x - max(x, dim or 0, keep_dims=True))
+    powers = exp(sub(x, max(x, dim or 0, keep_dims=True)))
     return divide(powers, sum(powers, dim or 0, keep_dims=True))
 
 
 @method
-def gather(src: Any, index: Any, axis: int) -> tensor:
+def gather(src: tensor, index: tensor, axis: int) -> tensor:
     """The elements that `index` picks along an axis, in the layout of `index`."""
     dim = axis_of(axis, len(as_block(src, "the source").shape))
     type = as_block(index, "the index").type.with_element_ty(src.dtype)
@@ -211,16 +225,19 @@ def gather(src: Any, index: Any, axis: int) -> tensor:
 
 
 @method
-def flip(x: Any, dim: int | None = None) -> tensor:
+def flip(x: tensor, dim: int | None = None) -> tensor:
     """The elements in reverse along `dim`, by default the last."""
     dim = -1 if dim is None else dim
     return gather(x, binary("-", x.shape[dim] - 1, indices_along(x, dim)), dim)
 
 
 @method
-def histogram(input: Any, num_bins: int, mask: Any = None, layout: Any = None) -> tensor:
+def histogram(
+    input: tensor, num_bins: int, mask: TensorLike | None = None, layout: DistributedLayout | None = None
+) -> tensor:
     """How often each of 0 to `num_bins` - 1 occurs where the mask is true."""
-    require(layout is not None, "histogram needs a layout for its result")
+    if layout is None:
+        raise CompileError("histogram needs a layout for its result")
     input, mask = aligned(as_block(input, "the input"), as_mask(mask))
     type = distributed_type(int32, [num_bins], layout)
     return result_of(tt.HistogramOp(input.handle, type.to_ir(), handle_of(mask)), type)

@@ -1,12 +1,12 @@
 """Making tensors and changing their shapes. No element changes its thread, so a result's layout follows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import prod
-from typing import Any
 
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
+from amdgl import layouts
 from amdgl.analysis.layout.inference import result_encoding
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, tt, ttg
@@ -14,8 +14,9 @@ from amdgl.dialects.types import shape_of, tensor_type
 from amdgl.gluon.builder import require
 from amdgl.gluon.language import _types as types
 from amdgl.gluon.language._casts import as_type
-from amdgl.gluon.language._layouts import AutoLayout, SliceLayout, sliced, spelled
+from amdgl.gluon.language._layouts import AutoLayout, DistributedLayout, SliceLayout, sliced, spelled
 from amdgl.gluon.language._tensor import (
+    TensorLike,
     aligned,
     as_block,
     constant,
@@ -30,12 +31,12 @@ from amdgl.gluon.language._tensor import (
 )
 from amdgl.gluon.language._types import distributed_type, int32, whole_numbers
 from amdgl.gluon.language._values import Tuple, builtin
-from amdgl.layouts import DistributedLayout, distributed_layout
+from amdgl.layouts import distributed_layout
 from amdgl.layouts.algebra import log2
-from amdgl.layouts.encodings import BlockedEncoding, SliceEncoding
+from amdgl.layouts.encodings import BlockedEncoding, DistributedEncoding, SliceEncoding
 
 
-def axis_of(axis: Any, rank: int) -> int:
+def axis_of(axis: object, rank: int) -> int:
     """An axis that may count from the end, as one that counts from the start."""
     if not isinstance(axis, int) or not -rank <= axis < rank:
         raise CompileError(
@@ -44,20 +45,20 @@ def axis_of(axis: Any, rank: int) -> int:
     return axis % rank
 
 
-def _listed(values: tuple[Any, ...], what: str) -> Tuple:
+def _listed(values: tuple[int | Sequence[int], ...], what: str) -> Tuple:
     """Integers that are given one by one, or as one sequence."""
     is_packed = len(values) == 1 and isinstance(values[0], tuple | list)
     return whole_numbers(values[0] if is_packed else values, what)
 
 
-def permutation(dims: Any, rank: int) -> Tuple:
+def permutation(dims: Sequence[int], rank: int) -> Tuple:
     order = whole_numbers(dims, "the dimensions")
     require(sorted(order) == list(range(rank)), f"{list(order)} is not an order of {rank} dimensions")
     return order
 
 
 @builtin
-def arange(start: int, end: int, layout: Any = None) -> tensor:
+def arange(start: int, end: int, layout: DistributedLayout | None = None) -> tensor:
     """The int32 values from `start` up to `end`, which is left out. Their number is a power of two."""
     start, end = whole_numbers((start, end), "the bounds of arange")
     require(
@@ -69,7 +70,9 @@ def arange(start: int, end: int, layout: Any = None) -> tensor:
 
 
 @builtin
-def full(shape: Any, value: Any, dtype: types.dtype, layout: Any = None) -> tensor:
+def full(
+    shape: Sequence[int], value: TensorLike, dtype: types.dtype, layout: DistributedLayout | None = None
+) -> tensor:
     """A tensor with one value in every element."""
     require(isinstance(dtype, types.dtype), f"expected a dtype, such as gl.float32, but got {dtype!r}")
     scalar = constant(value, dtype) if is_number(value) else as_type(item(value), dtype)
@@ -77,20 +80,31 @@ def full(shape: Any, value: Any, dtype: types.dtype, layout: Any = None) -> tens
 
 
 @builtin
-def zeros(shape: Any, dtype: types.dtype, layout: Any = None) -> tensor:
+def zeros(shape: Sequence[int], dtype: types.dtype, layout: DistributedLayout | None = None) -> tensor:
     """A tensor of zeros."""
     return full(shape, 0, dtype, layout)
 
 
 @builtin
-def full_like(input: tensor, value: Any, shape: Any = None, dtype: Any = None, layout: Any = None) -> tensor:
+def full_like(
+    input: tensor,
+    value: TensorLike,
+    shape: Sequence[int] | None = None,
+    dtype: types.dtype | None = None,
+    layout: DistributedLayout | None = None,
+) -> tensor:
     """Like `full`, taking from `input` whatever is not given."""
     layout = layout or getattr(input.type, "layout", None)
     return full(input.shape if shape is None else shape, value, dtype or input.dtype, layout)
 
 
 @builtin
-def zeros_like(input: tensor, shape: Any = None, dtype: Any = None, layout: Any = None) -> tensor:
+def zeros_like(
+    input: tensor,
+    shape: Sequence[int] | None = None,
+    dtype: types.dtype | None = None,
+    layout: DistributedLayout | None = None,
+) -> tensor:
     """Like `zeros`, taking from `input` whatever is not given."""
     return full_like(input, 0, shape, dtype, layout)
 
@@ -105,7 +119,7 @@ def indices_along(value: tensor, axis: int) -> tensor:
 
 
 @method
-def item(input: Any) -> tensor:
+def item(input: TensorLike) -> tensor:
     """The only element of a tensor."""
     value = to_tensor(input)
     require(value.numel == 1, f"expected a single value, but got {value}")
@@ -113,20 +127,20 @@ def item(input: Any) -> tensor:
 
 
 @builtin
-def broadcast(input: Any, other: Any) -> Tuple:
+def broadcast(input: TensorLike, other: TensorLike) -> Tuple:
     """Both tensors in their common shape."""
     return Tuple(aligned(to_tensor(input), to_tensor(other)))
 
 
 @method
-def broadcast_to(input: Any, *shape: Any) -> tensor:
+def broadcast_to(input: TensorLike, *shape: int | Sequence[int]) -> tensor:
     """The tensor, repeated along its dimensions of size 1."""
     value, sizes = to_tensor(input), _listed(shape, "the sizes of a shape")
     return stretched(value, sizes) if value.shape else splat(value, sizes, AutoLayout())
 
 
 @method
-def expand_dims(input: Any, axis: Any) -> tensor:
+def expand_dims(input: TensorLike, axis: int | Sequence[int]) -> tensor:
     """Insert a dimension of size 1 at an axis, or at several. The layout must be a `SliceLayout` of it."""
     value, axes = to_tensor(input), _listed((axis,), "the axes")
     dims = sorted({axis_of(each, len(value.shape) + len(axes)) for each in axes})
@@ -146,7 +160,7 @@ def expand_dims(input: Any, axis: Any) -> tensor:
 
 
 @method
-def __getitem__(self: tensor, slices: Any) -> tensor:
+def __getitem__(self: tensor, slices: slice | tuple[slice | None, ...] | None) -> tensor:
     parts = slices if isinstance(slices, tuple) else (slices,)
     whole = [each for each in parts if each is not None]
     is_plain = all(isinstance(each, slice) and each.start is each.stop is each.step is None for each in whole)
@@ -155,7 +169,9 @@ def __getitem__(self: tensor, slices: Any) -> tensor:
     return expand_dims(self, [dim for dim, each in enumerate(parts) if each is None])
 
 
-def _spellings(op: Operation, source: Any, result: DistributedLayout) -> Iterator[Any]:
+def _spellings(
+    op: Operation, source: DistributedEncoding, result: layouts.DistributedLayout
+) -> Iterator[DistributedEncoding]:
     """Encodings that may say the same as `result`'s explicit bases, and that a kernel would expect to see."""
     if isinstance(op, tt.JoinOp) and isinstance(source, SliceEncoding):
         yield source.parent
@@ -172,11 +188,18 @@ def _spellings(op: Operation, source: Any, result: DistributedLayout) -> Iterato
         yield BlockedEncoding(per_thread, per_warp, per_workgroup, order)
 
 
+def _result_encoding(op: Operation, source: DistributedLayout) -> DistributedEncoding:
+    encoding = result_encoding(op, source.encoding)
+    if encoding is None:
+        raise CompileError(f"{op.name} cannot take a tensor in {source}; use convert_layout")
+    return encoding
+
+
 def _rearranged(op: Operation, source: tensor) -> tensor:
     """The result of an op that was built without an encoding."""
     layout, shape = source.type.layout, shape_of(op.results[0].type)
     if layout.encoding:
-        encoding: Any = result_encoding(op, layout.encoding)
+        encoding = _result_encoding(op, layout)
         exact = distributed_layout(encoding, shape)
         plainer = (each for each in _spellings(op, layout.encoding, exact) if each.rank == len(shape))
         layout = spelled(
@@ -188,7 +211,7 @@ def _rearranged(op: Operation, source: tensor) -> tensor:
 
 
 @method
-def reshape(input: tensor, *shape: Any, can_reorder: bool = False) -> tensor:
+def reshape(input: tensor, *shape: int | Sequence[int], can_reorder: bool = False) -> tensor:
     """The same elements, in row-major order, in another shape."""
     sizes = _listed(shape, "the sizes of a shape")
     require(prod(sizes) == input.numel, f"cannot reshape {input} to {list(sizes)}")
@@ -207,7 +230,7 @@ def ravel(x: tensor, can_reorder: bool = False) -> tensor:
 
 
 @method
-def permute(input: tensor, *dims: Any) -> tensor:
+def permute(input: tensor, *dims: int | Sequence[int]) -> tensor:
     """Dimension i of the result is dimension `dims[i]` of the input."""
     order = permutation(_listed(dims, "the dimensions"), len(input.shape))
     if order == sorted(order):
@@ -217,7 +240,7 @@ def permute(input: tensor, *dims: Any) -> tensor:
 
 
 @method
-def trans(input: tensor, *dims: Any) -> tensor:
+def trans(input: tensor, *dims: int | Sequence[int]) -> tensor:
     """Like `permute`; without dimensions, it swaps the last two."""
     last = len(input.shape) - 1
     return permute(input, *(dims or (*range(last - 1), last, last - 1)))
@@ -227,7 +250,7 @@ tensor.T = property(trans)  # type: ignore[attr-defined]
 
 
 @builtin
-def join(a: Any, b: Any) -> tensor:
+def join(a: TensorLike, b: TensorLike) -> tensor:
     """Pair two tensors along a new last dimension of size 2."""
     a, b = aligned(to_tensor(a), to_tensor(b))
     require(as_block(a, "what is joined").dtype == b.dtype, f"cannot join {a.dtype} and {b.dtype}; cast one")
@@ -251,7 +274,7 @@ def unpacked_fp4_type(src: tensor, elem_type: types.dtype, axis: int) -> tuple[d
     shape = [size * (2 if each == dim else 1) for each, size in enumerate(src.shape)]
     if layout.encoding:
         probe = ttg.Fp4ToFpOp(src.handle, dim, tensor_type(shape, elem_type.to_ir()))
-        layout = spelled(result_encoding(probe, layout.encoding))
+        layout = spelled(_result_encoding(probe, layout))
         probe.erase()
     return distributed_type(elem_type, shape, layout), dim
 
@@ -264,7 +287,7 @@ def fp4_to_fp(src: tensor, elem_type: types.dtype, axis: int) -> tensor:
 
 
 @builtin
-def extract_slice(source: tensor, shape: Any, offsets: Any) -> tensor:
+def extract_slice(source: tensor, shape: Sequence[int], offsets: Sequence[int]) -> tensor:
     """The box of that shape at the offsets. It must be made of whole registers of each thread."""
     type = distributed_type(as_block(source, "the source").dtype, shape, source.type.layout)
     return converted(amdg.ExtractSliceOp, source, type, static_offsets=whole_numbers(offsets, "the offsets"))

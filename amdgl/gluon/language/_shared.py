@@ -1,11 +1,10 @@
 """Buffers in LDS, and views of them. A view moves no data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from math import prod
-from typing import Any
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from amdgl.analysis.lds.bank_conflicts import conflict_cycles
 from amdgl.analysis.plans.lds_access import plan_access
@@ -15,10 +14,25 @@ from amdgl.dialects.queries import layout_of, shared_layout_of
 from amdgl.dialects.types import MemDescType
 from amdgl.gluon.builder import current, emit, require
 from amdgl.gluon.language import _types as types
-from amdgl.gluon.language._layouts import PaddedSharedLayout, SharedLayout, permuted, spelled
+from amdgl.gluon.language._layouts import (
+    DistributedLayout,
+    Layout,
+    PaddedSharedLayout,
+    SharedLayout,
+    permuted,
+    spelled,
+)
 from amdgl.gluon.language._memory import ATOMIC_OPERATIONS, as_mask, atomic_kind
 from amdgl.gluon.language._shapes import axis_of, permutation
-from amdgl.gluon.language._tensor import aligned, as_block, handle_of, result_of, tensor, to_tensor
+from amdgl.gluon.language._tensor import (
+    TensorLike,
+    aligned,
+    as_block,
+    handle_of,
+    result_of,
+    tensor,
+    to_tensor,
+)
 from amdgl.gluon.language._types import distributed_type, int32, whole_numbers
 from amdgl.gluon.language._values import base_type, base_value, builtin, unwrap
 from amdgl.layouts import distributed_layout, shared_layout, shared_linear_encoding
@@ -30,9 +44,9 @@ class shared_memory_descriptor_type(base_type):
     """`alloc_shape` is the shape of the buffer that the view is a slice of."""
 
     element_ty: types.dtype
-    shape: Any
-    layout: Any
-    alloc_shape: Any
+    shape: Sequence[int]
+    layout: SharedLayout
+    alloc_shape: Sequence[int]
 
     def __post_init__(self) -> None:
         vars(self).update({name: unwrap(value) for name, value in vars(self).items()})
@@ -60,16 +74,21 @@ class shared_memory_descriptor_type(base_type):
 
     @property
     def nbytes_per_cta(self) -> int:
-        stages, tile = self.shape[: -self.layout.rank], self.shape[-self.layout.rank :]
+        stages, tile = self.shape[: -self.layout.rank], tuple(self.shape[-self.layout.rank :])
         share, _ = split_across_ctas(tile, self.layout.encoding.cga_layout)
-        return prod(stages + share) * self.element_ty.primitive_bitwidth // 8
+        return prod(stages) * prod(share) * self.element_ty.primitive_bitwidth // 8
 
 
 class shared_memory_descriptor(base_value):
     """A view of LDS. A leading dimension that its layout lacks counts buffers, which `index` picks from."""
 
     def __init__(
-        self, handle: SSAValue[Any], element_ty: Any, shape: Any, layout: Any, alloc_shape: Any
+        self,
+        handle: SSAValue,
+        element_ty: types.dtype,
+        shape: Sequence[int],
+        layout: SharedLayout,
+        alloc_shape: Sequence[int],
     ) -> None:
         self.handle, self.type = handle, shared_memory_descriptor_type(element_ty, shape, layout, alloc_shape)
         self.dtype, self.shape, self.layout = self.type.element_ty, self.type.shape, self.type.layout
@@ -83,7 +102,7 @@ class shared_memory_descriptor(base_value):
         return self.type.nbytes_per_cta
 
     @builtin
-    def load(self, layout: Any) -> tensor:
+    def load(self, layout: DistributedLayout) -> tensor:
         """The view's elements, as a tensor in that layout."""
         type = distributed_type(self.dtype, self.shape, layout)
         return result_of(ttg.LocalLoadOp(self.handle, type.to_ir()), type)
@@ -107,14 +126,14 @@ class shared_memory_descriptor(base_value):
         emit(ttg.LocalScatterOp(self.handle, values.handle, indices.handle, axis_of(axis, self.rank)))
 
     def _view(
-        self, kind: Any, type: shared_memory_descriptor_type, **fields: Any
+        self, kind: Callable[..., Operation], type: shared_memory_descriptor_type, **fields: object
     ) -> "shared_memory_descriptor":
         return shared_memory_descriptor(
-            emit(kind(self.handle, result=type.to_ir(), **fields)).result, **vars(type)
+            emit(kind(self.handle, result=type.to_ir(), **fields)).results[0], **vars(type)
         )
 
     @builtin
-    def index(self, index: Any) -> "shared_memory_descriptor":
+    def index(self, index: TensorLike) -> "shared_memory_descriptor":
         """The view at an index of the first dimension, which may be known only at run time."""
         index = to_tensor(index)
         require(index.type == int32, f"a buffer's index must be an int32 scalar, not {index}")
@@ -132,7 +151,7 @@ class shared_memory_descriptor(base_value):
         return self._view(ttg.MemDescSubsliceOp, replace(self.type, shape=shape), offsets=offsets)
 
     @builtin
-    def permute(self, order: Any) -> "shared_memory_descriptor":
+    def permute(self, order: Sequence[int]) -> "shared_memory_descriptor":
         """The view whose dimension i is dimension `order[i]` of this one."""
         order = permutation(order, self.rank)
         require(self.rank == self.layout.rank, "pick one buffer with .index() before .permute()")
@@ -141,7 +160,7 @@ class shared_memory_descriptor(base_value):
         return self._view(ttg.MemDescTransOp, type, order=order)
 
     @builtin
-    def reshape(self, shape: Any) -> "shared_memory_descriptor":
+    def reshape(self, shape: Sequence[int]) -> "shared_memory_descriptor":
         """The view of the same elements, in row-major order, in another shape."""
         shape = whole_numbers(shape, "the sizes of a shape")
         require(self.rank == self.layout.rank, "pick one buffer with .index() before .reshape()")
@@ -152,7 +171,10 @@ class shared_memory_descriptor(base_value):
 
     @builtin
     def reinterpret(
-        self, dtype: Any = None, shape: Any = None, layout: Any = None
+        self,
+        dtype: types.dtype | None = None,
+        shape: Sequence[int] | None = None,
+        layout: SharedLayout | None = None,
     ) -> "shared_memory_descriptor":
         """The view of the same bytes with another dtype, shape or layout."""
         shape = shape or self.shape
@@ -170,7 +192,11 @@ class shared_memory_descriptor(base_value):
 def _atomic_scatter(operation: str) -> Callable[..., tensor]:
     @builtin
     def function(
-        self: shared_memory_descriptor, values: Any, indices: Any, axis: int, mask: Any = None
+        self: shared_memory_descriptor,
+        values: TensorLike,
+        indices: tensor,
+        axis: int,
+        mask: TensorLike | None = None,
     ) -> tensor:
         """Combine the values atomically into the elements that the indices pick, and give what was there."""
         values, indices, mask = aligned(to_tensor(values), as_block(indices, "the indices"), as_mask(mask))
@@ -187,13 +213,15 @@ for _operation in ATOMIC_OPERATIONS:
     setattr(shared_memory_descriptor, f"atomic_scatter_{_operation}", _atomic_scatter(_operation))
 
 
-def as_view(value: Any, role: str) -> shared_memory_descriptor:
+def as_view(value: object, role: str) -> shared_memory_descriptor:
     if not isinstance(value, shared_memory_descriptor):
         raise CompileError(f"{role} must be a shared memory descriptor, not {value!r}")
     return value
 
 
-def require_fit(view: Any, element: types.dtype, shape: Any, role: str) -> None:
+def require_fit(
+    view: shared_memory_descriptor, element: types.dtype, shape: Sequence[int], role: str
+) -> None:
     """The view holds exactly such a tensor. Only integers' signs may differ."""
     if as_view(view, "the buffer").shape != shape:
         raise CompileError(
@@ -204,7 +232,9 @@ def require_fit(view: Any, element: types.dtype, shape: Any, role: str) -> None:
 
 
 @builtin
-def allocate_shared_memory(element_ty: types.dtype, shape: Any, layout: Any, value: Any = None) -> Any:
+def allocate_shared_memory(
+    element_ty: types.dtype, shape: Sequence[int], layout: SharedLayout, value: tensor | None = None
+) -> shared_memory_descriptor:
     """A buffer in LDS, holding `value` if that is given. It lives until its last use."""
     type = shared_memory_descriptor_type(element_ty, shape, layout, shape)
     contents = None if value is None else as_block(value, "the value").handle
@@ -224,7 +254,7 @@ def bank_conflicts(distr_ty: distributed_type, shared_ty: shared_memory_descript
 
 
 @builtin
-def to_linear_layout(layout: Any, shape: Any) -> Any:
+def to_linear_layout(layout: Layout, shape: Sequence[int]) -> Layout:
     """The same layout for that shape, with explicit bases."""
     sizes = tuple(whole_numbers(shape, "the sizes of a shape"))
     if not isinstance(layout, SharedLayout):

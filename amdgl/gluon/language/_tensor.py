@@ -1,7 +1,7 @@
 """Tensors, and how they come to have one shape and layout. A scalar is a tensor without a shape."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from xdsl.ir import Operation, SSAValue
@@ -25,13 +25,16 @@ from amdgl.gluon.language._types import (
 from amdgl.gluon.language._values import Function, Tuple, base_value, builtin
 from amdgl.layouts import distributed_layout, register_mapping
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
 _SMALLEST_FLOAT32, _LARGEST_FLOAT32 = 2.0**-126, (2 - 2.0**-23) * 2.0**127
 
 
 class tensor(base_value):
     """A value in registers. Most functions that take a tensor first are also its methods."""
 
-    def __init__(self, handle: SSAValue[Any], type: Any) -> None:
+    def __init__(self, handle: SSAValue, type: Any) -> None:
         self.handle, self.type = handle, type
         self.dtype = type.scalar
         self.shape = type.shape if type.is_block() else Tuple()
@@ -50,6 +53,10 @@ class tensor(base_value):
         def __getattr__(self, name: str) -> Any: ...
 
 
+TensorLike = tensor | int | float
+"""Where a function takes a tensor, a number mostly does too."""
+
+
 def method(function: Function) -> Function:
     """A builtin that is also a method of tensors."""
     wrapped = builtin(function)
@@ -61,16 +68,21 @@ def result_of(op: Operation, type: dtype) -> tensor:
     return tensor(emit(op).results[0], type)
 
 
-def converted(kind: Callable[..., Operation], value: tensor, type: dtype, **properties: Any) -> tensor:
+def converted(kind: Callable[..., Operation], value: tensor, type: dtype, **properties: object) -> tensor:
     """The result of an op that takes one operand and the type of its result."""
     return result_of(kind(value.handle, result=type.to_ir(), **properties), type)
 
 
-def handle_of(value: Any) -> SSAValue[Any] | None:
+def maker_of(value: tensor) -> Operation:
+    assert isinstance(value.handle.owner, Operation)
+    return value.handle.owner
+
+
+def handle_of(value: tensor | None) -> SSAValue | None:
     return None if value is None else value.handle
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> "TypeIs[int | float]":
     return isinstance(value, int | float)
 
 
@@ -98,7 +110,7 @@ def constant(number: int | float, type: dtype) -> tensor:
 
 
 @builtin
-def to_tensor(x: Any) -> tensor:
+def to_tensor(x: TensorLike) -> tensor:
     """A number as a scalar: the first of int32, uint32, int64, uint64 or float32, float64 to hold it."""
     if isinstance(x, tensor):
         return x
@@ -107,13 +119,13 @@ def to_tensor(x: Any) -> tensor:
     return constant(x, literal_type(x))
 
 
-def as_block(value: Any, role: str) -> tensor:
+def as_block(value: object, role: str) -> tensor:
     if not isinstance(value, tensor) or not value.shape:
         raise CompileError(f"{role} must be a tensor with a shape and a layout, not {value!r}")
     return value
 
 
-def splat(value: tensor, shape: Any, layout: DistributedLayout) -> tensor:
+def splat(value: tensor, shape: Sequence[int], layout: DistributedLayout) -> tensor:
     if not shape:
         return value
     type, maker = distributed_type(value.dtype, shape, layout), value.handle.owner
@@ -150,7 +162,7 @@ def set_auto_layout(value: tensor, layout: DistributedLayout) -> tensor:
     if given.encoding:
         raise CompileError(f"the value already has {given}; use convert_layout to change that")
     result = convert_layout(value, layout)
-    current().pins.append(result.handle.owner)  # type: ignore[arg-type]
+    current().pins.append(maker_of(result))
     return result
 
 
@@ -163,7 +175,7 @@ def in_layout(value: tensor, layout: DistributedLayout) -> tensor | None:
     return convert_layout(value, layout) if is_free(value, layout) else None
 
 
-def stretched(value: tensor, shape: Any) -> tensor:
+def stretched(value: tensor, shape: Sequence[int]) -> tensor:
     if value.shape == shape:
         return value
     if len(value.shape) != len(shape):
@@ -176,7 +188,7 @@ def stretched(value: tensor, shape: Any) -> tensor:
     return converted(tt.BroadcastOp, value, distributed_type(value.dtype, shape, value.type.layout))
 
 
-def aligned(*values: Any) -> list[Any]:
+def aligned(*values: tensor | None) -> list[Any]:
     """The tensors in one shape and layout. A None stays None."""
     blocks = [each for each in values if each is not None and each.shape]
     if not blocks:

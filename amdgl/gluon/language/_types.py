@@ -1,9 +1,10 @@
 """The types of scalars and tensors. The IR's integers have no sign, so only these know it."""
 
 import re
+from collections.abc import Sequence
 from enum import Enum
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects import builtin as ir
 from xdsl.ir import Attribute
@@ -98,10 +99,10 @@ class dtype(base_type):
         return self._ir
 
     @property
-    def scalar(self) -> Any:
+    def scalar(self) -> "dtype":
         return self
 
-    def with_element_ty(self, element_ty: "dtype") -> Any:
+    def with_element_ty(self, element_ty: "dtype") -> "dtype":
         return element_ty
 
     def is_floating(self) -> bool:
@@ -135,7 +136,7 @@ class dtype(base_type):
     def is_const(self) -> bool:
         return isinstance(self, pointer_type) and self.const
 
-    def kind(self) -> Any:
+    def kind(self) -> Enum:
         return self.KIND(0 if self.is_bool() else 1 if self.is_int() else 2)
 
     def get_int_min_value(self) -> int:
@@ -169,7 +170,7 @@ class pointer_type(dtype):
         return PointerType(self.element_ty.to_ir(), "constant" if self.const else self.address_space)
 
 
-def whole_numbers(values: Any, what: str) -> Tuple:
+def whole_numbers(values: object, what: str) -> Tuple:
     """Check that a sequence holds compile-time integers."""
     values = unwrap(values)
     if not isinstance(values, tuple | list) or not all(hasattr(each, "__index__") for each in values):
@@ -183,7 +184,7 @@ def whole_numbers(values: Any, what: str) -> Tuple:
 class block_type(dtype):
     """A shape and an element type."""
 
-    def __init__(self, element_ty: dtype, shape: Any) -> None:
+    def __init__(self, element_ty: dtype, shape: Sequence[int]) -> None:
         self.element_ty, self.shape = unwrap(element_ty), whole_numbers(shape, "the sizes of a shape")
         self.numel = prod(self.shape)
         if not isinstance(self.element_ty, dtype):
@@ -210,7 +211,7 @@ class block_type(dtype):
     def get_block_shapes(self) -> Tuple:
         return self.shape
 
-    def with_element_ty(self, element_ty: dtype) -> Any:
+    def with_element_ty(self, element_ty: dtype) -> "block_type":
         return block_type(element_ty, self.shape)
 
 
@@ -219,7 +220,7 @@ class distributed_type(block_type):
 
     __hash__ = dtype.__hash__
 
-    def __init__(self, element_ty: dtype, shape: Any, layout: DistributedLayout) -> None:
+    def __init__(self, element_ty: dtype, shape: Sequence[int], layout: DistributedLayout) -> None:
         super().__init__(element_ty, shape)
         self.layout = layout = unwrap(layout)
         if not isinstance(layout, DistributedLayout):
@@ -247,7 +248,7 @@ class distributed_type(block_type):
             current().has_open_layouts = True
         return tensor_type(self.shape, self.element_ty.to_ir(), self.layout.encoding)
 
-    def with_element_ty(self, element_ty: dtype) -> Any:
+    def with_element_ty(self, element_ty: dtype) -> "distributed_type":
         return distributed_type(element_ty, self.shape, self.layout)
 
 

@@ -5,14 +5,15 @@ A run-time value is a tree whose leaves are SSA values, so control flow can carr
 """
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from itertools import repeat
 from typing import Any, SupportsIndex, TypeVar
 
 from xdsl.ir import SSAValue
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+Value = TypeVar("Value", bound="base_value")
 ARITHMETIC = "add sub mul truediv floordiv mod pow lshift rshift and or xor".split()  # noqa: SIM905
 COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
@@ -20,30 +21,39 @@ COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 class constexpr:
     """Marks a compile-time value: as an annotation, or around a global or a field of an aggregate."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = unwrap(value)
 
     def __repr__(self) -> str:
         return f"constexpr[{self.value}]"
 
-    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, *arguments: object, **keywords: object) -> object:
         return self.value(*arguments, **keywords)
 
 
 def _forward_operators() -> None:
     """Let host code compute with a `constexpr` as with its value."""
 
-    def computing(apply: Callable[..., Any], step: int = 1) -> Callable[..., constexpr]:
+    def computing(apply: Callable[..., object], step: int = 1) -> Callable[..., constexpr]:
         return lambda *operands: constexpr(apply(*unwrap(operands[::step])))
 
-    def converting(apply: Callable[..., Any]) -> Callable[..., Any]:
+    def converting(apply: Callable[..., object]) -> Callable[..., object]:
         return lambda *operands: apply(*unwrap(operands))
 
     for name in (*ARITHMETIC, *COMPARISONS, "neg", "pos", "invert"):
         setattr(constexpr, f"__{name}__", computing(getattr(operator, f"__{name}__")))
     for name in ARITHMETIC:
         setattr(constexpr, f"__r{name}__", computing(getattr(operator, f"__{name}__"), -1))
-    conversions: tuple[Any, ...] = (bool, int, float, hash, iter, len, operator.index, operator.getitem)
+    conversions: tuple[Callable[..., object], ...] = (
+        bool,
+        int,
+        float,
+        hash,
+        iter,
+        len,
+        operator.index,
+        operator.getitem,
+    )
     for conversion in conversions:
         setattr(constexpr, f"__{conversion.__name__}__", converting(conversion))
 
@@ -63,10 +73,10 @@ class Tuple(tuple[Any, ...]):
     def __ne__(self, other: object) -> bool:
         return not self == other
 
-    def __add__(self, other: Any) -> "Tuple":
+    def __add__(self, other: Iterable[object]) -> "Tuple":
         return Tuple((*self, *other))
 
-    def __radd__(self, other: Any) -> "Tuple":
+    def __radd__(self, other: Iterable[object]) -> "Tuple":
         return Tuple((*other, *self))
 
     def __mul__(self, count: SupportsIndex) -> "Tuple":
@@ -74,12 +84,12 @@ class Tuple(tuple[Any, ...]):
 
     __rmul__ = __mul__
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: SupportsIndex | slice) -> Any:
         found = super().__getitem__(index)
         return Tuple(found) if isinstance(index, slice) else found
 
     @property
-    def values(self) -> list[Any]:
+    def values(self) -> list[object]:
         return list(self)
 
     @property
@@ -92,7 +102,7 @@ class base_type:
 
 
 class tuple_type(base_type):
-    def __init__(self, types: Any, fields: Any = None) -> None:
+    def __init__(self, types: Iterable[object], fields: Sequence[str] | type | None = None) -> None:
         self.types, self.fields = list(types), fields
 
     def __eq__(self, other: object) -> bool:
@@ -101,8 +111,11 @@ class tuple_type(base_type):
     def __hash__(self) -> int:
         return hash(repr(self))
 
-    def __getitem__(self, index: int) -> Any:
+    def __getitem__(self, index: int) -> object:
         return self.types[index]
+
+    def __iter__(self) -> Iterator[object]:
+        return iter(self.types)
 
     def __repr__(self) -> str:
         return f"({', '.join(map(repr, self.types))})"
@@ -123,21 +136,21 @@ class base_value:
     _parts: tuple[str, ...] = ("handle",)
 
 
-def like(sequence: Any, items: Any) -> Any:
+def like(sequence: object, items: Iterable[object]) -> Any:
     """The items as the same kind of sequence: a list, a named tuple, or else a kernel's tuple."""
     if isinstance(sequence, list):
         return list(items)
     return type(sequence)(*items) if hasattr(sequence, "_fields") else Tuple(items)
 
 
-def unwrap(value: Any) -> Any:
+def unwrap(value: object) -> Any:
     """The value without `constexpr` marks, at any depth."""
     if isinstance(value, tuple | list):
         return like(value, map(unwrap, value))
     return value.value if isinstance(value, constexpr) else value
 
 
-def type_of(value: Any) -> Any:
+def type_of(value: object) -> Any:
     """What two values must share for one to take the other's place. A constant is its own type."""
     if isinstance(value, tuple | list):
         return tuple_type(map(type_of, value), getattr(value, "_fields", None))
@@ -146,7 +159,7 @@ def type_of(value: Any) -> Any:
     return value.type if isinstance(value, base_value) else value
 
 
-def leaves(value: Any, name: str = "") -> Iterator[tuple[str, SSAValue[Any]]]:
+def leaves(value: object, name: str = "") -> Iterator[tuple[str, SSAValue]]:
     """The SSA values in a value, in order, each with its path from `name`."""
     if isinstance(value, SSAValue):
         yield name, value
@@ -158,17 +171,17 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, SSAValue[Any]]]:
             yield from leaves(getattr(value, part), name if part == "handle" else f"{name}.{part}")
 
 
-def flatten(value: Any) -> list[SSAValue[Any]]:
+def flatten(value: object) -> list[SSAValue]:
     return [handle for _, handle in leaves(value)]
 
 
-def with_parts(value: base_value, parts: Any) -> Any:
+def with_parts(value: Value, parts: Iterable[object]) -> Value:
     changed = object.__new__(type(value))
     vars(changed).update(vars(value), **dict(zip(value._parts, parts)))
     return changed
 
 
-def rebuild(value: Any, handles: Iterator[SSAValue[Any]]) -> Any:
+def rebuild(value: object, handles: Iterator[SSAValue]) -> Any:
     """A value of the same type whose SSA values are the next of `handles`."""
     if isinstance(value, SSAValue):
         return next(handles)
@@ -179,7 +192,7 @@ def rebuild(value: Any, handles: Iterator[SSAValue[Any]]) -> Any:
     return value
 
 
-def name_after(value: Any, name: str) -> None:
+def name_after(value: object, name: str) -> None:
     """Let the IR show a variable's name, unless xDSL would take all of it for a suffix."""
     if not name.strip("_0123456789"):
         return
@@ -188,7 +201,7 @@ def name_after(value: Any, name: str) -> None:
             handle.name_hint = path
 
 
-def is_constexpr_annotation(annotation: Any) -> bool:
+def is_constexpr_annotation(annotation: object) -> bool:
     return "constexpr" in str(annotation)
 
 
@@ -196,7 +209,9 @@ def builtin(function: Function) -> Function:
     """Make a Python function part of the language: it gets compile-time values without their marks."""
 
     @wraps(function)
-    def call(*arguments: Any, _semantic: Any = None, _generator: Any = None, **keywords: Any) -> Any:
+    def call(
+        *arguments: object, _semantic: object = None, _generator: object = None, **keywords: object
+    ) -> object:
         return function(*map(unwrap, arguments), **{name: unwrap(each) for name, each in keywords.items()})
 
     call.fn = function  # type: ignore[attr-defined]
@@ -208,7 +223,7 @@ def constexpr_function(fn: Function) -> Function:
     return builtin(fn)
 
 
-def must_use_result(x: Any, s: Any = True) -> Any:
+def must_use_result(x: Any, s: str | bool = True) -> Any:
     """Make it an error to drop a function's result. Given a text alone, gives a decorator that shows it."""
     if isinstance(x, str):
         return lambda function: must_use_result(function, x)

@@ -13,12 +13,14 @@ from amdgl.gluon.language._memory import (
     ordering,
     pointee,
 )
-from amdgl.gluon.language._tensor import as_block, handle_of, result_of, tensor
-from amdgl.gluon.language._types import int32, uint32
+from amdgl.gluon.language._tensor import TensorLike, as_block, handle_of, result_of, tensor
+from amdgl.gluon.language._types import distributed_type, float64, int32, uint32
 from amdgl.gluon.language._values import builtin
 
 
-def buffer_operands(ptr: Any, offsets: Any, mask: Any, **values: Any) -> tuple[dict[str, Any], Any]:
+def buffer_operands(
+    ptr: tensor, offsets: tensor, mask: TensorLike | None, **values: TensorLike | None
+) -> tuple[dict[str, Any], distributed_type]:
     """The operands of a buffer op by name, and the type of the tensor that it moves."""
     element = pointee(ptr)
     require(not ptr.shape, "the base of a buffer access must be one pointer; put what varies in the offsets")
@@ -34,7 +36,11 @@ def buffer_operands(ptr: Any, offsets: Any, mask: Any, **values: Any) -> tuple[d
 
 @builtin
 def buffer_load(
-    ptr: Any, offsets: Any, mask: Any = None, other: Any = None, cache: str | None = None
+    ptr: tensor,
+    offsets: tensor,
+    mask: TensorLike | None = None,
+    other: TensorLike | None = None,
+    cache: str | None = None,
 ) -> tensor:
     """`ptr[offsets]`. Where the mask is false, the result is `other`, or zero."""
     operands, type = buffer_operands(ptr, offsets, mask, other=other)
@@ -43,7 +49,11 @@ def buffer_load(
 
 @builtin
 def buffer_store(
-    stored_value: Any, ptr: Any, offsets: Any, mask: Any = None, cache: str | None = None
+    stored_value: TensorLike,
+    ptr: tensor,
+    offsets: tensor,
+    mask: TensorLike | None = None,
+    cache: str | None = None,
 ) -> None:
     """Write to `ptr[offsets]` where the mask is true."""
     operands, _ = buffer_operands(ptr, offsets, mask, value=stored_value)
@@ -52,11 +62,16 @@ def buffer_store(
 
 def _atomic(operation: str) -> Callable[..., tensor]:
     def function(
-        ptr: Any, offsets: Any, value: Any, mask: Any = None, sem: str | None = None, scope: str | None = None
+        ptr: tensor,
+        offsets: tensor,
+        value: TensorLike,
+        mask: TensorLike | None = None,
+        sem: str | None = None,
+        scope: str | None = None,
     ) -> tensor:
         """Combine the values into `ptr[offsets]` atomically, under the mask, and give what was there."""
         operands, type = buffer_operands(ptr, offsets, mask, value=value)
-        is_float_extreme = operation in ("min", "max") and type.scalar.is_fp64()
+        is_float_extreme = operation in ("min", "max") and type.scalar == float64
         kind = operation if is_float_extreme else atomic_kind(operation, type.scalar)
         return result_of(amdg.BufferAtomicRMWOp(kind, **operands, **ordering(sem, scope)), type)
 

@@ -1,6 +1,9 @@
 """Conversions and scale layouts for formats in which a run of narrow floats shares one scale."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeVar
+
+from xdsl.ir import SSAValue
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg
@@ -10,22 +13,25 @@ from amdgl.gluon.language._layouts import (
     AMDMFMALayout,
     AMDWMMALayout,
     Bases,
+    DistributedLayout,
     DistributedLinearLayout,
     DotOperandLayout,
     spelled,
 )
 from amdgl.gluon.language._memory import one_of
 from amdgl.gluon.language._shapes import axis_of, unpacked_fp4_type
-from amdgl.gluon.language._shared import as_view
-from amdgl.gluon.language._tensor import as_block, converted, result_of, tensor
+from amdgl.gluon.language._shared import as_view, shared_memory_descriptor
+from amdgl.gluon.language._tensor import as_block, result_of, tensor
 from amdgl.gluon.language._types import FP8_TYPES, distributed_type, dtype, int8, uint8, whole_numbers
 from amdgl.gluon.language._values import builtin
 from amdgl.layouts import distributed_layout
 from amdgl.layouts.algebra import flat_index, log2
 from amdgl.layouts.encodings import extent_of, split_across_ctas, step
 
+Parent = TypeVar("Parent", AMDMFMALayout, AMDWMMALayout)
 
-def _scale_of(scale: Any) -> Any:
+
+def _scale_of(scale: tensor) -> SSAValue:
     require(
         as_block(scale, "the scale").dtype in (int8, uint8),
         "the scale must hold e8m0 exponents, as int8 or uint8",
@@ -38,7 +44,7 @@ def _coarsened(type: distributed_type, dim: int, run: int) -> distributed_type:
     require(run > 0 and type.shape[dim] % run == 0, f"{type.shape[dim]} elements do not make runs of {run}")
     fine = distributed_layout(type.layout.encoding, tuple(type.shape))
 
-    def divided(point: Any) -> tuple[int, ...]:
+    def divided(point: Sequence[int]) -> tuple[int, ...]:
         return tuple(at // run if each == dim else at for each, at in enumerate(point))
 
     shape = divided(fine.shape)
@@ -60,7 +66,9 @@ def scaled_upcast(src: tensor, scale: tensor, elem_type: dtype, axis: int | None
 
 
 @builtin
-def get_scaled_upcast_fp4_scale_layout(src: tensor, scale_factor: int, elem_type: dtype, axis: int) -> Any:
+def get_scaled_upcast_fp4_scale_layout(
+    src: tensor, scale_factor: int, elem_type: dtype, axis: int
+) -> DistributedLayout:
     """The layout that `scaled_upcast` needs for packed fp4 with a scale each `scale_factor` elements."""
     return _coarsened(*unpacked_fp4_type(src, elem_type, axis), scale_factor).layout
 
@@ -77,15 +85,14 @@ def scaled_downcast(input: tensor, scale: tensor, format: str, axis: int = -1) -
 
 
 @builtin
-def load_shared_fp4_repacked(mem_desc: Any, layout: DotOperandLayout) -> tensor:
+def load_shared_fp4_repacked(mem_desc: shared_memory_descriptor, layout: DotOperandLayout) -> tensor:
     """Load fp4 that is packed along M or N as an operand packed along K."""
     require(isinstance(layout, DotOperandLayout), "the layout must be a DotOperandLayout")
     shape = list(as_view(mem_desc, "the source").shape)
     shape[-1 - layout.operand_index] //= 2
     shape[layout.operand_index - 2] *= 2
-    return converted(
-        amdg.LocalLoadPackedTransposedOp, mem_desc, distributed_type(mem_desc.dtype, shape, layout)
-    )
+    type = distributed_type(mem_desc.dtype, shape, layout)
+    return result_of(amdg.LocalLoadPackedTransposedOp(mem_desc.handle, type.to_ir()), type)
 
 
 def _steps(rank: int, dim: int, first: int, limit: int) -> Bases:
@@ -93,9 +100,9 @@ def _steps(rank: int, dim: int, first: int, limit: int) -> Bases:
     return [list(step(rank, dim % rank, 1 << bit)) for bit in range(log2(first), log2(max(first, limit)))]
 
 
-def _fitted(shape: Any, register: Bases, lane: Bases, warp: Bases, cga: Bases) -> list[Bases]:
+def _fitted(shape: Sequence[int], register: Bases, lane: Bases, warp: Bases, cga: Bases) -> list[Bases]:
     """Bases cut to each workgroup's share of the shape, and repeated in registers to fill it."""
-    share, block = split_across_ctas(shape, tuple(map(tuple, cga)))
+    share, block = split_across_ctas(tuple(shape), tuple(map(tuple, cga)))
     inputs = [
         [[at % size for at, size in zip(basis, share)] for basis in bases] for bases in (register, lane, warp)
     ]
@@ -105,11 +112,11 @@ def _fitted(shape: Any, register: Bases, lane: Bases, warp: Bases, cga: Bases) -
     return [*inputs, [list(basis) for basis in block]]
 
 
-def _scale_layout(shape: Any, register: Bases, *threads: Bases) -> DistributedLinearLayout:
+def _scale_layout(shape: Sequence[int], register: Bases, *threads: Bases) -> DistributedLinearLayout:
     return DistributedLinearLayout([basis for basis in register if any(basis)], *threads, shape)  # type: ignore[call-arg,arg-type]
 
 
-def _parent_of(operand: Any, kind: type) -> Any:
+def _parent_of(operand: DotOperandLayout, kind: type[Parent]) -> Parent:
     if not (isinstance(operand, DotOperandLayout) and isinstance(operand.parent, kind)):
         raise CompileError(
             f"expected a DotOperandLayout whose parent is a {kind.__name__}, but got {operand!r}"
@@ -118,7 +125,9 @@ def _parent_of(operand: Any, kind: type) -> Any:
 
 
 @builtin
-def get_mfma_scale_layout(dot_operand_layout: DotOperandLayout, shape: Any, scale_factor: int = 32) -> Any:
+def get_mfma_scale_layout(
+    dot_operand_layout: DotOperandLayout, shape: Sequence[int], scale_factor: int = 32
+) -> DistributedLinearLayout:
     """The layout of an operand's scales for `mfma_scaled`; their shape is [M or N, K / 32]."""
     one_of(scale_factor, (32,), "the scale factor")
     parent, own = _parent_of(dot_operand_layout, AMDMFMALayout), dot_operand_layout.operand_index
@@ -134,7 +143,9 @@ def get_mfma_scale_layout(dot_operand_layout: DotOperandLayout, shape: Any, scal
 
 
 @builtin
-def get_wmma_scale_layout(dot_operand_layout: DotOperandLayout, shape: Any, scale_factor: int = 32) -> Any:
+def get_wmma_scale_layout(
+    dot_operand_layout: DotOperandLayout, shape: Sequence[int], scale_factor: int = 32
+) -> DistributedLinearLayout:
     """The layout of an operand's scales for `wmma_scaled`; their shape is [M or N, K / scale_factor]."""
     one_of(scale_factor, (16, 32), "the scale factor")
     parent, own = _parent_of(dot_operand_layout, AMDWMMALayout), dot_operand_layout.operand_index

@@ -1,7 +1,5 @@
 """Hints for LLVM's instruction scheduler."""
 
-from typing import Any
-
 from amdgl.dialects import rocdl
 from amdgl.gluon.builder import emit
 from amdgl.gluon.language._memory import one_of
@@ -9,7 +7,7 @@ from amdgl.gluon.language._values import builtin
 
 
 @builtin
-def sched_barrier(allow: Any = None) -> None:
+def sched_barrier(allow: str | list[str] | tuple[str, ...] | None = None) -> None:
     """Keep instructions from moving across this point, but for the classes in `allow`, such as "valu"."""
     names = [each for each in (allow if isinstance(allow, tuple | list) else [allow]) if each is not None]
     emit(

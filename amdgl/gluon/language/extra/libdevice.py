@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from inspect import Parameter, Signature
-from typing import Any
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import tt
 from amdgl.gluon.language._casts import cast
-from amdgl.gluon.language._tensor import aligned, result_of, tensor, to_tensor
+from amdgl.gluon.language._tensor import TensorLike, aligned, result_of, tensor, to_tensor
 from amdgl.gluon.language._types import dtype, float32, float64, int1, int32, int64
 from amdgl.gluon.language._values import builtin
 
@@ -55,13 +54,13 @@ _FUNCTIONS |= {
 _NARROWED = dict.fromkeys(("isinf", "isnan", "finitef", "isfinited"), int1) | {"clz": int32}
 
 
-def _define(name: str, overloads: _Overloads) -> Callable[..., Any]:
+def _define(name: str, overloads: _Overloads) -> Callable[..., tensor]:
     arity = len(next(iter(overloads)))
     signature = Signature(
         [Parameter(f"arg{index}", Parameter.POSITIONAL_OR_KEYWORD) for index in range(arity)]
     )
 
-    def function(*arguments: Any, **keywords: Any) -> tensor:
+    def function(*arguments: TensorLike, **keywords: TensorLike) -> tensor:
         operands = aligned(*map(to_tensor, signature.bind(*arguments, **keywords).args))
         elements = tuple(each.dtype for each in operands)
         if elements not in overloads:

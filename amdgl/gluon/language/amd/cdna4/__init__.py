@@ -5,7 +5,7 @@ from typing import Any
 
 from amdgl.gluon.language._dots import scaled_product
 from amdgl.gluon.language._layouts import AMDMFMALayout
-from amdgl.gluon.language._tensor import tensor
+from amdgl.gluon.language._tensor import TensorLike, tensor
 from amdgl.gluon.language._values import builtin
 from amdgl.gluon.language.amd._scaling import get_mfma_scale_layout, load_shared_fp4_repacked, scaled_downcast
 from amdgl.gluon.language.amd.cdna3 import *
@@ -16,10 +16,10 @@ from amdgl.gluon.language.amd.cdna4._padding import compute_efficient_padded_sha
 @builtin
 def mfma_scaled(
     a: tensor,
-    a_scale: Any,
+    a_scale: TensorLike | None,
     a_format: str,
     b: tensor,
-    b_scale: Any,
+    b_scale: TensorLike | None,
     b_format: str,
     acc: tensor,
     cd_regclass: str | None = None,

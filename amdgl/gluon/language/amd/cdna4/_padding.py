@@ -4,10 +4,9 @@ A wave's load writes one unbroken run of LDS, so padding can follow only whole r
 together therefore go to different runs, and each run is filled with rows that lie far apart.
 """
 
-from typing import Any
-
 from amdgl.gluon.builder import require
 from amdgl.gluon.language._layouts import AMDMFMALayout, DotOperandLayout, PaddedSharedLayout
+from amdgl.gluon.language._types import dtype
 from amdgl.gluon.language._values import builtin
 from amdgl.layouts.algebra import log2
 
@@ -17,7 +16,7 @@ _MOST_RUNS = 16
 
 @builtin
 def compute_efficient_padded_shared_layout(
-    dot_operand_layout: DotOperandLayout, shape: Any, dtype: Any, is_k_contig: bool = True
+    dot_operand_layout: DotOperandLayout, shape: list[int], dtype: dtype, is_k_contig: bool = True
 ) -> PaddedSharedLayout | None:
     """The layout for an operand of that shape, or None if padding does not help it."""
     parent, index, k_width = (

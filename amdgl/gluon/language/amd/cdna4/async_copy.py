@@ -1,13 +1,12 @@
 """Asynchronous loads into LDS on gfx950 and gfx942."""
 
-from typing import Any
-
 from amdgl.dialects import amdg
 from amdgl.dialects.attributes import to_attribute
 from amdgl.gluon.builder import emit
+from amdgl.gluon.language._layouts import DistributedLayout
 from amdgl.gluon.language._memory import cache_hints
-from amdgl.gluon.language._shared import as_view, require_fit
-from amdgl.gluon.language._tensor import tensor
+from amdgl.gluon.language._shared import as_view, require_fit, shared_memory_descriptor
+from amdgl.gluon.language._tensor import TensorLike, maker_of, tensor
 from amdgl.gluon.language._values import builtin
 from amdgl.gluon.language.amd._buffers import buffer_operands
 from amdgl.gluon.language.amd._copies import commit_group, start_load, wait_group
@@ -23,7 +22,11 @@ __all__ = [
 
 @builtin
 def global_load_to_shared(
-    dest: Any, ptr: Any, mask: Any = None, other: Any = None, cache_modifier: str = ""
+    dest: shared_memory_descriptor,
+    ptr: tensor,
+    mask: TensorLike | None = None,
+    other: TensorLike | None = None,
+    cache_modifier: str = "",
 ) -> None:
     """Start a copy from pointers into a view of their shape. Masked-off elements become `other`."""
     start_load(dest, ptr, mask, other, cache_modifier)
@@ -31,7 +34,12 @@ def global_load_to_shared(
 
 @builtin
 def buffer_load_to_shared(
-    dest: Any, ptr: Any, offsets: Any, mask: Any = None, other: Any = None, cache_modifier: str = ""
+    dest: shared_memory_descriptor,
+    ptr: tensor,
+    offsets: tensor,
+    mask: TensorLike | None = None,
+    other: TensorLike | None = None,
+    cache_modifier: str = "",
 ) -> None:
     """Start a copy from `ptr[offsets]` into a view. Masked-off elements become `other`, or zero."""
     operands, type = buffer_operands(ptr, offsets, mask, other=other)
@@ -40,8 +48,8 @@ def buffer_load_to_shared(
 
 
 @builtin
-def load_shared_relaxed(smem: Any, layout: Any) -> tensor:
+def load_shared_relaxed(smem: shared_memory_descriptor, layout: DistributedLayout) -> tensor:
     """Like `smem.load`, with the promise that `wait_group` has covered the copies into the view."""
-    loaded: Any = as_view(smem, "the source").load(layout)
-    loaded.handle.owner.attributes["ttg.amdg.syncedViaAsyncWait"] = to_attribute(True)
+    loaded = as_view(smem, "the source").load(layout)
+    maker_of(loaded).attributes["ttg.amdg.syncedViaAsyncWait"] = to_attribute(True)
     return loaded

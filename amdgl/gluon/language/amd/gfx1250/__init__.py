@@ -5,7 +5,7 @@ from typing import Any
 
 from amdgl.gluon.language._dots import scaled_product, wmma
 from amdgl.gluon.language._layouts import AMDWMMALayout, PartitionedSharedLayout
-from amdgl.gluon.language._tensor import tensor
+from amdgl.gluon.language._tensor import TensorLike, tensor
 from amdgl.gluon.language._values import builtin
 from amdgl.gluon.language.amd._buffers import buffer_load, buffer_store
 from amdgl.gluon.language.amd._scaling import (
@@ -21,7 +21,13 @@ from amdgl.gluon.language.amd.gfx1250._layouts import make_partitioned_dot_layou
 
 @builtin
 def wmma_scaled(
-    a: tensor, a_scale: Any, a_format: str, b: tensor, b_scale: Any, b_format: str, acc: tensor
+    a: tensor,
+    a_scale: TensorLike | None,
+    a_format: str,
+    b: tensor,
+    b_scale: TensorLike | None,
+    b_format: str,
+    acc: tensor,
 ) -> tensor:
     """`(a * a_scale) @ (b * b_scale) + acc`, for the formats "e2m1", "e4m3" and "e5m2"."""
     return scaled_product(

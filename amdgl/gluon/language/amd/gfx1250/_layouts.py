@@ -1,6 +1,6 @@
 """Layouts with which concurrent warps read a product's operands from different LDS partitions."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from amdgl.gluon.builder import require
 from amdgl.gluon.language._layouts import AMDWMMALayout, PaddedSharedLayout, PartitionedSharedLayout
@@ -27,7 +27,7 @@ def make_partitioned_dot_layouts(
     original_layout_a: PaddedSharedLayout,
     original_layout_b: PaddedSharedLayout,
     num_warps: int,
-    instr_shape: Any,
+    instr_shape: Sequence[int],
     a_transposed: bool = False,
     b_transposed: bool = False,
     slice_m: int | None = None,

@@ -1,7 +1,6 @@
 """Barriers in LDS with tokens: `arrive` gives one, and `wait` takes it, so no phase need be computed."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.ir import SSAValue
 
@@ -26,14 +25,14 @@ class barrier_token(base_value):
 
     type = barrier_token_type()
 
-    def __init__(self, handle: SSAValue[Any]) -> None:
+    def __init__(self, handle: SSAValue) -> None:
         self.handle = handle
 
     def __repr__(self) -> str:
         return repr(self.type)
 
 
-def _handle(barrier: Any) -> SSAValue[Any]:
+def _handle(barrier: shared_memory_descriptor) -> SSAValue:
     return as_view(barrier, "the barrier").handle
 
 
@@ -46,13 +45,13 @@ def allocate_lds_barrier() -> shared_memory_descriptor:
 
 
 @builtin
-def init(bar: Any, count: int | None = None) -> None:
+def init(bar: shared_memory_descriptor, count: int | None = None) -> None:
     """Set up a barrier whose phases take `count` arrivals: by default, one from every thread."""
     emit(amdg.InitBarrierOp(_handle(bar), None if count is None else as_count(count, "the count", least=1)))
 
 
 @builtin
-def arrive(bar: Any, count: int = 1) -> barrier_token:
+def arrive(bar: shared_memory_descriptor, count: int = 1) -> barrier_token:
     """Each thread arrives `count` times. It must await the token before it arrives there again."""
     op = amdg.ArriveBarrierOp(_handle(bar), as_count(count, "the count", least=1), BARRIER_TOKEN)
     return barrier_token(emit(op).result)
@@ -66,7 +65,7 @@ def wait(token: barrier_token) -> None:
 
 
 @builtin
-def expect(bar: Any, n: int, per_wave: bool = False) -> None:
+def expect(bar: shared_memory_descriptor, n: int, per_wave: bool = False) -> None:
     """Make this phase wait for `n` more arrivals a thread (async copies) or, with `per_wave`, a wave (TDM).
 
     Call it before the copy starts, and before `arrive`.
@@ -76,6 +75,6 @@ def expect(bar: Any, n: int, per_wave: bool = False) -> None:
 
 
 @builtin
-def invalidate(bar: Any) -> None:
+def invalidate(bar: shared_memory_descriptor) -> None:
     """Wait for all waves, and end the barrier's life. Its memory can then be used again."""
     emit(amdg.InvalBarrierOp(_handle(bar)))

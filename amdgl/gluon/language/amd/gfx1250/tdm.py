@@ -1,10 +1,10 @@
 """The tensor data mover, which copies whole blocks of a strided tensor between global memory and LDS."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import IntegerType, Signedness
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, tt
@@ -12,21 +12,21 @@ from amdgl.dialects.types import TensorDescType
 from amdgl.gluon.builder import emit, require
 from amdgl.gluon.language import _types as types
 from amdgl.gluon.language._casts import as_type, cast
-from amdgl.gluon.language._layouts import PaddedSharedLayout, SwizzledSharedLayout
+from amdgl.gluon.language._layouts import PaddedSharedLayout, SharedLayout, SwizzledSharedLayout
 from amdgl.gluon.language._memory import cache_hints, pointee
-from amdgl.gluon.language._shared import as_view
-from amdgl.gluon.language._tensor import as_block, holds, tensor
+from amdgl.gluon.language._shared import as_view, shared_memory_descriptor
+from amdgl.gluon.language._tensor import TensorLike, as_block, holds, tensor
 from amdgl.gluon.language._types import int1, int32, int64
-from amdgl.gluon.language._values import Tuple, base_type, base_value, builtin, type_of
+from amdgl.gluon.language._values import Tuple, base_type, base_value, builtin, tuple_type, type_of
 from amdgl.gluon.language.amd._copies import as_count
 
 
 @dataclass(frozen=True)
 class tensor_descriptor_type(base_type):
     block_type: types.block_type
-    shape_type: Any
-    strides_type: Any
-    layout: Any
+    shape_type: tuple_type
+    strides_type: tuple_type
+    layout: SharedLayout
 
     def __post_init__(self) -> None:
         require(1 <= len(self.block_type.shape) <= 5, "a descriptor has 1 to 5 dimensions")
@@ -52,7 +52,13 @@ class tensor_descriptor(base_value):
 
     _parts = ("handle", "shape", "strides")
 
-    def __init__(self, handle: SSAValue[Any], shape: Any, strides: Any, type: tensor_descriptor_type) -> None:
+    def __init__(
+        self,
+        handle: SSAValue,
+        shape: Sequence[TensorLike],
+        strides: Sequence[TensorLike],
+        type: tensor_descriptor_type,
+    ) -> None:
         self.handle, self.shape, self.strides = handle, Tuple(shape), Tuple(strides)
         self.block_type, self.block_shape = type.block_type, type.block_type.shape
         self.dtype, self.layout = type.block_type.element_ty, type.layout
@@ -65,35 +71,39 @@ class tensor_descriptor(base_value):
         )
 
 
-def _as_descriptor(value: Any) -> tensor_descriptor:
+def _as_descriptor(value: object) -> tensor_descriptor:
     if not isinstance(value, tensor_descriptor):
         raise CompileError(f"expected a tensor descriptor, but got {value!r}")
     return value
 
 
-def _coordinates(values: Any, rank: int, what: str, element: types.dtype = int32) -> list[SSAValue[Any]]:
+def _coordinates(
+    values: Sequence[TensorLike], rank: int, what: str, element: types.dtype = int32
+) -> list[SSAValue]:
     require(
         isinstance(values, tuple | list) and len(values) == rank,
         f"{what} must be {rank} integers, one a dimension",
     )
     for each in values:
-        is_scalar = isinstance(each, tensor) and each.type.is_int()
-        fits = (
-            each.dtype.int_bitwidth <= element.int_bitwidth
-            if is_scalar
-            else isinstance(each, int) and holds(element, each)
-        )
+        if isinstance(each, tensor):
+            fits = each.type.is_int() and each.dtype.int_bitwidth <= element.int_bitwidth
+        else:
+            fits = isinstance(each, int) and holds(element, each)
         require(fits, f"{what} must be scalar integers that fit {element}, but one is {each!r}")
     return [as_type(each, element).handle for each in values]
 
 
-def _barrier(mbarrier: Any) -> SSAValue[Any] | None:
+def _barrier(mbarrier: shared_memory_descriptor | None) -> SSAValue | None:
     return None if mbarrier is None else as_view(mbarrier, "the barrier").handle
 
 
 @builtin
 def make_tensor_descriptor(
-    base: Any, shape: Any, strides: Any, block_shape: Any, layout: Any
+    base: tensor,
+    shape: Sequence[TensorLike],
+    strides: Sequence[TensorLike],
+    block_shape: Sequence[int],
+    layout: SharedLayout,
 ) -> tensor_descriptor:
     """Describe the tensor at `base`, with strides in elements. Reads past its shape give zeros."""
     block = types.block_type(pointee(base), block_shape)
@@ -106,7 +116,11 @@ def make_tensor_descriptor(
 
 @builtin
 def update_tensor_descriptor(
-    desc: Any, add_offsets: Any = None, set_bounds: Any = None, pred: Any = None, clamp_bounds: bool = False
+    desc: tensor_descriptor,
+    add_offsets: Sequence[TensorLike] | None = None,
+    set_bounds: Sequence[TensorLike] | None = None,
+    pred: TensorLike | None = None,
+    clamp_bounds: bool = False,
 ) -> tensor_descriptor:
     """A descriptor whose block has moved, whose bounds are new, or whose copies happen only if `pred`.
 
@@ -123,8 +137,8 @@ def update_tensor_descriptor(
     )
     op = amdg.UpdateTensorDescriptorOp(
         desc.handle,
-        add_offsets and _coordinates(add_offsets, rank, "the offsets"),
-        set_bounds and _coordinates(set_bounds, rank, "the bounds"),
+        _coordinates(add_offsets, rank, "the offsets") if add_offsets else (),
+        _coordinates(set_bounds, rank, "the bounds") if set_bounds else (),
         None if pred is None else as_type(pred, int32).handle,
         bool(clamp_bounds),
     )
@@ -133,11 +147,11 @@ def update_tensor_descriptor(
 
 @builtin
 def async_load(
-    src: Any,
-    offsets: Any = None,
-    dest: Any = None,
-    pred: Any = None,
-    mbarrier: Any = None,
+    src: tensor_descriptor,
+    offsets: Sequence[TensorLike] | None = None,
+    dest: shared_memory_descriptor | None = None,
+    pred: TensorLike | None = None,
+    mbarrier: shared_memory_descriptor | None = None,
     warp_used_hint: int | None = None,
     cache_modifier: str = "",
 ) -> None:
@@ -158,7 +172,9 @@ def async_load(
 
 
 @builtin
-def async_load_fused(members: Any, cache_modifier: str = "") -> None:
+def async_load_fused(
+    members: Sequence[tuple[tensor_descriptor, shared_memory_descriptor, int]], cache_modifier: str = ""
+) -> None:
     """Start 2 to 4 loads with one instruction. Each member is `(descriptor, view, warp_used_hint)`."""
     is_complete = 2 <= len(members) <= 4 and all(len(each) == 3 for each in members)
     require(is_complete, "a fused load takes 2 to 4 members, each (descriptor, view, warp_used_hint)")
@@ -174,7 +190,11 @@ def async_load_fused(members: Any, cache_modifier: str = "") -> None:
 
 @builtin
 def async_store(
-    dest: Any, offsets: Any = None, src: Any = None, mbarrier: Any = None, cache_modifier: str = ""
+    dest: tensor_descriptor,
+    offsets: Sequence[TensorLike] | None = None,
+    src: shared_memory_descriptor | None = None,
+    mbarrier: shared_memory_descriptor | None = None,
+    cache_modifier: str = "",
 ) -> None:
     """Start a copy of a view to the block at the offsets, as far as that lies inside the tensor."""
     if offsets:
@@ -183,19 +203,35 @@ def async_store(
     emit(amdg.AsyncTDMCopyLocalToGlobalOp(*operands, cache_policy=cache_hints(cache_modifier)))
 
 
-def _by_rows(kind: Any, desc: Any, rows: Any, view: Any, mbarrier: Any) -> None:
+def _by_rows(
+    kind: Callable[..., Operation],
+    desc: tensor_descriptor,
+    rows: tensor,
+    view: shared_memory_descriptor,
+    mbarrier: shared_memory_descriptor | None,
+) -> None:
     operands = _as_descriptor(desc), as_block(rows, "the row indices"), as_view(view, "the buffer")
     emit(kind(*(each.handle for each in operands), _barrier(mbarrier)))
 
 
 @builtin
-def async_gather(desc: Any, src_row_indices: Any, dst: Any, mbarrier: Any = None) -> None:
+def async_gather(
+    desc: tensor_descriptor,
+    src_row_indices: tensor,
+    dst: shared_memory_descriptor,
+    mbarrier: shared_memory_descriptor | None = None,
+) -> None:
     """Start a copy of the indexed rows of a 2D tensor into a view."""
     _by_rows(amdg.AsyncTDMGatherOp, desc, src_row_indices, dst, mbarrier)
 
 
 @builtin
-def async_scatter(desc: Any, dst_row_indices: Any, src: Any, mbarrier: Any = None) -> None:
+def async_scatter(
+    desc: tensor_descriptor,
+    dst_row_indices: tensor,
+    src: shared_memory_descriptor,
+    mbarrier: shared_memory_descriptor | None = None,
+) -> None:
     """Start a copy of a view's rows to the indexed rows of a 2D tensor."""
     _by_rows(amdg.AsyncTDMScatterOp, desc, dst_row_indices, src, mbarrier)
 
@@ -207,7 +243,9 @@ def async_wait(num_outstanding: int = 0) -> None:
 
 
 @builtin
-def prefetch(src: Any, offsets: Any, pred: Any = True, speculative: bool = False) -> None:
+def prefetch(
+    src: tensor_descriptor, offsets: Sequence[TensorLike], pred: TensorLike = True, speculative: bool = False
+) -> None:
     """Bring the block at the offsets into the L2 cache, if `pred`."""
     indices = _coordinates(offsets, len(_as_descriptor(src).block_shape), "the offsets")
     emit(amdg.TDMPrefetchOp(src.handle, indices, cast(pred, int1).handle, bool(speculative)))
