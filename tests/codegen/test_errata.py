@@ -4,7 +4,7 @@ import io
 import subprocess
 
 import pytest
-from cases import SHARED, needs_program, needs_shared
+from cases import SHARED, needs_program, needs_shared, needs_triton
 from elftools.elf.elffile import ELFFile
 
 from amdgl.codegen import generate
@@ -57,7 +57,8 @@ LISTINGS = {
         "s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1; +s_nop 0; s_set_vgpr_msb 0x40"
     ],
     "bf16-inline-constant": [
-        "!v_pk_add_bf16 v1, v1, 1.0 op_sel_hi:[1,0]; v_pk_add_bf16 v1, v1, 1.0 op_sel:[0,1]"
+        "!v_pk_add_bf16 v1, v1, 1.0 op_sel_hi:[1,0]; v_pk_add_bf16 v1, v1, 1.0 op_sel:[0,1]",
+        "!v_pk_add_bf16 v1, v1, 1.0",
     ],
     "bf16-negative-zero": ["!v_fma_mixlo_bf16 v0, v0, v1, 0; v_fma_mixlo_bf16 v0, v0, v1, neg(0)"],
     "long-branch": ["!s_add_pc_i64 0x40000"],
@@ -220,6 +221,14 @@ def test_llvm_makes_the_fault_unless_the_remedy_is_on(name, body, target):
     unmended = generate(kernel(body), target, "llvmlite", ignored_errata=(name,))
     assert list(scan(read_assembly(unmended.assembly), errata)) == [BY_NAME[name]]
     assert not scan(read_assembly(generate(kernel(body), target, "llvmlite").assembly), errata)
+
+
+@needs_triton
+def test_a_newer_llvm_gives_a_scalar_bf16_no_constant_in_the_empty_half():
+    body = BF16.replace("fmul bfloat %single, %single", "fadd bfloat %single, 1.0")
+    unmended = generate(kernel(body), GFX1250, "triton", ignored_errata=("bf16-inline-constant",))
+    assert scan(read_assembly(unmended.assembly), [BY_NAME["bf16-inline-constant"]])
+    assert "v_pk_add_bf16" not in generate(kernel(body), GFX1250, "triton").assembly
 
 
 @needs_program("llc-22")

@@ -20,8 +20,8 @@ from amdgl.machine import Program
 class Erratum:
     name: str
     families: tuple[str, ...]
-    fixed_in: int
-    """The first major version of LLVM that is known not to need the remedy."""
+    fixed_in: int | None
+    """The first major version of LLVM that is known not to need the remedy, if there is one."""
     source: str
     fault: str
     scan: Callable[[Flow], Iterable[Patch]]
@@ -31,6 +31,9 @@ class Erratum:
     guard: Callable[[str], str] | None = None
     only_suspects: bool = False
     """Whether right code can look the same, so that a fixed LLVM's code is not scanned."""
+
+    def affects(self, llvm_version: int) -> bool:
+        return self.fixed_in is None or llvm_version < self.fixed_in
 
 
 ERRATA = (
@@ -95,7 +98,7 @@ ERRATA = (
     Erratum(
         "bf16-inline-constant",
         ("gfx12",),
-        24,
+        None,  # LLVM 24 mends a pair of equal constants, but not a scalar's.
         "llvm-project 209861",
         "a packed bf16 instruction reads the empty half of an inline constant",
         words.scan_bf16_constants,
@@ -168,13 +171,13 @@ def errata_for(family: str, llvm_version: int, ignored: tuple[str, ...] = ()) ->
         for erratum in ERRATA
         if family in erratum.families
         and erratum.name not in ignored
-        and (llvm_version < erratum.fixed_in or not erratum.only_suspects)
+        and (erratum.affects(llvm_version) or not erratum.only_suspects)
     ]
 
 
 def _unfixed(job: Job) -> list[Erratum]:
     errata = errata_for(job.family, job.generator.llvm_version, job.ignored_errata)
-    return [erratum for erratum in errata if job.generator.llvm_version < erratum.fixed_in]
+    return [erratum for erratum in errata if erratum.affects(job.generator.llvm_version)]
 
 
 def features(job: Job) -> str:
@@ -204,10 +207,10 @@ def plan_repairs(program: Program, job: Job, guarded: tuple[str, ...]) -> Repair
     patches = _merge(program, [patch for found in findings.values() for patch in found])
     patched = patch_program(program, patches)
     for erratum, (first, *_) in scan(patched, findings).items():
+        newer = f", or a code generator of LLVM {erratum.fixed_in} or later, such as 'triton'"
         raise CompileError(
             f"the code breaks the rule '{erratum.name}' at '{patched.instructions[first.index].text}': "
-            f"{erratum.fault}; use smaller blocks or less unrolling, or a code generator of "
-            f"LLVM {erratum.fixed_in} or later, such as 'triton'"
+            f"{erratum.fault}; use smaller blocks or less unrolling{newer if erratum.fixed_in else ''}"
         )
     return RepairPlan(patches, (), counts)
 

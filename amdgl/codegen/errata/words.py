@@ -48,7 +48,7 @@ def scan_bf16_constants(flow: Flow) -> Iterator[Patch]:
                 if (
                     isinstance(operand, Constant)
                     and isinstance(operand.value, float)
-                    and not (low_half or high_half)
+                    and not (low_half and high_half)
                 ):
                     yield Patch(index)
 
