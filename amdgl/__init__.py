@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from amdgl.runtime.kernel import TensorDescriptor as TensorDescriptor
     from amdgl.runtime.sweeps import sweep as sweep
     from amdgl.runtime.triton_backend import use_in_triton as use_in_triton
+    from amdgl.runtime.triton_simulation import simulate_triton as simulate_triton
     from amdgl.simulator import load_kernel as load_kernel
     from amdgl.simulator import simulate as simulate
     from amdgl.transforms.base import Pass as Pass
@@ -42,6 +43,7 @@ _HOMES = {
     "lowers": "plugins",
     "sweep": "runtime.sweeps",
     "use_in_triton": "runtime.triton_backend",
+    "simulate_triton": "runtime.triton_simulation",
     "progress_bar": "progress",
     "simulate": "simulator",
     "load_kernel": "simulator",

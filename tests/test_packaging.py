@@ -21,4 +21,4 @@ def test_the_wheel_has_every_file_of_the_package_and_its_entry_points(tmp_path):
     with zipfile.ZipFile(path) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == sources
         (entry_points,) = (wheel.read(name).decode() for name in wheel.namelist() if "entry_points" in name)
-    assert all(each in entry_points for each in ("amdgl =", "amdgl-opt =", "[xdsl.universe]"))
+    assert all(each in entry_points for each in ("amdgl =", "amdgl-opt =", "[xdsl.universe]", "[pytest11]"))

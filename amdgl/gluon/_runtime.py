@@ -28,7 +28,6 @@ from amdgl.runtime.kernel import Kernel
 _COMPILE_OPTIONS = (*CODE_OPTIONS, "pipeline", "code_generator")
 _ALSO_PARAMETERS = ("arch", "num_warps", "num_ctas", "debug")
 """Options that still take effect if the kernel has a parameter of the same name."""
-_SIMULATOR_OPTIONS = ("check", "order", "seed", "limit", "progress", "output")
 _IGNORED_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack", "schedule_hint", "llvm_fn_attrs")
 """Triton's, for passes and devices that a Gluon kernel in the simulator does not meet."""
 
@@ -97,13 +96,16 @@ class GluonJITFunction:
 
     def run(self, /, *arguments: Any, grid: Any, warmup: bool = False, **keywords: Any) -> Kernel:
         """Launch the kernel, and give it. A `grid` that is a function gets the arguments by name."""
+        from amdgl.runtime.gpu import SETTINGS, SimulatedGpu
         from amdgl.simulator import simulate
 
         def take(names: Iterable[str]) -> dict[str, Any]:
             return {name: keywords.pop(name) for name in {*names} & keywords.keys() - {*self.arg_names}}
 
         shared = {name: adopted(keywords.get(name)) for name in _ALSO_PARAMETERS}
-        options, settings = checked_options(shared | take(_COMPILE_OPTIONS)), take(_SIMULATOR_OPTIONS)
+        options, settings = checked_options(shared | take(_COMPILE_OPTIONS)), take(SETTINGS)
+        if gpu := SimulatedGpu.current:
+            options.setdefault("arch", gpu.target.name)
         take(_IGNORED_OPTIONS)
         options.pop("num_stages", None)  # Gluon has no pipeliner, so it must not cause another compilation.
         given = self._bind(arguments, keywords, SimulationError)
@@ -112,7 +114,8 @@ class GluonJITFunction:
             kernel = self._compile(parameters, options)
             if not warmup:
                 values = run_time_values(tuple(parameters.values()), tuple(given.values()))
-                simulate(kernel, adopted(grid(dict(given)) if callable(grid) else grid), *values, **settings)
+                launch = gpu.launch if gpu else simulate
+                launch(kernel, adopted(grid(dict(given)) if callable(grid) else grid), *values, **settings)
         return kernel
 
     def _specialize(self, name: str, value: Any) -> Any:

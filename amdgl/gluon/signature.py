@@ -99,7 +99,7 @@ def from_spelling(spelling: Any) -> Any:
 
 
 def _element_of(array: Any) -> dtype:
-    from amdgl.runtime.arguments import FLOAT_TYPES
+    from amdgl.runtime.tensors import FLOAT_TYPES
 
     if array.dtype.kind in "iub":
         return int1 if array.dtype.kind == "b" else integer_type(8 * array.itemsize, array.dtype.kind == "i")
@@ -113,15 +113,18 @@ def from_argument(value: Any, declared: Any, on_value: bool, on_alignment: bool)
     """As in Triton, an int that is 1 becomes a constant, and multiples of 16 are known as such."""
     import numpy as np
 
+    from amdgl.runtime.tensors import from_torch, reach
+
     def aligned(number: int) -> int:
         return _ALIGNMENT if on_value and on_alignment and number % _ALIGNMENT == 0 else 1
 
     if isinstance(value, tuple):
         return like(value, [from_argument(each, None, on_value, on_alignment) for each in value])
+    value = from_torch(value)
     if isinstance(value, TensorDescriptor):
         return _descriptor(_element_of(value.base), value.block_shape, value.layout)
     if isinstance(value, np.ndarray):
-        first, end = np.lib.array_utils.byte_bounds(value)
+        first, end = np.lib.array_utils.byte_bounds(reach(value))
         return Slot(pointer_type(_element_of(value)), aligned(value.ctypes.data), end - first < 1 << 31)
     if isinstance(value, int | float | np.generic):
         declared = declared if isinstance(declared, dtype) else None
@@ -136,7 +139,7 @@ def from_argument(value: Any, declared: Any, on_value: bool, on_alignment: bool)
     ):
         return adopted(value)
     raise SimulationError(
-        f"a kernel takes NumPy arrays, numbers, descriptors and tuples, not a {type(value).__name__}"
+        f"a kernel takes NumPy arrays, tensors, numbers, descriptors and tuples, not a {type(value).__name__}"
     )
 
 

@@ -8,25 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from amdgl.diagnostics import SimulationError
 from amdgl.runtime.kernel import Metadata, Parameter, TensorDescriptor
+from amdgl.runtime.tensors import FLOAT_TYPES, from_torch, reach
 
 SCRATCH_POINTERS = 2
 MAX_DESCRIPTOR_RANK = 5
-
-FLOAT_TYPES: dict[str, np.dtype[Any]] = {
-    "fp16": np.dtype(np.float16),
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "fp32": np.dtype(np.float32),
-    "fp64": np.dtype(np.float64),
-    "fp8e4nv": np.dtype(ml_dtypes.float8_e4m3fn),
-    "fp8e5": np.dtype(ml_dtypes.float8_e5m2),
-    "fp8e4b8": np.dtype(ml_dtypes.float8_e4m3fnuz),
-    "fp8e5b16": np.dtype(ml_dtypes.float8_e5m2fnuz),
-}
 
 # Where each dimension's field starts in the 640 bits of a TDM descriptor, innermost first.
 _SIZE_BITS = (176, 208, 384, 416, 560)
@@ -55,8 +44,9 @@ class Argument:
 
     @property
     def array(self) -> np.ndarray | None:
+        """What the kernel may access through this argument: for a torch tensor, its whole storage."""
         value = self.value.base if isinstance(self.value, TensorDescriptor) else self.value
-        return value if isinstance(value, np.ndarray) else None
+        return reach(value) if isinstance(value, np.ndarray) else None
 
     def error(self, complaint: str) -> SimulationError:
         return SimulationError(f"{self.name} {complaint}")
@@ -94,13 +84,13 @@ def _expand_descriptors(
 ) -> Iterator[tuple[int, Any, Mapping[str, Any] | None]]:
     """Give each parameter's value, with the position of the argument that it comes from."""
     remaining_tiles = iter(tiles)
-    for position, value in enumerate(given):
+    for position, value in enumerate(map(from_torch, given)):
         if not isinstance(value, TensorDescriptor):
             yield position, value, None
             continue
         if not isinstance(value.base, np.ndarray):
             raise SimulationError(
-                f"the base of the descriptor in argument {position + 1} must be a NumPy array"
+                f"the base of the descriptor in argument {position + 1} must be an array or a tensor"
             )
         geometry = [*value.shape, *value.strides]
         if tile := next(remaining_tiles, None):
@@ -113,14 +103,19 @@ def _expand_descriptors(
 
 
 def pack_argument(argument: Argument, num_warps: int, address_of: Callable[[np.ndarray], int]) -> bytes:
-    """The bytes that the kernel gets. `address_of` says where an array lies on the device."""
+    """The bytes that the kernel gets. `address_of` says where an `Argument.array` lies on the device."""
+
+    def pointer_to(array: np.ndarray) -> int:
+        whole = reach(array)
+        return address_of(whole) + array.ctypes.data - whole.ctypes.data
+
     if argument.tile is not None:
-        return _pack_descriptor(argument, argument.tile, num_warps, address_of(argument.value.base))
+        return _pack_descriptor(argument, argument.tile, num_warps, pointer_to(argument.value.base))
     declared = argument.parameter.type if argument.parameter else ""
     if declared.startswith("tensordesc") or argument.slot.size > 8:
         raise argument.error(f"must be a TensorDescriptor; got {_describe(argument.value)}")
     if declared.startswith("*") or (not declared and argument.slot.is_pointer):
-        return _pack_pointer(argument, declared[1:], address_of)
+        return _pack_pointer(argument, declared[1:], pointer_to)
     return _pack_scalar(argument, declared)
 
 
@@ -154,7 +149,9 @@ def _pack_pointer(argument: Argument, element: str, address_of: Callable[[np.nda
     if argument.value is None:
         return bytes(8)
     if not isinstance(argument.value, np.ndarray):
-        raise argument.error(f"is a pointer and must be a NumPy array; got {_describe(argument.value)}")
+        raise argument.error(
+            f"is a pointer and must be a NumPy array or a tensor; got {_describe(argument.value)}"
+        )
     _check_elements(argument, argument.value, element)
     address = address_of(argument.value)
     _check_divisibility(argument, address, "its offset in the array that it overlaps")

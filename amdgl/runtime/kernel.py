@@ -129,7 +129,7 @@ def _require_metadata(path: Path) -> None:
 
 @dataclass(frozen=True, eq=False)
 class TensorDescriptor:
-    """A host-made descriptor argument: the NumPy array `base`, moved in tiles of `block_shape`."""
+    """A host-made descriptor argument: the array or tensor `base`, moved in tiles of `block_shape`."""
 
     base: Any
     block_shape: Sequence[int]
@@ -144,4 +144,6 @@ class TensorDescriptor:
     @property
     def strides(self) -> tuple[int, ...]:
         """In elements."""
+        if hasattr(self.base, "stride"):
+            return tuple(self.base.stride())
         return tuple(stride // self.base.itemsize for stride in self.base.strides)

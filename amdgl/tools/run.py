@@ -129,7 +129,7 @@ class _Arrays:
     def _zeros(self, position: int, element: str, shape: list[int]) -> ndarray:
         import numpy as np
 
-        from amdgl.runtime.arguments import FLOAT_TYPES
+        from amdgl.runtime.tensors import FLOAT_TYPES
 
         integers = {f"{sign}{bits}": f"{sign}{bits // 8}" for sign in "iu" for bits in (8, 16, 32, 64)}
         array = np.zeros(shape, FLOAT_TYPES.get(element, integers.get(element, element)))

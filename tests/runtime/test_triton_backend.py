@@ -1,13 +1,12 @@
 """`amdgl.use_in_triton`: `triton.compile` gives amdgl's code, with metadata that Triton can launch."""
 
-import json
-
+import numpy as np
 import pytest
-from cases import ALL_CASES, CASES, ROOT, assert_right, needs_triton
+from cases import ALL_CASES, CASES, ROOT, assert_right, needs_torch, needs_triton
 from peer import compile_with_triton
+from triton_launch import gpu_for, launch_through_triton
 
 import amdgl
-from amdgl.runtime.kernel import Metadata
 
 pytestmark = [needs_triton, pytest.mark.filterwarnings("ignore:amdgl, compiling")]
 
@@ -24,24 +23,49 @@ SOUND = [
 ]
 
 
+@needs_torch
 @pytest.mark.parametrize("case", SOUND)
-def test_a_launch_by_tritons_metadata_is_right(case):
-    with amdgl.use_in_triton():
-        compiled = compile_with_triton(case)
-    assert "amdgl" in compiled.asm["llir"]
-    metadata = Metadata.from_json(json.dumps(compiled.metadata._asdict(), default=vars))
-    assert compiled.packed_metadata == (metadata.num_warps, metadata.num_ctas, metadata.shared)
-    assert_right(case, amdgl.Kernel(metadata, compiled.asm))
+def test_a_launch_through_triton_is_right(case):
+    """On a real GPU, if the machine has the case's."""
+    with gpu_for(case.arch):
+        for start in ("ttgir", "ttir") if case.ttir.exists() else ("ttgir",):
+            with amdgl.use_in_triton(start_from=start):
+                compiled = compile_with_triton(case)
+            assert "amdgl" in compiled.asm["llir"]
+            metadata = compiled.metadata
+            assert compiled.packed_metadata == (metadata.num_warps, metadata.num_ctas, metadata.shared)
+            assert_right(case, compiled, launch=launch_through_triton)
+
+
+@pytest.mark.parametrize("start", ["ttir", "ttgir"])
+def test_too_many_warps_is_what_the_autotuner_skips(start, triton_compile):
+    from triton.runtime.errors import OutOfResources
+
+    with (
+        amdgl.use_in_triton(start_from=start),
+        pytest.raises(OutOfResources, match="threads, Required: 2048"),
+    ):
+        triton_compile(CASES["tl_vector_add"].ttir.read_text(), "ttir", num_warps=64)
+
+
+def test_the_cache_keeps_the_text_of_messages(triton_compile, tmp_path):
+    text = (ROOT / "examples" / "thirds.ttir").read_text()
+    failing = '%no = arith.constant false\ntt.assert %no, "never true" : i1\ntt.return'
+    with amdgl.use_in_triton(start_from="ttir"):
+        triton_compile(text.replace("tt.return", failing), "ttir")
+    kernel = amdgl.load_kernel(next(tmp_path.rglob("*.amdgcn")))
+    with pytest.raises(amdgl.SimulationError, match="never true"):
+        amdgl.simulate(kernel, 1, np.ones(1024, np.float32))
 
 
 @pytest.fixture
 def triton_compile(tmp_path):
-    """Compiles TTGIR text, with one cache for the whole test."""
+    """Compiles IR text, with one cache for the whole test."""
     import triton
     from triton.backends.compiler import GPUTarget
 
-    def compile(text=None, **options):
-        (path := tmp_path / "k.ttgir").write_text(text or CASES["tl_vector_add"].ttgir.read_text())
+    def compile(text=None, stage="ttgir", **options):
+        (path := tmp_path / f"k.{stage}").write_text(text or CASES["tl_vector_add"].ttgir.read_text())
         return triton.compile(str(path), GPUTarget("hip", "gfx1250", 32), options)
 
     with triton.knobs.cache.scope():
@@ -55,11 +79,12 @@ def test_each_setting_has_its_own_place_in_the_cache(triton_compile):
     for settings in (
         {},
         {"code_generator": "llvmlite"},
+        {"start_from": "ttir"},
         {"pipeline": amdgl.Pipeline().prepend("prepare", "cse")},
     ):
         with amdgl.use_in_triton(**settings):
             builds.append(triton_compile())
-    assert len({each.hash for each in builds}) == 4
+    assert len({each.hash for each in builds}) == 5
     assert len({each.kernel for each in builds[:3]}) == 3
     assert set(theirs.metadata._fields) <= set(builds[1].metadata._fields)
     assert triton_compile().kernel == theirs.kernel

@@ -33,7 +33,7 @@ def vector_add():
             [ONES, ONES, ONES.astype(np.float64), 8],
             "'out' must be an array of float32; got an array of float64",
         ),
-        (1, [ONES, [1.0], ONES, 8], "'y' is a pointer and must be a NumPy array; got a list"),
+        (1, [ONES, [1.0], ONES, 8], "'y' is a pointer and must be a NumPy array or a tensor; got a list"),
         (1, [ONES, ONES, ONES, 8.5], "'count' must be an integer"),
         (1, [ONES, ONES, ONES, ONES], "'count' must be a number"),
         (1, [ONES, ONES, ONES, 2**32], "'count' has 32 bits"),

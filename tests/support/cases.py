@@ -24,6 +24,7 @@ SHARED = ROOT.parent / "shared"
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the reference material in ../shared")
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="needs triton==3.9.0")
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 needs_objdump = pytest.mark.skipif(not find_objdump(), reason="needs llvm-objdump on the path")
 
 

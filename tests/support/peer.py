@@ -13,7 +13,7 @@ from cases import import_file
 
 import amdgl
 from amdgl.files import write_files
-from amdgl.runtime.arguments import FLOAT_TYPES
+from amdgl.runtime.tensors import FLOAT_TYPES
 from amdgl.targets import TARGETS
 
 CACHE = Path(os.environ.get("AMDGL_PEER_CACHE") or Path.home() / ".cache" / "amdgl-peer")

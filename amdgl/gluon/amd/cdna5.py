@@ -8,7 +8,7 @@ from amdgl.runtime import kernel
 
 
 class TensorDescriptor(kernel.TensorDescriptor):
-    """A tensor of that shape and those element strides, starting where the NumPy array `base` does."""
+    """A tensor of that shape and those element strides, starting where the array or tensor `base` does."""
 
     def __init__(
         self,
@@ -21,17 +21,17 @@ class TensorDescriptor(kernel.TensorDescriptor):
     ) -> None:
         from numpy import ndarray
         from numpy.lib.array_utils import byte_bounds
-        from numpy.lib.stride_tricks import as_strided
 
-        if not isinstance(base, ndarray):
+        from amdgl.runtime.tensors import from_torch, reach, restrided
+
+        if not isinstance(array := from_torch(base), ndarray):
             raise SimulationError(
-                f"the base of a descriptor must be a NumPy array, not a {type(base).__name__}"
+                f"the base of a descriptor must be a NumPy array or a tensor, not a {type(base).__name__}"
             )
         if not len(shape) == len(strides) == len(block_shape):
             raise SimulationError("a descriptor's shape, strides and block shape must have one length")
-        bits = base.view(f"u{base.itemsize}")  # NumPy's stride tricks do not know bf16 or fp8.
-        view = as_strided(bits, shape, [stride * base.itemsize for stride in strides]).view(base.dtype)
-        if byte_bounds(view)[1] > byte_bounds(base)[1]:
+        view = restrided(array, shape, strides)
+        if byte_bounds(view)[1] > byte_bounds(reach(array))[1]:
             raise SimulationError(
                 f"the shape {list(shape)} and the strides {list(strides)} reach past the array's end"
             )
@@ -40,5 +40,5 @@ class TensorDescriptor(kernel.TensorDescriptor):
     @staticmethod
     def from_tensor(tensor: Any, block_shape: Sequence[int], layout: Any) -> "TensorDescriptor":
         """The descriptor of a whole array."""
-        strides = [stride // tensor.itemsize for stride in tensor.strides]
-        return TensorDescriptor(tensor, tensor.shape, strides, block_shape, layout)
+        whole = kernel.TensorDescriptor(tensor, block_shape)
+        return TensorDescriptor(tensor, whole.shape, whole.strides, block_shape, layout)

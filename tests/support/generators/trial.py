@@ -42,8 +42,8 @@ class Trial:
         assert_launch_gives(kernel, self.grid, self.arguments, self.expected, self.rtol, self.atol)
 
 
-def assert_launch_gives(kernel, grid, arguments, expected, rtol=0, atol=0, **options):
-    """Simulate; the arrays in `expected` must match it, and all others stay as they were."""
+def assert_launch_gives(kernel, grid, arguments, expected, rtol=0, atol=0, launch=None, **options):
+    """Simulate, or `launch`; the arrays in `expected` must match it, and all others stay as they were."""
     bases = [each.base if isinstance(each, amdgl.TensorDescriptor) else each for each in arguments]
     arrays = {place: base for place, base in enumerate(bases) if isinstance(base, np.ndarray)}
     changing = [arrays[place] for place in expected]
@@ -52,7 +52,7 @@ def assert_launch_gives(kernel, grid, arguments, expected, rtol=0, atol=0, **opt
         for place, array in arrays.items()
         if not any(np.may_share_memory(array, other) for other in changing)
     }
-    counts = amdgl.simulate(kernel, grid, *arguments, **options)
+    counts = (launch or amdgl.simulate)(kernel, grid, *arguments, **options)
     for place, wanted in expected.items():
         got, wanted = arrays[place], np.asarray(wanted).reshape(arrays[place].shape)
         if got.dtype.kind in "iub":

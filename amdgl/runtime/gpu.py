@@ -1,0 +1,51 @@
+"""The GPU that launches go to within `simulate_triton`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from amdgl.runtime.kernel import Kernel
+from amdgl.simulator import simulate
+from amdgl.targets import Target
+
+COMPUTE_UNITS = 8
+"""Far fewer than a chip has, so that a persistent kernel goes round its loop even on a test's small input."""
+MEMORY_BYTES = 16 << 30
+SETTINGS = tuple(simulate.__kwdefaults__ or ())
+"""The keywords of `simulate`."""
+
+
+def registers_per_cu(target: Target) -> int:
+    return target.simds_per_cu * target.vgprs_per_simd * target.wave_size
+
+
+def threads_per_cu(target: Target) -> int:
+    return target.simds_per_cu * target.max_waves_per_simd * target.wave_size
+
+
+@dataclass(eq=False)
+class SimulatedGpu:
+    target: Target
+    settings: Mapping[str, Any]
+    launches: Counter[str] = field(default_factory=Counter)
+    """How often each kernel has run."""
+    milliseconds: float = 0.0
+    """The clock that events and benchmarks read. It counts a nanosecond for each instruction of a wave."""
+
+    current: ClassVar["SimulatedGpu | None"] = None
+    """That of the innermost `simulate_triton`."""
+
+    def launch(self, kernel: Kernel, grid: Sequence[int], *arguments: object, **settings: Any) -> None:
+        counts = simulate(kernel, grid, *arguments, **{**self.settings, **settings})
+        self.launches[kernel.metadata.name] += 1
+        self.milliseconds += counts.instructions * 1e-6
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        outer, SimulatedGpu.current = SimulatedGpu.current, self
+        try:
+            yield
+        finally:
+            SimulatedGpu.current = outer
