@@ -37,6 +37,7 @@ class Pipeline:
     """The passes of a compile. `Pipeline()` is the default; each method gives a changed copy."""
 
     optimize: Steps = (
+        "amdgl-promise-noalias",
         "inline",
         "triton-rewrite-tensor-descriptor-to-pointer",
         "amdgl-legalize-dots",
@@ -63,6 +64,7 @@ class Pipeline:
     """From TTIR to optimized TTGIR. Input that already has layouts skips this stage."""
 
     prepare: Steps = (
+        "amdgl-promise-noalias",
         "amdgl-inline-for-warp-groups",
         "amdgl-resolve-barrier-tokens",
         "tritonamdgpu-optimize-descriptor-encoding",
@@ -73,6 +75,7 @@ class Pipeline:
         "amdgl-commit-before-wait",
         "allocate-shared-memory",
         "insert-barriers",
+        "amdgl-order-global-memory",
         "tritonamdgpu-update-async-wait-count",
     )
     """Makes TTGIR ready to lower: LDS offsets, barriers and wait counts."""

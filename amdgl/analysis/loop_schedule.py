@@ -1,19 +1,21 @@
 """Which ops of a loop run ahead of the rest, and by how many iterations.
 
 An op of stage s runs `last stage - s` iterations early. No op has a lower stage than those that it depends
-on, in its own iteration or the one before, and only ops that write nothing run early. Different kernel
-arguments are taken to point to different memory.
+on, in its own iteration or the one before, and only ops that write nothing run early. A load never
+overtakes a write that it may depend on.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import product
 from typing import Any
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.flow import Flow, reachable
-from amdgl.analysis.global_aliasing import bases_of
+from amdgl.analysis.flow import reachable
+from amdgl.analysis.global_memory.conflicts import Conflicts
+from amdgl.analysis.global_memory.effects import Access, accesses_in
 from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_LOADS, DESCRIPTOR_STORES
 from amdgl.analysis.plans.global_access import plan_global_access
 from amdgl.dialects import llvm, scf, tt, ttg
@@ -30,9 +32,9 @@ LOADS = (tt.LoadOp, *DESCRIPTOR_LOADS)
 VIEWS = (ttg.ConvertLayoutOp, tt.TransOp, tt.ReshapeOp)
 PASS_OPERANDS_ON = (*VIEWS, ElementwiseOp, ttg.Fp4ToFpOp, tt.JoinOp, tt.SplitOp)
 """What may stand between a load and the dot that it is an operand of."""
-WRITES = (tt.StoreOp, tt.AtomicRMWOp, tt.DescriptorReduceOp, *DESCRIPTOR_STORES)
+_WRITES = (tt.StoreOp, tt.AtomicRMWOp, tt.DescriptorReduceOp, *DESCRIPTOR_STORES)
 _HOLDERS = (scf.IfOp, tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
-_KEPT_IN_PLACE = (*WRITES, *DOTS, ttg.LocalAllocOp, ttg.LocalLoadOp, llvm.AssumeOp)
+_KEPT_IN_PLACE = (*_WRITES, *DOTS, ttg.LocalAllocOp, ttg.LocalLoadOp, llvm.AssumeOp)
 _REGISTER_BITS = 32
 _MOST_STAGES = 64
 """Each stage copies the loop's body once more."""
@@ -93,22 +95,26 @@ def _tolerates_reordering(op: Operation) -> bool:
     return is_pure(op) or isinstance(op, LOADS + _HOLDERS + _KEPT_IN_PLACE)
 
 
-def may_overlap(access: Operation, others: Iterable[Operation], flow: Flow) -> bool:
-    """Whether one of the other accesses may touch the memory that the first does."""
-    own = bases_of(access, flow)
-    return any(None in own | theirs or own & theirs for theirs in (bases_of(op, flow) for op in others))
+def overtaken_write(load: Operation, body: LoopBody, trips: int, conflicts: Conflicts) -> Access | None:
+    """A write that the op may depend on, and would overtake if it ran that many trips early."""
+    reads = accesses_in(load)
+    is_before = True
+    for op in body.ops if reads else ():
+        is_before &= op is not load
+        distances = range(0 if is_before else 1, trips + 1)
+        for write, read, distance in product(accesses_in(op), reads, distances):
+            if conflicts.may_meet(write, read, body.loop, distance):
+                return write
+    return None
 
 
-def assign_stages(body: LoopBody, last: int, axis: AxisAnalysis, flow: Flow) -> dict[Operation, int]:
+def assign_stages(body: LoopBody, last: int, axis: AxisAnalysis, conflicts: Conflicts) -> dict[Operation, int]:
     """The stages of the ops that run early. A load runs one stage after the loads that give its address."""
-    writes = [op for op in body.loop.walk() if isinstance(op, WRITES)]
 
+    @cache
     def may_run_early(op: Operation) -> bool:
-        return not any(
-            isinstance(inner, _KEPT_IN_PLACE)
-            or (isinstance(inner, LOADS) and may_overlap(inner, writes, flow))
-            for inner in op.walk()
-        )
+        is_kept = any(isinstance(inner, _KEPT_IN_PLACE) for inner in op.walk())
+        return not is_kept and not overtaken_write(op, body, last, conflicts)
 
     needs = {load: reachable(body.producers(load), body.producers) for load in _worth_moving(body, axis)}
     stages: dict[Operation, int] = {}

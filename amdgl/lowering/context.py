@@ -222,6 +222,16 @@ class Context:
         else:
             self.wait_counters(lds=0)
 
+    def drain_global(self) -> None:
+        """Wait until other waves of the workgroup cannot overtake this one's global accesses, copies aside."""
+        self.build.pin_loads()
+        if self.target.has_split_counters:
+            for counter in ("loadcnt", "storecnt", "kmcnt"):
+                self.build.emit(VOID, f"call void @llvm.amdgcn.s.wait.{counter}(i16 0)")
+        else:
+            # The workgroup's vector accesses go through one cache in order. Scalar loads count with LDS.
+            self.wait_counters(lds=0)
+
     def wait_counters(self, memory: int = 63, lds: int = 15) -> None:
         """`s_waitcnt`, on a target without split counters. A count at its field's limit waits for nothing."""
         exports = 7
@@ -242,6 +252,8 @@ class Context:
         scope = "workgroup" if orders_global or self.target.has_split_counters else "wavefront"
         self.build.fence("release", scope, only_lds=not orders_global)
         self.drain_lds()  # LLVM 22 can lose the fence's own wait at the top of a loop.
+        if orders_global and self.target.has_split_counters:
+            self.drain_global()
         self.meet()
         self.build.fence("acquire", scope, only_lds=not orders_global)
 

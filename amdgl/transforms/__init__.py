@@ -33,6 +33,8 @@ PASSES = {
     "amdgl-copy-through-registers": "prepare.copy_through_registers",
     "amdgl-inline-for-warp-groups": "prepare.inline_for_warp_groups",
     "insert-barriers": "prepare.insert_barriers",
+    "amdgl-order-global-memory": "prepare.order_global_memory",
+    "amdgl-promise-noalias": "prepare.promise_noalias",
     "amdgl-resolve-barrier-tokens": "prepare.resolve_barrier_tokens",
     "tritonamdgpu-update-async-wait-count": "prepare.update_async_wait_count",
 }

@@ -14,8 +14,7 @@ from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from amdgl.analysis.flow import Flow, reachable
-from amdgl.analysis.global_aliasing import updating_in_place
+from amdgl.analysis.flow import reachable
 from amdgl.analysis.layout.constraints import Tie, Use, ties_of
 from amdgl.analysis.layout.inference import is_view, operand_encoding, result_encoding
 from amdgl.dialects import scf, tt
@@ -48,8 +47,7 @@ class _Group:
 class LayoutChoice:
     def __init__(self, function: Operation, anchors: dict[Use, DistributedEncoding]) -> None:
         """`anchors` has the encoding that each tensor operand had before conversions were taken out."""
-        in_place = updating_in_place(function, Flow(function.parent_op() or function))
-        ties = [tie for op in function.walk() for tie in ties_of(op, in_place)]
+        ties = [tie for op in function.walk() for tie in ties_of(op)]
         self.remade = _remade_values(ties)
         """The tie that makes each value which has no layout of its own."""
         self.chosen: dict[SSAValue, DistributedEncoding] = {}

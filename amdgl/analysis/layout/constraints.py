@@ -4,7 +4,6 @@ An operand or a result that is in no tie is an *anchor*: its op depends on the l
 dot or a large load does.
 """
 
-from collections.abc import Container
 from dataclasses import dataclass
 from math import prod
 from typing import Any, TypeAlias
@@ -56,18 +55,15 @@ def carried_ties(op: Operation) -> list[Tie]:
     return [Tie(op, [(end, result.index) for end in ends], [result], True) for result in op.results]
 
 
-def _is_small_access(op: Operation, in_place: Container[Operation]) -> bool:
-    """A load or store that leaves threads idle in any layout, or a row of one element a thread.
-
-    A row that is updated in place keeps its layout, so that each element is loaded where it is stored.
-    """
+def _is_small_access(op: Operation) -> bool:
+    """A load or store that leaves threads idle in any layout, or a row of one element a thread."""
     if not isinstance(op, tt.LoadOp | tt.StoreOp):
         return False
     shape, threads = shape_of(op.ptr.type), num_warps_of(op) * warp_size_of(op)
-    return prod(shape) < threads or (prod(shape) == max(shape) == threads and op not in in_place)
+    return prod(shape) < threads or prod(shape) == max(shape) == threads
 
 
-def ties_of(op: Operation, in_place: Container[Operation] = ()) -> list[Tie]:
+def ties_of(op: Operation) -> list[Tie]:
     if isinstance(op, scf.STRUCTURED):
         return [tie for tie in carried_ties(op) if is_tensor(tie.values[0].type)]
     uses = [(op, index) for index, operand in enumerate(op.operands) if is_tensor(operand.type)]
@@ -76,7 +72,7 @@ def ties_of(op: Operation, in_place: Container[Operation] = ()) -> list[Tie]:
         return []
     if isinstance(op, _REPEATABLE):
         return [Tie(op, uses, values, getattr(op, "pure", True))]
-    if _is_small_access(op, in_place):
+    if _is_small_access(op):
         return [Tie(op, uses, values, isinstance(op, tt.LoadOp) and not op.is_volatile)]
     if isinstance(op, _ONE_LAYOUT + _THROUGH_LDS):
         return [Tie(op, uses, values)]

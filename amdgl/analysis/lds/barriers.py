@@ -7,11 +7,10 @@ is the author's to add.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 
 from xdsl.ir import Operation
 
-from amdgl.analysis.global_aliasing import updating_in_place
 from amdgl.analysis.lds.conflicts import Conflict, Conflicts, bounds_of
 from amdgl.analysis.lds.effects import CLUSTER_ARRIVAL, Access, Kind, LdsEffects
 from amdgl.analysis.lds.pending import (
@@ -103,15 +102,6 @@ class _Planner(PendingWalk):
         if self._staggered and op.name in WAITS and _name_after(op) not in BARRIERS + WAITS:
             self.after_waits[op] = "a wait in a ping-pong schedule ends a stage"
         return self._pass(state) if op in self.after_waits else state
-
-    @cached_property
-    def _in_place(self) -> set[Operation]:
-        return updating_in_place(self._module, self.flow)
-
-    def awaited(self, entry: Pending, wait: Operation) -> None:
-        """Triton has a barrier after every wait. A kernel that updates memory in place may count on it."""
-        if wait.name in WAITS and _name_after(wait) not in BARRIERS and entry.access.op in self._in_place:
-            self.after_waits[wait] = "another wave may use the global memory of an awaited copy"
 
     def _scratch_reads(self, writes: Access) -> Access:
         return self._reads.setdefault(writes, replace(writes, kind=Kind.READ))

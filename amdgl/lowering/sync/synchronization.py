@@ -1,23 +1,51 @@
 """Barriers of a workgroup, counter waits, and the hints that steer LLVM's scheduler."""
 
+from collections.abc import Callable
+
 from xdsl.ir import Operation
 
+from amdgl.analysis.global_memory.order import CLUSTER_WIDE, WAVE_ONLY
 from amdgl.dialects import amdg, gpu, llvm, rocdl, ttg
 from amdgl.lowering.builder.values import I16, VOID
 from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.sync.cluster_barriers import lower_cluster_arrive, lower_cluster_wait
 
 
 @lowers(ttg.BarrierOp)
 def lower_barrier(ctx: Context, op: ttg.BarrierOp) -> None:
-    if "amdgl.wave_only" in op.attributes:
-        ctx.build.fence("release", "wavefront")
-        ctx.drain_lds()
-        ctx.build.pin_loads()
-        ctx.build.fence("acquire", "wavefront")
+    orders_global = bool(op.addr_space & {"global_read", "global_write"})
+    if CLUSTER_WIDE in op.attributes:
+        _cluster_barrier(ctx, op)
+    elif WAVE_ONLY in op.attributes:
+        _finish_own_accesses(ctx, ctx.drain_global if orders_global else ctx.drain_lds)
+    elif "local" in op.addr_space:
+        ctx.barrier(orders_global)
+    elif orders_global:
+        # Unlike a workgroup's fence, this leaves copies in flight.
+        _finish_own_accesses(ctx, ctx.drain_global)
+        ctx.meet()
     elif op.addr_space:
-        ctx.barrier(orders_global=bool(op.addr_space & {"global_read", "global_write"}))
+        ctx.barrier()
     else:
         ctx.meet()
+
+
+def _finish_own_accesses(ctx: Context, drain: Callable[[], None]) -> None:
+    ctx.build.fence("release", "wavefront")
+    drain()
+    ctx.build.pin_loads()
+    ctx.build.fence("acquire", "wavefront")
+
+
+def _cluster_barrier(ctx: Context, op: ttg.BarrierOp) -> None:
+    """The workgroups of a cluster have caches of their own."""
+    ctx.build.fence("release", "agent")
+    ctx.drain_global()
+    ctx.meet()
+    lower_cluster_arrive(ctx, op)
+    lower_cluster_wait(ctx, op)
+    ctx.build.pin_loads()
+    ctx.build.fence("acquire", "agent")
 
 
 @lowers(gpu.BarrierOp)

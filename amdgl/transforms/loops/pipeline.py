@@ -7,6 +7,7 @@ from xdsl.ir import Operation
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
+from amdgl.analysis.global_memory.aliasing import Aliasing
 from amdgl.analysis.loop_schedule import LAST_STAGE, LoopBody
 from amdgl.dialects import scf
 from amdgl.dialects.queries import target_of
@@ -40,4 +41,4 @@ class PipelineLoops(Pass):
             use_async_copy = by_default if self.use_async_copy is None else self.use_async_copy
             stage_loads(schedule, AxisAnalysis(module), use_async_copy)
             start, loop = expand(schedule)
-        defer_stores(LoopBody(loop), start, Flow(module))
+        defer_stores(LoopBody(loop), start, Aliasing(Flow(module)))

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
+from amdgl.analysis.global_memory.conflicts import Conflicts
 from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_STORES
 from amdgl.analysis.loop_schedule import LAST_STAGE, NUM_STAGES, STAGE, LoopBody, assign_stages, check_stages
 from amdgl.dialects import scf
@@ -28,14 +29,15 @@ class ScheduleLoops(Pass):
         loops = [op for op in module.walk() if isinstance(op, scf.ForOp)]
         if not loops:
             return
-        axis, flow = AxisAnalysis(module), Flow(module)
+        axis = AxisAnalysis(module)
+        conflicts = Conflicts(Flow(module), axis)
         for loop in loops:
             loop.attributes.pop(LAST_STAGE, None)
             last = check_stages(loop, attribute_of(loop, NUM_STAGES, self.num_stages)) - 1
             body = LoopBody(loop)
             if last < 1 or not body.is_pipelinable:
                 continue
-            stages = assign_stages(body, last, axis, flow)
+            stages = assign_stages(body, last, axis, conflicts)
             if stages or any(isinstance(op, DESCRIPTOR_STORES) for op in body.ops):
                 loop.attributes[LAST_STAGE] = to_attribute(last)
                 for op in body.ops:

@@ -2,7 +2,7 @@
 
 Stores of one type share a buffer. Its token, which the loop carries, is that of the last store from it, and
 is awaited before the buffer is written again and after the loop. That orders them among themselves only, so
-they stay as they are if another access of the loop may touch their memory.
+they stay as they are if another access of the loop may touch their memory, or an atomic releases them.
 """
 
 from typing import Any
@@ -10,9 +10,10 @@ from typing import Any
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from amdgl.analysis.flow import Flow
+from amdgl.analysis.global_memory.aliasing import Aliasing
+from amdgl.analysis.global_memory.effects import accesses_in, releases
 from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_STORES
-from amdgl.analysis.loop_schedule import LOADS, WRITES, LoopBody, may_overlap
+from amdgl.analysis.loop_schedule import LoopBody
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.types import MemDescType
 from amdgl.transforms.base import locate
@@ -20,7 +21,7 @@ from amdgl.transforms.editing import add_carried, place_before
 from amdgl.transforms.optimize.convert_tensor_ops import buffer_type, start_transfer
 
 
-def defer_stores(body: LoopBody, start: Operation, flow: Flow) -> None:
+def defer_stores(body: LoopBody, start: Operation, aliasing: Aliasing) -> None:
     """The first tokens are made before `start`, where their waits have none of the loop's loads to await."""
     loop = body.loop
     stores: dict[MemDescType, list[Any]] = {}
@@ -29,8 +30,12 @@ def defer_stores(body: LoopBody, start: Operation, flow: Flow) -> None:
             stores.setdefault(buffer_type(op), []).append(op)
     after: list[Operation] = []
     for type, group in stores.items():
-        others = [op for op in loop.walk() if isinstance(op, LOADS + WRITES) and op not in group]
-        if any(may_overlap(store, others, flow) for store in group):
+        others = [each for each in accesses_in(loop) if each.op not in group]
+        if any(
+            releases(other.op) or aliasing.may_alias(store.desc, other.address)
+            for store in group
+            for other in others
+        ):
             continue
         buffer = place_before(start, ttg.LocalAllocOp(result=type))
         token = add_carried(loop, place_before(start, amdg.AsyncTDMWait(num=0)))

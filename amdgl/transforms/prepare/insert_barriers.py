@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from amdgl.analysis.global_memory.order import WAVE_ONLY
 from amdgl.analysis.lds.barriers import Barrier, plan_barriers
 from amdgl.analysis.lds.effects import Access
 from amdgl.dialects import ttg
@@ -14,7 +15,6 @@ from amdgl.dialects.queries import location_of
 from amdgl.transforms.base import Pass
 
 REASON = "amdgl.reason"
-WAVE_ONLY = "amdgl.wave_only"
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What a program does to global memory, and what keeps its accesses in source order."""

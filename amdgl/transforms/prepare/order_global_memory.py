@@ -1,0 +1,51 @@
+"""Keeps a program's global accesses in source order, whichever waves make them."""
+
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+
+from amdgl.analysis.global_memory.conflicts import Scope
+from amdgl.analysis.global_memory.effects import Access
+from amdgl.analysis.global_memory.order import CLUSTER_WIDE, WAVE_ONLY, Ordering, plan_global_order
+from amdgl.dialects import ttg
+from amdgl.dialects.attributes import UNIT
+from amdgl.dialects.queries import location_of
+from amdgl.transforms.base import Pass, rewrite
+from amdgl.transforms.prepare.insert_barriers import REASON
+
+_MARKS = {Scope.WAVE: {WAVE_ONLY: UNIT}, Scope.WORKGROUP: {}, Scope.CLUSTER: {CLUSTER_WIDE: UNIT}}
+
+
+@dataclass
+class InsertPlannedBarrier(RewritePattern):
+    plan: dict[Operation, Ordering]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if ordering := self.plan.get(op):
+            reason = f"{_describe(ordering.earlier)} comes before {_describe(ordering.later)}"
+            for _ in range(ordering.meetings):
+                attributes = {REASON: reason, **_MARKS[ordering.scope]}
+                rewriter.insert(ttg.BarrierOp("global_read|global_write", attributes=attributes))
+
+
+@dataclass(frozen=True)
+class OrderGlobalMemory(Pass):
+    """Inserts `ttg.barrier global_read|global_write` where one wave may touch global memory that another has
+    touched, and either writes.
+
+    It runs after `insert-barriers`, to reuse the barriers for LDS: before such a one it puts a barrier marked
+    `amdgl.wave_only`, at which each wave only finishes its own accesses. `amdgl.reason` names the two accesses.
+    """
+
+    name = "amdgl-order-global-memory"
+
+    def run(self, module: ModuleOp) -> None:
+        if plan := plan_global_order(module):
+            rewrite(module, InsertPlannedBarrier(plan), repeat=False)
+
+
+def _describe(access: Access) -> str:
+    location = location_of(access.op)
+    return f"the global {access.kind} by {access.op.name}" + (f" at {location}" if location else "")
