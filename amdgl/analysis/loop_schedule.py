@@ -108,7 +108,9 @@ def overtaken_write(load: Operation, body: LoopBody, trips: int, conflicts: Conf
     return None
 
 
-def assign_stages(body: LoopBody, last: int, axis: AxisAnalysis, conflicts: Conflicts) -> dict[Operation, int]:
+def assign_stages(
+    body: LoopBody, last: int, axis: AxisAnalysis, conflicts: Conflicts
+) -> dict[Operation, int]:
     """The stages of the ops that run early. A load runs one stage after the loads that give its address."""
 
     @cache

@@ -223,7 +223,7 @@ class Context:
             self.wait_counters(lds=0)
 
     def drain_global(self) -> None:
-        """Wait until other waves of the workgroup cannot overtake this one's global accesses, copies aside."""
+        """Wait until no wave of the workgroup can overtake this one's global accesses, copies aside."""
         self.build.pin_loads()
         if self.target.has_split_counters:
             for counter in ("loadcnt", "storecnt", "kmcnt"):

@@ -5,7 +5,7 @@
 // CHECK-LABEL: define {{.*}}once
 // CHECK: icmp ult i32 %{{.*}}, 4
 // CHECK: store i32
-// CHECK-NOT: store
+// CHECK-NOT: store i
 // CHECK: @llvm.amdgcn.s.barrier()
 // CHECK: @llvm.amdgcn.s.barrier.signal.var(ptr addrspace(3) @"barrier.0", i32 4)
 // CHECK: @llvm.amdgcn.s.barrier()

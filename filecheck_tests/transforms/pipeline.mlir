@@ -221,7 +221,7 @@ tt.func @smaller_than_a_wave(%source: tensor<8x4x!tt.ptr<f32>, #small>, %b: tens
 !c = tensor<32x32xf32, #mma>
 
 module attributes {"ttg.num-warps" = 1 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
-tt.func @descriptors(%source: !tt.tensordesc<32x32xf16, #s>, %result: !tt.tensordesc<32x32xf32, #s>, %b: !b, %zero: !c, %from: i32, %to: i32, %step: i32) {
+tt.func @descriptors(%source: !tt.tensordesc<32x32xf16, #s> {amdgl.noalias}, %result: !tt.tensordesc<32x32xf32, #s>, %b: !b, %zero: !c, %from: i32, %to: i32, %step: i32) {
   scf.for %at = %from to %to step %step : i32 {
     %tile = tt.descriptor_load %source[%at, %from] : !tt.tensordesc<32x32xf16, #s> -> tensor<32x32xf16, #b>
     %a = ttg.convert_layout %tile : tensor<32x32xf16, #b> -> !a

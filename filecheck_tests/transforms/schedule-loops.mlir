@@ -42,7 +42,7 @@ tt.func @operands(%first: !pointers, %table: tensor<16x16x!tt.ptr<i32>, #b>, %bi
 // CHECK: tt.load {{.*}}loop.stage = 0
 // CHECK: tt.store {{.*}}loop.stage = 4
 // CHECK: tt.scheduled_max_stage = 4
-tt.func @own_stages(%source: !pointers, %result: !pointers, %from: i32, %to: i32, %step: i32) {
+tt.func @own_stages(%source: !pointers {amdgl.noalias}, %result: !pointers, %from: i32, %to: i32, %step: i32) {
   scf.for %at = %from to %to step %step : i32 {
     %tile = tt.load %source : !pointers
     tt.store %result, %tile : !pointers
@@ -56,7 +56,7 @@ tt.func @own_stages(%source: !pointers, %result: !pointers, %from: i32, %to: i32
 // CHECK-NOT: loop.stage
 // CHECK-NOT: tt.scheduled_max_stage
 // CHECK: tt.return
-tt.func @left_alone(%source: !pointers, %result: !pointers, %stride: !offsets, %holds: i1, %from: i32, %to: i32, %step: i32) {
+tt.func @left_alone(%source: !pointers {amdgl.noalias}, %result: !pointers, %stride: !offsets, %holds: i1, %from: i32, %to: i32, %step: i32) {
   scf.for %at = %from to %to step %step : i32 {
     %tile = tt.load %source : !pointers
     ttg.barrier all

@@ -1,7 +1,7 @@
 """Which addresses may lie in the same array.
 
-Two arguments may be one array, unless either is marked `amdgl.noalias`. An address that was loaded from memory
-or made from an integer may lie in any array.
+Two arguments may be one array, unless either is marked `amdgl.noalias`. An address that was loaded from
+memory or made from an integer may lie in any array.
 """
 
 from itertools import product

@@ -1,8 +1,8 @@
 """Whether two global accesses can touch the same byte, and how far apart the threads that do so can be.
 
 Each address is a constant stride along each dimension, plus the rest. What does not cancel between two rests
-is still a multiple of some power of two, so the two accesses are compared modulo that: if each residue belongs
-to one thread in both, so does each byte.
+is still a multiple of some power of two, so the two accesses are compared modulo that: if each residue
+belongs to one thread in both, so does each byte.
 """
 
 from dataclasses import dataclass
@@ -92,7 +92,12 @@ class Conflicts:
         if (distance - meeting.start) % modulus >= len(meeting):
             return Scope.THREAD
         is_aligned = first.size == second.size and gcd(distance, modulus, *first.strides) % first.size == 0
-        if not is_aligned or gcd(*second.strides) % first.size or first.folds(modulus) or second.folds(modulus):
+        if (
+            not is_aligned
+            or gcd(*second.strides) % first.size
+            or first.folds(modulus)
+            or second.folds(modulus)
+        ):
             return widest_scope(later.op)
         layouts = _layout(earlier), _layout(later)
         owners = _owners(layouts[0], first.strides, modulus, _has_one_writer(earlier))
@@ -205,7 +210,7 @@ def _layout(access: Access) -> DistributedLayout:
 
 
 Owners = dict[int, tuple[int, int]]
-"""For each residue, a thread that touches it, and the bits in which others that do so differ from that one."""
+"""For each residue, a thread that touches it, and the bits in which others that do so differ from it."""
 
 
 @lru_cache(maxsize=64)

@@ -1,4 +1,4 @@
-"""What each op does to global memory. One that is not listed reads and writes through all that it is given."""
+"""What each op does to global memory. An op that is not listed reads and writes all that it is given."""
 
 from dataclasses import dataclass
 

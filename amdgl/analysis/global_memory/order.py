@@ -200,7 +200,9 @@ class _Planner(ForwardAnalysis[State]):
                 continue
             earlier = entry.access
             scopes = [(min(self._between(earlier, each, entry.repeated), widest), each) for each in accesses]
-            scopes += [(Scope.WAVE, each) for each in handed_over if self._conflicts.may_depend(earlier, each)]
+            scopes += [
+                (Scope.WAVE, each) for each in handed_over if self._conflicts.may_depend(earlier, each)
+            ]
             scope, later = max(scopes, key=lambda pair: pair[0], default=(Scope.THREAD, earlier))
             if scope > entry.ordered:
                 yield entry, Ordering(scope, earlier, later)

@@ -36,7 +36,8 @@ class OrderGlobalMemory(Pass):
     touched, and either writes.
 
     It runs after `insert-barriers`, to reuse the barriers for LDS: before such a one it puts a barrier marked
-    `amdgl.wave_only`, at which each wave only finishes its own accesses. `amdgl.reason` names the two accesses.
+    `amdgl.wave_only`, at which each wave only finishes its own accesses. `amdgl.reason` names the two
+    accesses.
     """
 
     name = "amdgl-order-global-memory"

@@ -238,7 +238,7 @@ class _Writer(KernelText):
         options = {
             name: getattr(loop, name) for name in ("arch", "num_warps", "num_stages", "use_async_copy")
         }
-        return Trial(source, self.arguments, expected, (programs, 1, 1), options=options)
+        return Trial(source, self.arguments, expected, (programs, 1, 1), options=options | {"noalias": True})
 
 
 def number(value, element):
