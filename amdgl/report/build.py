@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from xdsl.dialects.builtin import ModuleOp
 
+from amdgl.analysis.global_memory.order import Ordering, plan_global_order
 from amdgl.analysis.lds.barriers import Barrier, plan_barriers
 from amdgl.compiler import Source, compile
 from amdgl.diagnostics import CompileError, Location, reporting_faults
@@ -26,6 +27,7 @@ from amdgl.runtime.kernel import Kernel
 from amdgl.targets import find_target
 from amdgl.transforms.base import Pass
 from amdgl.transforms.prepare.insert_barriers import reason_for
+from amdgl.transforms.prepare.order_global_memory import OrderGlobalMemory, reason_for_ordering
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,13 @@ class _Witness:
     lds: LdsMap
 
     def __init__(self) -> None:
-        self.barriers: dict[str, Barrier] = {}
+        self.barriers: dict[str, Barrier | Ordering] = {}
 
     def join(self, pipeline: Pipeline) -> Pipeline:
         if "insert-barriers" in pipeline.names:
             pipeline = pipeline.insert_before("insert-barriers", _Look(self._see_barriers))
+        if OrderGlobalMemory.name in pipeline.names:
+            pipeline = pipeline.insert_before(OrderGlobalMemory.name, _Look(self._see_global_order))
         return pipeline.insert_before("allocate-shared-memory", _Look(self._see_buffers))
 
     def _see_buffers(self, module: ModuleOp) -> None:
@@ -57,6 +61,9 @@ class _Witness:
 
     def _see_barriers(self, module: ModuleOp) -> None:
         self.barriers = {reason_for(barrier): barrier for barrier in plan_barriers(module).before.values()}
+
+    def _see_global_order(self, module: ModuleOp) -> None:
+        self.barriers |= {reason_for_ordering(each): each for each in plan_global_order(module).values()}
 
 
 def explain(source: Source | Kernel, *leading: object, **options: Unpack[Options]) -> Report:

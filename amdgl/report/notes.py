@@ -10,6 +10,9 @@ from typing import Any
 from xdsl.ir import Operation
 
 from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.global_memory.conflicts import Scope
+from amdgl.analysis.global_memory.effects import Access as GlobalAccess
+from amdgl.analysis.global_memory.order import Ordering
 from amdgl.analysis.lds.bank_conflicts import conflict_cycles, group_count
 from amdgl.analysis.lds.barriers import Barrier
 from amdgl.analysis.lds.effects import Access
@@ -36,7 +39,7 @@ _INDEXED_ACCESSES = (ttg.LocalGatherOp, ttg.LocalScatterOp, ttg.LocalAtomicScatt
 class Annotator:
     """For a module that is ready to lower. `barriers` maps each barrier's reason to its plan."""
 
-    def __init__(self, module: Operation, barriers: Mapping[str, Barrier]) -> None:
+    def __init__(self, module: Operation, barriers: Mapping[str, Barrier | Ordering]) -> None:
         self._module, self._barriers = module, barriers
         self._target, self._axis = target_of(module), AxisAnalysis(module)
         self._advisor = Advisor(module, self._axis)
@@ -134,6 +137,8 @@ class Annotator:
                 place = place_of(access.op)
                 location = asdict(place) if place else None
                 facts[role] = {"op": access.op.name, "access": access.kind.value, "location": location}
+        if isinstance(barrier, Ordering):
+            return Note("barrier", reason, why=_why_ordered(barrier), facts=facts | {"memory": "global"})
         why = "each wave keeps to its own bytes, so it only waits for its own LDS instructions"
         return Note("barrier", reason, why=why if is_wave_only else "", facts=facts)
 
@@ -239,7 +244,18 @@ def _line(place: Location | None, seen_from: Location | None) -> str:
     return lines_of([place] if place else [], seen_from)
 
 
-def _describe(access: Access, seen_from: Location | None) -> str:
+def _why_ordered(ordering: Ordering) -> str:
+    why = "different threads may touch the same global memory"
+    if ordering.scope is Scope.WAVE:
+        why += "; no further barrier is needed, so each wave only finishes its own accesses"
+    if ordering.crosses_arguments:
+        why += "; if the arguments never overlap, promise that with noalias"
+    return why
+
+
+def _describe(access: Access | GlobalAccess, seen_from: Location | None) -> str:
+    if isinstance(access, GlobalAccess):
+        return f"the global {access.kind.value} at {_line(place_of(access.op), seen_from)}"
     owner = _short_name(access.op) if access.is_scratch else access.queue.value if access.queue else ""
     action = "scratch" if access.is_scratch else access.kind.value
     return f"the {owner + ' ' if owner else ''}{action} at {_line(place_of(access.op), seen_from)}"

@@ -107,7 +107,7 @@ def test_each_inserted_barrier_is_needed(name):
                 inserted[:] = [op for op in barriers if op.attributes.keys() == {"amdgl.reason"}]
                 inserted[number].parent.erase_op(inserted[number])
 
-        return amdgl.compile(case.ttgir, pipeline=Pipeline().observed_by(delete))
+        return amdgl.compile(case.ttgir, noalias=True, pipeline=Pipeline().observed_by(delete))
 
     mutants = [compile_without(0)]
     mutants += [compile_without(number) for number in range(1, len(inserted))]

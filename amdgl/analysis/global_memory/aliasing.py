@@ -46,6 +46,11 @@ class Aliasing:
     def may_alias(self, first: SSAValue, second: SSAValue) -> bool:
         return not all(_are_apart(*pair) for pair in product(self.bases_of(first), self.bases_of(second)))
 
+    def rests_on_arguments(self, first: SSAValue, second: SSAValue) -> bool:
+        """Whether a promise about the arguments would set the two apart."""
+        own, others = self.bases_of(first), self.bases_of(second)
+        return own.isdisjoint(others) and all(map(is_argument, own | others))
+
     def bases_of(self, address: SSAValue) -> frozenset[SSAValue]:
         """The arguments, allocations and computed addresses that this one may be an offset from."""
         return self._bases.get(address) or solve(address, self._bases, self._origins, self._transfer)

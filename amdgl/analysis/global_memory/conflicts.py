@@ -69,7 +69,7 @@ class Footprint:
 class Conflicts:
     def __init__(self, flow: Flow, axis: AxisAnalysis) -> None:
         self.addresses = Addresses(flow)
-        self._aliasing, self._axis = Aliasing(flow), axis
+        self.aliasing, self._axis = Aliasing(flow), axis
         self._footprint = cache(self._find_footprint)
 
     def may_depend(self, first: Access, second: Access) -> bool:
@@ -77,7 +77,7 @@ class Conflicts:
         return (
             (first.writes or second.writes)
             and not _commute(first.op, second.op)
-            and self._aliasing.may_alias(first.address, second.address)
+            and self.aliasing.may_alias(first.address, second.address)
         )
 
     def between(self, earlier: Access, later: Access, repeated: Operation | None) -> Scope:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator, is_side_effect_free
 
-from amdgl.analysis.lds.effects import Queue
+from amdgl.analysis.lds.effects import Kind, Queue
 from amdgl.dialects import amdg, tt, ttg
 from amdgl.dialects.types import TensorDescType, is_pointer
 
@@ -49,8 +49,8 @@ class Access:
     """Whether each thread touches just the elements that its own pointers name."""
 
     @property
-    def kind(self) -> str:
-        return "write" if self.writes else "read"
+    def kind(self) -> Kind:
+        return Kind.WRITE if self.writes else Kind.READ
 
 
 def is_address(value: SSAValue) -> bool:

@@ -45,6 +45,8 @@ class Ordering(NamedTuple):
     scope: Scope
     earlier: Access
     later: Access
+    crosses_arguments: bool
+    """Whether the two conflict only if one array is passed for several arguments."""
     meetings: int = 1
     """Two where half of the waves run a barrier behind."""
 
@@ -194,7 +196,7 @@ class _Planner(ForwardAnalysis[State]):
         ops = [each.op for each in inside if each.op]
         accesses = [access for op in ops for access in self._accesses(op)]
         handed_over = self._others_accesses(ops)
-        widest = self._widest_at(node)
+        widest, aliasing = self._widest_at(node), self._conflicts.aliasing
         for entry in state if accesses or handed_over else ():
             if entry.ordered is None:
                 continue
@@ -205,7 +207,12 @@ class _Planner(ForwardAnalysis[State]):
             ]
             scope, later = max(scopes, key=lambda pair: pair[0], default=(Scope.THREAD, earlier))
             if scope > entry.ordered:
-                yield entry, Ordering(scope, earlier, later)
+                yield (
+                    entry,
+                    Ordering(
+                        scope, earlier, later, aliasing.rests_on_arguments(earlier.address, later.address)
+                    ),
+                )
 
     def _others_accesses(self, ops: Sequence[Operation]) -> list[Access]:
         """Those of other partitions, if one of the ops arrives at an mbarrier, which they may wait on."""

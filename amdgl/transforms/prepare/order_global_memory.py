@@ -24,9 +24,8 @@ class InsertPlannedBarrier(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if ordering := self.plan.get(op):
-            reason = f"{_describe(ordering.earlier)} comes before {_describe(ordering.later)}"
             for _ in range(ordering.meetings):
-                attributes = {REASON: reason, **_MARKS[ordering.scope]}
+                attributes = {REASON: reason_for_ordering(ordering), **_MARKS[ordering.scope]}
                 rewriter.insert(ttg.BarrierOp("global_read|global_write", attributes=attributes))
 
 
@@ -49,4 +48,8 @@ class OrderGlobalMemory(Pass):
 
 def _describe(access: Access) -> str:
     location = location_of(access.op)
-    return f"the global {access.kind} by {access.op.name}" + (f" at {location}" if location else "")
+    return f"the global {access.kind.value} by {access.op.name}" + (f" at {location}" if location else "")
+
+
+def reason_for_ordering(ordering: Ordering) -> str:
+    return f"{_describe(ordering.earlier)} comes before {_describe(ordering.later)}"
