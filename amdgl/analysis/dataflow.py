@@ -8,6 +8,7 @@ nodes in that order until no state changes, which takes about as many sweeps at 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from heapq import heappop, heappush
 from typing import Generic, NamedTuple, TypeVar
 
@@ -23,6 +24,7 @@ from amdgl.analysis.flow import (
     reachable,
     region_edges,
 )
+from amdgl.dialects import tt
 from amdgl.dialects.queries import error
 
 State = TypeVar("State")
@@ -40,12 +42,20 @@ class Node:
     predecessors: list["Arc"] = field(default_factory=list)
     end: "Node" = field(init=False)
     """Where control goes on once the op's regions, or its callee, have run. Else the node itself."""
+    is_loop: bool = False
+    """Whether the op may run a region of its own more than once."""
 
     def __post_init__(self) -> None:
         self.end = self
 
     def contains(self, other: "Node") -> bool:
         return self.index <= other.index <= self.end.index
+
+    @cached_property
+    def call(self) -> "Node":
+        """The node of the call, or of the function, whose body this one is in."""
+        parent = self.parent
+        return self if parent is None else parent if isinstance(parent.op, tt.CallOp) else parent.call
 
     def ancestors(self) -> Iterator["Node"]:
         node = self.parent
@@ -123,6 +133,7 @@ class FlowGraph:
         for edge in edges:
             _link(ends[edge.source], starts[edge.target], edge)
         entries = [starts[region.first_block] for region in regions if region.first_block]
+        node.is_loop = any(arc.is_backward for entry in entries for arc in entry.predecessors)
         self.starts += [entry for entry in entries if not entry.predecessors]
 
 

@@ -5,8 +5,6 @@ from typing import Any
 from xdsl.ir import Operation
 
 from amdgl.analysis.lds.allocation import allocate
-from amdgl.analysis.lds.effects import LdsEffects
-from amdgl.analysis.lds.liveness import timeline
 from amdgl.diagnostics import Location, counted
 from amdgl.dialects import scf, tt, ttg
 from amdgl.dialects.queries import element_type, function_of, shape_of, target_of
@@ -28,12 +26,12 @@ def map_lds(module: Operation) -> LdsMap:
     allocation = allocate(module, target)
     spans = {
         op: span
-        for op, span in timeline(module, LdsEffects(module)).items()
+        for op, span in allocation.timeline.items()
         if (function := function_of(op)) and function.is_public
     }
     starts = {first: op for op, (first, _) in spans.items()}
     moments: list[Location | None] = [None]
-    for moment in range(1, max(last for _, last in spans.values()) + 1):
+    for moment in range(1, max((last for _, last in spans.values()), default=0) + 1):
         # The moments within a call are the call's.
         moments.append(place_of(starts[moment]) if moment in starts else moments[-1])
     buffers = [

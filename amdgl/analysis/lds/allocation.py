@@ -14,8 +14,7 @@ from xdsl.ir import Operation, Region
 
 from amdgl.analysis.flow import worker_region_of
 from amdgl.analysis.lds.aliasing import buffer_bytes
-from amdgl.analysis.lds.effects import LdsEffects
-from amdgl.analysis.lds.liveness import Interval, lifetimes
+from amdgl.analysis.lds.liveness import Interval, Keeper, Life, Liveness
 from amdgl.analysis.lds.scratch import scratch_size
 from amdgl.analysis.plans.warp_specialize import WORD_BYTES, needs_dispatch
 from amdgl.dialects.queries import ancestors, functions_of, shared_layout_of
@@ -37,6 +36,7 @@ class Buffer:
     lives: list[Interval]
     partitions: int = 1
     offsets: list[int] = field(default_factory=list)
+    keeper: Keeper | None = None
 
     @property
     def alignment(self) -> int:
@@ -51,29 +51,36 @@ class Buffer:
 class Allocation:
     buffers: list[Buffer]
     size: int
+    timeline: dict[Operation, Interval]
+    """The moments of each op that matters to LDS."""
 
 
 def allocate(module: Operation, target: Target) -> Allocation:
     """Lay out LDS, which may come to more than the target has."""
-    lives = lifetimes(module, LdsEffects(module))
-    end = max((last for intervals in lives.values() for _, last in intervals), default=0)
-    lives |= {function: [(0, end)] for function in functions_of(module) if needs_dispatch(function)}
-    allocation = _lay_out(lives, target.lds_partition_bytes)
-    # Keeping partitions in separate parts of LDS is only for speed.
-    return allocation if allocation.size <= target.lds_bytes else _lay_out(lives, 1)
+    liveness = Liveness(module)
+    lives, timeline = liveness.lives(), liveness.timeline()
+    end = max((last for _, last in timeline.values()), default=0)
+    lives |= {function: Life([(0, end)]) for function in functions_of(module) if needs_dispatch(function)}
+    buffers = [_buffer(op, life) for op, life in lives.items()]
+    size = _lay_out(buffers, timeline, target.lds_partition_bytes)
+    if size > target.lds_bytes:
+        size = _lay_out(
+            buffers, timeline, 1
+        )  # Keeping partitions in separate parts of LDS is only for speed.
+    return Allocation(buffers, size, timeline)
 
 
-def _buffer(op: Operation, lives: list[Interval]) -> Buffer:
+def _buffer(op: Operation, life: Life) -> Buffer:
     if op.name == "tt.func":
-        return Buffer(op, WORD_BYTES, lives)
+        return Buffer(op, WORD_BYTES, life.intervals)
     if op.name != "ttg.local_alloc":
-        return Buffer(op, scratch_size(op), lives)
+        return Buffer(op, scratch_size(op), life.intervals)
     memdesc = op.results[0].type
-    return Buffer(op, buffer_bytes(memdesc), lives, shared_layout_of(memdesc).num_partitions)
+    partitions = shared_layout_of(memdesc).num_partitions
+    return Buffer(op, buffer_bytes(memdesc), life.intervals, partitions, keeper=life.keeper)
 
 
-def _lay_out(lives: dict[Operation, list[Interval]], partition_bytes: int) -> Allocation:
-    buffers = [_buffer(op, intervals) for op, intervals in lives.items()]
+def _lay_out(buffers: list[Buffer], timeline: dict[Operation, Interval], partition_bytes: int) -> int:
     by_worker: dict[Region | None, list[Buffer]] = {None: []}
     for buffer in buffers:
         by_worker.setdefault(worker_region_of(buffer.op), []).append(buffer)
@@ -84,12 +91,12 @@ def _lay_out(lives: dict[Operation, list[Interval]], partition_bytes: int) -> Al
         if worker is not None:
             specialize = next(op for op in ancestors(worker.parent) if op.name == "ttg.warp_specialize")
             size = max(place(own, partition_bytes), WIDEST_ACCESS)
-            frames.append((Buffer(specialize, size, lives[specialize]), own))
+            frames.append((Buffer(specialize, size, [timeline[specialize]]), own))
     size = place(by_worker[None] + [frame for frame, _ in frames], partition_bytes)
     for frame, own in frames:
         for buffer in own:
             buffer.offsets = [frame.offsets[0] + offset for offset in buffer.offsets]
-    return Allocation(buffers, size)
+    return size
 
 
 def _peaks(buffers: Sequence[Buffer]) -> list[int]:

@@ -3,28 +3,26 @@
 A barrier is planned only where an access conflicts with a pending one, and as late as it can be, so that it
 serves the most pairs. A copy that is still in flight gets none: no barrier can order it, and the missing wait
 is the author's to add.
+
+A barrier in a loop or a callee runs every time, so each such *scope* is planned once, innermost first, for
+its own accesses. What is pending on entry is then followed through it, and may get a barrier outside.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
 
 from xdsl.ir import Operation
 
-from amdgl.analysis.lds.conflicts import Conflict, Conflicts, bounds_of
-from amdgl.analysis.lds.effects import CLUSTER_ARRIVAL, Access, Kind, LdsEffects
-from amdgl.analysis.lds.pending import (
-    BARRIERS,
-    WAITS,
-    Pending,
-    PendingWalk,
-    Progress,
-    State,
-    Where,
-    in_flight,
-)
+from amdgl.analysis.dataflow import Arc, ForwardAnalysis, Node
+from amdgl.analysis.flow import Edge
+from amdgl.analysis.lds.conflicts import Conflict, Conflicts
+from amdgl.analysis.lds.effects import Access, Kind
+from amdgl.analysis.lds.in_flight import CopiesInFlight
+from amdgl.analysis.lds.past import PastAccess
+from amdgl.analysis.lds.pending import Accesses, Pending
 from amdgl.analysis.lds.scratch import scratch_has_barrier
-from amdgl.dialects import ttg
+from amdgl.analysis.lds.synchronization import BARRIERS, WAITS, finishes_lds, is_arrival
+from amdgl.dialects import amdg, scf, tt, ttg
 from amdgl.dialects.queries import error
 
 
@@ -44,169 +42,223 @@ class BarrierPlan:
 
 
 def plan_barriers(module: Operation) -> BarrierPlan:
-    planner = _Planner(module, LdsEffects(module))
-    planner.run()
-    return BarrierPlan(planner.planned, planner.after_waits)
+    program = _Program(CopiesInFlight(module))
+    graph = program.copies.graph
+    scopes = [
+        node
+        for node in graph.nodes
+        if node.is_loop or (isinstance(node.op, tt.CallOp) and node.end is not node)
+    ]
+    for scope in sorted(scopes, key=lambda scope: scope.end.index):
+        program.leaving[scope] = _plan(program, scope, scope.end)
+    for start in graph.starts:
+        _plan(program, start, None)
+    return BarrierPlan(program.planned, program.after_waits)
 
 
-def _advance(state: State, moves: dict[Progress, Progress | None]) -> State:
-    moved = ((entry, moves.get(entry.progress, entry.progress)) for entry in state)
-    return frozenset(entry._replace(progress=progress) for entry, progress in moved if progress is not None)
+def _plan(program: "_Program", start: Node, end: Node | None) -> Pending:
+    """Plan for the accesses between two nodes, and give those that are pending at the end."""
+    planner = _Planner(program, start, end)
+    if planner.across_trips:
+        # These may also separate pairs within a trip, so plan for those again.
+        for op in planner.added - planner.across_trips:
+            del program.planned[op]
+    while planner.across_trips:
+        planner = _Planner(program, start, end)
+    return planner.leaving
 
 
-class _Planner(PendingWalk):
-    def __init__(self, module: Operation, effects: LdsEffects) -> None:
-        super().__init__(module, effects)
+class _Program:
+    """What is known of the whole module, and the plan so far."""
+
+    def __init__(self, copies: CopiesInFlight) -> None:
+        self.copies = copies
+        self.last_reads = {
+            access.op: replace(access, kind=Kind.READ)
+            for access in copies.accesses
+            if access.is_scratch and scratch_has_barrier(access.op)
+        }
+        """What is pending after an op that passes a barrier of its own."""
+        self.conflicts = Conflicts([*copies.accesses, *self.last_reads.values()])
         self.planned: dict[Operation, Barrier] = {}
-        self.after_waits: dict[Operation, str] = {}
-        self._module = module
-        self._conflicts = Conflicts()
-        self._bounds = cache(bounds_of)
-        self._order = {op: number for number, op in enumerate(module.walk())}
-        self._after_first_trip: dict[Operation, dict[Operation, Barrier]] = {}
-        self._reads: dict[Access, Access] = {}
-        self._staggered = False
-        """Between two `amdg.cond_barrier`s half the waves run a barrier behind: a hand-over takes two."""
-
-    def _drain(self, state: State) -> State:
-        return _advance(state, {Progress.ISSUED: Progress.FINISHED})
-
-    def _meet(self, state: State) -> State:
-        """The bare barrier instruction, which does not finish LDS instructions."""
-        seen = Progress.HALF_SEEN if self._staggered else None
-        return _advance(state, {Progress.FINISHED: seen, Progress.HALF_SEEN: None})
-
-    def _pass(self, state: State, meetings: int = 1) -> State:
-        if meetings and not self._staggered:
-            return in_flight(state)
-        state = self._drain(state)
-        for _ in range(meetings):
-            state = self._meet(state)
-        return state
-
-    def step(self, op: Operation, state: State) -> State:
-        state = self._protect(op, state)
-        if op.name in BARRIERS:
-            return self._written_barrier(op, state)
-        accesses = self.effects[op]
-        if accesses and accesses[0].is_scratch and scratch_has_barrier(op):
-            if self._staggered:
-                raise error(
-                    op,
-                    f"'{op.name}' passes data between waves, which do not run in step in a warp pipeline; "
-                    "move it out of the pipeline, or choose layouts that keep it within each wave",
-                )
-            last_reads = Pending(Where.now(self._scratch_reads(accesses[0])), Progress.ISSUED)
-            return in_flight(state) | {last_reads}
-        state = super().step(op, state)
-        if self._staggered and op.name in WAITS and _name_after(op) not in BARRIERS + WAITS:
-            self.after_waits[op] = "a wait in a ping-pong schedule ends a stage"
-        return self._pass(state) if op in self.after_waits else state
-
-    def _scratch_reads(self, writes: Access) -> Access:
-        return self._reads.setdefault(writes, replace(writes, kind=Kind.READ))
-
-    def _written_barrier(self, op: Operation, state: State) -> State:
-        if op.name == "amdg.cond_barrier":
-            self._staggered = not self._staggered
-            return state if self._staggered else _advance(state, {Progress.HALF_SEEN: None})
-        return self._pass(state) if _orders_lds(op) else self._meet(state)
-
-    def _protect(self, op: Operation, state: State) -> State:
-        """Plan what must stand before the op, and give the state after that."""
-        while True:
-            planned = self.planned.get(op)
-            protected = self._pass(state, planned.meetings) if planned else state
-            needs = [
-                (conflict, self._order[entry.access.op], entry.access.kind.value, entry.access, access)
-                for access in self._guarded_at(op, protected)
-                for entry in self._near(protected, access)
-                if (conflict := self._unresolved(entry, access))
-            ]
-            if not needs:
-                return protected
-            conflict, _, _, earlier, later = max(needs, key=lambda need: need[:3])
-            meetings = (planned.meetings if planned else 0) + 1 if conflict is Conflict.ACROSS_WAVES else 0
-            self.planned[op] = Barrier(earlier, later, meetings)
-
-    def _guarded_at(self, op: Operation, state: State) -> Iterable[Access]:
-        """A new mbarrier is published before a branch that uses it, or each such branch would do so again."""
-        if op.name == "scf.if" and any(entry.access.op.name == "amdg.init_barrier" for entry in state):
-            return [each for inner in op.walk() for each in self.effects[inner] if each.kind is Kind.SIGNAL]
-        return self.effects[op]
-
-    def _near(self, state: State, access: Access) -> Iterable[Pending]:
-        """A quick first cut, since many buffers mean many entries."""
-        if access.op.name == CLUSTER_ARRIVAL:
-            return state
-        bounds = self._bounds
-        start, end = bounds(access)
-        return [entry for entry in state if (span := bounds(entry.where.access))[0] < end and start < span[1]]
-
-    def _unresolved(self, entry: Pending, access: Access) -> Conflict:
-        if entry.progress is Progress.IN_FLIGHT:
-            return Conflict.NONE
-        if access.op.name == CLUSTER_ARRIVAL:
-            # One wave arrives for its workgroup, so it must know of the copies that the others have awaited.
-            return Conflict.ACROSS_WAVES if entry.access.queue else Conflict.NONE
-        conflict = self._conflicts.between(entry.where, access)
-        if conflict is Conflict.WITHIN_WAVE and entry.progress is not Progress.ISSUED:
-            return Conflict.NONE
-        return conflict
-
-    def repeats(self, loop: Operation, state: State) -> None:
-        if loop not in self._after_first_trip:
-            self._after_first_trip[loop] = dict(self.planned)
-
-    def loop(self, op: Operation, state: State) -> State:
-        return self._plan_inside_first(op, state, super().loop)
-
-    def call(self, op: Operation, state: State) -> State:
-        return self._plan_inside_first(op, state, super().call)
-
-    def _plan_inside_first(
-        self, op: Operation, state: State, walk: Callable[[Operation, State], State]
-    ) -> State:
-        """A barrier inside a loop or a callee runs every time. What came earlier gets one outside instead."""
-        before = dict(self.planned)
-        leaving = walk(op, state)
-        if self.planned == before:
-            return leaving
-
-        self.planned = dict(before)
-        self._after_first_trip.pop(op, None)
-        walk(op, in_flight(state))
-        if across_trips := self._planned_since(self._after_first_trip.get(op, self.planned)):
-            # These may also separate pairs within a trip, so plan for those again.
-            self.planned = before | across_trips
-            walk(op, in_flight(state))
-
-        own = dict(self.planned)
-        walk(op, state)
-        if on_entry := self._planned_since(own).values():
-            hoisted = max(on_entry, key=lambda barrier: barrier.meetings)
-            already = own[op].meetings if op in own else 0
-            self.planned = own | {op: replace(hoisted, meetings=already + hoisted.meetings)}
-            state = self._pass(state, hoisted.meetings)
-        while True:
-            before = dict(self.planned)
-            leaving = walk(op, state)
-            if self.planned == before:
-                return leaving
-
-    def _planned_since(self, before: dict[Operation, Barrier]) -> dict[Operation, Barrier]:
-        return {op: barrier for op, barrier in self.planned.items() if before.get(op) is not barrier}
+        self.leaving: dict[Node, Pending] = {}
+        """For each scope that is planned, those of its own accesses that are pending after it."""
+        self.staggered = set(_staggered(copies.graph.nodes))
+        self.after_waits = {
+            node.op: "a wait in a ping-pong schedule ends a stage"
+            for node in self.staggered
+            if isinstance(node.op, WAITS) and not isinstance(_op_after(node.op), BARRIERS + WAITS)
+        }
 
 
-def _name_after(wait: Operation) -> str | None:
-    """The name of the next op that is more than a hint to the scheduler."""
+def _staggered(nodes: list[Node]) -> Iterator[Node]:
+    """From one `amdg.cond_barrier` up to the next, half of the waves run a barrier behind."""
+    is_staggered = False
+    for node in nodes:
+        if is_staggered:
+            yield node
+        is_staggered ^= isinstance(node.op, amdg.CondBarrierOp)
+
+
+def _op_after(wait: Operation) -> Operation | None:
+    """The next op that is more than a hint to the scheduler."""
     following = wait.next_op
     while following is not None and following.name.startswith(("rocdl.sched.", "rocdl.s.setprio")):
         following = following.next_op
-    return following.name if following else None
+    return following
 
 
-def _orders_lds(barrier: Operation) -> bool:
-    if isinstance(barrier, ttg.BarrierOp):
-        return "local" in barrier.addr_space
-    return barrier.name != "rocdl.s.barrier"
+class _Passage(ForwardAnalysis[Pending]):
+    """Follows some pending accesses between two nodes, past the barriers that are planned. It adds none."""
+
+    def __init__(self, program: _Program, start: Node, end: Node | None, entering: Pending) -> None:
+        self._program, self._start, self._end = program, start, end
+        self._effects = program.copies.effects
+        self.needed: list[Barrier] = []
+        """A barrier for each conflict that is met."""
+        before = self.solve([start], entering)
+        self.leaving = before.get(end, Pending()) if end else Pending()
+
+    def join(self, first: Pending, second: Pending) -> Pending:
+        return first.union(second)
+
+    def arcs_from(self, node: Node, pending: Pending) -> Iterable[Arc]:
+        return node.successors if pending and node is not self._end else ()
+
+    def follow(self, arc: Arc, edge: Edge, pending: Pending) -> Pending:
+        if any(isinstance(each, ttg.WarpSpecializeOp) for each in (edge.source, edge.target)):
+            return Pending()  # All waves meet before its regions and after them.
+        restate = self._program.copies.stages.along(arc, edge)
+        return pending.changed(lambda past: past.restated(restate)) if restate else pending
+
+    def transfer(self, node: Node, op: Operation, pending: Pending) -> Pending:
+        pending = self._past_planned(node, op, pending)
+        self.needed += self._conflicts_at(op, pending)
+        return self._past_op(node, op, pending)
+
+    def _conflicts_at(self, op: Operation, pending: Pending) -> Iterator[Barrier]:
+        accesses: Iterable[Access] = self._effects[op]
+        if isinstance(op, scf.IfOp) and any(
+            type(past.access.op) is amdg.InitBarrierOp for past in pending.accesses()
+        ):
+            # Publish a new mbarrier before a branch that uses it, or each such branch would do so again.
+            accesses = [
+                each for inner in op.walk() for each in self._effects[inner] if each.kind is Kind.SIGNAL
+            ]
+        for access in accesses:
+            for step in pending:
+                for past, conflict in self._program.conflicts.among(step, access):
+                    if conflict is Conflict.ACROSS_WAVES:
+                        yield Barrier(past.access, access, meetings=1)
+                    elif step is pending.issued:
+                        yield Barrier(past.access, access, meetings=0)
+
+    def _past_planned(self, node: Node, op: Operation, pending: Pending) -> Pending:
+        barrier = self._program.planned.get(op)
+        return self._past_barrier(node, pending, barrier.meetings) if barrier else pending
+
+    def _past_barrier(self, node: Node, pending: Pending, meetings: int = 1) -> Pending:
+        pending = pending.drained()
+        for _ in range(meetings):
+            pending = pending.met(node in self._program.staggered)
+        return pending
+
+    def _past_op(self, node: Node, op: Operation, pending: Pending) -> Pending:
+        is_staggered = node in self._program.staggered
+        if isinstance(op, amdg.CondBarrierOp):
+            return pending._replace(half_seen={}) if is_staggered else pending
+        if isinstance(op, BARRIERS):
+            return self._past_barrier(node, pending) if finishes_lds(op) else pending.met(is_staggered)
+        if isinstance(op, WAITS):
+            pending = self._with_awaited(node, pending)
+            return self._past_barrier(node, pending) if op in self._program.after_waits else pending
+        if reads := self._program.last_reads.get(op):
+            return self._with_issued(reads, Pending())
+        for access in self._effects[op]:
+            if access.queue is None:
+                pending = self._with_issued(access, _past_mbarrier(access, pending))
+        return pending
+
+    def _with_issued(self, access: Access, pending: Pending) -> Pending:
+        return pending.overtaken_by(self._program.conflicts.footprints[access], PastAccess.now(access))
+
+    def _with_awaited(self, wait: Node, pending: Pending) -> Pending:
+        return pending
+
+
+def _past_mbarrier(access: Access, pending: Pending) -> Pending:
+    if is_arrival(access):
+        return pending.changed(lambda past: past.followed_by(access))
+    if isinstance(access.op, amdg.WaitBarrierOp):
+        # An access is handed over unless each arrival since is known to be at another mbarrier of the ring.
+        return pending.changed(lambda past: past if all(past.distances_to(access)) else None)
+    return pending
+
+
+class _Planner(_Passage):
+    """Plans the barriers that the accesses between two nodes need. It steps over inner scopes."""
+
+    def __init__(self, program: _Program, start: Node, end: Node | None) -> None:
+        self._visited: set[Node] = set()
+        self.added: set[Operation] = set()
+        self.across_trips: set[Operation] = set()
+        """Those of the added barriers that only a later trip showed the need for."""
+        super().__init__(program, start, end, Pending())
+
+    def arcs_from(self, node: Node, pending: Pending) -> Iterable[Arc]:
+        if node is not self._start and node in self._program.leaving:
+            return [Arc(node, node.end)]
+        return node.successors if node is not self._end else ()
+
+    def transfer(self, node: Node, op: Operation, pending: Pending) -> Pending:
+        if node is self._start:
+            return pending
+        if op in self._program.last_reads and node in self._program.staggered:
+            raise error(
+                op,
+                f"'{op.name}' passes data between waves, which do not run in step in a warp pipeline; "
+                "move it out of the pipeline, or choose layouts that keep it within each wave",
+            )
+        needed, after = self._attempt(node, op, pending)
+        while needed:
+            self._add(node, op, max(needed, key=_urgency))
+            needed, after = self._attempt(node, op, pending)
+        self._visited.add(node)
+        return after
+
+    def _attempt(self, node: Node, op: Operation, pending: Pending) -> tuple[list[Barrier], Pending]:
+        """The barriers that are missing before an op or a scope, and what is pending after it."""
+        if node in self._program.leaving:
+            passage = _Passage(self._program, node, node.end, pending)
+            return passage.needed, passage.leaving.union(self._program.leaving[node])
+        self.needed = []
+        after = super().transfer(node, op, pending)
+        return self.needed, after
+
+    def _add(self, node: Node, op: Operation, barrier: Barrier) -> None:
+        planned = self._program.planned
+        if op not in planned:
+            self.added.add(op)
+        if node in self._visited:
+            self.across_trips.add(op)
+        planned[op] = replace(
+            barrier, meetings=barrier.meetings + (planned[op].meetings if op in planned else 0)
+        )
+
+    def _with_issued(self, access: Access, pending: Pending) -> Pending:
+        return super()._with_issued(access, pending).union(Pending(self._alone(PastAccess.now(access))))
+
+    def _with_awaited(self, wait: Node, pending: Pending) -> Pending:
+        for past in self._program.copies.awaited[wait]:
+            # A copy fills in `other` with ordinary stores, which the wait does not cover.
+            fills = getattr(past.access.op, "other", None) is not None
+            alone = self._alone(past)
+            pending = pending.union(Pending(issued=alone) if fills else Pending(finished=alone))
+        return pending
+
+    def _alone(self, past: PastAccess) -> Accesses:
+        return {self._program.conflicts.footprints[past.access]: frozenset([past])}
+
+
+def _urgency(barrier: Barrier) -> tuple[int, ...]:
+    return barrier.meetings, barrier.earlier.number, -barrier.later.number

@@ -1,20 +1,22 @@
 """Whether two LDS accesses can touch the same byte, and whether they can do so from different waves."""
 
-from collections.abc import Iterator
+from bisect import bisect_left
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from amdgl.analysis.lds.aliasing import View, position_of
-from amdgl.analysis.lds.effects import Access, Kind
-from amdgl.analysis.lds.pending import Where
+from amdgl.analysis.lds.effects import CLUSTER_ARRIVAL, Access, Kind
+from amdgl.analysis.lds.past import PastAccess
 from amdgl.analysis.lds.scratch import offsets_of, scratch_size
 from amdgl.dialects.queries import num_warps_of
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Bases, Span
 
-Range = tuple[int, int]
-"""The first byte, and the one after the last."""
+Range = tuple[int, int, View | None]
+"""The first byte, the one after the last, and the view that they are of."""
 
 _ANYWHERE = (0, 1 << 32)
 
@@ -25,22 +27,17 @@ class Conflict(IntEnum):
     ACROSS_WAVES = 2
 
 
-def _ranges(access: Access) -> list[tuple[int, int, View | None]]:
-    """The bytes that the access may touch, each range with the view that it is of."""
+def _ranges(access: Access) -> list[Range]:
+    """The bytes that the access may touch."""
     if access.is_scratch:
         return [(offset, offset + scratch_size(access.op), None) for offset in offsets_of(access.op)]
-    ranges: list[tuple[int, int, View | None]] = []
+    ranges: list[Range] = []
     for view in access.views:
         if view.allocation is None:
             ranges.append((*_ANYWHERE, view))
         else:
             ranges += [(at + view.extent[0], at + view.extent[1], view) for at in offsets_of(view.allocation)]
     return ranges
-
-
-def bounds_of(access: Access) -> Range:
-    ranges = _ranges(access)
-    return min((start for start, _, _ in ranges), default=0), max((end for _, end, _ in ranges), default=0)
 
 
 class Share(NamedTuple):
@@ -87,22 +84,56 @@ def _stay_within_waves(earlier: Access, first: View | None, later: Access, secon
     )
 
 
+@dataclass(eq=False)
+class Footprint:
+    """Stands for the accesses that touch the same bytes in the same way, of whatever buffer."""
+
+    start: int
+    end: int
+    overlapping: set["Footprint"] = field(default_factory=set)
+
+
 class Conflicts:
     """Compares accesses once LDS is allocated."""
 
-    def __init__(self) -> None:
-        self._placed = cache(_ranges)
+    def __init__(self, accesses: Sequence[Access]) -> None:
+        self._ranges = {access: _ranges(access) for access in accesses}
+        self.footprints: dict[Access, Footprint] = {}
+        distinct: dict[Hashable, Footprint] = {}
+        for access, ranges in self._ranges.items():
+            places = [(start, end, view and replace(view, allocation=None)) for start, end, view in ranges]
+            starts, ends, _ = zip(*ranges or [(0, 0, None)])
+            key = (access.op.name, access.kind, access.layout, *places)
+            self.footprints[access] = distinct.setdefault(key, Footprint(min(starts), max(ends)))
+        by_start = sorted(distinct.values(), key=lambda footprint: footprint.start)
+        for index, first in enumerate(by_start):
+            for second in by_start[index : bisect_left(by_start, first.end, key=lambda each: each.start)]:
+                first.overlapping.add(second)
+                second.overlapping.add(first)
 
-    def _overlaps(self, earlier: Where, later: Access) -> Iterator[tuple[View | None, View | None]]:
-        for start, end, first in self._placed(earlier.access):
-            for other_start, other_end, second in self._placed(later):
+    def among(
+        self, earlier: Mapping[Footprint, Iterable[PastAccess]], later: Access
+    ) -> Iterator[tuple[PastAccess, Conflict]]:
+        """The earlier accesses that conflict with a later one."""
+        if later.op.name == CLUSTER_ARRIVAL:
+            # One wave arrives for its workgroup, so it must know of the copies that the others have awaited.
+            copies = (past for group in earlier.values() for past in group if past.access.queue)
+            yield from ((past, Conflict.ACROSS_WAVES) for past in copies)
+        for footprint in earlier.keys() & self.footprints[later].overlapping:
+            for past in earlier[footprint]:
+                if conflict := self._between(past, later):
+                    yield past, conflict
+
+    def _overlaps(self, earlier: PastAccess, later: Access) -> Iterator[tuple[View | None, View | None]]:
+        for start, end, first in self._ranges[earlier.access]:
+            for other_start, other_end, second in self._ranges[later]:
                 if end <= other_start or other_end <= start:
                     continue
-                in_other_stage = bool(earlier.stages_before(later))
+                in_other_stage = bool(earlier.stage.distance_to(later))
                 if not (first and second and first.is_apart_in_tiles(second, in_other_stage)):
                     yield first, second
 
-    def between(self, earlier: Where, later: Access) -> Conflict:
+    def _between(self, earlier: PastAccess, later: Access) -> Conflict:
         if earlier.access.kind is later.kind and later.kind is not Kind.WRITE:
             return Conflict.NONE
         found = Conflict.NONE

@@ -6,6 +6,7 @@ An op that takes a memdesc and is not listed here is taken to read and write all
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
+from itertools import count
 from math import prod
 
 from xdsl.dialects.builtin import TensorType
@@ -79,6 +80,8 @@ class Access:
     views: tuple[View, ...] = field(default=(), repr=False)
     slot: Slot | None = None
     is_scratch: bool = False
+    number: int = field(default_factory=count().__next__)
+    """Rises in the order in which accesses are found, which is the program's."""
 
     @cached_property
     def layout(self) -> DistributedLayout | None:

@@ -5,166 +5,201 @@ access lasts until the wait that retires it. Contents that a loop may need again
 touch at any moment, live for the whole of that loop or `ttg.warp_specialize`.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
-from xdsl.ir import Block, Operation, OpResult, Region
+from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
 
-from amdgl.analysis.flow import worker_region_of
+from amdgl.analysis.dataflow import Arc, Node
 from amdgl.analysis.lds.aliasing import VIEW_OPS
-from amdgl.analysis.lds.effects import Access, LdsEffects
-from amdgl.analysis.lds.pending import Pending, PendingWalk, Progress, State, in_flight
+from amdgl.analysis.lds.effects import Access
+from amdgl.analysis.lds.in_flight import CopiesInFlight
+from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import error
-from amdgl.dialects.scf import LOOPS
 from amdgl.dialects.types import MemDescType
 
 Interval = tuple[int, int]
 """The first and the last moment."""
 
 
-def lifetimes(module: Operation, effects: LdsEffects) -> dict[Operation, list[Interval]]:
-    """For each `ttg.local_alloc` and each op with scratch, an interval for each call that reaches it."""
-    walk = _Liveness(module, effects)
-    walk.run()
-    return walk.result()
+class Keeper(NamedTuple):
+    """Why a buffer lives as long as it does."""
+
+    op: Operation
+    reason: str
+    """With `{}` where the op is named."""
 
 
-def timeline(module: Operation, effects: LdsEffects) -> dict[Operation, Interval]:
-    """The moments of each op that matters to LDS, counted from the start of its function."""
-    return _Liveness(module, effects).spans
+@dataclass
+class Life:
+    intervals: list[Interval] = field(default_factory=list)
+    """One for each call that reaches the buffer."""
+    keeper: Keeper | None = None
 
 
-def _ancestors(op: Operation) -> Iterator[Operation]:
-    while (parent := op.parent_op()) is not None and op.name != "tt.func":
-        yield parent
-        op = parent
+@dataclass
+class _Span:
+    """The nodes between which a buffer lives, in one call of its function."""
+
+    first: int
+    last: int
+    keeper: Keeper
+
+    def extend(self, first: Node, last: Node, keeper: Keeper) -> None:
+        self.first = min(self.first, first.index)
+        if last.index > self.last:
+            self.last, self.keeper = last.index, keeper
 
 
-class _Liveness(PendingWalk):
-    def __init__(self, module: Operation, effects: LdsEffects) -> None:
-        super().__init__(module, effects)
-        self.spans: dict[Operation, Interval] = {}
-        """Each op's moments, counted from the start of its function."""
-        self._repeating: set[Operation] = set()
-        """Loops, and ops whose blocks branch backward."""
-        self._lives: dict[Operation, dict[tuple[Operation, ...], Interval]] = {}
-        self._immortal: set[Operation] = set()
-        self._abandoned: list[Pending] = []
-        self._polled: set[Operation] = set()
-        self._callers: dict[tuple[Operation, Operation], Region | None] = {}
-        self._end = 0
-        for kernel in self.flow.entry_points:
-            self._end = self._number(kernel, self._end + 1)
+class Liveness:
+    def __init__(self, module: Operation) -> None:
+        self._copies = CopiesInFlight(module)
+        self._effects, nodes = self._copies.effects, self._copies.graph.nodes
+        self._makers: dict[Operation, list[Node]] = defaultdict(list)
+        """The node of each op in each call of its function."""
+        for node in nodes:
+            if node.op:
+                self._makers[node.op].append(node)
+        self._cycles = [arc for node in nodes for arc in node.successors if arc.is_backward]
+        self._spans: dict[Node, _Span] = {}
+        self._immortal: dict[Operation, Keeper] = {}
+        self._carried: dict[SSAValue, Arc] = {}
+        """The memdescs that go round a cycle."""
+        self._moments = list(accumulate(int(node.op is not None) for node in nodes))
 
-    def _duration(self, function: Operation) -> int:
-        if function not in self.spans:
-            self.spans[function] = 0, 0  # The walk refuses recursion.
-            self._number(function, 0)
-        return self.spans[function][1]
+        for cycle in self._cycles:
+            self._keep_across_trips(cycle)
+        for node in nodes:
+            self._keep_during(node)
+        self._keep_what_is_never_awaited()
+        self._keep_for_later_trips()
 
-    def _number(self, op: Operation, start: int) -> int:
-        end = start
-        if op.name == "tt.call" and (callee := self.flow.callee(op)) is not None:
-            end += self._duration(callee)
-        for region in op.regions:
-            earlier: set[Block] = set()
-            for block in region.blocks:
-                earlier.add(block)
-                for inner in self.steps(block):
-                    end = self._number(inner, end + 1)
-                if isinstance(op, LOOPS) or not earlier.isdisjoint(getattr(block.last_op, "successors", ())):
-                    self._repeating.add(op)
-        self.spans[op] = start, end
-        return end
+    def timeline(self) -> dict[Operation, Interval]:
+        """The moments of each op that matters to LDS, in the first call that reaches it."""
+        return {op: self._interval(node.index, node.end.index) for op, (node, *_) in self._makers.items()}
 
-    def result(self) -> dict[Operation, list[Interval]]:
-        for entry in self._abandoned:
-            if not any(
-                buffer in self._polled for signal in entry.signals for buffer in signal.access.buffers
-            ):
-                self._immortal.update(entry.access.buffers)
-        return {
-            op: [(0, self._end)] if op in self._immortal else list(self._lives.get(op, {}).values())
-            for op in self.spans
-            if op in self._lives or op.name == "ttg.local_alloc"
-        }
+    def lives(self) -> dict[Operation, Life]:
+        """For each `ttg.local_alloc`, and each op with scratch."""
+        lives = {}
+        for op, makers in self._makers.items():
+            if op in self._immortal:
+                lives[op] = Life([(0, self._moments[-1])], self._immortal[op])
+            elif spans := [self._spans[maker] for maker in makers if maker in self._spans]:
+                _refuse_sharing_by_partitions(makers)
+                lives[op] = Life([self._interval(span.first, span.last) for span in spans], spans[0].keeper)
+            elif isinstance(op, ttg.LocalAllocOp):
+                lives[op] = Life()
+        return lives
 
-    def step(self, op: Operation, state: State) -> State:
-        for access in self.effects[op]:
-            self._refuse_two_generations(access, access.memdesc)
-            self._touch_all(access, op)
-            if op.name == "amdg.wait_barrier":
-                self._polled.update(access.buffers)
-        after = super().step(op, state)
-        return after - {entry for entry in after - state if entry.progress is not Progress.IN_FLIGHT}
+    def _interval(self, first: int, last: int) -> Interval:
+        return self._moments[first], self._moments[last]
 
-    def awaited(self, entry: Pending, wait: Operation) -> None:
-        self._touch_all(entry.access, wait)
+    def _maker(self, buffer: Operation, node: Node) -> Node | None:
+        """The node that makes the buffer in the call that is running at `node`."""
+        return next((maker for maker in self._makers[buffer] if maker.call.contains(node)), None)
 
-    def repeats(self, loop: Operation, state: State) -> None:
-        if not isinstance(loop, LOOPS):
-            return  # A backward branch keeps every buffer that its region touches.
-        for entry in state:
-            self._touch_all(entry.access, loop)
-        for argument in loop.regions[0].block.args:
-            for view in self.effects.aliases[argument] if type(argument.type) is MemDescType else ():
-                if view.allocation is not None and loop.is_ancestor(view.allocation):
-                    self._touch(view.allocation, loop)
+    def _keep(self, buffers: list[Operation], first: Node, last: Node, keeper: Keeper) -> None:
+        for buffer in buffers:
+            if (maker := self._maker(buffer, first)) is None:
+                self._immortal[buffer] = Keeper(buffer, "to the end, as it outlives the call that runs {}")
+                continue
+            span = self._spans.setdefault(maker, _Span(first.index, last.index, keeper))
+            span.extend(first, last, keeper)
+            for specialize, worker in _workers_around(first):
+                if worker is not None and not worker.is_ancestor(buffer):
+                    span.extend(specialize, specialize.end, _throughout(specialize))
 
-    def abandoned(self, state: State) -> None:
-        self._abandoned += in_flight(state)
-
-    def _touch_all(self, access: Access, op: Operation) -> None:
-        for buffer in access.buffers:
-            self._touch(buffer, op)
-
-    def _touch(self, buffer: Operation, op: Operation) -> None:
-        """Keep the buffer alive during the op, in the current call."""
-        path = [*self.calls, op]
-        *_, home = _ancestors(buffer)
-        depth = next((depth for depth, step in enumerate(path) if home.is_ancestor(step)), None)
-        if depth is None:
-            self._immortal.add(buffer)  # It has outlived the call that made it.
+    def _keep_during(self, node: Node) -> None:
+        if node.op is None:
             return
-        level, during = self._outermost_keeper(buffer, path, depth)
-        base = sum(self.spans[call][0] for call in path[:level])
-        first, last = (base + moment for moment in self.spans[during])
-        lives, call = self._lives.setdefault(buffer, {}), tuple(path[:depth])
-        earlier = lives.get(call, (first, last))
-        lives[call] = min(earlier[0], first), max(earlier[1], last)
+        for access in self._effects[node.op]:
+            self._refuse_two_generations(node, access)
+            self._keep(access.buffers, node, node.end, Keeper(node.op, "until {}"))
+        for past in self._copies.awaited.get(node, ()):
+            self._keep(past.access.buffers, node, node, Keeper(node.op, "until {} retires a copy"))
 
-    def _outermost_keeper(
-        self, buffer: Operation, path: list[Operation], depth: int
-    ) -> tuple[int, Operation]:
-        """The outermost op on the path, with its call depth, for all of which the buffer must live."""
-        for level, step in enumerate(path):
-            worker = worker_region_of(step)
-            for outer in reversed(list(_ancestors(step))):
-                if outer.name == "ttg.warp_specialize":
-                    if level < depth and self._callers.setdefault((buffer, outer), worker) is not worker:
-                        raise error(step, "two partitions call a function that uses LDS; inline the function")
-                    if worker is not None and not worker.is_ancestor(buffer):
-                        return level, outer
-                if outer in self._repeating and level >= depth and buffer.name == "ttg.local_alloc":
-                    is_new_each_time = isinstance(outer, LOOPS) and outer.is_ancestor(buffer)
-                    if not is_new_each_time:
-                        return level, outer
-        return len(path) - 1, path[-1]
+    def _keep_across_trips(self, cycle: Arc) -> None:
+        """Keep what one trip leaves to the next: the buffers of copies in flight, and those handed on."""
+        copies = self._copies.before.get(cycle.target, ())
+        buffers = [buffer for copy in copies for buffer in copy.access.buffers]
+        for value in cycle.edge.inputs if cycle.edge else ():
+            if type(value.type) is MemDescType:
+                self._carried[value] = cycle
+                buffers += filter(None, (view.allocation for view in self._effects.aliases[value]))
+        self._keep(list(dict.fromkeys(buffers)), cycle.target, cycle.source, _throughout_cycle(cycle))
 
-    def _refuse_two_generations(self, access: Access, memdesc: Any) -> None:
+    def _keep_what_is_never_awaited(self) -> None:
+        """A copy that arrives at an mbarrier is awaited by whichever waves poll that."""
+        polls = (access for access in self._copies.accesses if isinstance(access.op, amdg.WaitBarrierOp))
+        polled = {buffer for poll in polls for buffer in poll.buffers}
+        for copy in sorted(self._copies.never_awaited(), key=lambda copy: copy.access.number):
+            if all(polled.isdisjoint(signal.buffers) for signal in copy.past.signals):
+                reason = (
+                    "to the end, as no wait is sure to retire {}: wait for 0 copies once it is not needed"
+                )
+                self._immortal.update(dict.fromkeys(copy.access.buffers, Keeper(copy.access.op, reason)))
+
+    def _keep_for_later_trips(self) -> None:
+        """A buffer that is used in a cycle, and made before it, holds what the next trip may need."""
+        cycles = sorted(self._cycles, key=lambda cycle: cycle.target.index)
+        for maker, span in self._spans.items():
+            for cycle in cycles if isinstance(maker.op, ttg.LocalAllocOp) else ():
+                if cycle.target.index > span.last:
+                    break
+                if maker.index < cycle.target.index and span.first <= cycle.source.index:
+                    span.extend(cycle.target, cycle.source, _throughout_cycle(cycle))
+
+    def _refuse_two_generations(self, node: Node, access: Access) -> None:
         """An allocation has one address, so the buffer of an earlier iteration is gone once it runs again."""
-        while isinstance(memdesc, OpResult) and memdesc.op.name in VIEW_OPS:
-            memdesc = memdesc.op.operands[0]
-        loop = memdesc.owner.parent_op() if memdesc is not None and isinstance(memdesc.owner, Block) else None
-        if not isinstance(loop, LOOPS):
+        if access.memdesc is None or (cycle := self._cycle_that_carries(access.memdesc)) is None:
             return
-        if memdesc.owner is not loop.regions[0].block:  # A while loop's body takes what its test passes on.
-            self._refuse_two_generations(access, *self.flow.sources(memdesc))
-            return
-        for buffer in access.buffers:
-            if loop.is_ancestor(buffer) and self.spans[buffer] < self.spans[access.op]:
+        for maker in filter(None, (self._maker(buffer, node) for buffer in access.buffers)):
+            if cycle.target.index < maker.index < node.index <= cycle.source.index:
                 raise error(
                     access.op,
                     "this uses the previous iteration's buffer after its allocation has run again; "
                     "allocate two stages before the loop and index them",
+                )
+
+    def _cycle_that_carries(self, memdesc: SSAValue) -> Arc | None:
+        if memdesc in self._carried or not self._carried:
+            return self._carried.get(memdesc)
+        if isinstance(memdesc, OpResult) and memdesc.op.name in VIEW_OPS:
+            return self._cycle_that_carries(memdesc.op.operands[0])
+        sources = self._effects.flow.sources(memdesc) if isinstance(memdesc, BlockArgument) else ()
+        return self._cycle_that_carries(sources[0]) if len(sources) == 1 else None
+
+
+def _throughout(node: Node) -> Keeper:
+    assert node.op is not None
+    return Keeper(node.op, "throughout {}")
+
+
+def _throughout_cycle(cycle: Arc) -> Keeper:
+    assert cycle.edge is not None
+    latch = cycle.edge.source
+    return Keeper(latch if latch.successors else latch.parent_op() or latch, "throughout the loop of {}")
+
+
+def _workers_around(node: Node) -> list[tuple[Node, Region | None]]:
+    """The `ttg.warp_specialize` that a node is inside, if any, with the partition if workers run it."""
+    worker = None
+    for inner, outer in pairwise([node, *node.ancestors()]):
+        if isinstance(outer.op, ttg.WarpSpecializePartitionsOp) and inner.op:
+            worker = inner.op.parent_region()
+        if isinstance(outer.op, ttg.WarpSpecializeOp):
+            return [(outer, worker)]
+    return []
+
+
+def _refuse_sharing_by_partitions(makers: list[Node]) -> None:
+    """A function's buffers have one address, so two groups of warps cannot run it at once."""
+    workers: dict[Node, Region | None] = {}
+    for maker in makers:
+        for specialize, worker in _workers_around(maker):
+            if workers.setdefault(specialize, worker) is not worker and maker.call.op:
+                raise error(
+                    maker.call.op, "two partitions call a function that uses LDS; inline the function"
                 )

@@ -6,7 +6,7 @@ provably different ones. An index is taken to be in range, so only its residue m
 """
 
 from collections import ChainMap
-from collections.abc import Callable, MutableMapping
+from collections.abc import MutableMapping
 from dataclasses import dataclass
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
@@ -41,9 +41,6 @@ class Slot:
 
     def factor_of(self, symbol: Symbol) -> int:
         return dict(self.terms).get(symbol, 0)
-
-    def mentions(self, is_wanted: Callable[[Symbol], bool]) -> bool:
-        return any(is_wanted(symbol) for symbol, _ in self.terms)
 
     def an_iteration_ago(self, loop: Operation) -> "Slot":
         """The same stage, in terms of the loop's count once that has gone up by one."""

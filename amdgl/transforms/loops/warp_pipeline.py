@@ -48,7 +48,7 @@ def _unrolled_pipeline(block: Block) -> list[Operation]:
 
 
 def _stays_outside(op: Operation) -> bool:
-    return op.name in BETWEEN_STAGES or isinstance(op, scf.LOOPS)
+    return isinstance(op, (*BETWEEN_STAGES, *scf.LOOPS))
 
 
 def _feeds(op: Operation, user: Operation) -> bool:

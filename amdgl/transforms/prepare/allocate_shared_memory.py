@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
-from amdgl.analysis.lds.allocation import Allocation, allocate
+from amdgl.analysis.lds.allocation import Allocation, Buffer, allocate
 from amdgl.diagnostics import TooMuchLds
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.queries import functions_of, location_of, target_of
@@ -39,12 +40,18 @@ class AllocateSharedMemory(Pass):
         module.attributes["ttg.shared"] = to_attribute(allocation.size)
 
 
+def _name(op: Operation) -> str:
+    return f"'{op.name}' at {location_of(op)}"
+
+
+def _describe(buffer: Buffer) -> str:
+    life = f", alive {buffer.keeper.reason.format(_name(buffer.keeper.op))}" if buffer.keeper else ""
+    return f"{buffer.size * buffer.partitions} for {_name(buffer.op)}{life}"
+
+
 def _too_large(allocation: Allocation, target: Target) -> TooMuchLds:
     largest = sorted(allocation.buffers, key=lambda buffer: -buffer.size * buffer.partitions)[:_BUFFERS_NAMED]
-    users = ", ".join(
-        f"{buffer.size * buffer.partitions} for '{buffer.op.name}' at {location_of(buffer.op)}"
-        for buffer in largest
-    )
+    users = "; ".join(map(_describe, largest))
     fault = TooMuchLds(
         f"the kernel needs {allocation.size} bytes of LDS, but {target.name} has {target.lds_bytes}; "
         f"use smaller tiles or fewer stages (the largest: {users})",

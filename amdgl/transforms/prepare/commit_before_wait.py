@@ -1,13 +1,24 @@
 """A wait counts groups, and so misses a copy that is in none. A wait for 0 groups is meant to cover it."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from amdgl.analysis.lds.copy_history import CopyHistory, async_counter
+from amdgl.analysis.lds.in_flight import UNCOMMITTED, CopiesInFlight
 from amdgl.dialects import ttg
-from amdgl.transforms.base import Pass
-from amdgl.transforms.editing import insert_before
+from amdgl.transforms.base import Pass, rewrite
+
+
+@dataclass
+class CloseOpenGroup(RewritePattern):
+    waits: Container[Operation | None]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if op in self.waits:
+            rewriter.insert(ttg.AsyncCommitGroupOp())
 
 
 @dataclass(frozen=True)
@@ -20,5 +31,14 @@ class CommitBeforeWait(Pass):
     name = "amdgl-commit-before-wait"
 
     def run(self, module: ModuleOp) -> None:
-        for wait in CopyHistory(module, async_counter(module)).waits_after_open_group():
-            insert_before(wait, ttg.AsyncCommitGroupOp())
+        waits = {
+            op for op in module.walk() if isinstance(op, ttg.AsyncWaitOp) and op.num == 0 and not op.operands
+        }
+        if not waits:
+            return
+        before = CopiesInFlight(module).before.items()
+        in_open_group = {
+            node.op for node, copies in before if any(copy.age == UNCOMMITTED for copy in copies)
+        }
+        if late := waits & in_open_group:
+            rewrite(module, CloseOpenGroup(late), repeat=False)

@@ -12,8 +12,8 @@ from xdsl.ir import Block, Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.lds.effects import LdsEffects
-from amdgl.analysis.lds.pending import BARRIERS, WAITS
-from amdgl.dialects import amdg, arith, rocdl, scf, ttg
+from amdgl.analysis.lds.synchronization import BARRIERS, WAITS
+from amdgl.dialects import amdg, arith, gpu, rocdl, scf, ttg
 from amdgl.dialects.queries import attribute_of, error, warp_size_of
 from amdgl.transforms.base import Pass, locate
 from amdgl.transforms.editing import inline_before
@@ -21,7 +21,7 @@ from amdgl.transforms.editing import inline_before
 STAGE = "triton.warp_pipeline.stage"
 PRIORITY = "triton.warp_pipeline.priority"
 PIPELINED_LOOP = "triton.warp_pipeline.pipelined_for"
-BETWEEN_STAGES = (*WAITS, "ttg.barrier", "gpu.barrier")
+BETWEEN_STAGES = (*WAITS, ttg.BarrierOp, gpu.BarrierOp)
 SIMDS = 4
 
 
@@ -48,7 +48,7 @@ class ConvertWarpPipeline(Pass):
 
 def _loop_stages(loop: Operation, body: Block) -> list[Operation]:
     for op in body.ops:
-        if STAGE not in op.attributes and op.name not in BETWEEN_STAGES and not isinstance(op, scf.YieldOp):
+        if STAGE not in op.attributes and not isinstance(op, (*BETWEEN_STAGES, scf.YieldOp)):
             raise error(op, f"'{op.name}' stands between the stages of a warp pipeline; move it into one")
     stages = [op for op in body.ops if STAGE in op.attributes]
     if len(stages) < 2:
@@ -61,7 +61,7 @@ def _runs_of_stages(block: Block) -> Iterator[list[Operation]]:
     for op in block.ops:
         if STAGE in op.attributes:
             run.append(op)
-        elif run and op.name not in BETWEEN_STAGES:
+        elif run and not isinstance(op, BETWEEN_STAGES):
             if len(run) > 1:
                 yield run
             run = []
@@ -91,7 +91,7 @@ def _convert(stages: list[Operation], loop: Operation | None, effects: LdsEffect
         starts_with_wait = following is stages[0] and following.prev_op is not None
         end = _end_of_gap(stage) if following is stages[0] and not starts_with_wait else following
         boundary = [*priority(attribute_of(following, PRIORITY, 0)), rocdl.SchedBarrierOp("none")]
-        if end.prev_op is None or end.prev_op.name not in BARRIERS:
+        if not isinstance(end.prev_op, BARRIERS):
             uses_lds = any(access.queue is None for op in stage.walk() for access in effects[op])
             follows_wait = end.prev_op is not stage
             boundary += [ttg.BarrierOp("local") if uses_lds or follows_wait else rocdl.SBarrierOp()]
@@ -105,7 +105,7 @@ def _convert(stages: list[Operation], loop: Operation | None, effects: LdsEffect
 def _end_of_gap(stage: Operation) -> Operation:
     """The first op after a stage that is neither a wait nor a barrier."""
     op = stage.next_op
-    while op is not None and op.name in BETWEEN_STAGES:
+    while isinstance(op, BETWEEN_STAGES):
         op = op.next_op
     assert op is not None
     return op

@@ -3,17 +3,37 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.rewriter import Rewriter
+from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from amdgl.analysis.lds.copy_history import TDM_COUNTER, CopyHistory, async_counter
-from amdgl.analysis.lds.wait_counts import count_waits
-from amdgl.dialects import amdg
+from amdgl.analysis.lds.synchronization import wait_of
+from amdgl.analysis.lds.wait_counts import WaitCount, count_waits
+from amdgl.dialects import amdg, ttg
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.queries import location_of
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite
 
 IN_FLIGHT = "ttg.in_flight"
 """On a counted wait: the locations, as `file:line:column`, of the copies that it may leave running."""
+
+
+@dataclass
+class CountInstructions(RewritePattern):
+    counts: dict[Operation, WaitCount]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if not isinstance(op, ttg.AsyncWaitOp | amdg.AsyncTDMWait):
+            return
+        instructions, in_flight = self.counts[op]
+        is_tdm = isinstance(op, amdg.AsyncTDMWait)
+        counted = (amdg.AsyncTDMIntrinsicWait if is_tdm else amdg.AsyncWaitOp)(
+            tuple(op.operands), instructions
+        )
+        counted.attributes.update(op.attributes)
+        counted.attributes["ttg.num_tdm_ops" if is_tdm else "ttg.num_commit_groups"] = to_attribute(op.num)
+        if places := dict.fromkeys(filter(None, map(location_of, in_flight))):
+            counted.attributes[IN_FLIGHT] = to_attribute([str(place) for place in places])
+        rewriter.replace(op, counted)
 
 
 @dataclass(frozen=True)
@@ -30,19 +50,9 @@ class UpdateAsyncWaitCount(Pass):
     """Count as Triton does, as if loads and stores retired in one order. That is not safe where they mix."""
 
     def run(self, module: ModuleOp) -> None:
-        translations = (
-            (async_counter(module), amdg.AsyncWaitOp, "ttg.num_commit_groups"),
-            (TDM_COUNTER, amdg.AsyncTDMIntrinsicWait, "ttg.num_tdm_ops"),
-        )
-        for counter, counted_wait, authors_number in translations:
-            for wait, count in count_waits(CopyHistory(module, counter), self.single_queue).items():
-                new = counted_wait(
-                    tuple(wait.operands),
-                    count.instructions,
-                    location=wait.location,
-                    attributes={**wait.attributes, authors_number: wait.num},
-                )
-                places = dict.fromkeys(filter(None, map(location_of, count.in_flight)))
-                if places:
-                    new.attributes[IN_FLIGHT] = to_attribute([str(place) for place in places])
-                Rewriter.replace_op(wait, new)
+        waits = (wait for wait in map(wait_of, module.walk()) if wait and wait.counts_groups)
+        counts: dict[Operation, WaitCount] = {}
+        for queue in {wait.queue for wait in waits}:
+            counts |= count_waits(module, queue, self.single_queue)
+        if counts:
+            rewrite(module, CountInstructions(counts), repeat=False)
