@@ -192,6 +192,25 @@ def test_stride_keeps_all_48_bits():
     assert "i32 43981, i32 6" in kernel.asm["llir"]
 
 
+def test_a_negative_stride_traps_at_run_time():
+    """Pitfall 25."""
+    text = str(Copy().describe((16, 32), (12345, 1)).allocate().start_load())
+    text = text.replace("arith.constant 12345 : i64", "arith.extsi %pitch : i32 to i64")
+    kernel = amdgl.compile(re.sub(r"(tt.func[^(]*\()", r"\1%pitch: i32, ", text))
+    amdgl.simulate(kernel, 1, 32, counting(16, 32))
+    with pytest.raises(amdgl.SimulationError, match="a TDM stride must lie in"):
+        amdgl.simulate(kernel, 1, -32, counting(16, 32)[::-1])
+
+
+def test_stages_without_their_padding_cannot_be_reinterpreted():
+    copy = Copy()
+    stages = memdesc([4, 4, 32], padded("256:+4", (4, 32)), "i32")
+    rows = memdesc([16, 32], padded("256:+4", (16, 32)), "i32")
+    buffer = copy.value(f"ttg.local_alloc : () -> {stages}")
+    copy.value(f"ttg.memdesc_reinterpret {buffer} : {stages} -> {rows}")
+    assert_refused(copy, "padding in different places")
+
+
 def assert_reads_far_away(copy, argument):
     """With its stride cut to 32 bits, the copy would stay in bounds."""
     with pytest.raises(amdgl.HazardError) as hazard:

@@ -75,6 +75,17 @@ def test_an_index_that_wraps_has_a_negative_remainder(cause, hints):
     assert (y == 4096 + np.fmod(RANGE - 1024, 1024)).all()
 
 
+def test_a_program_id_that_overflows_under_a_remainder_traps(monkeypatch):
+    """In place of a vast grid, any grid of more than one program counts as unusual."""
+    monkeypatch.setattr("amdgl.analysis.axis.transfer.USUAL_PROGRAMS", 1)
+    first = "%c = arith.constant 1073741824 : i32\n%start = arith.muli %pid, %c : i32"
+    kernel = over_a_row(first + COPY_BY_REMAINDER, "gfx950")
+    assert "buffer_load_dwordx4" in kernel.asm["amdgcn"]
+    assert (run(kernel, 0)[1] == 4096 + RANGE).all()
+    with pytest.raises(amdgl.SimulationError, match="made from a program id overflowed"):
+        amdgl.simulate(kernel, 3, np.zeros(1024, "f4"), np.zeros(1024, "f4"), 0, check=False)
+
+
 BACKWARD = f"""
     %at = arith.addi %ns, %r : {INDICES}
     %there = tt.addptr %xs, %at : {POINTERS}, {INDICES}

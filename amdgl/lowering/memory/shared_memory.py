@@ -13,11 +13,12 @@ from itertools import chain
 from llvmlite import ir
 from xdsl.ir import SSAValue
 
+from amdgl.analysis.lds.aliasing import stages_of
 from amdgl.analysis.lds.scratch import offsets_of
 from amdgl.analysis.plans.lds_access import LdsAccess
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import error, shared_layout_of
-from amdgl.dialects.types import byte_width
+from amdgl.dialects.types import MemDescType, byte_width
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import apply
 from amdgl.lowering.builder.integers import Operand, possible_bits
@@ -193,4 +194,18 @@ def lower_subslice(ctx: Context, op: ttg.MemDescSubsliceOp) -> None:
 
 @lowers(ttg.MemDescReinterpretOp)
 def lower_reinterpret(ctx: Context, op: ttg.MemDescReinterpretOp) -> None:
+    if _moves_padding(op.src.type, op.result.type):
+        raise error(
+            op,
+            "the two views would have their padding in different places, since each stage is padded by "
+            "itself; use a padding interval no longer than a stage",
+        )
     ctx[op.result] = [SharedView.of(ctx, op.src).bases[0], ctx.build.i32(0)]
+
+
+def _moves_padding(*views: MemDescType) -> bool:
+    """Whether a view's stages are too short for a padding that lies within both, and the other's differ."""
+    stages = [byte_width(view) << len(shared_layout_of(view).offset) for view in views]
+    common = min(stage * stages_of(view) for stage, view in zip(stages, views))
+    intervals = [interval * byte_width(views[0]) for interval, _ in shared_layout_of(views[0]).padding]
+    return len(set(stages)) > 1 and any(min(stages) < interval < common for interval in intervals)
