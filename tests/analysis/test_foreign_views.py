@@ -1,7 +1,5 @@
 """A user's op may return a view of any memdesc that it is given."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pytest
 from xdsl.ir import Dialect
@@ -9,7 +7,6 @@ from xdsl.ir import Dialect
 import amdgl
 from amdgl.dialects.fields import Operand, Result
 from amdgl.dialects.op import ElementwiseOp
-from amdgl.lowering import context
 
 
 class SecondOp(ElementwiseOp):
@@ -18,6 +15,11 @@ class SecondOp(ElementwiseOp):
     first: Operand = Operand()
     second: Operand = Operand()
     result: Result = Result(like=lambda op: op.second.type)
+
+
+@amdgl.lowers(SecondOp)
+def lower_second(ctx, op):
+    ctx[op.result] = ctx[op.second]
 
 
 BUFFER = "!ttg.memdesc<512xf32, #s, #ttg.shared_memory, mutable>"
@@ -50,14 +52,8 @@ module attributes {{"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250"}} {{
 
 @pytest.mark.parametrize("first", ["%kept", "%unused"])
 def test_a_buffer_lives_as_long_as_a_view_from_a_users_op(first):
-    with patch.dict(context._LOWERINGS):
-
-        @amdgl.lowers(SecondOp)
-        def lower(ctx, op):
-            ctx[op.result] = ctx[op.second]
-
-        pipeline = amdgl.Pipeline().with_dialects(Dialect("my", [SecondOp]))
-        kernel = amdgl.compile(KERNEL.replace("FIRST", first), pipeline=pipeline)
+    pipeline = amdgl.Pipeline().with_dialects(Dialect("my", [SecondOp]))
+    kernel = amdgl.compile(KERNEL.replace("FIRST", first), pipeline=pipeline)
     values = np.arange(512, dtype="f4")
     amdgl.simulate(kernel, 1, values)
     assert (values == 5 * np.arange(512)).all()

@@ -48,6 +48,8 @@ def _hint(value: SSAValue, name: str) -> list[int] | None:
         function = value.block.parent_op()
         if isinstance(function, tt.FuncOp) and value.block is function.body.first_block:
             hint = function.argument_attribute(value.index, name)
+    if hint is None:
+        return None
     rank = len(sizes_of(value))
     numbers = hint if isinstance(hint, tuple | list) else [hint] * rank
     if len(numbers) != rank or not all(isinstance(number, int) and number > 0 for number in numbers):

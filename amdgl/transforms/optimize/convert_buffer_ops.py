@@ -157,7 +157,7 @@ class UseBuffer(RewritePattern):
 def _buffer_form(op: Any, address: dict[str, Any], contiguity: int) -> Operation:
     if isinstance(op, tt.AtomicRMWOp):
         return amdg.BufferAtomicRMWOp(op.atomic_rmw_op, value=op.val, sem=op.sem, scope=op.scope, **address)
-    access = address | {"cache_policy": op.cache_policy, "contiguity": contiguity}
+    access: dict[str, Any] = address | {"cache_policy": op.cache_policy, "contiguity": contiguity}
     if isinstance(op, tt.LoadOp):
         return amdg.BufferLoadOp(other=op.other, **access)
     if isinstance(op, tt.StoreOp):
