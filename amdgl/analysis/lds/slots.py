@@ -11,10 +11,12 @@ from dataclasses import dataclass
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
+from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
 from amdgl.analysis.lds.aliasing import WINDOW_OPS, stages_of
 from amdgl.dialects import arith
 from amdgl.dialects.queries import constant_of
+from amdgl.layouts.encodings import is_power_of_two
 
 Symbol = SSAValue | Operation
 
@@ -66,6 +68,7 @@ class Slots:
 
     def __init__(self, flow: Flow) -> None:
         self._flow = flow
+        self._axis = AxisAnalysis(flow.module)
         self._forms: Forms = {}
 
     def __getitem__(self, memdesc: SSAValue) -> Slot | None:
@@ -118,6 +121,8 @@ class Slots:
                 return operand(0).plus(operand(1), 1 if op.name == "arith.addi" else -1)
             case "arith.muli" if isinstance(right, int):
                 return Slot(modulus).plus(operand(0), right)
+            case "arith.remui" if not is_power_of_two(modulus) and self._may_have_wrapped(op.operands[0]):
+                return None
             case "arith.remsi" | "arith.remui" if isinstance(right, int) and right % modulus == 0:
                 return operand(0)
             case "arith.andi" if isinstance(right, int) and right & (right + 1) == 0 == (right + 1) % modulus:
@@ -129,6 +134,10 @@ class Slots:
             case "scf.for":
                 return self._form(op.regions[0].block.args[value.index + 1], modulus, forms, depth)
         return None
+
+    def _may_have_wrapped(self, dividend: SSAValue) -> bool:
+        """That changes the residue. A signed remainder would be out of range, but an unsigned one is not."""
+        return not self._axis[dividend].is_non_negative
 
     def _carried(
         self, argument: BlockArgument, loop: Operation, modulus: int, forms: Forms, depth: int
