@@ -1,7 +1,9 @@
 """Triton's AMD GPU pipeline in Python. Each name loads when it is first used."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from amdgl.notebook import Drawable
 
 if TYPE_CHECKING:
     from amdgl.compiler import compile as compile
@@ -57,11 +59,17 @@ _HOMES = {
 }
 __all__ = list(_HOMES)
 
+Drawable.view_of = lambda value: import_module("amdgl.report.views").view_of(value)
 
-def __getattr__(name: str) -> Any:
+
+def _load(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'amdgl' has no attribute '{name}'")
     return getattr(import_module(f"amdgl.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # A checker that saw this would accept any name.
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

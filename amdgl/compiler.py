@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -107,14 +108,18 @@ def _lower(module: ModuleOp, pipeline: Pipeline, options: Options) -> LoweredMod
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Nearly all that a compilation allocates lives to its end, so looking for garbage only takes time."""
-    was_enabled = gc.isenabled()
+    """Nearly all that a compilation allocates lives to its end, so looking for garbage only takes time.
+
+    The switch is the whole process's, so it is left alone if there is another thread to notice.
+    """
+    if threading.active_count() > 1 or not gc.isenabled():
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 def _read(source: Source, pipeline: Pipeline) -> ModuleOp:

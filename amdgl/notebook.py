@@ -1,13 +1,12 @@
-"""Lets layouts and kernels draw themselves in a notebook. The report, far above them, loads only then."""
+"""Lets layouts and kernels draw themselves in a notebook."""
 
-from importlib import import_module
-
-
-def notebook_view(value: object) -> str:
-    """HTML for a layout, an encoding or a kernel."""
-    return import_module("amdgl.report.views").view_of(value)
+from collections.abc import Callable
+from typing import ClassVar
 
 
 class Drawable:
+    view_of: ClassVar[Callable[..., str]]
+    """Gives the HTML. The report does the drawing, and the package's root connects it here."""
+
     def _repr_html_(self) -> str:
-        return notebook_view(self)
+        return Drawable.view_of(self)

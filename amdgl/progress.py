@@ -8,20 +8,12 @@ Progress = Callable[[int, int], object]
 """Called with the number of things that are finished, and their total."""
 
 SECONDS_BETWEEN_LINES = 2.0
-_BAR_WIDTH = 30
+_FORMAT = "{n} of {total} {desc} |{bar}| {remaining} left"
 
 
 def progress_bar(activity: str) -> Progress:
     """A bar on a terminal; elsewhere, a line every few seconds: `3 of 8 ACTIVITY`."""
-    last_line, drawn = time.monotonic(), None
-
-    def draw(finished: int, total: int) -> None:
-        nonlocal drawn
-        if drawn != (percent := 100 * finished // total):
-            bar = "#" * (_BAR_WIDTH * finished // total)
-            text = f"\r[{bar:<{_BAR_WIDTH}}] {finished} of {total} {activity}"
-            print(text if finished < total else "\r\033[K", end="", file=sys.stderr, flush=True)
-            drawn = percent
+    last_line = time.monotonic()
 
     def write_line(finished: int, total: int) -> None:
         nonlocal last_line
@@ -29,4 +21,21 @@ def progress_bar(activity: str) -> Progress:
             print(f"{finished} of {total} {activity}", file=sys.stderr, flush=True)
             last_line = time.monotonic()
 
-    return draw if sys.stderr.isatty() else write_line
+    return _bar(activity) if sys.stderr.isatty() else write_line
+
+
+def _bar(activity: str) -> Progress:
+    from tqdm import tqdm
+
+    bar: tqdm | None = None
+
+    def draw(finished: int, total: int) -> None:
+        nonlocal bar
+        if bar is None:
+            bar = tqdm(desc=activity, total=total, leave=False, bar_format=_FORMAT)
+        bar.update(finished - bar.n)
+        if finished == total:
+            bar.close()
+            bar = None
+
+    return draw

@@ -138,6 +138,14 @@ def test_the_garbage_collector_is_left_as_it_was(is_enabled):
     assert found == is_enabled
 
 
+def test_the_garbage_collector_is_not_switched_under_other_threads():
+    seen = set()
+    pipeline = amdgl.Pipeline().observed_by(lambda *_: seen.add(gc.isenabled()))
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(amdgl.compile_to, "llir", EXAMPLE, pipeline=pipeline).result()
+    assert seen == {True}
+
+
 def test_output_is_the_same_from_threads_and_under_any_hash_seed(tmp_path):
     source = CASES["flash_attention_causal"].ttgir
     with ThreadPoolExecutor(2) as pool:

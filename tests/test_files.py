@@ -137,3 +137,11 @@ def test_a_damaged_array_is_named(content, capsys):
 def test_another_encoding_is_named(encoding, named):
     with pytest.raises(amdgl.CompileError, match=named):
         decode_text("module {}\n// naïve\n".encode(encoding), "k.ttir")
+
+
+def test_suffixes_in_capitals():
+    np.save("x.npy", np.ones(1024, np.float32))
+    os.rename("x.npy", "X.NPY")
+    assert main(["compile", EXAMPLE, "-o", "K.S"]) == 0
+    assert main(["run", "K.S", "--grid", "1", "X.NPY", "zeros:fp32:1024"]) == 0
+    assert np.load("argument2.out.npy").all()

@@ -1,5 +1,6 @@
 """One record of options serves every way to compile."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -51,3 +52,23 @@ def test_a_command_has_a_flag_for_each_option(capsys):
     for flags, is_fused in (([], True), (["--no-enable-fp-fusion"], False)):
         assert main(["compile", __file__, "-s", "*fp32", "--emit", "llvm", *flags]) == 0
         assert ("contract" in capsys.readouterr().out) == is_fused
+
+
+CHECKED = """import amdgl
+kernel: amdgl.Kernel = amdgl.compile("k.ttir", arch="gfx950", enable_fp_fusion=False)
+amdgl.compyle("k.ttir")
+amdgl.compile("k.ttir", num_warp=4)
+amdgl.compile_to("llir", "k.ttir", num_warps="4")
+amdgl.explain("k.ttir", stages=2)
+amdgl.sweep("k.ttir", [], arhc="gfx950")
+amdgl.use_in_triton(fusion=False)
+"""
+
+
+@pytest.mark.thorough
+def test_a_type_checker_catches_wrong_names_and_options(tmp_path, monkeypatch):
+    mypy = pytest.importorskip("mypy.api")
+    monkeypatch.chdir(THIRDS.parents[1])
+    (tmp_path / "user.py").write_text(CHECKED)
+    report, _, _ = mypy.run([str(tmp_path / "user.py"), "--follow-imports=silent"])
+    assert re.findall(r"user.py:(\d+): error", report) == list("345678"), report

@@ -41,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     output = Path(arguments.output) if arguments.output not in (None, "-") else None
-    emit = arguments.emit or _FORMATS_BY_SUFFIX.get(output.suffix if output else "", "hsaco")
+    emit = arguments.emit or _FORMATS_BY_SUFFIX.get(output.suffix.lower() if output else "", "hsaco")
     if stop := arguments.stop_after or _STAGES_BEFORE_LLVM.get(emit):
         from amdgl.compiler import compile_to
 

@@ -85,7 +85,7 @@ def _grid(text: str) -> list[int]:
 
 def _kernel(arguments: Namespace) -> Kernel:
     path = Path(arguments.file)
-    if path.suffix in _MACHINE_CODE_SUFFIXES:
+    if path.suffix.lower() in _MACHINE_CODE_SUFFIXES:
         from amdgl.simulator import load_kernel
 
         facts = {name: getattr(arguments, name) for name in ("metadata", "shared", "num_warps", "num_ctas")}

@@ -44,7 +44,7 @@ def source_and_options(arguments: Namespace) -> "tuple[Source, Options]":
     path = Path(arguments.file)
     options = checked_options({name: getattr(arguments, name) for name in (*CODE_OPTIONS, "code_generator")})
     options["pipeline"] = plugin_pipeline(arguments.plugin)
-    if path.suffix == ".py":
+    if path.suffix.lower() == ".py":
         from amdgl.tools.gluon_file import gluon_source
 
         function, parameters = gluon_source(path, arguments.kernel, arguments.signature)

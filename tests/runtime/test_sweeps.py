@@ -107,4 +107,5 @@ def test_a_terminal_gets_a_bar_that_is_wiped_at_the_end(monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal := io.StringIO())
     terminal.isatty = lambda: True
     amdgl.sweep(CASE.ttgir, [{}, {}])
-    assert terminal.getvalue() == f"\r[{'#' * 15:<30}] 1 of 2 configurations are done\r\033[K"
+    *drawn, wiped, rest = terminal.getvalue().split("\r")
+    assert "of 2 configurations are done |" in drawn[-1] and wiped.isspace() and not rest

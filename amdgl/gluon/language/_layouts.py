@@ -10,7 +10,7 @@ from amdgl.gluon.builder import require
 from amdgl.gluon.language._values import builtin, unwrap
 from amdgl.layouts import encodings
 from amdgl.layouts.encodings import extent_of, split_across_ctas
-from amdgl.notebook import notebook_view
+from amdgl.notebook import Drawable
 
 Sizes = list[int]
 Bases = list[list[int]]
@@ -67,7 +67,7 @@ class Layout:
         return hash(self.encoding)
 
     def _repr_html_(self) -> str:
-        return notebook_view(self.encoding)
+        return Drawable.view_of(self.encoding)
 
     def __getattr__(self, name: str) -> Any:
         if name == "rank" and self.encoding:
