@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow, reachable, solve
 from amdgl.analysis.global_memory.effects import Access
 from amdgl.dialects import arith, rocdl, scf, tt, ttg
@@ -68,6 +69,15 @@ class Polynomial:
             for monomial, coefficient in self.terms.items()
         )
 
+    def substituted(self, symbol: Symbol, number: int) -> "Polynomial":
+        return Polynomial.sum(
+            (
+                tuple(each for each in monomial if each != symbol),
+                coefficient * number ** monomial.count(symbol),
+            )
+            for monomial, coefficient in self.terms.items()
+        )
+
     def changes_in(self, scope: Operation) -> bool:
         return any(changes_in(monomial, scope) for monomial in self.terms)
 
@@ -103,6 +113,20 @@ class Addresses:
             return base
         offsets = self[access.offsets]
         return None if offsets is None else base + offsets.times(pointee_bytes(access.address.type))
+
+    def limits(self, mask: SSAValue | None, axis: AxisAnalysis) -> list[tuple[Polynomial, SSAValue]]:
+        """Pairs of an index and a scalar, with `0 <= index < scalar` wherever the mask is true."""
+        match op := mask and mask.owner:
+            case arith.AndIOp() | tt.BroadcastOp() | ttg.ConvertLayoutOp():
+                return [limit for each in op.operands for limit in self.limits(each, axis)]
+            case tt.ExpandDimsOp():
+                return [(_expanded(index, op.axis), size) for index, size in self.limits(op.src, axis)]
+            case arith.CmpIOp(predicate="slt") if axis[op.lhs].is_non_negative:
+                index, size = self[op.lhs], self[op.rhs]
+                match list(size.terms.items()) if size else []:
+                    case [((SSAValue() as scalar,), 1)] if index:
+                        return [(index, scalar)]
+        return []
 
     @cached_property
     def divergent(self) -> dict[SSAValue, None]:
@@ -152,6 +176,10 @@ def _induction(value: SSAValue) -> list[SSAValue]:
     return found if last is value else []
 
 
+def _expanded(polynomial: Polynomial, axis: int) -> Polynomial:
+    return polynomial.renumbered(lambda dimension: dimension + (dimension >= axis))
+
+
 def _evaluate(value: SSAValue, inputs: list[Polynomial]) -> Polynomial | None:
     op, unit = value.owner, pointee_bytes(value.type) if is_pointer(value.type) else 1
     if isinstance(number := constant_of(value), int):
@@ -170,7 +198,7 @@ def _evaluate(value: SSAValue, inputs: list[Polynomial]) -> Polynomial | None:
             bits = constant_of(op.rhs)
             return inputs[0].times(1 << bits) if isinstance(bits, int) and 0 <= bits < EXACT_BITS else None
         case tt.ExpandDimsOp():
-            return inputs[0].renumbered(lambda dimension: dimension + (dimension >= op.axis))
+            return _expanded(inputs[0], op.axis)
         case tt.TransOp():
             return inputs[0].renumbered(list(op.order).index)
     if len(inputs) > 1 and isinstance(loop := op.parent_op(), scf.ForOp):

@@ -7,7 +7,7 @@ belongs to one thread in both, so does each byte.
 
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from math import gcd, prod
 
 from xdsl.ir import Operation, SSAValue
@@ -24,6 +24,7 @@ from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Shape, images, log2
 
 _EXACT = 1 << EXACT_BITS
+_LONG_ROW = 1 << 16
 
 
 class Scope(IntEnum):
@@ -70,7 +71,7 @@ class Conflicts:
     def __init__(self, flow: Flow, axis: AxisAnalysis) -> None:
         self.addresses = Addresses(flow)
         self.aliasing, self._axis = Aliasing(flow), axis
-        self._footprint = cache(self._find_footprint)
+        self._footprint, self._row_starts = cache(self._find_footprint), cache(self._find_row_starts)
 
     def may_depend(self, first: Access, second: Access) -> bool:
         """Whether the order of the two can matter, wherever in their arrays they fall."""
@@ -84,7 +85,7 @@ class Conflicts:
         """The threads that must order the two. `repeated` is the op that started again between them."""
         if not self.may_depend(earlier, later):
             return Scope.THREAD
-        first, second = self._footprint(earlier), self._footprint(later)
+        first, second = self._footprints(earlier, later, repeated)
         if first is None or second is None:
             return widest_scope(later.op)
         distance, modulus = self._distance(first, second, repeated)
@@ -110,15 +111,14 @@ class Conflicts:
         """Whether `later`, that many trips of the loop after `earlier`, may depend on it."""
         if not self.may_depend(earlier, later):
             return False
-        first, second, step = self._footprint(earlier), self._footprint(later), self.addresses[loop.step]
+        (first, second), step = self._footprints(earlier, later, loop), self.addresses[loop.step]
         if first is None or second is None or step is None:
             return True
-        moving = second.rest.where(lambda monomial: monomial.count(loop) == 1)
-        speed = Polynomial.sum(
-            (tuple(each for each in monomial if each is not loop), coefficient)
-            for monomial, coefficient in moving.terms.items()
+        speed = second.rest.where(lambda monomial: loop in monomial).substituted(loop, 1)
+        is_linear = second.rest.substituted(loop, 0) + speed * Polynomial.of(loop) == second.rest
+        varies = trips and (
+            not is_linear or speed.changes_in(loop) or second.rest.substituted(loop, 0).changes_in(loop)
         )
-        varies = (second.rest - moving + speed).changes_in(loop) and trips > 0
         apart = second.rest - first.rest
         if varies or any(map(_has_coordinate, second.rest.terms)) or any(apart.terms.keys() - {()}):
             return True
@@ -130,10 +130,41 @@ class Conflicts:
         least = gcd(*speed.terms.values())
         return speed.times(common) != step.times(least) or start + trips * least < meeting.stop
 
-    def _find_footprint(self, access: Access) -> Footprint | None:
+    def _footprints(
+        self, first: Access, second: Access, repeated: Operation | None
+    ) -> list[Footprint | None]:
+        """Two accesses that keep within rows of one length meet only in the same row and column.
+
+        They would meet there with rows of any other length too, so a known length can stand for theirs.
+        """
+        own, others = self._row_starts(first), self._row_starts(second)
+        for length in filter(others.__contains__, own):
+            starts = [own[length], others[length], Polynomial.of(length)]
+            varies = any(_differs(monomial, repeated) for each in starts for monomial in each.terms)
+            if not varies and all(map(_is_array, (starts[0] - starts[1]).terms)):
+                return [self._footprint(first, length), self._footprint(second, length)]
+        return [self._footprint(first, None), self._footprint(second, None)]
+
+    def _find_row_starts(self, access: Access) -> dict[SSAValue, Polynomial]:
+        """For each row length that the mask keeps the access within, the address of the first row."""
+        address = self.addresses.of(access)
+        if address is None:
+            return {}
+        size, limits = pointee_bytes(access.address.type), self.addresses.limits(access.mask, self._axis)
+        rows = {length: address - column.times(size) for column, length in limits}
+        whole = (
+            length
+            for length, row in rows.items()
+            if gcd(*(row - row.substituted(length, 0)).terms.values()) % size == 0
+        )
+        return {length: rows[length].substituted(length, 0) for length in whole}
+
+    def _find_footprint(self, access: Access, row_length: SSAValue | None) -> Footprint | None:
         address = self.addresses.of(access)
         if address is None:
             return None
+        if row_length is not None:
+            address = address.substituted(row_length, _LONG_ROW)
         shape = shape_of((access.offsets or access.address).type)
         coordinates = [(dimension,) for dimension in range(len(shape))]
         strides = tuple(address.terms.get(each, 0) for each in coordinates)
@@ -142,17 +173,12 @@ class Conflicts:
 
     def _distance(self, first: Footprint, second: Footprint, repeated: Operation | None) -> tuple[int, int]:
         """`second.rest - first.rest` as a residue and a modulus."""
-
-        def differs(monomial: Monomial) -> bool:
-            if _has_coordinate(monomial):
-                return True
-            return repeated is not None and changes_in(monomial, repeated) and not _is_array(monomial)
-
+        differs = partial(_differs, repeated=repeated)
         unknown = [term for each in (first, second) for term in each.rest.terms.items() if differs(term[0])]
         common = (second.rest - first.rest).where(lambda monomial: not differs(monomial))
         modulus, arrays = _EXACT, common.where(_is_array)
         if sorted(arrays.terms.values()) == [-1, 1] and not any(map(_may_be_shifted, arrays.terms)):
-            # Arguments that overlap start together, or else a whole number of these tiles apart.
+            # Arguments that overlap start together. Of that, use only that they are whole tiles apart.
             extent = max(each.bounds[1] - each.bounds[0] for each in (first, second))
             modulus, common = 1 << (extent - 1).bit_length(), common - arrays
         for monomial, coefficient in (*unknown, *common.terms.items()):
@@ -171,6 +197,12 @@ def _alignment(value: SSAValue) -> int:
 
 def _has_coordinate(monomial: Monomial) -> bool:
     return any(isinstance(each, int) for each in monomial)
+
+
+def _differs(monomial: Monomial, repeated: Operation | None) -> bool:
+    """Whether a product may have different values at two elements, or at the two accesses."""
+    is_stale = repeated is not None and changes_in(monomial, repeated) and not _is_array(monomial)
+    return is_stale or _has_coordinate(monomial)
 
 
 def _is_array(monomial: Monomial) -> bool:

@@ -49,6 +49,10 @@ class Access:
     """Whether each thread touches just the elements that its own pointers name."""
 
     @property
+    def mask(self) -> SSAValue | None:
+        return getattr(self.op, "mask", None)
+
+    @property
     def kind(self) -> Kind:
         return Kind.WRITE if self.writes else Kind.READ
 
