@@ -60,7 +60,7 @@ class CodeOptions(TypedDict, total=False):
     num_ctas: Annotated[int | None, Count("workgroups a cluster", is_power_of_two=True)]
     use_async_copy: Annotated[bool | None, Switch("pipeline with async copies (TTIR)")]
     enable_fp_fusion: Annotated[bool | None, Switch("let a product be added before it is rounded")]
-    noalias: Annotated[bool | None, Switch("promise that no argument overlaps one that is written")]
+    noalias: Annotated[bool | None, Switch("promise that no two arguments overlap")]
     debug: Annotated[bool | None, Switch("check asserts and integer overflow (Gluon)")]
 
 

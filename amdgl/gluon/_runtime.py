@@ -19,7 +19,7 @@ from amdgl.gluon.errors import showing_source
 from amdgl.gluon.functions import build_kernel, call_outlined, new_builder
 from amdgl.gluon.language._values import is_constexpr_annotation
 from amdgl.gluon.namespace import adopted
-from amdgl.gluon.signature import from_argument, from_spelling, run_time_values
+from amdgl.gluon.signature import from_argument, from_spelling, run_time_values, with_aliasing
 from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
 from amdgl.options import CODE_OPTIONS, Options, checked_options
@@ -109,11 +109,12 @@ class GluonJITFunction:
         take(_IGNORED_OPTIONS)
         options.pop("num_stages", None)  # Gluon has no pipeliner, so it must not cause another compilation.
         given = self._bind(arguments, keywords, SimulationError)
-        parameters = {name: self._specialize(name, value) for name, value in given.items()}
+        specialized = tuple(self._specialize(name, value) for name, value in given.items())
+        parameters = dict(zip(given, with_aliasing(specialized, tuple(given.values()))))
         with showing_source():
             kernel = self._compile(parameters, options)
             if not warmup:
-                values = run_time_values(tuple(parameters.values()), tuple(given.values()))
+                values = run_time_values(specialized, tuple(given.values()))
                 launch = gpu.launch if gpu else simulate
                 launch(kernel, adopted(grid(dict(given)) if callable(grid) else grid), *values, **settings)
         return kernel

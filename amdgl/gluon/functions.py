@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Block, Region
 
 from amdgl.dialects import tt, verify
-from amdgl.dialects.attributes import to_attribute
+from amdgl.dialects.attributes import UNIT, to_attribute
 from amdgl.dialects.queries import DEFAULT_NUM_WARPS
 from amdgl.dialects.types import shape_of
 from amdgl.gluon.builder import Builder, building, current, emit, inside, location_attr
@@ -44,7 +44,7 @@ def build_kernel(
 ) -> ModuleOp:
     """The verified TTGIR of a kernel, for parameters as `signature.py` describes them."""
     with building(builder):
-        entry, hints = Block(), dict[tuple[int, str], int]()
+        entry, hints = Block(), dict[tuple[int, str], object]()
         arguments = {key: _declare(each, entry, hints) for key, each in parameters.items()}
         function = emit(tt.FuncOp(name, FunctionType.from_lists(entry.arg_types, ()), Region(entry)))
         for (index, key), value in hints.items():
@@ -63,7 +63,7 @@ def build_kernel(
     return module
 
 
-def _declare(parameter: Any, entry: Block, hints: dict[tuple[int, str], int]) -> Any:
+def _declare(parameter: Any, entry: Block, hints: dict[tuple[int, str], object]) -> Any:
     """What the kernel sees of a parameter. Its run-time parts become arguments of the entry block."""
 
     def argument(type: Any) -> Any:
@@ -74,6 +74,8 @@ def _declare(parameter: Any, entry: Block, hints: dict[tuple[int, str], int]) ->
     if not isinstance(parameter, Slot):
         return parameter
     type = parameter.type
+    if parameter.aliasing:
+        hints[len(entry.args), parameter.aliasing] = UNIT
     if isinstance(type, tensor_descriptor_type):
         handle = argument(type)
         shape, strides = (

@@ -5,9 +5,11 @@ A launch derives these from its arguments; `amdgl.compile` reads them from Trito
 
 import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any
 
+from amdgl.analysis.global_memory.aliasing import NOALIAS, OVERLAPS
 from amdgl.diagnostics import CompileError, SimulationError
 from amdgl.gluon.language import _layouts
 from amdgl.gluon.language._tensor import holds
@@ -28,6 +30,7 @@ from amdgl.gluon.namespace import adopted
 from amdgl.runtime.kernel import TensorDescriptor
 
 _ALIGNMENT = 16
+_ALIASING = {"noalias": NOALIAS, "overlaps": OVERLAPS}
 _SPELLING = re.compile(r"(?P<pointer>\*k?)?(?P<element>\w+)(:(?P<hint>\d+))?")
 _DESCRIPTOR = re.compile(r"tensordesc<(?P<element>\w+)\[(?P<block>[\d, ]+)\],\s*(?P<layout>.+)>", re.DOTALL)
 _LAYOUT_MAKERS: dict[str, Any] = {
@@ -45,6 +48,8 @@ class Slot:
     divisibility: int = 1
     is_small: bool = False
     """Whether a pointer's array spans less than 2 GiB."""
+    aliasing: str | None = None
+    """The attribute that says how its array lies to those of the other parameters, if one does."""
 
 
 def _element(name: str) -> dtype:
@@ -79,10 +84,16 @@ def read_constant(text: str) -> Any:
 
 
 def from_spelling(spelling: Any) -> Any:
-    """Read `i32`, `*fp16:16`, `tensordesc<fp16[64, 64], LAYOUT>` or a tuple. `i32:1` is the constant 1."""
+    """Read `i32`, `*fp16:16`, `tensordesc<fp16[64, 64], LAYOUT>` or a tuple. `i32:1` is the constant 1.
+
+    A pointer or a descriptor may end in `:noalias`, or in `:overlaps`.
+    """
     if isinstance(spelling, tuple):
         return like(spelling, map(from_spelling, spelling))
     text = str(spelling).strip()
+    plain, _, suffix = text.rpartition(":")
+    if suffix in _ALIASING and plain.startswith(("*", "tensordesc")):
+        return replace(from_spelling(plain), aliasing=_ALIASING[suffix])
     if match := _DESCRIPTOR.fullmatch(text):
         return _descriptor(_element(match["element"]), read_constant(f"[{match['block']}]"), match["layout"])
     match = _SPELLING.fullmatch(text)
@@ -149,6 +160,31 @@ def _scalar_type(value: Any) -> dtype:
     if not isinstance(value, int):
         return _element_of(value)
     return next((each for each in (int32, int64) if holds(each, value)), uint64)
+
+
+def with_aliasing(specialized: tuple[object, ...], values: tuple[object, ...]) -> tuple[object, ...]:
+    """The parameters of a launch, with what it can see of how their arrays overlap."""
+    import numpy as np
+
+    from amdgl.runtime.tensors import array_of, from_torch, reach
+
+    arrays = [array_of(from_torch(value)) for value in run_time_values(specialized, values)]
+
+    def aliasing_of(index: int, array: np.ndarray | None) -> str | None:
+        if array is None:
+            return None
+        others = (each for each in arrays[:index] + arrays[index + 1 :] if each is not None)
+        starts = {each.ctypes.data for each in others if np.may_share_memory(reach(each), reach(array))}
+        return NOALIAS if not starts else None if starts == {array.ctypes.data} else OVERLAPS
+
+    found = starmap(aliasing_of, enumerate(arrays))
+
+    def marked(parameter: object) -> object:
+        if isinstance(parameter, tuple):
+            return like(parameter, list(map(marked, parameter)))
+        return replace(parameter, aliasing=next(found)) if isinstance(parameter, Slot) else parameter
+
+    return tuple(map(marked, specialized))
 
 
 def run_time_values(specialized: Any, value: Any) -> list[Any]:

@@ -6,13 +6,14 @@ scratch pointers, which stay null, follow the last.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 
 from amdgl.diagnostics import SimulationError
 from amdgl.runtime.kernel import Metadata, Parameter, TensorDescriptor
-from amdgl.runtime.tensors import FLOAT_TYPES, from_torch, reach
+from amdgl.runtime.tensors import array_of, FLOAT_TYPES, from_torch, reach
 
 SCRATCH_POINTERS = 2
 MAX_DESCRIPTOR_RANK = 5
@@ -45,8 +46,8 @@ class Argument:
     @property
     def array(self) -> np.ndarray | None:
         """What the kernel may access through this argument: for a torch tensor, its whole storage."""
-        value = self.value.base if isinstance(self.value, TensorDescriptor) else self.value
-        return reach(value) if isinstance(value, np.ndarray) else None
+        array = array_of(self.value)
+        return None if array is None else reach(array)
 
     def error(self, complaint: str) -> SimulationError:
         return SimulationError(f"{self.name} {complaint}")
@@ -76,7 +77,15 @@ def bind_arguments(metadata: Metadata, slots: Sequence[Slot], given: Sequence[An
         parameter = parameters[index] if parameters else None
         name = f"argument '{parameter.name}'" if parameter else f"argument {position + 1}"
         arguments.append(Argument(name, value, parameter, slot, tile))
+    _check_noalias(arguments)
     return arguments
+
+
+def _check_noalias(arguments: Sequence[Argument]) -> None:
+    arrays = [(each, array) for each in arguments if (array := array_of(each.value)) is not None]
+    for (argument, array), (other, other_array) in permutations(arrays, 2):
+        if argument.parameter and argument.parameter.noalias and np.shares_memory(array, other_array):
+            raise argument.error(f"was compiled as noalias, but overlaps {other.name}")
 
 
 def _expand_descriptors(

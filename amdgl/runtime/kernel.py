@@ -43,6 +43,7 @@ class Parameter:
     type: str
     """Triton's spelling: `i32`, `fp16`, `*bf16`, `*fp8e4nv`, `tensordesc<fp16[64, 64]>`."""
     divisibility: int = 1
+    noalias: bool = False
 
 
 @dataclass(frozen=True)

@@ -75,6 +75,12 @@ def bytes_of(storage: "torch.UntypedStorage") -> np.ndarray:
     return _array_at(storage.data_ptr(), np.dtype(np.uint8), [storage.nbytes()], [1], storage)
 
 
+def array_of(argument: object) -> np.ndarray | None:
+    """The array that an argument is, or describes."""
+    value = argument.base if isinstance(argument, TensorDescriptor) else argument
+    return value if isinstance(value, np.ndarray) else None
+
+
 def reach(array: np.ndarray) -> np.ndarray:
     """All that a kernel may access through the array's pointer."""
     return array.storage if isinstance(array, View) and array.storage is not None else array

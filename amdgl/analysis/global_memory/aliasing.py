@@ -14,7 +14,7 @@ from amdgl.dialects import tt, ttg
 from amdgl.dialects.queries import is_pure
 
 NOALIAS = "amdgl.noalias"
-"""On an argument: what is written through it or through any other argument is not touched through both."""
+"""On an argument: no other argument overlaps its array."""
 OVERLAPS = "amdgl.overlaps"
 """On an argument: it may be a view that starts anywhere in the array of another."""
 
