@@ -10,6 +10,7 @@ from typing import Any, Protocol, Unpack, runtime_checkable
 
 from xdsl.dialects.builtin import ModuleOp
 
+from amdgl.analysis.global_memory.aliasing import NOALIAS
 from amdgl.codegen import MachineCode, generate, start
 from amdgl.diagnostics import CompileError, collect_remarks, reporting_faults
 from amdgl.dialects import parse, print_module, read_source, tt, verify
@@ -197,6 +198,7 @@ def _metadata(function: tt.FuncOp, messages: tuple[Message, ...]) -> Metadata:
             argument.name_hint or f"arg{argument.index}",
             signature_name(argument.type),
             function.argument_attribute(argument.index, "tt.divisibility") or 1,
+            bool(function.argument_attribute(argument.index, NOALIAS)),
         )
         for argument in function.args
     )

@@ -13,7 +13,7 @@ import numpy as np
 
 from amdgl.diagnostics import SimulationError
 from amdgl.runtime.kernel import Metadata, Parameter, TensorDescriptor
-from amdgl.runtime.tensors import array_of, FLOAT_TYPES, from_torch, reach
+from amdgl.runtime.tensors import FLOAT_TYPES, array_of, from_torch, reach
 
 SCRATCH_POINTERS = 2
 MAX_DESCRIPTOR_RANK = 5

@@ -324,7 +324,7 @@ tt.func public @kernel(%x: !tt.ptr<i32>, %y: !tt.ptr<i32>, %trips: i32, %step: i
 def test_a_load_runs_early_only_past_stores_that_it_does_not_read(target, shift, noalias, is_pipelined):
     source = ROWS.replace("TARGET", target).replace("SHIFT", str(shift))
     kernel = amdgl.compile(source, "gfx950", noalias=noalias)
-    assert (kernel.asm["ttgir"].count("tt.load") > 1) == is_pipelined
+    assert kernel.asm["ttgir"].count("amdg.buffer_load") == (3 if is_pipelined else 1)
 
     x = np.zeros((8, 256), np.int32)
     y = x.copy() if noalias else x
