@@ -7,6 +7,7 @@ from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import (
+    AnyFloat,
     ArrayAttr,
     DenseArrayBase,
     DictionaryAttr,
@@ -130,22 +131,22 @@ UNIT = UnitAttr()
 
 
 @lru_cache(maxsize=4096)
-def integer_attr(value: int, type: IntegerType | IndexType = i32) -> IntegerAttr[Any]:
+def integer_attr(value: int, type: IntegerType | IndexType = i32) -> IntegerAttr:
     """The value wraps to the type's width."""
     return IntegerAttr(value, type, truncate_bits=True)
 
 
 @lru_cache(maxsize=1024)
-def array_attr(values: tuple[int, ...], type: IntegerType = i32) -> DenseArrayBase[Any]:
+def array_attr(values: tuple[int, ...], type: IntegerType = i32) -> DenseArrayBase:
     return DenseArrayBase.from_list(type, values)
 
 
-def dense_attr(type: TensorType[Any], elements: tuple[Attribute, ...]) -> DenseAttr:
+def dense_attr(type: TensorType, elements: tuple[Attribute, ...]) -> DenseAttr:
     is_splat = all(element == elements[0] for element in elements)
     return DenseAttr(Dense(type, elements[:1] if is_splat else elements))
 
 
-def number_attr(value: Number | tuple[Number, ...], type: Any) -> Attribute:
+def number_attr(value: Number | tuple[Number, ...], type: Attribute) -> Attribute:
     """A constant of a scalar or tensor type. One number fills a whole tensor."""
     if isinstance(type, TensorType):
         values = value if isinstance(value, tuple) else (value,)
@@ -153,13 +154,14 @@ def number_attr(value: Number | tuple[Number, ...], type: Any) -> Attribute:
     assert not isinstance(value, tuple)
     if isinstance(type, IntegerType | IndexType):
         return integer_attr(int(value), type)
+    assert isinstance(type, AnyFloat)
     try:
         return FloatAttr(float(value), type)
     except OverflowError:
         return FloatAttr(float("inf") if value > 0 else float("-inf"), type)
 
 
-def to_attribute(value: Any) -> Attribute:
+def to_attribute(value: object) -> Attribute:
     """An int becomes `i32`, a tuple `array<i32>`, a list `[...]`, a mapping `{...}`."""
     match value:
         case bool():
@@ -174,7 +176,9 @@ def to_attribute(value: Any) -> Attribute:
             return ArrayAttr([to_attribute(each) for each in value])
         case Mapping():
             return DictionaryAttr({key: to_attribute(each) for key, each in value.items()})
-    return value
+        case Attribute():
+            return value
+    raise TypeError(f"{value!r} cannot be an attribute")
 
 
 def to_python(attribute: Attribute | None) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from xdsl import irdl
-from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from amdgl.dialects.kinds import ANY, Kind
 
@@ -16,6 +16,7 @@ Read = TypeVar("Read")
 Given = TypeVar("Given")
 Value: TypeAlias = SSAValue[Any]
 """A value whose type the op's verifier has vouched for."""
+Argument: TypeAlias = BlockArgument[Any]
 Produced: TypeAlias = OpResult[Any]
 ValueLike: TypeAlias = SSAValue | Operation
 Like: TypeAlias = Callable[[Any], Attribute | Sequence[Attribute] | None]

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from math import copysign
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     CallSiteLoc,
     DenseIntOrFPElementsAttr,
     FileLineColLoc,
@@ -24,6 +25,7 @@ from amdgl.dialects.types import bit_width as bit_width
 from amdgl.dialects.types import element_type as element_type
 from amdgl.dialects.types import encoding_of as encoding_of
 from amdgl.dialects.types import shape_of as shape_of
+from amdgl.dialects.types import tensor_encoding
 from amdgl.layouts import DistributedLayout, SharedLayout, distributed_layout, shared_layout
 from amdgl.targets import Target, find_target
 
@@ -31,18 +33,15 @@ DEFAULT_NUM_WARPS = 4
 
 
 @lru_cache(maxsize=4096)
-def layout_of(tensor_type: Any) -> DistributedLayout:
+def layout_of(tensor_type: Attribute) -> DistributedLayout:
     """Which register of which thread holds each element."""
-    encoding = encoding_of(tensor_type)
-    if encoding is None:
-        raise CompileError(f"{tensor_type} has no layout; in TTGIR, every tensor needs an encoding")
-    return distributed_layout(encoding, tensor_type.get_shape())
+    return distributed_layout(tensor_encoding(tensor_type), shape_of(tensor_type))
 
 
 @lru_cache(maxsize=1024)
-def shared_layout_of(memdesc_type: Any) -> SharedLayout:
+def shared_layout_of(memdesc_type: ttg.MemDescType) -> SharedLayout:
     """Where each element lies in LDS. A multi-buffer gives the layout of one of its buffers."""
-    return shared_layout(encoding_of(memdesc_type), memdesc_type.shape, memdesc_type.alloc_shape)
+    return shared_layout(memdesc_type.layout, memdesc_type.shape, memdesc_type.alloc_shape)
 
 
 def constant_of(value: SSAValue | None) -> Number | None:
@@ -71,7 +70,7 @@ def is_pure(op: Operation) -> bool:
     return getattr(op, "is_pure", False)
 
 
-def attribute_of(op: Operation, key: str, default: Any = None) -> Any:
+def attribute_of(op: Operation, key: str, default: object = None) -> Any:
     """The plain value of a discardable attribute, such as `tt.num_stages`."""
     return to_python(op.attributes[key]) if key in op.attributes else default
 
@@ -112,8 +111,7 @@ def source_location(location: Attribute) -> Location | None:
         case CallSiteLoc():
             return source_location(location.callee) or source_location(location.caller)
         case FusedLoc():
-            parts: Any = location.locations
-            return next(filter(None, map(source_location, parts)), None)
+            return next(filter(None, map(source_location, cast(ArrayAttr, location.locations))), None)
     return None
 
 
@@ -126,7 +124,7 @@ def error(op: Operation, message: str) -> CompileError:
     return CompileError(message, location_of(op))
 
 
-def inherited_attribute(op: Operation, key: str, default: Any = None) -> Any:
+def inherited_attribute(op: Operation, key: str, default: object = None) -> Any:
     """An attribute of the nearest op, from `op` outward, that has it."""
     return next(
         (to_python(each.attributes[key]) for each in ancestors(op) if key in each.attributes), default
@@ -147,7 +145,7 @@ def num_warps_of(op: Operation) -> int:
             return attribute_of(each, "ttg.num-warps")
         region = each.parent_region()
         if region is not None and type(holder := region.parent) is ttg.WarpSpecializePartitionsOp:
-            specialize: Any = holder.parent_op()
+            specialize = cast(ttg.WarpSpecializeOp, holder.parent_op())
             return specialize.partition_num_warps[holder.get_region_index(region)]
     return DEFAULT_NUM_WARPS
 

@@ -1,9 +1,9 @@
 """MLIR's `scf` dialect: structured loops and branches. Every block ends in an explicit terminator."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import cast
 
-from xdsl.ir import BlockArgument, Operation, Region, SSAValue
+from xdsl.ir import Operation, Region, SSAValue
 from xdsl.irdl import traits_def
 from xdsl.traits import (
     RecursivelySpeculatable,
@@ -13,6 +13,7 @@ from xdsl.traits import (
 
 from amdgl.dialects import kinds
 from amdgl.dialects.fields import (
+    Argument,
     Body,
     Operand,
     Operands,
@@ -51,11 +52,11 @@ class ForOp(RegionBranchOp):
     unsigned_cmp: Flag = Flag("unsignedCmp")
 
     @property
-    def induction_var(self) -> BlockArgument[Any]:
+    def induction_var(self) -> Argument:
         return self.body.block.args[0]
 
     @property
-    def iter_args(self) -> tuple[BlockArgument[Any], ...]:
+    def iter_args(self) -> tuple[Argument, ...]:
         """The carried values, as the body sees them."""
         return self.body.block.args[1:]
 

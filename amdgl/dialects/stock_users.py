@@ -17,7 +17,7 @@ from amdgl.dialects.stock import SHARED_DIALECTS
 
 _OURS = {f"amdgl.dialects.{name}" for name in SHARED_DIALECTS}
 _STOCK = {f"xdsl.dialects.{name}" for name in SHARED_DIALECTS}
-_LIBRARIES = {"amdgl", "xdsl", "numpy", *sys.stdlib_module_names}
+_LIBRARIES = {"amdgl", "xdsl", *sys.stdlib_module_names}
 
 
 def expects_stock_ops(step: ModulePass) -> bool:
@@ -30,58 +30,66 @@ def expects_stock_ops(step: ModulePass) -> bool:
 
 
 def _modules_used_by(step: ModulePass) -> set[str]:
-    modules: set[str] = set()
-    seen: dict[int, object] = {}
+    """Follows the code of the pass and its patterns, but not into libraries."""
+    packages: set[str] = set()
+    reached: dict[int, object] = {}
     pending: list[object] = [step]
     while pending:
         each = pending.pop()
-        if id(each) not in seen:
-            seen[id(each)] = each
-            modules.add(_module_of(each))
-            pending += _used_by(each)
-    return modules
+        if id(each) not in reached:
+            reached[id(each)] = each
+            if isinstance(each, type) and issubclass(each, ModulePass | RewritePattern):
+                packages.add(_package_of(each))
+            pending += _held_by(each)
+            if _package_of(each) not in _LIBRARIES and (_package_of(each) in packages or _is_script(each)):
+                pending += _named_by(each)
+    return set(map(_module_of, reached.values()))
 
 
 def _module_of(each: object) -> str:
     return each.__name__ if isinstance(each, ModuleType) else str(getattr(each, "__module__", ""))
 
 
-def _is_library(each: object) -> bool:
-    return _module_of(each).partition(".")[0] in _LIBRARIES
+def _package_of(each: object) -> str:
+    return _module_of(each).partition(".")[0]
 
 
-def _used_by(each: object) -> Iterator[object]:
+def _is_script(each: object) -> bool:
+    return "-packages" not in str(getattr(sys.modules.get(_module_of(each)), "__file__", ""))
+
+
+def _held_by(each: object) -> Iterator[object]:
     match each:
         case ModulePass() | RewritePattern():
-            yield from (type(each), *getattr(each, "__dict__", {}).values())
-        case type() if not _is_library(each):
-            yield from (*each.__bases__, *vars(each).values())
+            yield from (type(each), *vars(each).values())
         case FunctionType():
             for cell in each.__closure__ or ():  # This is where xDSL's decorators keep a pattern's op class.
                 with suppress(ValueError):
                     yield cell.cell_contents
-            if not _is_library(each):
-                yield from _globals_used_by(each)
         case staticmethod() | classmethod():
             yield each.__func__
         case list() | tuple() | set() | frozenset():
             yield from each
-        case dict():
+        case dict() if each is not sys.modules:
             yield from (*each, *each.values())
         case UnionType():
             yield from get_args(each)
 
 
-def _globals_used_by(function: FunctionType) -> Iterator[object]:
-    """With the members of a module that it names, as in `patterns.Fold` or `amdgl.dialects.arith`."""
-    names = set(_names_in(function.__code__))
-    spaces = [function.__globals__]
-    spaces += [vars(sys.modules[name]) for name in names if name in sys.modules]  # Its own imports.
-    for space in spaces:
-        for name in names & space.keys():
-            yield space[name]
-            if isinstance(space[name], ModuleType) and not any(vars(space[name]) is old for old in spaces):
-                spaces.append(vars(space[name]))
+def _named_by(each: object) -> Iterator[object]:
+    """A class's members, or a function's globals, with what it takes from them, as in `patterns.Fold`."""
+    if isinstance(each, type):
+        yield from (*each.__bases__, *vars(each).values())
+    elif isinstance(each, FunctionType):
+        names = set(_names_in(each.__code__))
+        imported = [sys.modules[name] for name in names if name in sys.modules]
+        yield from imported
+        spaces = [each.__globals__, *map(vars, imported)]
+        for space in spaces:
+            for value in (space[name] for name in names & space.keys()):
+                yield value
+                if isinstance(value, ModuleType) and not any(vars(value) is old for old in spaces):
+                    spaces.append(vars(value))
 
 
 def _names_in(code: CodeType) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, i32
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region
+from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import SameVariadicOperandSize, traits_def
 from xdsl.traits import (
     CallableOpInterface,
@@ -19,6 +19,7 @@ from xdsl.traits import (
 from amdgl.dialects import inference, kinds
 from amdgl.dialects.attributes import CachePolicyAttr, to_attribute, to_python
 from amdgl.dialects.fields import (
+    Argument,
     Body,
     Operand,
     Operands,
@@ -102,7 +103,7 @@ class FuncOp(Op):
         return self.sym_visibility in ("", "public")
 
     @property
-    def args(self) -> tuple[BlockArgument[Any], ...]:
+    def args(self) -> tuple[Argument, ...]:
         return self.body.blocks[0].args
 
     def argument_attribute(self, index: int, key: str) -> Any:

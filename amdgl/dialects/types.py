@@ -2,19 +2,20 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard, cast
 
 from xdsl.dialects.builtin import AnyFloat, IndexType, IntegerType, NoneAttr, TensorType, i1, i64
 from xdsl.ir import Attribute, TypeAttribute
 
+from amdgl.diagnostics import CompileError
 from amdgl.dialects.attributes import EncodingAttr, TritonAttribute
-from amdgl.layouts.encodings import Encoding, SwizzledSharedEncoding
+from amdgl.layouts.encodings import DistributedEncoding, Encoding, SharedEncoding, SwizzledSharedEncoding
 
 Shape = tuple[int, ...]
 NO_ENCODING = NoneAttr()
 
 
-def _wrap(encoding: Encoding | Attribute | None) -> Any:
+def _wrap(encoding: Encoding | Attribute | None) -> Attribute:
     if encoding is None:
         return NO_ENCODING
     return encoding if isinstance(encoding, Attribute) else EncodingAttr(encoding)
@@ -34,7 +35,7 @@ class PointerType(TritonAttribute[_Pointer], TypeAttribute):
         super().__init__(_Pointer(pointee_type, address_space))
 
     @property
-    def pointee_type(self) -> Any:
+    def pointee_type(self) -> Attribute:
         return self.data.pointee_type
 
     @property
@@ -65,7 +66,7 @@ class _BlockType(TritonAttribute[_Block], TypeAttribute):
         return self.data.element_type
 
     @property
-    def encoding(self) -> Any:
+    def encoding(self) -> Attribute:
         return self.data.encoding
 
 
@@ -96,6 +97,11 @@ class MemDescType(_BlockType):
         shape = tuple(shape)
         whole = shape if alloc_shape is None else tuple(alloc_shape)
         super().__init__(_Block(shape, element_type, _wrap(encoding), mutable, whole))
+
+    @property
+    def layout(self) -> SharedEncoding:
+        """The encoding, which the verifier has found to be a shared one."""
+        return cast(SharedEncoding, encoding_of(self))
 
     @property
     def mutable(self) -> bool:
@@ -132,13 +138,13 @@ _FLOATS = frozenset(AnyFloat.__args__)
 
 
 @lru_cache(maxsize=4096)
-def _tensor_type(shape: Shape, element: Attribute, encoding: Attribute) -> TensorType[Any]:
+def _tensor_type(shape: Shape, element: Attribute, encoding: Attribute) -> TensorType:
     return TensorType(element, shape, encoding)
 
 
 def tensor_type(
     shape: Iterable[int], element: Attribute, encoding: Encoding | Attribute | None = None
-) -> TensorType[Any]:
+) -> TensorType:
     return _tensor_type(tuple(shape), element, _wrap(encoding))
 
 
@@ -146,6 +152,10 @@ def barrier_type(num_ctas: int = 1) -> MemDescType:
     """The usual type of an LDS barrier. Each workgroup of a cluster has its own."""
     repeated = ((0,),) * (num_ctas.bit_length() - 1)
     return MemDescType((1,), i64, SwizzledSharedEncoding(1, 1, 1, (0,), repeated))
+
+
+def _is_shaped(of: Attribute) -> TypeGuard[TensorType | _BlockType]:
+    return type(of) in _SHAPED  # `isinstance` is slow on xDSL's abstract classes.
 
 
 def is_tensor(of: Attribute) -> bool:
@@ -165,19 +175,26 @@ def is_pointer(of: Attribute) -> bool:
     return type(element_type(of)) is PointerType
 
 
-def shape_of(of: Any) -> Shape:
+def shape_of(of: Attribute) -> Shape:
     """The shape of a tensor, memdesc or descriptor; `()` for a scalar."""
-    return of.get_shape() if type(of) in _SHAPED else ()
+    return of.get_shape() if _is_shaped(of) else ()
 
 
-def element_type(of: Any) -> Any:
+def element_type(of: Attribute) -> Any:
     """The element of a tensor, memdesc or descriptor; a scalar is its own element."""
-    return of.element_type if type(of) in _SHAPED else of
+    return of.element_type if _is_shaped(of) else of
 
 
-def encoding_of(of: Any) -> Any:
+def encoding_of(of: Attribute) -> Encoding | None:
     """The `layouts.encodings` dataclass of a tensor, memdesc or descriptor, or None."""
-    return of.encoding.data if type(of) in _SHAPED and type(of.encoding) is EncodingAttr else None
+    return of.encoding.data if _is_shaped(of) and type(of.encoding) is EncodingAttr else None
+
+
+def tensor_encoding(of: Attribute) -> DistributedEncoding:
+    """The encoding of a tensor that must have one."""
+    if (encoding := encoding_of(of)) is None:
+        raise CompileError(f"{of} has no layout; in TTGIR, every tensor needs an encoding")
+    return cast(DistributedEncoding, encoding)
 
 
 def bit_width(of: Attribute) -> int:
@@ -195,25 +212,25 @@ def pointee_bytes(pointers: Attribute) -> int:
     return byte_width(element_type(pointers).pointee_type)
 
 
-def with_element(of: Any, element: Attribute) -> Any:
+def with_element(of: Attribute, element: Attribute) -> Attribute:
     """A tensor of the same shape and encoding with other elements; for a scalar, `element` itself."""
     return _tensor_type(of.get_shape(), element, of.encoding) if type(of) is TensorType else element
 
 
-def with_encoding(of: Any, encoding: Encoding | Attribute | None) -> Any:
+def with_encoding(of: Attribute, encoding: Encoding | Attribute | None) -> Attribute:
     """A tensor with another encoding; any other type is returned as it is."""
     return tensor_type(of.get_shape(), of.element_type, encoding) if type(of) is TensorType else of
 
 
-def with_shape(of: Any, shape: Iterable[int]) -> TensorType[Any]:
-    return _tensor_type(tuple(shape), of.element_type, of.encoding)
+def with_shape(of: Attribute, shape: Iterable[int]) -> TensorType:
+    return tensor_type(shape, element_type(of), encoding_of(of))
 
 
-def pointee_like(pointers: Attribute) -> Any:
+def pointee_like(pointers: Attribute) -> Attribute:
     """The type that a load through a pointer, or a tensor of pointers, gives."""
     return with_element(pointers, element_type(pointers).pointee_type) if is_pointer(pointers) else pointers
 
 
-def mask_like(of: Attribute) -> Any:
+def mask_like(of: Attribute) -> Attribute:
     """The type of a mask for a value: `i1` in the same shape and encoding."""
     return with_element(of, i1)

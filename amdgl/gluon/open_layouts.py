@@ -2,6 +2,7 @@
 
 Such tensors are built without encodings. An encoding then spreads over all that are tied together: first
 from amdgl.layouts.encodings import DistributedEncoding
+from amdgl.layouts.encodings import DistributedEncoding
 from collections.abc import Callable
 from amdgl.layouts.encodings import BlockedEncoding
 from each `set_auto_layout`, then from the best layout of each load and store, and last from a default.
@@ -86,7 +87,7 @@ class _Resolver:
 
     def pin(self, op: ttg.ConvertLayoutOp) -> None:
         wanted, shape = encoding_of(op.result.type), shape_of(op.src.type)
-        if wanted is None:
+        if not isinstance(wanted, DistributedEncoding):
             tie = Tie(op, [(op, 0)], [op.result])
             for value in (op.src, op.result):
                 self.ties_with[value].append(tie)

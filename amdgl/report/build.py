@@ -13,8 +13,7 @@ from amdgl.analysis.lds.barriers import Barrier, plan_barriers
 from amdgl.compiler import Source, compile
 from amdgl.diagnostics import CompileError, Location, reporting_faults
 from amdgl.dialects import parse
-from amdgl.dialects.attributes import EncodingAttr
-from amdgl.dialects.queries import bit_width, encoding_of, layout_of, shared_layout_of
+from amdgl.dialects.queries import bit_width, layout_of, shared_layout_of
 from amdgl.dialects.types import MemDescType, is_tensor
 from amdgl.options import Options, checked_options
 from amdgl.pipeline import Pipeline
@@ -106,7 +105,7 @@ def _layouts(module: ModuleOp) -> list[LayoutUse]:
         is_shared = isinstance(of, MemDescType)
         layout = shared_layout_of(of) if is_shared else layout_of(of)
         if (key := (layout, is_shared and bit_width(of))) not in found:
-            encoding = str(EncodingAttr(encoding_of(of)))
+            encoding = str(of.encoding)
             tile = describe_tile(of) if is_shared else "x".join(map(str, of.get_shape()))
             found[key] = LayoutUse(layout, max(bit_width(of), 8), encoding, tile, [])
         found[key].locations.extend([place] if place else [])

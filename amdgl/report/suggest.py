@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from xdsl.ir import Operation
 
@@ -22,7 +22,7 @@ from amdgl.analysis.plans.local import accessed_values
 from amdgl.analysis.plans.tdm import TDM_TRANSFERS, Gap
 from amdgl.analysis.transfer_plan import AsyncCopy, TransferPlan, plan_copy, plan_transfer
 from amdgl.dialects import amdg, ttg
-from amdgl.dialects.queries import encoding_of, inherited_attribute, layout_of, shared_layout_of, target_of
+from amdgl.dialects.queries import inherited_attribute, layout_of, shared_layout_of, target_of
 from amdgl.dialects.types import MemDescType, byte_width
 from amdgl.layouts import LayoutError, SharedLayout, shared_layout, shared_linear_encoding
 from amdgl.layouts.algebra import Bases, Span, apply, identity, log2
@@ -66,7 +66,12 @@ class Advisor:
             memdescs = [access.memdesc for access in self._effects[op] if access.memdesc is not None]
             for memdesc in [op.operands[0]] if isinstance(op, ttg.MemDescReinterpretOp) else memdescs:
                 for view in self._effects.aliases[memdesc]:
-                    _add_use(self._uses.setdefault(view.allocation, _Uses()), op, memdesc.type, axis)
+                    _add_use(
+                        self._uses.setdefault(view.allocation, _Uses()),
+                        op,
+                        cast(MemDescType, memdesc.type),
+                        axis,
+                    )
 
     def suggest(self, op: Operation) -> Suggestion | None:
         """For the buffer of a load or store; None if no candidate is better than its layout."""
@@ -182,7 +187,7 @@ class _Search:
         )
 
     def _encodings(self) -> Iterator[SharedEncoding]:
-        encoding = encoding_of(self.memdesc)
+        encoding = self.memdesc.layout
         if isinstance(encoding, PartitionedSharedEncoding):
             shape = list(self.layout.shape)
             shape[encoding.partition_dim] //= encoding.num_partitions * encoding.num_groups

@@ -121,3 +121,9 @@ def test_conformance_counts_failures(tmp_path, capsys):
 @needs_shared
 def test_tritons_test_files_are_read_or_refused_as_expected():
     assert cli.main(["conformance", str(SHARED / "upstream"), "--only", "parse", "--only", "reject"]) == 0
+
+
+def test_only_expected_lets_other_errors_pass_but_not_missing_ones():
+    command = ["amdgl-opt", "--verify-diagnostics=only-expected"]
+    assert run_command(command, BAD).status == 0
+    assert run_command(command, GOOD + "// expected-error {{x}}").status == 1

@@ -20,7 +20,7 @@ from amdgl.analysis.layout.inference import is_view, operand_encoding, result_en
 from amdgl.dialects import scf, tt
 from amdgl.dialects.queries import ancestors
 from amdgl.dialects.scf import STRUCTURED
-from amdgl.dialects.types import bit_width, encoding_of, shape_of
+from amdgl.dialects.types import bit_width, shape_of, tensor_encoding
 from amdgl.layouts import distributed_layout, register_mapping
 from amdgl.layouts.encodings import DistributedEncoding
 
@@ -71,8 +71,8 @@ class LayoutChoice:
         tie = self.remade.get(value)
         if tie is not None and is_view(tie.op):
             inner = self.layout_of(tie.operands[0])
-            return result_encoding(tie.op, inner) or encoding_of(value.type)
-        return self.chosen.get(value) or encoding_of(value.type)
+            return result_encoding(tie.op, inner) or tensor_encoding(value.type)
+        return self.chosen.get(value) or tensor_encoding(value.type)
 
     def source_layout(self, value: SSAValue, wanted: DistributedEncoding) -> DistributedEncoding | None:
         """The layout of the operands from which a value is remade as wanted; None if it is not remade."""
@@ -110,7 +110,7 @@ class LayoutChoice:
         inputs = list(dict.fromkeys(each for tie in group.ties for each in tie.operands if each not in own))
         offers = [self.layout_of(each) for each in inputs if self._has_layout(each)]
         candidates = dict.fromkeys(offers + [wanted for value in values for wanted in self._wishes[value]])
-        best = next(iter(candidates), encoding_of(group.sample.type))
+        best = next(iter(candidates), tensor_encoding(group.sample.type))
         if len(candidates) > 1:
             best = min(candidates, key=lambda candidate: sum(self._costs(group, inputs, candidate)))
         self._record((each, best) for each in inputs)

@@ -15,7 +15,7 @@ from amdgl.dialects.syntax import encodings
 from amdgl.dialects.syntax.location_parser import LocationParser
 from amdgl.dialects.syntax.scanner import NAME, token
 from amdgl.dialects.verifiers.types import check_memdesc
-from amdgl.layouts.encodings import LayoutError, PaddedSharedEncoding, SharedLinearEncoding
+from amdgl.layouts.encodings import Encoding, LayoutError, PaddedSharedEncoding, SharedLinearEncoding
 
 _FLOAT_NAMES = "f16 bf16 f32 f64 f8E4M3FN f8E4M3FNUZ f8E5M2 f8E5M2FNUZ"
 _SCALARS = {name: getattr(builtin, name) for name in _FLOAT_NAMES.split()} | {"index": builtin.IndexType()}
@@ -42,7 +42,7 @@ class AttributeParser(LocationParser):
     def __init__(self, text: str, filename: str, context: Context | None = None) -> None:
         super().__init__(text, filename)
         self.context = context
-        self.aliases: dict[str, Any] = {}
+        self.aliases: dict[str, Attribute] = {}
         self._uses_in: dict[str, int] = {}
         """How many aliases each one expands to. A few lines could otherwise stand for a huge attribute."""
         self._uses = 0
@@ -234,7 +234,7 @@ class AttributeParser(LocationParser):
 
     # Attributes
 
-    def attribute(self) -> Any:
+    def attribute(self) -> Attribute:
         with self.nested():
             return self._attribute()
 
@@ -366,9 +366,9 @@ class AttributeParser(LocationParser):
         given = dict(self.delimited("<>", entry))
         return attributes.CachePolicy(*(given.get(key, words[0]) for key, words in choices.items()))
 
-    def _encoding(self, spelling: encodings.Spelling) -> Any:
+    def _encoding(self, spelling: encodings.Spelling) -> Encoding:
         start = self.position
-        outside: dict[str, Any] = {}
+        outside: dict[str, object] = {}
         self.expect("<")
         if spelling.cls is PaddedSharedEncoding:
             pairs = self.delimited("[]", self._padding)
@@ -391,8 +391,8 @@ class AttributeParser(LocationParser):
         self.expect(":", "+")
         return interval, self.sized_integer(builtin.i32)
 
-    def _encoding_entries(self, prefix: str) -> dict[str, Any]:
-        entries: dict[str, Any] = {}
+    def _encoding_entries(self, prefix: str) -> dict[str, object]:
+        entries: dict[str, object] = {}
 
         def entry() -> None:
             key = prefix + self.name_or_string("a layout's key")
@@ -403,7 +403,7 @@ class AttributeParser(LocationParser):
         self.delimited("{}", entry)
         return entries
 
-    def _encoding_value(self) -> Any:
+    def _encoding_value(self) -> object:
         if self.at("["):
             with self.nested():
                 values = tuple(self.delimited("[]", self._encoding_value))

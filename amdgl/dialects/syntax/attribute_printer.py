@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import cast
 
 from xdsl.dialects import builtin
 from xdsl.ir import Attribute
@@ -37,9 +37,9 @@ def _dimensions(shape: Iterable[int]) -> str:
     return "".join(f"{size}x" for size in shape)
 
 
-def _scalar(number: Any) -> str:
+def _scalar(number: Attribute) -> str:
     value = attributes.to_python(number)
-    if isinstance(value, int):
+    if not isinstance(number, builtin.FloatAttr):
         return str(value).lower()
     if not math.isfinite(value):
         return "0x" + number.type.pack([value])[::-1].hex().upper()
@@ -108,11 +108,11 @@ class AttributePrinter:
             encodings.BY_CLASS[type(encoding)].alias, encodings.spell(encoding, self._encoding)
         )
 
-    def _block(self, of: Any) -> str:
+    def _block(self, of: builtin.TensorType | types.MemDescType | types.TensorDescType) -> str:
         encoding = "" if of.encoding == types.NO_ENCODING else f", {self.attribute(of.encoding)}"
         return f"{_dimensions(of.get_shape())}{self.attribute(of.element_type)}{encoding}"
 
-    def _spell(self, attribute: Any) -> str:
+    def _spell(self, attribute: Attribute) -> str:
         match attribute:
             case (
                 builtin.FileLineColLoc()
@@ -166,7 +166,7 @@ class AttributePrinter:
                 return self.dictionary(attribute.data) or "{}"
         return str(attribute)
 
-    def _location(self, location: Any) -> str:
+    def _location(self, location: Attribute) -> str:
         inner = self.attribute if self.use_aliases else self._location
         match location:
             case builtin.FileLineColLoc():
@@ -177,6 +177,5 @@ class AttributePrinter:
             case builtin.CallSiteLoc():
                 return f"callsite({inner(location.callee)} at {inner(location.caller)})"
             case builtin.FusedLoc():
-                parts: Any = location.locations
-                return f"fused[{', '.join(map(inner, parts))}]"
+                return f"fused[{', '.join(map(inner, cast(builtin.ArrayAttr, location.locations)))}]"
         return "unknown"

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 from amdgl.layouts import encodings
 from amdgl.layouts.encodings import Encoding, LayoutError
+
+Widened = TypeVar("Widened", bound=Encoding)
 
 
 class Key(NamedTuple):
@@ -13,7 +15,7 @@ class Key(NamedTuple):
     field: str
     sort: str
     """The shape of its value; see `_SORTS`."""
-    default: Any = None
+    default: object = None
     """If there is one, the key may be left out, and is not printed with this value."""
 
 
@@ -24,11 +26,11 @@ class Spelling(NamedTuple):
     keys: tuple[Key, ...]
 
 
-def _is_integers(value: Any) -> bool:
+def _is_integers(value: object) -> bool:
     return type(value) is tuple and all(type(each) is int for each in value)
 
 
-_SORTS: dict[str, Callable[[Any], bool]] = {
+_SORTS: dict[str, Callable[[object], bool]] = {
     "an integer": lambda value: type(value) is int,
     "true or false": lambda value: type(value) is bool,
     "a list of integers": _is_integers,
@@ -105,7 +107,7 @@ _OLDER_KEYS = ("warpsPerCTA", "tilesPerWarp", "CTAsPerCGA", "CTASplitNum", "CTAO
 _ALWAYS_PRINTED = ("version", "isTranspose", "isTransposed", "ctaLayout.warp")
 
 
-def ignored_keys(spelling: Spelling, entries: Mapping[str, Any]) -> list[str]:
+def ignored_keys(spelling: Spelling, entries: Mapping[str, object]) -> list[str]:
     """Triton skips unknown keys in some encodings. Those that once had a meaning stay errors."""
     if spelling.keys not in (_LINEAR, _WMMA, _MFMA):
         return []
@@ -113,7 +115,7 @@ def ignored_keys(spelling: Spelling, entries: Mapping[str, Any]) -> list[str]:
     return [text for text in entries if text not in known and text not in _OLDER_KEYS]
 
 
-def build(spelling: Spelling, entries: Mapping[str, Any], **outside: Any) -> Encoding:
+def build(spelling: Spelling, entries: Mapping[str, object], **outside: Any) -> Encoding:
     """The encoding with these entries between its braces, and `outside` them padding or alignment."""
     if spelling.cls is encodings.PaddedSharedEncoding and "offset" not in entries:
         return spelling.cls.identity(**outside, **_read(spelling, _SHORT_PADDED, entries))
@@ -131,7 +133,7 @@ def build(spelling: Spelling, entries: Mapping[str, Any], **outside: Any) -> Enc
     return spelling.cls(**outside, **fields)
 
 
-def widened(encoding: Any, rank: int) -> Any:
+def widened(encoding: Widened, rank: int) -> Widened:
     """Triton prints the WMMA layout of one warp with no basis and no rank, so its use must show a batch."""
     match encoding:
         case encodings.WmmaEncoding(warp=(), register=(), cga_layout=()) if rank == 3:
@@ -143,7 +145,7 @@ def widened(encoding: Any, rank: int) -> Any:
     return encoding
 
 
-def _read(spelling: Spelling, keys: tuple[Key, ...], entries: Mapping[str, Any]) -> dict[str, Any]:
+def _read(spelling: Spelling, keys: tuple[Key, ...], entries: Mapping[str, object]) -> dict[str, Any]:
     known = [key.text for key in keys]
     for text in entries:
         if text not in known:
@@ -155,7 +157,7 @@ def _read(spelling: Spelling, keys: tuple[Key, ...], entries: Mapping[str, Any])
     return fields
 
 
-def spell(encoding: Any, spell_inner: Callable[[Encoding], str]) -> str:
+def spell(encoding: Encoding, spell_inner: Callable[[Encoding], str]) -> str:
     spelling = BY_CLASS[type(encoding)]
     keys, before, after = spelling.keys, "", ""
     if isinstance(encoding, encodings.PaddedSharedEncoding):
@@ -172,18 +174,18 @@ def spell(encoding: Any, spell_inner: Callable[[Encoding], str]) -> str:
     return f"#ttg.{spelling.mnemonic}<{before}{_spell_value(entries, spell_inner)}{after}>"
 
 
-def _is_printed(encoding: Any, key: Key) -> bool:
+def _is_printed(encoding: Encoding, key: Key) -> bool:
     value = getattr(encoding, key.field)
     if key.text == "tilesPerWarp":
         return any(tiles != 1 for tiles in value)
     return value != key.default or key.text in _ALWAYS_PRINTED
 
 
-def _spell_value(value: Any, spell_inner: Callable[[Encoding], str]) -> str:
+def _spell_value(value: object, spell_inner: Callable[[Encoding], str]) -> str:
     if isinstance(value, dict):
         return (
             "{" + ", ".join(f"{key} = {_spell_value(each, spell_inner)}" for key, each in value.items()) + "}"
         )
     if isinstance(value, tuple):
         return "[" + ", ".join(_spell_value(each, spell_inner) for each in value) + "]"
-    return str(value).lower() if isinstance(value, int) else spell_inner(value)
+    return str(value).lower() if isinstance(value, int) else spell_inner(cast(Encoding, value))

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import count
-from typing import Any
 
 from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
@@ -124,14 +123,14 @@ class Printer(AttributePrinter):
         self.indent = outer
         return "\n".join([*lines, outer + "}"])
 
-    def operation(self, op: Any) -> str:
+    def operation(self, op: Operation) -> str:
         results = self.values(op.results)
         if "#" in results:
             results = f"{results.partition('#')[0]}:{len(op.results)}"
         text = self.after_results(op)
         return self._located(f"{results} = {text}" if results else text, op)
 
-    def after_results(self, op: Any) -> str:
+    def after_results(self, op: Operation) -> str:
         if not self.generic and type(op) in special.PRINTERS:
             return special.PRINTERS[type(op)](self, op)
         if not self.generic and isinstance(op, Op) and op.syntax:

@@ -8,12 +8,13 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     FunctionType,
     IndexType,
+    LocationAttr,
     ModuleOp,
     StringAttr,
     i1,
     i32,
 )
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from amdgl.dialects import arith, scf, tt, ttg
 from amdgl.dialects.syntax.attribute_printer import bare_or_quoted
@@ -31,7 +32,7 @@ class Argument(NamedTuple):
     name: str
     position: int
     type: Attribute
-    location: Any = None
+    location: LocationAttr | None = None
 
 
 def _keyword_attributes(parser: "Parser") -> dict[str, Attribute]:
@@ -85,7 +86,7 @@ def _parse_function(parser: "Parser") -> Draft:
         of, attributes = parser.type(), parser.dictionary()
         return Argument(*name, of, parser.optional_location()), attributes
 
-    def dictionaries(pairs: Sequence[tuple[Any, dict[str, Attribute]]]) -> Attribute | None:
+    def dictionaries(pairs: Sequence[tuple[object, dict[str, Attribute]]]) -> Attribute | None:
         return (
             ArrayAttr([DictionaryAttr(each) for _, each in pairs]) if any(each for _, each in pairs) else None
         )
@@ -117,7 +118,9 @@ def _parse_function(parser: "Parser") -> Draft:
 
 
 def _spell_function(printer: "Printer", op: tt.FuncOp) -> str:
-    def with_attributes(types: Sequence[Attribute], dictionaries: Any) -> list[str]:
+    def with_attributes(
+        types: Sequence[Attribute], dictionaries: ArrayAttr[DictionaryAttr] | None
+    ) -> list[str]:
         texts = [printer.dictionary(each.data) for each in dictionaries or ()] or [""] * len(types)
         return [printer.attribute(of) + _prefixed(" ", text) for of, text in zip(types, texts)]
 
@@ -153,7 +156,7 @@ def _spell_select(printer: "Printer", op: arith.SelectOp) -> str:
     return f"arith.select {printer.values(op.operands)}{_attributes(printer, op)} : {printer.listed(types)}"
 
 
-def _attributes(printer: "Printer", op: Any, *mentioned: str) -> str:
+def _attributes(printer: "Printer", op: Operation, *mentioned: str) -> str:
     return _prefixed(" ", printer.other_attributes(op, mentioned))
 
 
@@ -309,7 +312,7 @@ PARSERS: dict[type, Callable[["Parser"], Draft]] = {
     scf.ExecuteRegionOp: _parse_execute_region,
     ttg.WarpSpecializeOp: _parse_warp_specialize,
 }
-PRINTERS: dict[type, Callable[["Printer", Any], str]] = {
+PRINTERS: dict[type, Callable[..., str]] = {
     ModuleOp: _spell_module,
     tt.FuncOp: _spell_function,
     arith.SelectOp: _spell_select,

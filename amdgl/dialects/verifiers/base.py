@@ -5,9 +5,9 @@ A verifier raises `CompileError` without a location; `verify` adds that, and the
 
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, get_args
 
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects.queries import layout_of
@@ -15,18 +15,24 @@ from amdgl.dialects.types import element_type, encoding_of, shape_of
 from amdgl.layouts import DistributedLayout, register_mapping
 
 Verifier = TypeVar("Verifier", bound=Callable[..., None])
+Parent = TypeVar("Parent", bound=Operation)
 VERIFIERS: defaultdict[type, list[Callable[..., None]]] = defaultdict(list)
 
 
-def verifier(*classes: type) -> Callable[[Verifier], Verifier]:
-    """Register a verifier for op classes and their subclasses."""
+def verifier(check: Verifier) -> Verifier:
+    """Register a verifier for the op classes, and their subclasses, that its parameter is annotated with."""
+    annotation = check.__annotations__["op"]
+    for cls in get_args(annotation) or (annotation,):
+        VERIFIERS[cls].append(check)
+    return check
 
-    def register(check: Verifier) -> Verifier:
-        for cls in classes:
-            VERIFIERS[cls].append(check)
-        return check
 
-    return register
+def parent_of(op: Operation, cls: type[Parent]) -> Parent:
+    """The op around a terminator. Its `HasParent` trait has checked the class, unless it is detached."""
+    parent = op.parent_op()
+    if not isinstance(parent, cls):
+        raise CompileError("it must stand inside another op")
+    return parent
 
 
 def require(condition: object, message: str) -> None:

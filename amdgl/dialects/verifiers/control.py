@@ -1,17 +1,17 @@
 """Verifiers for functions, loops, branches and warp specialization: what is passed is what is expected."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, cf, limits, llvm, scf, tt, ttg
 from amdgl.dialects.attributes import to_python
 from amdgl.dialects.queries import ancestors, attribute_of, callee_of, num_ctas_of, num_warps_of
 from amdgl.dialects.types import shape_of
-from amdgl.dialects.verifiers.base import require, require_equal, verifier
+from amdgl.dialects.verifiers.base import parent_of, require, require_equal, verifier
 from amdgl.layouts.encodings import is_power_of_two
 
 _COUNTS = {"ttg.num-warps": limits.MAX_WARPS, "ttg.threads-per-warp": 64, "ttg.num-ctas": limits.MAX_CTAS}
@@ -23,7 +23,7 @@ def _types(values: Sequence[SSAValue]) -> list[Attribute]:
     return [value.type for value in values]
 
 
-def check_attributes(attributes: Any, of: Attribute | None) -> None:
+def check_attributes(attributes: Mapping[str, Attribute], of: Attribute | None) -> None:
     """The discardable attributes that analyses trust: counts, and hints about a value of type `of`."""
     for key, attribute in attributes.items():
         if key in _COUNTS:
@@ -34,7 +34,10 @@ def check_attributes(attributes: Any, of: Attribute | None) -> None:
             hint = to_python(attribute)
             each = hint if isinstance(hint, tuple) else (hint,)
             require(all(type(one) is int and one > 0 for one in each), f"{key} must hold positive integers")
-            require(len(each) in (1, len(shape_of(of))), f"{key} must hold one number for each dimension")
+            require(
+                len(each) in (1, len(shape_of(of)) if of else 0),
+                f"{key} must hold one number for each dimension",
+            )
 
 
 def require_block(region: Region, arguments: Sequence[Attribute], is_single: bool = True) -> None:
@@ -43,11 +46,11 @@ def require_block(region: Region, arguments: Sequence[Attribute], is_single: boo
     require_equal("its region's arguments", _types(region.blocks[0].args), list(arguments))
 
 
-def require_operands(terminator: Any, wanted: Sequence[Attribute]) -> None:
+def require_operands(terminator: Operation, wanted: Sequence[Attribute]) -> None:
     require_equal("the types of its operands", list(terminator.operand_types), list(wanted))
 
 
-@verifier(ModuleOp)
+@verifier
 def _check_module(op: ModuleOp) -> None:
     require(
         isinstance(attribute_of(op, "ttg.target", ""), str),
@@ -57,7 +60,7 @@ def _check_module(op: ModuleOp) -> None:
         require(count == 1, f"it has {count} functions called @{name}")
 
 
-@verifier(tt.FuncOp)
+@verifier
 def _check_function(op: tt.FuncOp) -> None:
     require(isinstance(op.function_type, FunctionType), "function_type must be a function's type")
     require(op.sym_name and "\0" not in op.sym_name, "it needs a name, without a NUL character")
@@ -72,26 +75,26 @@ def _check_function(op: tt.FuncOp) -> None:
         require_block(op.body, op.function_type.inputs.data, is_single=False)
 
 
-@verifier(tt.ReturnOp)
-def _check_return(op: Any) -> None:
-    require_operands(op, op.parent_op().function_type.outputs)
+@verifier
+def _check_return(op: tt.ReturnOp) -> None:
+    require_operands(op, parent_of(op, tt.FuncOp).function_type.outputs.data)
 
 
-@verifier(tt.CallOp)
+@verifier
 def _check_call(op: tt.CallOp) -> None:
-    callee: Any = callee_of(op)
-    require(callee, f"the module has no function @{op.callee}")
+    if (callee := callee_of(op)) is None:
+        raise CompileError(f"the module has no function @{op.callee}")
     require_equal(
         "its type", FunctionType.from_lists(op.operand_types, op.result_types), callee.function_type
     )
 
 
-@verifier(scf.ForOp)
+@verifier
 def _check_for(op: scf.ForOp) -> None:
     require_block(op.body, [op.lower_bound.type, *op.result_types])
 
 
-@verifier(scf.IfOp)
+@verifier
 def _check_if(op: scf.IfOp) -> None:
     require_block(op.then_region, [])
     require(op.else_region.blocks or not op.results, "with results, it needs an else region")
@@ -99,7 +102,7 @@ def _check_if(op: scf.IfOp) -> None:
         require_block(op.else_region, [])
 
 
-@verifier(scf.WhileOp)
+@verifier
 def _check_while(op: scf.WhileOp) -> None:
     require_block(op.before, op.operand_types)
     require_block(op.after, op.result_types)
@@ -109,43 +112,45 @@ def _check_while(op: scf.WhileOp) -> None:
     require(isinstance(op.after.block.last_op, scf.YieldOp), "its second region must end in scf.yield")
 
 
-@verifier(scf.ExecuteRegionOp, ttg.MaskOp)
-def _check_plain_region(op: Any) -> None:
+@verifier
+def _check_plain_region(op: scf.ExecuteRegionOp | ttg.MaskOp) -> None:
     require_block(op.region, [], is_single=False)
 
 
-@verifier(scf.YieldOp, ttg.WarpYieldOp, ttg.MaskReturnOp)
-def _check_yield(op: Any) -> None:
-    parent = op.parent_op()
+@verifier
+def _check_yield(op: scf.YieldOp | ttg.WarpYieldOp | ttg.MaskReturnOp) -> None:
+    parent = parent_of(op, Operation)
     require_operands(op, parent.operand_types if isinstance(parent, scf.WhileOp) else parent.result_types)
 
 
-@verifier(scf.ConditionOp)
-def _check_condition(op: Any) -> None:
-    require_equal("the types that it passes on", _types(op.args), list(op.parent_op().result_types))
+@verifier
+def _check_condition(op: scf.ConditionOp) -> None:
+    require_equal(
+        "the types that it passes on", _types(op.args), list(parent_of(op, scf.WhileOp).result_types)
+    )
 
 
-def _require_jump(op: Any, block: Block, operands: Sequence[SSAValue]) -> None:
-    region: Any = op.parent_region()
+def _require_jump(op: Operation, block: Block, operands: Sequence[SSAValue]) -> None:
+    region = block.parent
     require(
-        block is not region.blocks.first and block.parent is region,
+        region and region is op.parent_region() and block is not region.blocks.first,
         "it must jump to a later block of its region",
     )
     require_equal("the types that it passes", _types(operands), _types(block.args))
 
 
-@verifier(cf.BranchOp)
+@verifier
 def _check_branch(op: cf.BranchOp) -> None:
     _require_jump(op, op.dest, op.dest_operands)
 
 
-@verifier(cf.CondBranchOp)
+@verifier
 def _check_conditional_branch(op: cf.CondBranchOp) -> None:
     _require_jump(op, op.true_dest, op.true_dest_operands)
     _require_jump(op, op.false_dest, op.false_dest_operands)
 
 
-@verifier(ttg.WarpSpecializeOp)
+@verifier
 def _check_warp_specialize(op: ttg.WarpSpecializeOp) -> None:
     require_block(op.default_region, [], is_single=False)
     require_block(op.partition_op_holder, [])
@@ -168,17 +173,17 @@ def _check_warp_specialize(op: ttg.WarpSpecializeOp) -> None:
     require(num_warps_of(op) % 4 == 0, "the kernel's number of warps must be a multiple of 4")
 
 
-@verifier(ttg.WarpSpecializePartitionsOp)
+@verifier
 def _check_partitions(op: ttg.WarpSpecializePartitionsOp) -> None:
     for region in op.partition_regions:
         require_block(region, op.operand_types, is_single=False)
 
 
-@verifier(amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp)
-def _check_cluster_barrier(op: Any) -> None:
+@verifier
+def _check_cluster_barrier(op: amdg.ClusterBarrierArriveOp | amdg.ClusterBarrierWaitOp) -> None:
     require(num_ctas_of(op) > 1, "it needs a cluster: set ttg.num-ctas above 1")
 
 
-@verifier(llvm.FenceOp)
+@verifier
 def _check_fence(op: llvm.FenceOp) -> None:
     require(op.syncscope in ("", *_SCOPES), f"its syncscope must be one of {', '.join(_SCOPES)}")

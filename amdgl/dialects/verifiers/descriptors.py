@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Any
 
 from xdsl.dialects.builtin import IntegerType
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import layout_of, num_warps_of, shared_layout_of
@@ -23,17 +23,17 @@ from amdgl.layouts.encodings import (
 _MAX_BLOCK_SIDE = 0xFFFF
 
 
-def _require_element(descriptor: TensorDescType, other: Any) -> None:
+def _require_element(descriptor: TensorDescType, other: Attribute) -> None:
     element = descriptor.element_type
     signless = IntegerType(element.bitwidth) if isinstance(element, IntegerType) else element
     require_equal("the element type", element_type(other), signless)
 
 
-def _require_one_each(what: str, values: Sequence[Any], descriptor: TensorDescType) -> None:
+def _require_one_each(what: str, values: Sequence[SSAValue], descriptor: TensorDescType) -> None:
     require_equal(f"the number of {what}", len(values), len(descriptor.shape))
 
 
-@verifier(tt.MakeTensorDescOp)
+@verifier
 def _check_make(op: tt.MakeTensorDescOp) -> None:
     _require_one_each("sizes and strides", op.shape, op.result.type)
     require_equal(
@@ -41,24 +41,27 @@ def _check_make(op: tt.MakeTensorDescOp) -> None:
     )
 
 
-@verifier(tt.DescriptorLoadOp, tt.DescriptorStoreOp, tt.DescriptorReduceOp)
-def _check_block_access(op: Any) -> None:
-    tensor = op.result.type if op.results else op.src.type
+@verifier
+def _check_block_access(op: tt.DescriptorLoadOp | tt.DescriptorStoreOp | tt.DescriptorReduceOp) -> None:
+    tensor = op.result.type if isinstance(op, tt.DescriptorLoadOp) else op.src.type
     _require_element(op.desc.type, tensor)
     _require_one_each("indices", op.indices, op.desc.type)
     require_equal("the tensor's number of elements", prod(shape_of(tensor)), prod(op.desc.type.shape))
 
 
-@verifier(tt.DescriptorGatherOp, tt.DescriptorScatterOp)
-def _check_row_access(op: Any) -> None:
-    tensor, block = op.result.type if op.results else op.src.type, op.desc.type.shape
+@verifier
+def _check_row_access(op: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> None:
+    tensor, block = (
+        op.result.type if isinstance(op, tt.DescriptorGatherOp) else op.src.type,
+        op.desc.type.shape,
+    )
     _require_element(op.desc.type, tensor)
     require_equal("the descriptor's block", block, (1, block[-1]))
     require_equal("the rank of x_offsets", len(shape_of(op.x_offsets.type)), 1)
     require_equal("the tensor's shape", shape_of(tensor), (*shape_of(op.x_offsets.type), block[-1]))
 
 
-@verifier(amdg.UpdateTensorDescriptorOp)
+@verifier
 def _check_update(op: amdg.UpdateTensorDescriptorOp) -> None:
     require(len(op.operands) > 1, "it needs at least one of add_offsets, set_bounds and pred")
     for name, values in (("add_offsets", op.add_offsets), ("set_bounds", op.set_bounds)):
@@ -70,7 +73,7 @@ def _check_update(op: amdg.UpdateTensorDescriptorOp) -> None:
     )
 
 
-@verifier(amdg.TDMPrefetchOp)
+@verifier
 def _check_prefetch(op: amdg.TDMPrefetchOp) -> None:
     _require_one_each("indices", op.indices, op.desc.type)
     require(op.return_offsets == bool(op.results), "it has a result if, and only if, it says returnOffsets")
@@ -78,7 +81,7 @@ def _check_prefetch(op: amdg.TDMPrefetchOp) -> None:
 
 def _describes(descriptor: TensorDescType, view: MemDescType) -> bool:
     """Whether the descriptor's layout is the view's, up to leading dimensions of size 1."""
-    described, actual = encoding_of(descriptor), encoding_of(view)
+    described, actual = encoding_of(descriptor), view.layout
     if described is None or described == actual:
         return True
     if isinstance(described, PaddedSharedEncoding) and isinstance(actual, PaddedSharedEncoding):
@@ -113,7 +116,7 @@ def _check_load(descriptor: TensorDescType, view: MemDescType) -> None:
             require(amount * bit_width(view) >= 32, "TDM pads by at least 4 bytes")
 
 
-def _check_hint(op: Any, hint: int, view: MemDescType) -> None:
+def _check_hint(op: Operation, hint: int, view: MemDescType) -> None:
     num_warps = num_warps_of(op)
     require(0 < hint < 1 << num_warps, f"a warp hint is a mask that selects some of the {num_warps} warps")
     warps = [warp for warp in range(num_warps) if hint >> warp & 1]
@@ -127,14 +130,14 @@ def _check_hint(op: Any, hint: int, view: MemDescType) -> None:
         )
 
 
-@verifier(amdg.AsyncTDMCopyGlobalToLocalOp)
+@verifier
 def _check_copy_in(op: amdg.AsyncTDMCopyGlobalToLocalOp) -> None:
     _check_load(op.desc.type, op.result.type)
     if op.warp_used_hint is not None:
         _check_hint(op, op.warp_used_hint & 0xFFFFFFFF, op.result.type)
 
 
-@verifier(amdg.AsyncTDMFusedCopyGlobalToLocalOp)
+@verifier
 def _check_fused_copy(op: amdg.AsyncTDMFusedCopyGlobalToLocalOp) -> None:
     require(2 <= len(op.descs) <= 4, "it fuses 2 to 4 copies")
     require_equal("the number of warp_used_hints", len(op.warp_used_hints), len(op.descs))
@@ -146,8 +149,8 @@ def _check_fused_copy(op: amdg.AsyncTDMFusedCopyGlobalToLocalOp) -> None:
     require(sum(hints) == union(hints), "no warp may be in two of its warp_used_hints")
 
 
-@verifier(amdg.AsyncTDMCopyLocalToGlobalOp, amdg.AsyncTDMScatterOp)
-def _check_copy_out(op: Any) -> None:
+@verifier
+def _check_copy_out(op: amdg.AsyncTDMCopyLocalToGlobalOp | amdg.AsyncTDMScatterOp) -> None:
     _check_transfer(op.desc.type, op.src.type)
     encoding = encoding_of(op.src.type)
     require(not isinstance(encoding, PartitionedSharedEncoding), "TDM cannot store from a partitioned layout")
@@ -163,14 +166,14 @@ def _check_copy_out(op: Any) -> None:
         )
 
 
-@verifier(amdg.AsyncTDMGatherOp, amdg.AsyncTDMScatterOp)
-def _check_rows(op: Any) -> None:
+@verifier
+def _check_rows(op: amdg.AsyncTDMGatherOp | amdg.AsyncTDMScatterOp) -> None:
     require_equal("the descriptor's rank", len(op.desc.type.shape), 2)
     require_equal("the rank of the indices", len(shape_of(op.operands[1].type)), 1)
     require(bit_width(op.desc.type) >= 8, "its elements must be whole bytes")
 
 
-@verifier(amdg.AsyncTDMGatherOp)
+@verifier
 def _check_gather(op: amdg.AsyncTDMGatherOp) -> None:
     view = op.dst.type
     _check_transfer(op.desc.type, view)
@@ -196,12 +199,12 @@ def _check_gather(op: amdg.AsyncTDMGatherOp) -> None:
         )
 
 
-@verifier(
-    amdg.AsyncTDMCopyGlobalToLocalOp,
-    amdg.AsyncTDMCopyLocalToGlobalOp,
-    amdg.AsyncTDMGatherOp,
-    amdg.AsyncTDMScatterOp,
-)
-def _check_signal(op: Any) -> None:
+@verifier
+def _check_signal(
+    op: amdg.AsyncTDMCopyGlobalToLocalOp
+    | amdg.AsyncTDMCopyLocalToGlobalOp
+    | amdg.AsyncTDMGatherOp
+    | amdg.AsyncTDMScatterOp,
+) -> None:
     if op.barrier is not None:
         require_barrier(op.barrier.type)

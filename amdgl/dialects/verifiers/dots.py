@@ -1,12 +1,14 @@
 """Verifiers for matrix products: the shapes agree, and the operands are laid out for the accumulator."""
 
 from dataclasses import replace
-from typing import Any
 
+from xdsl.ir import Attribute
+
+from amdgl.diagnostics import CompileError
 from amdgl.dialects import tt
 from amdgl.dialects.types import bit_width, encoding_of, is_float, shape_of
 from amdgl.dialects.verifiers.base import have_layouts, require, require_equal, verifier
-from amdgl.layouts.encodings import DotOperandEncoding, WmmaEncoding
+from amdgl.layouts.encodings import DotOperandEncoding, Encoding, WmmaEncoding
 
 
 def _require_shapes(a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) -> None:
@@ -14,28 +16,27 @@ def _require_shapes(a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) 
     require_equal("the shape of B", b, (*c[:-2], a[-1], c[-1]))
 
 
-@verifier(tt.DotOp, tt.DotScaledOp)
-def _check_ranks(op: Any) -> None:
+@verifier
+def _check_ranks(op: tt.DotOp | tt.DotScaledOp) -> None:
     ranks = {len(shape_of(value.type)) for value in op.operands}
     require(ranks in ({2}, {3}), "its operands must all have rank 2, or all rank 3")
 
 
-@verifier(tt.DotOp)
+@verifier
 def _check_dot(op: tt.DotOp) -> None:
     a, b, c = op.operand_types
     _require_shapes(shape_of(a), shape_of(b), shape_of(c))
     require_equal("the width of B's elements", bit_width(b), bit_width(a))
     require(is_float(a) == is_float(b), "A and B must both hold floats, or both integers")
     if have_layouts(a, b, c):
-        for index, operand in enumerate((a, b)):
-            _check_operand_encoding(encoding_of(operand), index, encoding_of(c))
-        require_equal("the kWidth of B", encoding_of(b).k_width, encoding_of(a).k_width)
+        first, second = (_operand_encoding(each, index, encoding_of(c)) for index, each in enumerate((a, b)))
+        require_equal("the kWidth of B", second.k_width, first.k_width)
 
 
-def _check_operand_encoding(encoding: Any, index: int, accumulator: Any) -> None:
-    name = "AB"[index]
-    is_operand = isinstance(encoding, DotOperandEncoding) and encoding.op_idx == index
-    require(is_operand, f"{name} needs a #ttg.dot_op encoding with opIdx = {index}")
+def _operand_encoding(operand: Attribute, index: int, accumulator: Encoding | None) -> DotOperandEncoding:
+    name, encoding = "AB"[index], encoding_of(operand)
+    if not isinstance(encoding, DotOperandEncoding) or encoding.op_idx != index:
+        raise CompileError(f"{name} needs a #ttg.dot_op encoding with opIdx = {index}")
     parent = encoding.parent
     if isinstance(parent, WmmaEncoding) and isinstance(accumulator, WmmaEncoding):
         # In a cluster, workgroups share A along N and B along M, and none splits K.
@@ -54,6 +55,7 @@ def _check_operand_encoding(encoding: Any, index: int, accumulator: Any) -> None
         require(given == wanted, f"the CGALayout of {name} must divide it as the accumulator's does")
         parent = replace(parent, cga_layout=accumulator.cga_layout)
     require(parent == accumulator, f"the parent of {name}'s encoding must be the accumulator's encoding")
+    return encoding
 
 
 def _unpacked(shape: tuple[int, ...], element: str, dim: int) -> tuple[int, ...]:
@@ -62,7 +64,7 @@ def _unpacked(shape: tuple[int, ...], element: str, dim: int) -> tuple[int, ...]
     return tuple(sizes)
 
 
-@verifier(tt.DotScaledOp)
+@verifier
 def _check_scaled_dot(op: tt.DotScaledOp) -> None:
     a = _unpacked(shape_of(op.a.type), op.a_elem_type, -1 if op.lhs_k_pack else -2)
     b = _unpacked(shape_of(op.b.type), op.b_elem_type, -2 if op.rhs_k_pack else -1)

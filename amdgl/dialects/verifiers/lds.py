@@ -1,10 +1,12 @@
 """Verifiers for LDS: a view never reaches outside its source, and only a mutable one is written."""
 
 from math import prod
-from typing import Any
+from typing import cast
 
 from xdsl.dialects.builtin import i64
+from xdsl.ir import Attribute
 
+from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import shared_layout_of
 from amdgl.dialects.types import (
@@ -30,7 +32,7 @@ from amdgl.layouts.algebra import Span, coordinates, identity, log2
 from amdgl.layouts.encodings import DotOperandEncoding, PartitionedSharedEncoding, step
 
 
-def _require_holds(view: MemDescType, tensor: Any) -> None:
+def _require_holds(view: MemDescType, tensor: Attribute) -> None:
     require_equal("the view's element type", view.element_type, element_type(tensor))
     require_equal("the view's shape", view.shape, shape_of(tensor))
     _require_one_buffer(view)
@@ -38,7 +40,7 @@ def _require_holds(view: MemDescType, tensor: Any) -> None:
 
 def _require_one_buffer(view: MemDescType) -> None:
     require(
-        encoding_of(view).rank == len(view.shape),
+        view.layout.rank == len(view.shape),
         "the view is a multi-buffer; pick one with ttg.memdesc_index",
     )
 
@@ -47,7 +49,7 @@ def require_mutable(view: MemDescType) -> None:
     require(view.mutable, "it writes to a view that is not mutable")
 
 
-@verifier(ttg.LocalAllocOp)
+@verifier
 def _check_alloc(op: ttg.LocalAllocOp) -> None:
     buffer = op.result.type
     require(bit_width(buffer) % 8 == 0, "a buffer's elements must be whole bytes")
@@ -62,20 +64,20 @@ def _check_alloc(op: ttg.LocalAllocOp) -> None:
         _require_holds(buffer, op.src.type)
 
 
-@verifier(ttg.LocalLoadOp)
+@verifier
 def _check_load(op: ttg.LocalLoadOp) -> None:
     _require_holds(op.src.type, op.result.type)
 
 
-@verifier(ttg.LocalStoreOp)
+@verifier
 def _check_store(op: ttg.LocalStoreOp) -> None:
     require_mutable(op.dst.type)
     _require_holds(op.dst.type, op.src.type)
 
 
-@verifier(ttg.LocalGatherOp, ttg.LocalScatterOp, ttg.LocalAtomicScatterRMWOp)
-def _check_indexed(op: Any) -> None:
-    view = op.operands[0].type
+@verifier
+def _check_indexed(op: ttg.LocalGatherOp | ttg.LocalScatterOp | ttg.LocalAtomicScatterRMWOp) -> None:
+    view = (op.src if isinstance(op, ttg.LocalGatherOp) else op.dst).type
     require_axis(op.axis, view)
     require_equal("the rank of the indices", len(shape_of(op.indices.type)), len(view.shape))
     _require_one_buffer(view)
@@ -86,45 +88,46 @@ def _check_indexed(op: Any) -> None:
     )
 
 
-@verifier(ttg.AsyncCopyGlobalToLocalOp)
+@verifier
 def _check_async_load(op: ttg.AsyncCopyGlobalToLocalOp) -> None:
     require_mutable(op.result.type)
     _require_holds(op.result.type, pointee_like(op.src.type))
 
 
-@verifier(amdg.BufferLoadToLocalOp)
+@verifier
 def _check_buffer_load(op: amdg.BufferLoadToLocalOp) -> None:
     require_equal("the view's element type", op.dest.type.element_type, op.ptr.type.pointee_type)
     require_equal("the view's shape", op.dest.type.shape, shape_of(op.offsets.type))
     _require_one_buffer(op.dest.type)
 
 
-@verifier(amdg.AsyncCopyLocalToGlobalOp)
+@verifier
 def _check_async_store(op: amdg.AsyncCopyLocalToGlobalOp) -> None:
     _require_holds(op.src.type, pointee_like(op.dst.type))
 
 
-@verifier(
-    ttg.AsyncCopyGlobalToLocalOp,
-    amdg.AsyncCopyLocalToGlobalOp,
-    amdg.BufferLoadToLocalOp,
-    amdg.BufferLoadOp,
-    amdg.BufferStoreOp,
-)
-def _check_contiguity(op: Any) -> None:
+@verifier
+def _check_contiguity(
+    op: ttg.AsyncCopyGlobalToLocalOp
+    | amdg.AsyncCopyLocalToGlobalOp
+    | amdg.BufferLoadToLocalOp
+    | amdg.BufferLoadOp
+    | amdg.BufferStoreOp,
+) -> None:
     require(op.contiguity > 0 and op.contiguity.bit_count() == 1, "contiguity must be a power of two")
 
 
-@verifier(amdg.AsyncWaitOp, amdg.AsyncTDMIntrinsicWait)
-def _check_wait(op: Any) -> None:
+@verifier
+def _check_wait(op: amdg.AsyncWaitOp | amdg.AsyncTDMIntrinsicWait) -> None:
     for field in op.property_fields:
         require(getattr(op, field.name) >= 0, f"{field.key} cannot be negative")
 
 
-@verifier(amdg.LocalLoadPackedTransposedOp)
+@verifier
 def _check_packed_transposed_load(op: amdg.LocalLoadPackedTransposedOp) -> None:
     view, encoding = op.src.type, encoding_of(op.result.type)
-    require(isinstance(encoding, DotOperandEncoding), "its result needs a #ttg.dot_op encoding")
+    if not isinstance(encoding, DotOperandEncoding):
+        raise CompileError("its result needs a #ttg.dot_op encoding")
     shape = list(shape_of(op.result.type))
     k_dim, other_dim = (-1, -2) if encoding.op_idx == 0 else (-2, -1)
     shape[k_dim] *= 2
@@ -134,25 +137,25 @@ def _check_packed_transposed_load(op: amdg.LocalLoadPackedTransposedOp) -> None:
     require_equal("the view's fastest dimension", shared_layout_of(view).order[0], other_dim % len(shape))
 
 
-@verifier(amdg.AllocBarrierOp)
+@verifier
 def _check_barrier_allocation(op: amdg.AllocBarrierOp) -> None:
     view = op.result.type
     require_barrier(view)
     require(view.mutable and view.alloc_shape == view.shape, "its result must be a whole, mutable buffer")
 
 
-@verifier(amdg.InvalBarrierOp, amdg.AsyncCopyMbarrierArriveOp)
-def _check_barrier(op: Any) -> None:
-    require_barrier(op.operands[0].type)
+@verifier
+def _check_barrier(op: amdg.InvalBarrierOp | amdg.AsyncCopyMbarrierArriveOp) -> None:
+    require_barrier((op.alloc if isinstance(op, amdg.InvalBarrierOp) else op.barrier).type)
 
 
-@verifier(amdg.InitBarrierOp, amdg.ArriveBarrierOp, amdg.ExpectBarrierOp)
-def _check_counted_barrier(op: Any) -> None:
+@verifier
+def _check_counted_barrier(op: amdg.InitBarrierOp | amdg.ArriveBarrierOp | amdg.ExpectBarrierOp) -> None:
     require_barrier(op.alloc.type)
     require(op.count is None or op.count >= 1, "its count must be at least 1")
 
 
-@verifier(amdg.WaitBarrierOp)
+@verifier
 def _check_barrier_wait(op: amdg.WaitBarrierOp) -> None:
     is_token = op.alloc.type == BARRIER_TOKEN
     require(is_token == (op.phase is None), "it takes a barrier and a phase, or a token alone")
@@ -167,20 +170,20 @@ def require_barrier(view: MemDescType) -> None:
 # Views
 
 
-@verifier(ttg.MemDescViewOp)
-def _check_view(op: Any) -> None:
-    source, result = op.src.type, op.result.type
+@verifier
+def _check_view(op: ttg.MemDescViewOp) -> None:
+    source, result = op.src.type, cast(MemDescType, op.results[0].type)
     require(source.mutable or not result.mutable, "a view of memory that is not mutable cannot be mutable")
     if not isinstance(op, ttg.MemDescReinterpretOp):
         require_same_element(source, result)
 
 
-@verifier(ttg.MemDescIndexOp, ttg.MemDescSubsliceOp)
-def _check_same_encoding(op: Any) -> None:
+@verifier
+def _check_same_encoding(op: ttg.MemDescIndexOp | ttg.MemDescSubsliceOp) -> None:
     require_equal("the result's encoding", op.result.type.encoding, op.src.type.encoding)
 
 
-@verifier(ttg.MemDescIndexOp)
+@verifier
 def _check_index(op: ttg.MemDescIndexOp) -> None:
     source, result = op.src.type, op.result.type
     require_equal("the result's shape", result.shape, source.shape[1:])
@@ -189,10 +192,10 @@ def _check_index(op: ttg.MemDescIndexOp) -> None:
 
 
 def _stage_dims(view: MemDescType) -> int:
-    return len(view.shape) - encoding_of(view).rank
+    return len(view.shape) - view.layout.rank
 
 
-@verifier(ttg.MemDescSubsliceOp)
+@verifier
 def _check_subslice(op: ttg.MemDescSubsliceOp) -> None:
     source, result = op.src.type, op.result.type
     require_equal("the number of offsets", len(op.offsets), len(source.shape))
@@ -224,7 +227,7 @@ def _require_same_memory(moved: SharedLayout, result: MemDescType) -> None:
     )
 
 
-@verifier(ttg.MemDescTransOp)
+@verifier
 def _check_transpose(op: ttg.MemDescTransOp) -> None:
     source, result = op.src.type, op.result.type
     require_permutation(op.order, source)
@@ -233,7 +236,7 @@ def _check_transpose(op: ttg.MemDescTransOp) -> None:
     _require_same_memory(shared_layout_of(source).trans(op.order), result)
 
 
-@verifier(ttg.MemDescReshapeOp)
+@verifier
 def _check_reshape(op: ttg.MemDescReshapeOp) -> None:
     source, result = op.src.type, op.result.type
     require_equal("the result's number of elements", prod(result.shape), prod(source.shape))
@@ -258,7 +261,7 @@ def _owned_bytes(view: MemDescType) -> int:
     return _whole_bytes(view) if run is None else _bytes(view, 1 << run)
 
 
-@verifier(ttg.MemDescReinterpretOp)
+@verifier
 def _check_reinterpret(op: ttg.MemDescReinterpretOp) -> None:
     source, result = op.src.type, op.result.type
     old, new = shared_layout_of(source), shared_layout_of(result)

@@ -1,10 +1,11 @@
 """Verifiers for ops on tensors in registers. Only `ttg.convert_layout` may move elements between threads."""
 
 from math import prod
-from typing import Any
 
 from xdsl.dialects.builtin import IndexType
+from xdsl.ir import Attribute, Operation
 
+from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import layout_of
@@ -19,6 +20,7 @@ from amdgl.dialects.types import (
 )
 from amdgl.dialects.verifiers.base import (
     have_layouts,
+    parent_of,
     require,
     require_axis,
     require_equal,
@@ -39,7 +41,7 @@ _ORDERINGS: dict[type, tuple[str, str]] = {
 }
 
 
-def _require_alike(types: list[Any]) -> None:
+def _require_alike(types: list[Attribute]) -> None:
     for other in types[1:]:
         if other is not types[0]:
             require_equal("the shape of each operand and result", shape_of(other), shape_of(types[0]))
@@ -52,7 +54,7 @@ def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
 
 
-@verifier(ElementwiseOp)
+@verifier
 def _check_elementwise(op: ElementwiseOp) -> None:
     types = [value.type for value in (*op._operands, *op.results)]
     if type(op) is arith.SelectOp and not is_tensor(op.condition.type):
@@ -63,26 +65,26 @@ def _check_elementwise(op: ElementwiseOp) -> None:
     _require_alike(types)
 
 
-@verifier(arith.ExtSIOp, arith.ExtUIOp, arith.ExtFOp)
-def _check_widening(op: arith.CastOp) -> None:
+@verifier
+def _check_widening(op: arith.ExtSIOp | arith.ExtUIOp | arith.ExtFOp) -> None:
     require(bit_width(op.result.type) > bit_width(op.input.type), "its result must be wider than its operand")
 
 
-@verifier(arith.TruncIOp, arith.TruncFOp)
-def _check_narrowing(op: arith.CastOp) -> None:
+@verifier
+def _check_narrowing(op: arith.TruncIOp | arith.TruncFOp) -> None:
     require(
         bit_width(op.result.type) < bit_width(op.input.type), "its result must be narrower than its operand"
     )
 
 
-@verifier(arith.IndexCastOp, arith.IndexCastUIOp)
-def _check_index_cast(op: arith.CastOp) -> None:
+@verifier
+def _check_index_cast(op: arith.IndexCastOp | arith.IndexCastUIOp) -> None:
     indices = [isinstance(element_type(value.type), IndexType) for value in (op.input, op.result)]
     require(sum(indices) == 1, "either its operand or its result must be an index")
 
 
-@verifier(arith.BitcastOp, tt.BitcastOp)
-def _check_bitcast(op: Any) -> None:
+@verifier
+def _check_bitcast(op: arith.BitcastOp | tt.BitcastOp) -> None:
     source, result = element_type(op.operands[0].type), element_type(op.result.type)
     require(
         is_pointer(source) == is_pointer(result),
@@ -93,18 +95,18 @@ def _check_bitcast(op: Any) -> None:
         require_equal("the result's address space", result.address_space, source.address_space)
 
 
-@verifier(tt.FpToFpOp)
+@verifier
 def _check_float_cast(op: tt.FpToFpOp) -> None:
     narrows = bit_width(op.result.type) < bit_width(op.src.type)
     require(op.rounding or not narrows, "to narrow, it needs `rounding = rtne` or `rounding = rtz`")
 
 
-@verifier(tt.ApproxDivFOp)
+@verifier
 def _check_approximate_division(op: tt.ApproxDivFOp) -> None:
     require(bit_width(op.x.type) == 32, "it divides f32 only")
 
 
-@verifier(tt.ElementwiseInlineAsmOp)
+@verifier
 def _check_inline_assembly(op: tt.ElementwiseInlineAsmOp) -> None:
     require(op.packed_element > 0, "packed_element must be at least 1")
     for tensor in filter(is_tensor, op.operand_types):
@@ -114,32 +116,32 @@ def _check_inline_assembly(op: tt.ElementwiseInlineAsmOp) -> None:
         )
 
 
-@verifier(tt.PrintOp)
+@verifier
 def _check_print(op: tt.PrintOp) -> None:
     require(len(op.is_signed) >= len(op.args), "isSigned needs an entry for each argument")
 
 
-@verifier(tt.AtomicRMWOp, amdg.BufferAtomicRMWOp, ttg.LocalAtomicScatterRMWOp)
-def _check_atomic(op: Any) -> None:
+@verifier
+def _check_atomic(op: tt.AtomicRMWOp | amdg.BufferAtomicRMWOp | ttg.LocalAtomicScatterRMWOp) -> None:
     require(op.atomic_rmw_op != "fadd" or is_float(op.result.type), "fadd adds floats; for integers, use add")
 
 
-@verifier(*_ORDERINGS)
-def _check_ordering(op: Any) -> None:
+@verifier
+def _check_ordering(op: tt.AtomicLoadOp | tt.AtomicPollOp | tt.AtomicStoreOp) -> None:
     require(op.sem in _ORDERINGS[type(op)], f"its ordering must be {' or '.join(_ORDERINGS[type(op)])}")
 
 
-@verifier(tt.MakeRangeOp)
+@verifier
 def _check_range(op: tt.MakeRangeOp) -> None:
     require_equal("the result's shape", shape_of(op.result.type), (op.end - op.start,))
 
 
-@verifier(tt.UnsplatOp)
+@verifier
 def _check_unsplat(op: tt.UnsplatOp) -> None:
     require_equal("the number of elements", prod(shape_of(op.src.type)), 1)
 
 
-@verifier(tt.BroadcastOp)
+@verifier
 def _check_broadcast(op: tt.BroadcastOp) -> None:
     source, result = op.src.type, op.result.type
     require_same_element(source, result)
@@ -150,7 +152,7 @@ def _check_broadcast(op: tt.BroadcastOp) -> None:
         require_in_place(layout_of(source), result)
 
 
-@verifier(tt.ReshapeOp)
+@verifier
 def _check_reshape(op: tt.ReshapeOp) -> None:
     source, result = op.src.type, op.result.type
     require_same_element(source, result)
@@ -159,7 +161,7 @@ def _check_reshape(op: tt.ReshapeOp) -> None:
         require_in_place(layout_of(source).reshape(shape_of(result)), result)
 
 
-@verifier(tt.TransOp)
+@verifier
 def _check_transpose(op: tt.TransOp) -> None:
     source, result = op.src.type, op.result.type
     require_same_element(source, result)
@@ -169,8 +171,8 @@ def _check_transpose(op: tt.TransOp) -> None:
         require_in_place(layout_of(source).trans(op.order), result)
 
 
-@verifier(tt.JoinOp, tt.SplitOp)
-def _check_pairs(op: Any) -> None:
+@verifier
+def _check_pairs(op: tt.JoinOp | tt.SplitOp) -> None:
     half, pairs = (
         (op.lhs.type, op.result.type) if isinstance(op, tt.JoinOp) else (op.out_lhs.type, op.src.type)
     )
@@ -180,7 +182,7 @@ def _check_pairs(op: Any) -> None:
         require_in_place(layout_of(pairs).split(), half)
 
 
-@verifier(tt.CatOp)
+@verifier
 def _check_cat(op: tt.CatOp) -> None:
     source, result = op.lhs.type, op.result.type
     require_same_element(source, result)
@@ -188,13 +190,13 @@ def _check_cat(op: tt.CatOp) -> None:
     have_layouts(source, result)
 
 
-@verifier(ttg.ConvertLayoutOp, amdg.InThreadTransposeOp)
-def _check_conversion(op: Any) -> None:
+@verifier
+def _check_conversion(op: ttg.ConvertLayoutOp | amdg.InThreadTransposeOp) -> None:
     require_same_element(op.src.type, op.result.type)
     require_equal("the result's shape", shape_of(op.result.type), shape_of(op.src.type))
 
 
-@verifier(ttg.ConvertLayoutOp)
+@verifier
 def _check_forced_shuffle(op: ttg.ConvertLayoutOp) -> None:
     if op.force_warp_shuffle:
         source, result = layout_of(op.src.type), layout_of(op.result.type)
@@ -202,13 +204,11 @@ def _check_forced_shuffle(op: ttg.ConvertLayoutOp) -> None:
         require(stays, "force_warp_shuffle needs every element to stay in its warp")
 
 
-@verifier(amdg.InThreadTransposeOp)
+@verifier
 def _check_in_thread_transpose(op: amdg.InThreadTransposeOp) -> None:
     encoding = encoding_of(op.src.type)
-    require(
-        isinstance(encoding, BlockedEncoding) and encoding.rank == 2,
-        "its operand needs a blocked layout of rank 2",
-    )
+    if not isinstance(encoding, BlockedEncoding) or encoding.rank != 2:
+        raise CompileError("its operand needs a blocked layout of rank 2")
     require_in_place(layout_of(op.src.type), op.result.type)
     slow = encoding.order[1]
     run = min(encoding.size_per_thread[slow], shape_of(op.src.type)[slow])
@@ -228,7 +228,7 @@ def _require_tile(tile: DistributedLayout, whole: DistributedLayout, origin: tup
     require(is_held, f"no register of the first thread holds the element at {list(origin)}")
 
 
-@verifier(amdg.ExtractSliceOp)
+@verifier
 def _check_extract_slice(op: amdg.ExtractSliceOp) -> None:
     source, result = op.source.type, op.result.type
     require_same_element(source, result)
@@ -239,7 +239,7 @@ def _check_extract_slice(op: amdg.ExtractSliceOp) -> None:
     _require_tile(layout_of(result), layout_of(source), op.static_offsets)
 
 
-@verifier(amdg.ConcatOp)
+@verifier
 def _check_concat(op: amdg.ConcatOp) -> None:
     require(len(set(op.operand_types)) == 1, "it needs sources, all of one type")
     tile, result = op.sources[0].type, op.result.type
@@ -253,7 +253,7 @@ def _check_concat(op: amdg.ConcatOp) -> None:
     _require_tile(layout_of(tile), layout_of(result), (0,) * len(shape_of(tile)))
 
 
-def _require_packed(packed: Any, unpacked: Any, axis: int) -> None:
+def _require_packed(packed: Attribute, unpacked: Attribute, axis: int) -> None:
     """Two elements along the axis share a byte, and lie in consecutive registers."""
     require_axis(axis, packed)
     require_equal(
@@ -278,7 +278,7 @@ def _shrunk(layout: DistributedLayout, shape: tuple[int, ...]) -> DistributedLay
     )
 
 
-def _require_scales(scale: Any, values: Any, axis: int) -> None:
+def _require_scales(scale: Attribute, values: Attribute, axis: int) -> None:
     """Each scale serves a run of values along the axis, and lies in the same thread."""
     require_axis(axis, values)
     require_equal("the scale's rank", len(shape_of(scale)), len(shape_of(values)))
@@ -289,12 +289,12 @@ def _require_scales(scale: Any, values: Any, axis: int) -> None:
         require(is_held, "each thread must hold the scales of its own elements; convert the scale's layout")
 
 
-@verifier(ttg.Fp4ToFpOp)
+@verifier
 def _check_unpacking(op: ttg.Fp4ToFpOp) -> None:
     _require_packed(op.src.type, op.result.type, op.axis)
 
 
-@verifier(amdg.ScaledUpcastFp4Op)
+@verifier
 def _check_scaled_unpacking(op: amdg.ScaledUpcastFp4Op) -> None:
     values, axis = op.output.type, op.axis
     _require_scales(op.scale.type, values, axis)
@@ -307,8 +307,8 @@ def _check_scaled_unpacking(op: amdg.ScaledUpcastFp4Op) -> None:
         require(shares, "each 8 consecutive registers of the result must share one scale")
 
 
-@verifier(amdg.ScaledDowncastFp4Op, amdg.ScaledDowncastFp8Op)
-def _check_scaled_downcast(op: Any) -> None:
+@verifier
+def _check_scaled_downcast(op: amdg.ScaledDowncastFp4Op | amdg.ScaledDowncastFp8Op) -> None:
     _require_scales(op.scale.type, op.input.type, op.axis)
     if isinstance(op, amdg.ScaledDowncastFp4Op):
         _require_packed(op.output.type, op.input.type, op.axis)
@@ -316,20 +316,20 @@ def _check_scaled_downcast(op: Any) -> None:
         _require_alike([op.input.type, op.output.type])
 
 
-@verifier(tt.ReduceOp, tt.ScanOp)
-def _check_combination(op: Any) -> None:
+@verifier
+def _check_combination(op: tt.ReduceOp | tt.ScanOp) -> None:
     require(op.srcs, "it needs at least one operand")
     _require_alike(list(op.operand_types))
     require_axis(op.axis, op.srcs[0].type)
     require_block(op.combine_op, [element_type(each) for each in op.operand_types] * 2)
 
 
-@verifier(tt.ReduceReturnOp, tt.ScanReturnOp)
-def _check_combined(op: Any) -> None:
-    require_operands(op, [element_type(each) for each in op.parent_op().operand_types])
+@verifier
+def _check_combined(op: tt.ReduceReturnOp | tt.ScanReturnOp) -> None:
+    require_operands(op, [element_type(each) for each in parent_of(op, Operation).operand_types])
 
 
-@verifier(tt.MapElementwiseOp)
+@verifier
 def _check_map(op: tt.MapElementwiseOp) -> None:
     require(op.srcs, "it needs at least one operand")
     require(
@@ -345,19 +345,19 @@ def _check_map(op: tt.MapElementwiseOp) -> None:
     require(not any(isinstance(each, tt.StoreOp) for each in op.walk()), "its region cannot store")
 
 
-@verifier(tt.MapElementwiseReturnOp)
-def _check_mapped(op: Any) -> None:
-    parent = op.parent_op()
+@verifier
+def _check_mapped(op: tt.MapElementwiseReturnOp) -> None:
+    parent = parent_of(op, tt.MapElementwiseOp)
     require_operands(op, [element_type(each) for each in parent.result_types for _ in range(parent.pack)])
 
 
-@verifier(tt.HistogramOp)
+@verifier
 def _check_histogram(op: tt.HistogramOp) -> None:
     require_equal("the result's rank", len(shape_of(op.result.type)), 1)
     have_layouts(op.src.type, op.result.type)
 
 
-@verifier(tt.GatherOp)
+@verifier
 def _check_gather(op: tt.GatherOp) -> None:
     source, indices = shape_of(op.src.type), shape_of(op.indices.type)
     require_axis(op.axis, op.src.type)

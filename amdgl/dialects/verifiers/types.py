@@ -1,9 +1,10 @@
 """Which types are valid, and which layouts suit the threads that run an op."""
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from xdsl.dialects.builtin import IntegerType, Signedness
+from xdsl.dialects.builtin import IntegerType, Signedness, TensorType
+from xdsl.ir import Attribute
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import limits
@@ -15,7 +16,6 @@ from amdgl.dialects.types import (
     bit_width,
     element_type,
     encoding_of,
-    is_tensor,
 )
 from amdgl.dialects.verifiers.base import require
 from amdgl.layouts.encodings import SharedEncoding, is_power_of_two
@@ -29,7 +29,7 @@ class Launch(NamedTuple):
     num_ctas: int
 
 
-def check_type(of: Any, launch: Launch | None) -> None:
+def check_type(of: Attribute, launch: Launch | None) -> None:
     """Without a launch, a layout may be for any number of threads."""
     element = element_type(of)
     if isinstance(element, IntegerType):
@@ -38,7 +38,7 @@ def check_type(of: Any, launch: Launch | None) -> None:
         require(
             is_signless or isinstance(of, TensorDescType), "only a descriptor's elements have a signedness"
         )
-    if is_tensor(of):
+    if isinstance(of, TensorType):
         _check_tensor(of, launch)
     elif isinstance(of, MemDescType):
         check_memdesc(of)
@@ -60,7 +60,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
     )
 
 
-def _check_tensor(of: Any, launch: Launch | None) -> None:
+def _check_tensor(of: TensorType, launch: Launch | None) -> None:
     _check_shape(of.get_shape())
     if of.encoding == NO_ENCODING:
         return

@@ -20,7 +20,13 @@ from amdgl.analysis.layout.inference import operand_encoding, result_encoding
 from amdgl.analysis.loop_schedule import DOTS, LOADS, PASS_OPERANDS_ON, VIEWS, LoopBody, factors_of
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import layout_of
-from amdgl.dialects.types import MemDescType, encoding_of, is_tensor, tensor_type, with_encoding
+from amdgl.dialects.types import (
+    MemDescType,
+    is_tensor,
+    tensor_encoding,
+    tensor_type,
+    with_encoding,
+)
 from amdgl.layouts.encodings import DistributedEncoding
 from amdgl.transforms.editing import add_carried, conversion, place_before, retype
 from amdgl.transforms.loops.buffer_layout import Buffering, choose_buffering
@@ -91,7 +97,9 @@ def _read_without_allocation(tensor: SSAValue, schedule: Schedule) -> None:
                 type = tensor_type(shape, source.type.element_type)
                 is_trans = isinstance(op, ttg.MemDescTransOp)
                 plain = tt.TransOp(source, op.order, type) if is_trans else tt.ReshapeOp(source, result=type)
-                retype(plain.result, with_encoding(type, result_encoding(plain, encoding_of(source.type))))
+                retype(
+                    plain.result, with_encoding(type, result_encoding(plain, tensor_encoding(source.type)))
+                )
             held[op.result] = schedule.add(plain, op, last, Turn.COMPUTE).result
         for op in reversed(ops):
             Rewriter.erase_op(op)
@@ -117,7 +125,7 @@ def _wanted_encodings(value: SSAValue) -> Iterator[DistributedEncoding]:
     for current in pending:
         for user in (use.operation for use in current.uses):
             if isinstance(user, ttg.ConvertLayoutOp):
-                wanted = encoding_of(user.result.type)
+                wanted: DistributedEncoding | None = tensor_encoding(user.result.type)
                 for op in reversed(paths[current]):
                     wanted = wanted and operand_encoding(op, wanted)
                 yield from [wanted] if wanted else []

@@ -14,7 +14,7 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.layout.inference import blocked_encoding
 from amdgl.analysis.transfer_plan import Transfer, TransferPlan, describe_copy, plan_transfer
 from amdgl.dialects import ttg
-from amdgl.dialects.types import encoding_of
+from amdgl.dialects.types import tensor_encoding
 from amdgl.layouts import DistributedLayout, distributed_layout
 from amdgl.layouts.algebra import log2
 from amdgl.layouts.encodings import BlockedEncoding, DistributedEncoding
@@ -71,7 +71,7 @@ class ConvertToCoalescedLayout(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         if not isinstance(op, ttg.AsyncCopyGlobalToLocalOp):
             return
-        encoding = encoding_of(op.src.type)
+        encoding = tensor_encoding(op.src.type)
         coalesced, plan = coalesce(describe_copy(op, self.axis), encoding)
         if coalesced == encoding:
             return

@@ -23,7 +23,7 @@ from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import error, num_warps_of, warp_size_of
 from amdgl.dialects.types import MemDescType, bit_width, element_type, encoding_of, shape_of, with_encoding
 from amdgl.layouts import shared_layout
-from amdgl.layouts.encodings import BlockedEncoding, SliceEncoding
+from amdgl.layouts.encodings import BlockedEncoding, SharedEncoding, SliceEncoding
 from amdgl.transforms.base import PatternPass
 
 DescriptorAccess = tt.DescriptorLoadOp | tt.DescriptorGatherOp | tt.DescriptorStoreOp | tt.DescriptorScatterOp
@@ -33,7 +33,7 @@ def buffer_type(access: DescriptorAccess) -> MemDescType:
     """The buffer that the access goes through."""
     require_tdm(access)
     tensor, encoding = moved_tensor(access).type, encoding_of(access.desc.type)
-    if encoding is None:
+    if not isinstance(encoding, SharedEncoding):
         raise error(
             access, "the descriptor has no encoding; run tritonamdgpu-optimize-descriptor-encoding first"
         )

@@ -12,7 +12,7 @@ from amdgl.diagnostics import remark
 from amdgl.dialects import tt
 from amdgl.dialects.attributes import integer_attr
 from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, location_of, target_of
-from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
+from amdgl.dialects.types import is_tensor, shape_of, tensor_encoding, with_encoding
 from amdgl.layouts import distributed_layout
 from amdgl.layouts.encodings import DotOperandEncoding
 from amdgl.transforms.base import Pass, set_target
@@ -78,16 +78,18 @@ def _fit(op: Operation) -> None:
     """Put conversions round an op whose layouts depend on each other."""
     if isinstance(op, tt.DotOp | tt.DotScaledOp):
         for index in (0, 1):
-            convert_operand(op, index, DotOperandEncoding(index, encoding_of(op.d.type)))
+            convert_operand(op, index, DotOperandEncoding(index, tensor_encoding(op.d.type)))
     elif isinstance(op, tt.CatOp):
-        half = distributed_layout(encoding_of(op.lhs.type), shape_of(op.lhs.type))
+        half = distributed_layout(tensor_encoding(op.lhs.type), shape_of(op.lhs.type))
         whole = replace(half, shape=shape_of(op.result.type), register=(*half.register, half.shape[0]))
         convert_results(op, whole.to_encoding())
     elif isinstance(op, (*REARRANGING, tt.ReduceOp)) and is_tensor(op.results[0].type):
         result = (
-            None if isinstance(op, tt.BroadcastOp) else result_encoding(op, encoding_of(op.operands[0].type))
+            None
+            if isinstance(op, tt.BroadcastOp)
+            else result_encoding(op, tensor_encoding(op.operands[0].type))
         )
         if result is not None:
             convert_results(op, result)
-        elif operand := operand_encoding(op, encoding_of(op.results[0].type)):
+        elif operand := operand_encoding(op, tensor_encoding(op.results[0].type)):
             convert_operand(op, 0, operand)

@@ -12,7 +12,7 @@ from amdgl.analysis.layout.inference import spelled_for_triton
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import functions_of
 from amdgl.dialects.scf import STRUCTURED
-from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
+from amdgl.dialects.types import encoding_of, is_tensor, tensor_encoding, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
 from amdgl.transforms.base import Pass
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
@@ -38,7 +38,7 @@ def _strip_conversions(function: Operation) -> dict[Use, DistributedEncoding]:
     """Gives the encoding that each remaining tensor operand had."""
     ops = list(function.walk())
     encodings = {
-        (op, index): encoding_of(operand.type)
+        (op, index): tensor_encoding(operand.type)
         for op in ops
         if not isinstance(op, ttg.ConvertLayoutOp)
         for index, operand in enumerate(op.operands)
