@@ -35,6 +35,11 @@ def _not_text(data: bytes, location: Location) -> CompileError:
     return CompileError(f"this file is {found}; amdgl reads text that is saved as UTF-8", location)
 
 
+def printable(file_name: str) -> str:
+    """A file's name need not be UTF-8, but the IR's locations and the debug information must be."""
+    return os.fsencode(file_name).decode(errors="replace")
+
+
 def is_stream(path: Path) -> bool:
     """Whether this is a device, a pipe or standard output. Those are written to, and never replaced."""
     with suppress(OSError, ValueError):

@@ -145,3 +145,10 @@ def test_suffixes_in_capitals():
     assert main(["compile", EXAMPLE, "-o", "K.S"]) == 0
     assert main(["run", "K.S", "--grid", "1", "X.NPY", "zeros:fp32:1024"]) == 0
     assert np.load("argument2.out.npy").all()
+
+
+@pytest.mark.parametrize(("suffix", "flags"), [(".ttgir", []), (".py", ["-s", "*fp32, *fp32, 512"])])
+def test_a_file_name_that_is_not_utf8(suffix, flags):
+    name = os.fsdecode(b"na\xefve") + suffix
+    Path(name).write_bytes(Path(EXAMPLE).with_suffix(suffix).read_bytes())
+    assert main(["compile", name, *flags]) == main(["explain", name, "--html", "page.html", *flags]) == 0

@@ -8,6 +8,7 @@ from amdgl.dialects.syntax.printer import print_module
 from amdgl.dialects.syntax.source import check_length, read_source
 from amdgl.dialects.verifier import verify
 from amdgl.dialects.verifiers.size import check_size
+from amdgl.files import printable
 
 __all__ = ["check_size", "parse", "print_module", "read_source", "verify"]
 
@@ -17,7 +18,7 @@ def parse(
 ) -> ModuleOp:
     """Read and verify Triton IR, or raise `CompileError`. `context` supplies further xDSL dialects."""
     check_length(len(text), filename)
-    module = Parser(text, filename, context).module()
+    module = Parser(text, printable(filename), context).module()
     if verified:
         verify(module)
     return module

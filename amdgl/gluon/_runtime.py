@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, update_wrapper
 from types import MethodType
@@ -31,13 +31,15 @@ _ALSO_PARAMETERS = ("arch", "num_warps", "num_ctas", "debug")
 _IGNORED_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack", "schedule_hint", "llvm_fn_attrs")
 """Triton's, for passes and devices that a Gluon kernel in the simulator does not meet."""
 
+Grid = Sequence[int] | Callable[[Scope], Sequence[int]]
+
 
 class GluonJITFunction:
     """`function[grid](*arguments, **options)` compiles it for the arguments and runs it in the simulator."""
 
     def __init__(
         self,
-        fn: Callable[..., Any],
+        fn: Callable[..., object],
         do_not_specialize: Iterable[int | str] | None = None,
         do_not_specialize_on_alignment: Iterable[int | str] | None = None,
         debug: bool | None = None,
@@ -65,14 +67,16 @@ class GluonJITFunction:
         """Pickles by name, as a function does."""
         return self.fn.__qualname__
 
-    def __get__(self, instance: object, owner: type | None = None) -> Any:
+    def __get__(self, instance: object, owner: type | None = None) -> "GluonJITFunction | MethodType":
         return self if instance is None else MethodType(self, instance)
 
     @property
     def location(self) -> Location:
         return Location(*self.source.place_of(self.source.tree))
 
-    def _bind(self, arguments: Any, keywords: Any, fault: type[Exception]) -> Scope:
+    def _bind(
+        self, arguments: Sequence[object], keywords: Mapping[str, object], fault: type[Exception]
+    ) -> Scope:
         try:
             bound = self.signature.bind(*arguments, **keywords)
         except TypeError as mismatch:
@@ -80,21 +84,21 @@ class GluonJITFunction:
         bound.apply_defaults()
         return bound.arguments
 
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+    def __call__(self, /, *arguments: object, **keywords: object) -> Any:
         """A call from a kernel."""
         current()
         bound = {name: adopted(each) for name, each in self._bind(arguments, keywords, CompileError).items()}
         body = partial(run_function, self.source, constants=self.constants)
         return call_outlined(self.fn.__name__, self, bound, body) if self.noinline else body(bound)
 
-    def __getitem__(self, grid: Any) -> Callable[..., Kernel]:
+    def __getitem__(self, grid: Grid) -> Callable[..., Kernel]:
         return partial(self.run, grid=grid)
 
-    def warmup(self, /, *arguments: Any, grid: Any = None, **keywords: Any) -> Kernel:
+    def warmup(self, /, *arguments: object, grid: Grid = (), **keywords: object) -> Kernel:
         """The kernel that a launch with these arguments would run."""
         return self.run(*arguments, grid=grid, warmup=True, **keywords)
 
-    def run(self, /, *arguments: Any, grid: Any, warmup: bool = False, **keywords: Any) -> Kernel:
+    def run(self, /, *arguments: object, grid: Grid, warmup: bool = False, **keywords: object) -> Kernel:
         """Launch the kernel, and give it. A `grid` that is a function gets the arguments by name."""
         from amdgl.runtime.gpu import SETTINGS, SimulatedGpu
         from amdgl.simulator import simulate
@@ -119,7 +123,7 @@ class GluonJITFunction:
                 launch(kernel, adopted(grid(dict(given)) if callable(grid) else grid), *values, **settings)
         return kernel
 
-    def _specialize(self, name: str, value: Any) -> Any:
+    def _specialize(self, name: str, value: object) -> object:
         if name in self.constants:
             return adopted(value)
         declared = adopted(self.signature.parameters[name].annotation)
@@ -167,7 +171,7 @@ class GluonJITFunction:
         finally:
             builder.show_printed()
 
-    def _read_signature(self, signature: Mapping[str, Any], constexprs: Mapping[str, Any]) -> Scope:
+    def _read_signature(self, signature: Mapping[str, object], constexprs: Mapping[str, object]) -> Scope:
         if unknown := [name for name in (*signature, *constexprs) if name not in self.arg_names]:
             raise CompileError(f"there is no parameter {unknown[0]!r}; there are {', '.join(self.arg_names)}")
         parameters = {}
@@ -200,11 +204,11 @@ class _Built:
 
 
 def jit(
-    fn: Callable[..., Any] | None = None,
+    fn: Callable[..., object] | None = None,
     *,
-    version: Any = None,
-    repr: Any = None,
-    launch_metadata: Any = None,
+    version: object = None,
+    repr: object = None,
+    launch_metadata: object = None,
     do_not_specialize: Iterable[int | str] | None = None,
     do_not_specialize_on_alignment: Iterable[int | str] | None = None,
     debug: bool | None = None,
@@ -216,7 +220,7 @@ def jit(
     on `device_assert` and overflow checks. `version`, `repr` and `launch_metadata` have no effect.
     """
 
-    def decorate(function: Callable[..., Any]) -> GluonJITFunction:
+    def decorate(function: Callable[..., object]) -> GluonJITFunction:
         return GluonJITFunction(function, do_not_specialize, do_not_specialize_on_alignment, debug, noinline)
 
     return decorate if fn is None else decorate(fn)

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import FileLineColLoc, IntAttr, ModuleOp, StringAttr
 from xdsl.ir import Block, Operation
 
 from amdgl.diagnostics import CompileError, Location
+from amdgl.files import printable
 from amdgl.targets import Target
 
 SomeOp = TypeVar("SomeOp", bound=Operation)
@@ -85,7 +86,7 @@ def inside(block: Block, **changes: object) -> Iterator[Block]:
 
 @lru_cache(maxsize=4096)
 def location_attr(file: str, line: int, column: int) -> FileLineColLoc:
-    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+    return FileLineColLoc(StringAttr(printable(file)), IntAttr(line), IntAttr(column))
 
 
 def emit(op: SomeOp) -> SomeOp:

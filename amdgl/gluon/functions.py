@@ -1,10 +1,9 @@
 """Builds the `tt.func`s of a module: the kernel, and the helpers that are not inlined."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Block, Region
+from xdsl.ir import Block, Region, SSAValue
 
 from amdgl.dialects import tt, verify
 from amdgl.dialects.attributes import UNIT, to_attribute
@@ -13,6 +12,7 @@ from amdgl.dialects.types import shape_of
 from amdgl.gluon.builder import Builder, building, current, emit, inside, location_attr
 from amdgl.gluon.control_flow import Scope
 from amdgl.gluon.language._tensor import tensor
+from amdgl.gluon.language._types import dtype
 from amdgl.gluon.language._values import flatten, leaves, like, name_after, rebuild, type_of
 from amdgl.gluon.language.amd.gfx1250.tdm import tensor_descriptor, tensor_descriptor_type
 from amdgl.gluon.signature import Slot
@@ -49,8 +49,8 @@ def build_kernel(
         function = emit(tt.FuncOp(name, FunctionType.from_lists(entry.arg_types, ()), Region(entry)))
         for (index, key), value in hints.items():
             function.set_argument_attribute(index, key, value)
-        for key, value in arguments.items():
-            name_after(value, key)
+        for key, argument in arguments.items():
+            name_after(argument, key)
         with inside(entry):
             run_function(source, arguments, constants, is_kernel=True)
             emit(tt.ReturnOp())
@@ -63,10 +63,10 @@ def build_kernel(
     return module
 
 
-def _declare(parameter: Any, entry: Block, hints: dict[tuple[int, str], object]) -> Any:
+def _declare(parameter: object, entry: Block, hints: dict[tuple[int, str], object]) -> object:
     """What the kernel sees of a parameter. Its run-time parts become arguments of the entry block."""
 
-    def argument(type: Any) -> Any:
+    def argument(type: dtype | tensor_descriptor_type) -> SSAValue:
         return entry.insert_arg(type.to_ir(), len(entry.args))
 
     if isinstance(parameter, tuple):
@@ -89,11 +89,11 @@ def _declare(parameter: Any, entry: Block, hints: dict[tuple[int, str], object])
     return tensor(argument(type), type)
 
 
-def _is_scalar(value: Any) -> bool:
+def _is_scalar(value: object) -> bool:
     return not any(shape_of(handle.type) for _, handle in leaves(value))
 
 
-def call_outlined(name: str, identity: object, arguments: Scope, body: Callable[[Scope], Any]) -> Any:
+def call_outlined(name: str, identity: object, arguments: Scope, body: Callable[[Scope], object]) -> object:
     """Call a function of its own. It is inlined in a partition, or if more than scalars pass."""
     builder, values = current(), list(arguments.values())
     if builder.in_partition or not _is_scalar(values):

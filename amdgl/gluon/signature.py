@@ -5,6 +5,7 @@ A launch derives these from its arguments; `amdgl.compile` reads them from Trito
 
 import ast
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import starmap
 from typing import Any
@@ -33,7 +34,7 @@ _ALIGNMENT = 16
 _ALIASING = {"noalias": NOALIAS, "overlaps": OVERLAPS}
 _SPELLING = re.compile(r"(?P<pointer>\*k?)?(?P<element>\w+)(:(?P<hint>\d+))?")
 _DESCRIPTOR = re.compile(r"tensordesc<(?P<element>\w+)\[(?P<block>[\d, ]+)\],\s*(?P<layout>.+)>", re.DOTALL)
-_LAYOUT_MAKERS: dict[str, Any] = {
+_LAYOUT_MAKERS: dict[str, Callable[..., _layouts.Layout]] = {
     each.__name__: each
     for kind in (_layouts.DistributedLayout, _layouts.SharedLayout)
     for each in kind.__subclasses__()
@@ -44,7 +45,7 @@ _LAYOUT_MAKERS: dict[str, Any] = {
 class Slot:
     """A run-time parameter."""
 
-    type: Any
+    type: dtype | tensor_descriptor_type
     divisibility: int = 1
     is_small: bool = False
     """Whether a pointer's array spans less than 2 GiB."""
@@ -58,7 +59,7 @@ def _element(name: str) -> dtype:
     return dtype(name)
 
 
-def _descriptor(element: dtype, block_shape: Any, layout: Any) -> Slot:
+def _descriptor(element: dtype, block_shape: Sequence[int], layout: Any) -> Slot:
     rank, layout = len(block_shape), read_constant(layout) if isinstance(layout, str) else unwrap(layout)
     geometry = tuple_type([int32] * rank), tuple_type([int64] * rank)
     return Slot(tensor_descriptor_type(block_type(element, block_shape), *geometry, layout))
@@ -67,7 +68,7 @@ def _descriptor(element: dtype, block_shape: Any, layout: Any) -> Slot:
 def read_constant(text: str) -> Any:
     """A Python literal, a dtype's name, or a layout made of literals. Nothing else is evaluated."""
 
-    def evaluate(node: ast.expr) -> Any:
+    def evaluate(node: ast.expr) -> object:
         if isinstance(node, ast.Name | ast.Attribute):
             name = ast.unparse(node).rpartition(".")[2]
             return _element(name.replace("bfloat", "bf").replace("float", "fp"))
@@ -83,7 +84,7 @@ def read_constant(text: str) -> Any:
         raise CompileError(f"'{text}' is not a Python literal, a dtype or a layout") from None
 
 
-def from_spelling(spelling: Any) -> Any:
+def from_spelling(spelling: object) -> Any:
     """Read `i32`, `*fp16:16`, `tensordesc<fp16[64, 64], LAYOUT>` or a tuple. `i32:1` is the constant 1.
 
     A pointer or a descriptor may end in `:noalias`, or in `:overlaps`.
@@ -120,7 +121,7 @@ def _element_of(array: Any) -> dtype:
     raise SimulationError(f"a kernel cannot take elements of {array.dtype}")
 
 
-def from_argument(value: Any, declared: Any, on_value: bool, on_alignment: bool) -> Any:
+def from_argument(value: object, declared: object, on_value: bool, on_alignment: bool) -> Any:
     """As in Triton, an int that is 1 becomes a constant, and multiples of 16 are known as such."""
     import numpy as np
 
@@ -187,7 +188,7 @@ def with_aliasing(specialized: tuple[object, ...], values: tuple[object, ...]) -
     return tuple(map(marked, specialized))
 
 
-def run_time_values(specialized: Any, value: Any) -> list[Any]:
+def run_time_values(specialized: object, value: object) -> list[object]:
     """The parts of an argument that the compiled kernel takes."""
     if isinstance(specialized, tuple):
         return [each for pair in zip(specialized, unwrap(value)) for each in run_time_values(*pair)]

@@ -5,7 +5,6 @@ Every figure comes from the plan that the op was lowered by, or from what a pass
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
-from typing import Any
 
 from xdsl.ir import Operation
 
@@ -263,7 +262,7 @@ def _describe(access: Access | GlobalAccess, seen_from: Location | None) -> str:
 
 def merged(notes: Iterable[Note]) -> list[Note]:
     """Notes by file and line, with those that read alike on one line as one."""
-    groups: dict[tuple[Any, ...], list[Note]] = {}
+    groups: dict[tuple[str, int, *tuple[object, ...]], list[Note]] = {}
     for note in notes:
         line = (note.location.file, note.location.line) if note.location else ("", 0)
         groups.setdefault((*line, note.kind, note.summary, note.why, note.fix, note.code), []).append(note)

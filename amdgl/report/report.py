@@ -4,7 +4,6 @@ import json
 from collections import Counter
 from dataclasses import asdict, dataclass
 from itertools import groupby
-from typing import Any
 
 from amdgl.diagnostics import Location
 from amdgl.report import page, text
@@ -43,7 +42,7 @@ class Report:
                 cycles[Location(note.location.file, note.location.line)] += lost * note.count
         return cycles
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         fields = ("kind", "count", "is_costly", "summary", "why", "fix", "code")
         notes = [
             {

@@ -11,7 +11,7 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple, cast
 
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.lds.aliasing import stages_of
@@ -85,7 +85,7 @@ class Advisor:
         return self._suggestions[allocation]
 
 
-def _add_use(uses: _Uses, op: Operation, memdesc: MemDescType, axis: AxisAnalysis) -> None:
+def _add_use(uses: _Uses, op: Operation, memdesc: Attribute, axis: AxisAnalysis) -> None:
     if isinstance(op, ttg.MemDescReinterpretOp | amdg.LocalLoadPackedTransposedOp):
         uses.is_pinned = True
     elif values := accessed_values(op):

@@ -4,7 +4,7 @@ A `TensorDescriptor` stands for several of the kernel's parameters; every other 
 scratch pointers, which stay null, follow the last.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from amdgl.diagnostics import SimulationError
-from amdgl.runtime.kernel import Metadata, Parameter, TensorDescriptor
+from amdgl.runtime.kernel import Metadata, Parameter, TdmTile, TensorDescriptor
 from amdgl.runtime.tensors import FLOAT_TYPES, array_of, from_torch, reach
 
 SCRATCH_POINTERS = 2
@@ -40,7 +40,7 @@ class Argument:
     value: Any
     parameter: Parameter | None
     slot: Slot
-    tile: Mapping[str, Any] | None = None
+    tile: TdmTile | None = None
     """For a TDM descriptor, its entry in `Metadata.tensordesc_meta`."""
 
     @property
@@ -53,7 +53,7 @@ class Argument:
         return SimulationError(f"{self.name} {complaint}")
 
 
-def bind_arguments(metadata: Metadata, slots: Sequence[Slot], given: Sequence[Any]) -> list[Argument]:
+def bind_arguments(metadata: Metadata, slots: Sequence[Slot], given: Sequence[object]) -> list[Argument]:
     """Pair the caller's arguments with the kernel's parameters."""
     values = list(_expand_descriptors(given, metadata.tensordesc_meta))
     parameters = metadata.parameters
@@ -89,8 +89,8 @@ def _check_noalias(arguments: Sequence[Argument]) -> None:
 
 
 def _expand_descriptors(
-    given: Sequence[Any], tiles: Sequence[Mapping[str, Any]]
-) -> Iterator[tuple[int, Any, Mapping[str, Any] | None]]:
+    given: Sequence[object], tiles: Sequence[TdmTile]
+) -> Iterator[tuple[int, object, TdmTile | None]]:
     """Give each parameter's value, with the position of the argument that it comes from."""
     remaining_tiles = iter(tiles)
     for position, value in enumerate(map(from_torch, given)):
@@ -128,7 +128,7 @@ def pack_argument(argument: Argument, num_warps: int, address_of: Callable[[np.n
     return _pack_scalar(argument, declared)
 
 
-def _describe(value: Any) -> str:
+def _describe(value: object) -> str:
     if isinstance(value, np.ndarray):
         return f"an array of {value.dtype}"
     return f"the {type(value).__name__} {value!s}" if np.isscalar(value) else f"a {type(value).__name__}"
@@ -202,7 +202,7 @@ def _share_of_one_warp(block_shape: Sequence[int], num_warps: int) -> list[int]:
     return share
 
 
-def _check_descriptor(argument: Argument, tile: Mapping[str, Any]) -> None:
+def _check_descriptor(argument: Argument, tile: TdmTile) -> None:
     descriptor: TensorDescriptor = argument.value
     base, block_shape = descriptor.base, list(tile["block_size"])
     declared = argument.parameter.type if argument.parameter else "tensordesc<"
@@ -225,7 +225,7 @@ def _check_descriptor(argument: Argument, tile: Mapping[str, Any]) -> None:
         raise argument.error(f"asks for '{descriptor.padding}' padding, but TDM fills with zeros only")
 
 
-def _pack_descriptor(argument: Argument, tile: Mapping[str, Any], num_warps: int, address: int) -> bytes:
+def _pack_descriptor(argument: Argument, tile: TdmTile, num_warps: int, address: int) -> bytes:
     _check_descriptor(argument, tile)
     descriptor: TensorDescriptor = argument.value
     element_bytes = descriptor.base.itemsize

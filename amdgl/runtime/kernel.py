@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NotRequired, TypedDict
 
 from amdgl.diagnostics import AmdglError, Remark
 from amdgl.files import is_stream, write_files
@@ -46,6 +46,14 @@ class Parameter:
     noalias: bool = False
 
 
+class TdmTile(TypedDict):
+    """What a launcher needs to know to pack a TDM descriptor."""
+
+    block_size: list[int]
+    elem_bits: int
+    interval_padding_pairs: NotRequired[list[list[int]]]
+
+
 @dataclass(frozen=True)
 class Metadata:
     name: str
@@ -54,7 +62,7 @@ class Metadata:
     num_ctas: int
     warp_size: int
     shared: int
-    tensordesc_meta: list[dict[str, Any]] = field(default_factory=list)
+    tensordesc_meta: list[TdmTile] = field(default_factory=list)
     parameters: tuple[Parameter, ...] | None = None
     """The parameters as the IR declares them; None for another compiler's code."""
     messages: tuple[Message, ...] = ()
@@ -134,7 +142,7 @@ class TensorDescriptor:
 
     base: Any
     block_shape: Sequence[int]
-    layout: Any = None
+    layout: object = None
     """The shared layout of a tile, which a Gluon kernel needs."""
     padding: Literal["zero", "nan"] = "zero"
 

@@ -8,7 +8,7 @@ from typing import Any
 from amdgl.diagnostics import SimulationError
 from amdgl.files import decode_text
 from amdgl.machine import read_assembly
-from amdgl.runtime.kernel import Kernel, Metadata
+from amdgl.runtime.kernel import Kernel, Metadata, TdmTile
 from amdgl.simulator.code import find_kernel
 
 ELF_MAGIC = b"\x7fELF"
@@ -22,7 +22,7 @@ def load_kernel(
     shared: int | None = None,
     num_warps: int | None = None,
     num_ctas: int | None = None,
-    tensordesc_meta: list[dict[str, Any]] | None = None,
+    tensordesc_meta: list[TdmTile] | None = None,
 ) -> Kernel:
     """Load assembly or a code object for `simulate`. A code object needs `llvm-objdump`.
 

@@ -1,9 +1,10 @@
 """Tensor descriptors that the host makes, with the constructor that Triton gives them."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from amdgl.diagnostics import SimulationError
+from amdgl.gluon.language._layouts import SharedLayout
 from amdgl.runtime import kernel
 
 
@@ -16,8 +17,8 @@ class TensorDescriptor(kernel.TensorDescriptor):
         shape: Sequence[int],
         strides: Sequence[int],
         block_shape: Sequence[int],
-        layout: Any,
-        padding: Any = "zero",
+        layout: SharedLayout,
+        padding: Literal["zero", "nan"] = "zero",
     ) -> None:
         from numpy import ndarray
         from numpy.lib.array_utils import byte_bounds
@@ -38,7 +39,7 @@ class TensorDescriptor(kernel.TensorDescriptor):
         super().__init__(view, list(block_shape), layout, padding)
 
     @staticmethod
-    def from_tensor(tensor: Any, block_shape: Sequence[int], layout: Any) -> "TensorDescriptor":
+    def from_tensor(tensor: Any, block_shape: Sequence[int], layout: SharedLayout) -> "TensorDescriptor":
         """The descriptor of a whole array."""
         whole = kernel.TensorDescriptor(tensor, block_shape)
         return TensorDescriptor(tensor, whole.shape, whole.strides, block_shape, layout)

@@ -114,7 +114,7 @@ class tuple_type(base_type):
     def __getitem__(self, index: int) -> object:
         return self.types[index]
 
-    def __iter__(self) -> Iterator[object]:
+    def __iter__(self) -> Iterator[Any]:
         return iter(self.types)
 
     def __repr__(self) -> str:

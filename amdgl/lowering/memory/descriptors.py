@@ -7,7 +7,7 @@ touches only what it changes, and LLVM hoists the rest out of loops. No size is 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from llvmlite import ir
 from xdsl.ir import SSAValue
@@ -24,6 +24,7 @@ from amdgl.lowering.builder.values import I1, I32, I64, Value
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.messages import trap_unless
 from amdgl.lowering.types import represents
+from amdgl.runtime.kernel import TdmTile
 
 LARGEST_SIZE = 2**31 - 1
 
@@ -163,9 +164,9 @@ def read_parameter(build: Builder, type: TensorDescType, argument: Value) -> lis
     return Descriptor(address, build.const(I1, 1), sizes[::-1], strides[::-1]).values
 
 
-def descriptor_metadata(type: TensorDescType) -> dict[str, Any]:
+def descriptor_metadata(type: TensorDescType) -> TdmTile:
     """The entry of `tensordesc_meta` from which a launcher packs this descriptor."""
-    metadata: dict[str, Any] = {"block_size": list(type.shape), "elem_bits": bit_width(type)}
+    metadata = TdmTile(block_size=list(type.shape), elem_bits=bit_width(type))
     encoding = encoding_of(type)
     if isinstance(encoding, PaddedSharedEncoding):
         metadata["interval_padding_pairs"] = list(map(list, zip(encoding.intervals, encoding.paddings)))
