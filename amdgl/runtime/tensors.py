@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol, TypeGuard
+from typing import TYPE_CHECKING, Protocol, TypeGuard, cast
 
 import ml_dtypes
 import numpy as np
@@ -101,6 +101,11 @@ def _is_reinterpreted(value: object) -> TypeGuard[Reinterpreted]:
     return hasattr(value, "data_ptr") and _is_tensor(getattr(value, "base", None))
 
 
+def _is_descriptor(value: object) -> TypeGuard[TensorDescriptor]:
+    """Triton's have the fields of ours, but their shape and strides need not be those of their base."""
+    return hasattr(value, "block_shape") and hasattr(value, "base")
+
+
 def _element_type(dtype: object) -> np.dtype[np.generic]:
     """NumPy's type for one of torch's or Triton's."""
     name = str(dtype).removeprefix("torch.")
@@ -128,17 +133,7 @@ def from_torch(value: object) -> object:
         return _view(value, value.dtype)
     if _is_reinterpreted(value):
         return _view(value.base, value.dtype)
-    if hasattr(value, "block_shape") and hasattr(value, "base"):
-        return _from_descriptor(value)
+    if _is_descriptor(value) and (base := from_torch(value.base)) is not value.base:
+        view = restrided(cast(View, base), value.shape, value.strides)
+        return TensorDescriptor(view, value.block_shape, getattr(value, "layout", None), value.padding)
     return value
-
-
-def _from_descriptor(descriptor: "TensorDescriptor") -> TensorDescriptor:
-    """Triton's descriptors have the fields of ours, but their shape and strides need not be their base's."""
-    base = from_torch(descriptor.base)
-    if base is descriptor.base or not isinstance(base, View):
-        return descriptor
-    view = restrided(base, descriptor.shape, descriptor.strides)
-    return TensorDescriptor(
-        view, descriptor.block_shape, getattr(descriptor, "layout", None), descriptor.padding
-    )

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 Start = Literal["ttir", "ttgir"]
 TritonMetadata = dict[str, object]
-Stage = Callable[[object, TritonMetadata, "HIPOptions"], str | bytes]
+Stage = Callable[..., str | bytes]
 
 _METADATA_FIELDS = ("name", "num_warps", "shared", "tensordesc_meta", "parameters", "messages")
 _NO_SCRATCH = {

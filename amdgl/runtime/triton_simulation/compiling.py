@@ -44,10 +44,11 @@ class _SeparateCache:
 def installed(target: Target, stages: Stages | None, autotune: bool) -> Iterator[None]:
     key = f"simulated-{target.name}-{stages.digest if stages else 'triton'}"
     chosen = _TRITONS_STAGES | (stages.by_name() if stages else {})
+    methods: dict[str, Any] = {f"make_{name}": staticmethod(stage) for name, stage in chosen.items()}
     kernels = _SeparateCache("device_caches", key, lambda function: defaultdict(function.create_binder))
     configurations = _SeparateCache("cache", f"{key}-{autotune}", lambda tuner: {})
     with (
-        patch.multiple(HIPBackend, **{f"make_{name}": staticmethod(each) for name, each in chosen.items()}),
+        patch.multiple(HIPBackend, **methods),
         patch.object(HIPBackend, "hash", lambda backend: f"{_TRITONS_HASH(backend)}-{key}"),
         patch.object(JITFunction, kernels.name, kernels, create=True),
         patch.object(Autotuner, configurations.name, configurations, create=True),

@@ -7,6 +7,7 @@ origin, such as a gradient from the autograd engine, counts as the GPU's.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -159,16 +160,16 @@ def _autocast(
     _AUTOCAST(self, device_type, dtype, *args, **kwargs)
 
 
-def _asking_cpu(query: Callable[[str], object]) -> Callable[[str], object]:
-    return lambda device_type="cuda": query("cpu" if device_type == "cuda" else device_type)
+def _ask_cpu(query: Callable[[str], object], device_type: str = "cuda") -> object:
+    return query("cpu" if device_type == "cuda" else device_type)
 
 
 @contextmanager
 def installed() -> Iterator[None]:
     with ExitStack() as stack:
         if not any(isinstance(mode, CudaOnCpu) for mode in _get_current_function_mode_stack()):
-            queries = {name: _asking_cpu(getattr(torch, name)) for name in _AUTOCAST_QUERIES}
-            stack.enter_context(patch.multiple(torch, **queries))
+            for name in _AUTOCAST_QUERIES:
+                stack.enter_context(patch.object(torch, name, partial(_ask_cpu, getattr(torch, name))))
             stack.enter_context(patch.object(torch.autocast, "__init__", _autocast))
             stack.enter_context(CudaOnCpu(stack))
         yield

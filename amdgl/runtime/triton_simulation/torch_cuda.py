@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 from unittest.mock import patch
 
 import torch
@@ -86,7 +86,7 @@ class Stream(Selection):
         return event
 
 
-class _GeneratorType(type(torch.Generator)):
+class _GeneratorType(type(torch.Generator)):  # type: ignore[misc]
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, torch._C.Generator)
 
@@ -113,9 +113,10 @@ def installed(target: Target) -> Iterator[None]:
         "get_arch_list": [target.name],
         "mem_get_info": (MEMORY_BYTES, MEMORY_BYTES),
     }
+    functions: dict[str, Any] = {name: _giving(answer) for name, answer in answers.items()}
     seed = torch.default_generator.manual_seed
     with (
-        patch.multiple(torch.cuda, **{name: _giving(answer) for name, answer in answers.items()}),
+        patch.multiple(torch.cuda, **functions),
         patch.multiple(torch.cuda, Event=Event, Stream=Stream, stream=Selection, device=Selection),
         patch.multiple(
             torch.cuda,
