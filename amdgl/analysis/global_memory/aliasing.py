@@ -57,8 +57,9 @@ class Aliasing:
 
     def _origins(self, value: SSAValue) -> list[SSAValue]:
         op = value.owner
-        is_derived = isinstance(op, Operation) and is_pure(op) and not op.regions
-        return list(filter(is_address, op.operands if is_derived else self._flow.sources(value)))
+        if isinstance(op, Operation) and is_pure(op) and not op.regions:
+            return list(filter(is_address, op.operands))
+        return list(self._flow.sources(value))
 
     def _transfer(self, value: SSAValue) -> frozenset[SSAValue]:
         origins = self._origins(value)

@@ -92,13 +92,8 @@ class Conflicts:
         meeting = first.meeting_distances(second)
         if (distance - meeting.start) % modulus >= len(meeting):
             return Scope.THREAD
-        is_aligned = first.size == second.size and gcd(distance, modulus, *first.strides) % first.size == 0
-        if (
-            not is_aligned
-            or gcd(*second.strides) % first.size
-            or first.folds(modulus)
-            or second.folds(modulus)
-        ):
+        grain = gcd(distance, modulus, *first.strides, *second.strides)
+        if first.size != second.size or grain % first.size or first.folds(modulus) or second.folds(modulus):
             return widest_scope(later.op)
         layouts = _layout(earlier), _layout(later)
         owners = _owners(layouts[0], first.strides, modulus, _has_one_writer(earlier))
@@ -115,10 +110,9 @@ class Conflicts:
         if first is None or second is None or step is None:
             return True
         speed = second.rest.where(lambda monomial: loop in monomial).substituted(loop, 1)
-        is_linear = second.rest.substituted(loop, 0) + speed * Polynomial.of(loop) == second.rest
-        varies = trips and (
-            not is_linear or speed.changes_in(loop) or second.rest.substituted(loop, 0).changes_in(loop)
-        )
+        origin = second.rest.substituted(loop, 0)
+        is_linear = origin + speed * Polynomial.of(loop) == second.rest
+        varies = trips and (not is_linear or speed.changes_in(loop) or origin.changes_in(loop))
         apart = second.rest - first.rest
         if varies or any(map(_has_coordinate, second.rest.terms)) or any(apart.terms.keys() - {()}):
             return True
@@ -141,7 +135,7 @@ class Conflicts:
         for length in filter(others.__contains__, own):
             starts = [own[length], others[length], Polynomial.of(length)]
             varies = any(_differs(monomial, repeated) for each in starts for monomial in each.terms)
-            if not varies and all(map(_is_array, (starts[0] - starts[1]).terms)):
+            if not varies and all(map(_is_whole_array, (starts[0] - starts[1]).terms)):
                 return [self._footprint(first, length), self._footprint(second, length)]
         return [self._footprint(first, None), self._footprint(second, None)]
 
@@ -151,13 +145,13 @@ class Conflicts:
         if address is None:
             return {}
         size, limits = pointee_bytes(access.address.type), self.addresses.limits(access.mask, self._axis)
-        rows = {length: address - column.times(size) for column, length in limits}
-        whole = (
-            length
-            for length, row in rows.items()
-            if gcd(*(row - row.substituted(length, 0)).terms.values()) % size == 0
-        )
-        return {length: rows[length].substituted(length, 0) for length in whole}
+        starts = {}
+        for column, length in limits:
+            row = address - column.times(size)
+            start = row.substituted(length, 0)
+            if gcd(*(row - start).terms.values()) % size == 0:  # The rest is a whole number of rows.
+                starts[length] = start
+        return starts
 
     def _find_footprint(self, access: Access, row_length: SSAValue | None) -> Footprint | None:
         address = self.addresses.of(access)
@@ -177,7 +171,7 @@ class Conflicts:
         unknown = [term for each in (first, second) for term in each.rest.terms.items() if differs(term[0])]
         common = (second.rest - first.rest).where(lambda monomial: not differs(monomial))
         modulus, arrays = _EXACT, common.where(_is_array)
-        if sorted(arrays.terms.values()) == [-1, 1] and not any(map(_may_be_shifted, arrays.terms)):
+        if sorted(arrays.terms.values()) == [-1, 1] and all(map(_is_whole_array, arrays.terms)):
             # Arguments that overlap start together. Of that, use only that they are whole tiles apart.
             extent = max(each.bounds[1] - each.bounds[0] for each in (first, second))
             modulus, common = 1 << (extent - 1).bit_length(), common - arrays
@@ -213,8 +207,10 @@ def _is_array(monomial: Monomial) -> bool:
     return False
 
 
-def _may_be_shifted(array: Monomial) -> bool:
-    return any(isinstance(each, SSAValue) and is_marked(each, OVERLAPS) for each in array)
+def _is_whole_array(monomial: Monomial) -> bool:
+    """Whether this is such an argument, and starts where any other that it overlaps does."""
+    values = (each for each in monomial if isinstance(each, SSAValue))
+    return _is_array(monomial) and not any(is_marked(each, OVERLAPS) for each in values)
 
 
 def _commute(first: Operation, second: Operation) -> bool:

@@ -18,10 +18,9 @@ from amdgl.analysis.dataflow import Arc, FlowGraph, ForwardAnalysis, Node
 from amdgl.analysis.flow import Edge, Flow, is_region_branch, worker_region_of
 from amdgl.analysis.global_memory.conflicts import Conflicts, Scope
 from amdgl.analysis.global_memory.effects import Access, accesses_in, accesses_of, acquires, releases
-from amdgl.analysis.lds.effects import Queue
 from amdgl.analysis.lds.scratch import scratch_has_barrier, scratch_size
+from amdgl.analysis.lds.synchronization import BARRIERS, WAITS, Wait, wait_of
 from amdgl.dialects import amdg, gpu, rocdl, scf, tt, ttg
-from amdgl.dialects.attributes import to_python
 from amdgl.dialects.queries import ancestors, num_ctas_of, target_of
 
 WAVE_ONLY = "amdgl.wave_only"
@@ -29,13 +28,9 @@ WAVE_ONLY = "amdgl.wave_only"
 CLUSTER_WIDE = "amdgl.cluster_wide"
 """On a `ttg.barrier`: the waves of all the cluster's workgroups meet."""
 
-_WAITS: dict[type[Operation], Queue] = {
-    **dict.fromkeys((ttg.AsyncWaitOp, amdg.AsyncWaitOp), Queue.COPY),
-    **dict.fromkeys((amdg.AsyncTDMWait, amdg.AsyncTDMIntrinsicWait), Queue.TDM),
-}
-_SYNCHRONIZING = (
-    *(*_WAITS, ttg.BarrierOp, gpu.BarrierOp, rocdl.SBarrierOp, amdg.CondBarrierOp, ttg.WarpSpecializeOp),
-    *(amdg.ArriveBarrierOp, amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp),
+_SYNCHRONIZING: tuple[type[Operation], ...] = (
+    *(*WAITS, *BARRIERS, ttg.WarpSpecializeOp, amdg.ArriveBarrierOp),
+    *(amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp),
 )
 
 
@@ -147,8 +142,8 @@ class _Planner(ForwardAnalysis[State]):
         if releases(op) or isinstance(op, ttg.WarpSpecializeOp):
             state = self._order(state, Scope.WORKGROUP if node not in self._staggered else Scope.WAVE)
         state = self._protect(node, op, state)
-        if type(op) in _WAITS:
-            return _await(op, state)
+        if wait := wait_of(op):
+            return _await(wait, state)
         if _finishes_accesses(op):
             state = self._order(state, Scope.CLUSTER if CLUSTER_WIDE in op.attributes else Scope.WAVE)
         issued = (Pending(each, None if each.queue else Scope.THREAD) for each in self._accesses(op))
@@ -241,9 +236,8 @@ def _reusable_meeting(entry: Pending, node: Node) -> Operation | None:
     return entry.meeting.op if all(loop is not node and loop.contains(node) for loop in loops) else None
 
 
-def _await(wait: Operation, state: State) -> State:
+def _await(wait: Wait, state: State) -> State:
     """Any copy of the queue may be over now. Only a wait for all of them is sure to leave none in flight."""
-    copies = {each for each in state if each.ordered is None and each.access.queue is _WAITS[type(wait)]}
-    (count,) = map(to_python, wait.properties.values())
-    left = state - copies if count == 0 and not wait.operands else state
+    copies = {each for each in state if each.ordered is None and each.access.queue is wait.queue}
+    left = state - copies if wait.count == 0 and not wait.tokens else state
     return left.union(each._replace(ordered=Scope.WAVE) for each in copies)
