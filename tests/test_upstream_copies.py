@@ -57,7 +57,7 @@ def test_widths_and_counts(number):
 
 def test_masked_lanes_of_a_load_and_of_its_fill_are_out_of_range():
     llvm = lowered(14)
-    assert len(re.findall(r"select i1 .*, i32 2147483647", llvm)) == 2
+    assert len(re.findall(r"select i1 .*, i32 2147418112", llvm)) == 2
     assert copies_in(llvm) == ["global.load.async.to.lds.b32"] and "br i1" not in llvm
 
 

@@ -6,10 +6,11 @@ Only an erratum that no patch can mend makes it run again, on guarded IR.
 
 import zlib
 from contextlib import closing
+from dataclasses import replace
 
 from amdgl.codegen import errata, llvm
 from amdgl.codegen.elf import read_elf
-from amdgl.codegen.job import Generator, Job, Product, Recipe
+from amdgl.codegen.job import Generator, Job, Product, Recipe, Source
 from amdgl.codegen.linker import Linker
 from amdgl.codegen.listing import LISTING_FEATURE, take_listing
 from amdgl.codegen.patches import patch_assembly, patch_object
@@ -25,29 +26,33 @@ def warm_up() -> None:
     target = next(iter(TARGETS.values()))
     kernel = "define amdgpu_kernel void @warm_up() { ret void }"
     generator = Generator("llvmlite", LLVMLITE_VERSION)
-    build_code_object(Job(kernel, target.name, target.family, target.wave_size, generator, None, None, ()))
+    # Every child would inherit the options that a remedy sets.
+    ignored = tuple(erratum.name for erratum in errata.ERRATA if erratum.options)
+    build_code_object(Job(kernel, target, generator, None, None, ignored))
 
 
 def build_optimized_ir(job: Job) -> str:
-    return str(_module(job, ()))
+    return _source(job).llvm_ir
 
 
 def build_code_object(job: Job) -> Product:
     with closing(Linker(job.lld)) as linker:
-        guards: tuple[str, ...] = ()
+        first = source = _source(job)
         repairs: dict[str, int] = {}
         while True:
-            draft = _TextDraft(job, guards) if job.generator.kind == "triton" else _ObjectDraft(job, guards)
-            plan = errata.plan_repairs(draft.program, job, guards)
+            draft = _TextDraft(job, source) if job.generator.kind == "triton" else _ObjectDraft(job, source)
+            plan = errata.plan_repairs(draft.program, source, job, guarded=repairs)
             repairs |= plan.counts
-            if not plan.guards:
-                recipe = Recipe(guards, plan.patches, _fingerprint(draft.program))
+            if not plan.guarded:
+                recipe = Recipe(
+                    None if source is first else source, plan.patches, _fingerprint(draft.program)
+                )
                 return Product(draft.link(recipe, linker), recipe, repairs)
-            guards += plan.guards
+            source = plan.guarded
 
 
 def build_assembly(job: Job, recipe: Recipe) -> str:
-    draft = _TextDraft(job, recipe.guards)
+    draft = _TextDraft(job, recipe.guarded or _source(job))
     if _fingerprint(draft.program) != recipe.fingerprint:
         raise CompileError("LLVM's assembly differs from the code object that it made before; compile again")
     return patch_assembly(draft.text, draft.program, recipe.patches)
@@ -57,15 +62,14 @@ def _fingerprint(program: Program) -> int:
     return zlib.crc32(" ".join(instruction.mnemonic for instruction in program.instructions).encode())
 
 
-def _module(job: Job, guards: tuple[str, ...]) -> object:
-    module = llvm.optimize(errata.prepare(job), job, errata.features(job))
-    return llvm.parse(errata.apply_guards(str(module), guards), job) if guards else module
+def _source(job: Job) -> Source:
+    return errata.avoid(llvm.optimize(errata.prepare(job), job, errata.features(job)), job)
 
 
 class _ObjectDraft:
-    def __init__(self, job: Job, guards: tuple[str, ...]) -> None:
-        features = ",".join(filter(None, (errata.features(job), LISTING_FEATURE)))
-        self.elf = read_elf(llvm.emit(_module(job, guards), job, features, "obj"))
+    def __init__(self, job: Job, source: Source) -> None:
+        with_listing = replace(source, features=(*source.features, LISTING_FEATURE))
+        self.elf = read_elf(llvm.emit(with_listing, job, "obj"))
         self.listing = take_listing(self.elf)
         self.program = self.listing.program
 
@@ -75,12 +79,12 @@ class _ObjectDraft:
 
 
 class _TextDraft:
-    def __init__(self, job: Job, guards: tuple[str, ...]) -> None:
+    def __init__(self, job: Job, source: Source) -> None:
         self.job = job
         if job.generator.kind == "triton":
-            self.text = llvm.TritonBackend(job).compile(_module(job, guards), errata.features(job))
+            self.text = llvm.TritonBackend(job).compile(source)
         else:
-            self.text = llvm.emit(_module(job, guards), job, errata.features(job), "asm").decode()
+            self.text = llvm.emit(source, job, "asm").decode()
         self.program = read_assembly(self.text)
 
     def link(self, recipe: Recipe, linker: Linker) -> bytes:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from amdgl.targets import Target
+
 
 @dataclass(frozen=True)
 class Generator:
@@ -14,14 +16,21 @@ class Generator:
 @dataclass(frozen=True)
 class Job:
     llvm_ir: str
-    arch: str
-    family: str
-    wave_size: int
+    target: Target
     generator: Generator
     lld: str | None
     """None selects the built-in linker."""
     ocml: str | None
     ignored_errata: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a code generator is given: optimized IR, and LLVM's command-line options without their dash."""
+
+    llvm_ir: str
+    features: tuple[str, ...]
+    options: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -46,8 +55,8 @@ class Patch:
 class Recipe:
     """The remedies that a code object needed. Replaying them gives the assembly of that same code."""
 
-    guards: tuple[str, ...]
-    """The errata for which the IR was guarded."""
+    guarded: Source | None
+    """The source of the last run, if guards changed it."""
     patches: tuple[Patch, ...]
     fingerprint: int
     """Of the code before the patches."""

@@ -10,7 +10,7 @@ from typing import Literal
 import llvmlite.binding as llvm
 
 from amdgl.codegen.client import summarize
-from amdgl.codegen.job import Job
+from amdgl.codegen.job import Job, Source
 from amdgl.diagnostics import CompileError
 
 TRIPLE = "amdgcn-amd-amdhsa"
@@ -64,12 +64,14 @@ def initialize() -> None:
 
 
 @cache
-def _machine(arch: str, features: str) -> llvm.TargetMachine:
-    return llvm.Target.from_triple(TRIPLE).create_target_machine(arch, features, 2, "pic", "default")
+def _machine(arch: str, features: tuple[str, ...] = ()) -> llvm.TargetMachine:
+    return llvm.Target.from_triple(TRIPLE).create_target_machine(
+        arch, ",".join(features), 2, "pic", "default"
+    )
 
 
 def parse(llvm_ir: str, job: Job) -> llvm.ModuleRef:
-    target = f'target triple = "{TRIPLE}" target datalayout = "{_machine(job.arch, "").target_data}" '
+    target = f'target triple = "{TRIPLE}" target datalayout = "{_machine(job.target.name).target_data}" '
     try:
         module = llvm.parse_assembly(target + _TARGET_LINES.sub("", llvm_ir))
         module.verify()
@@ -78,7 +80,7 @@ def parse(llvm_ir: str, job: Job) -> llvm.ModuleRef:
     return module
 
 
-def optimize(llvm_ir: str, job: Job, features: str) -> llvm.ModuleRef:
+def optimize(llvm_ir: str, job: Job, features: tuple[str, ...]) -> str:
     module = parse(_declare_unused_inputs(llvm_ir, job), job)
     if job.ocml:
         _link_ocml(module, job, job.ocml)
@@ -86,16 +88,17 @@ def optimize(llvm_ir: str, job: Job, features: str) -> llvm.ModuleRef:
     for name in PASSES:
         getattr(passes, f"add_{name}_pass")()
     passes.run(
-        module, llvm.create_pass_builder(_machine(job.arch, features), llvm.create_pipeline_tuning_options())
+        module,
+        llvm.create_pass_builder(_machine(job.target.name, features), llvm.create_pipeline_tuning_options()),
     )
-    return module
+    return str(module)
 
 
 def _declare_unused_inputs(llvm_ir: str, job: Job) -> str:
     """Tell every function which launch inputs the module never reads, so that they take no registers."""
     inputs = dict(_LAUNCH_INPUTS)
     # gfx12 always packs z above y in one register. Told that z is unused, LLVM would not mask it off.
-    if job.family != "gfx12":
+    if job.target.family != "gfx12":
         inputs |= {f"workgroup-id-{axis}": f"workgroup.id.{axis}" for axis in "yz"}
     attributes = [f'"amdgpu-no-{name}"' for name, reader in inputs.items() if reader not in llvm_ir]
     attributes.append('"amdgpu-agpr-alloc"="0"')  # no accumulator register is needed by name
@@ -109,13 +112,13 @@ def _link_ocml(module: llvm.ModuleRef, job: Job, path: str) -> None:
         raise CompileError(
             f"cannot read '{path}' as ocml.bc: {error}; set AMDGL_OCML to another copy"
         ) from None
-    major, minor, stepping = job.arch[3:-2], job.arch[-2], job.arch[-1]
+    major, minor, stepping = job.target.name[3:-2], job.target.name[-2], job.target.name[-1]
     settings = {
         "finite_only_opt": "i8 0",
         "unsafe_math_opt": "i8 0",
         "daz_opt": "i8 0",
         "correctly_rounded_sqrt32": "i8 1",
-        "wavefrontsize64": f"i8 {int(job.wave_size == 64)}",
+        "wavefrontsize64": f"i8 {int(job.target.wave_size == 64)}",
         "ISA_version": f"i32 {int(major) * 1000 + int(minor) * 100 + int(stepping, 16)}",
     }
     definitions = [f"@__oclc_{name} = addrspace(4) constant {value}" for name, value in settings.items()]
@@ -129,21 +132,24 @@ def _link_ocml(module: llvm.ModuleRef, job: Job, path: str) -> None:
                 value.add_function_attribute("alwaysinline")
 
 
-def emit(module: llvm.ModuleRef, job: Job, features: str, form: Literal["obj", "asm"]) -> bytes:
-    """Generate code with llvmlite or llc. The module is used up."""
+def emit(source: Source, job: Job, form: Literal["obj", "asm"]) -> bytes:
+    """Generate code with llvmlite or llc. llvmlite keeps the options until the process ends."""
+    options = [f"-{option}" for option in source.options]
     if job.generator.kind == "llvmlite":
-        machine = _machine(job.arch, features)
+        for option in options:
+            llvm.set_option("", option)
+        machine, module = _machine(job.target.name, source.features), llvm.parse_assembly(source.llvm_ir)
         return bytes(machine.emit_object(module) if form == "obj" else machine.emit_assembly(module).encode())
-    options = [f"-mcpu={job.arch}", f"-mattr={features}", f"-filetype={form}", "-relocation-model=pic"]
-    command = [job.generator.path, *options, _DWARF_VERSION]
-    result = subprocess.run(command, input=_upgraded_text(module, job), capture_output=True)
+    options += [f"-mcpu={job.target.name}", f"-mattr={','.join(source.features)}", f"-filetype={form}"]
+    command = [job.generator.path, *options, "-relocation-model=pic", _DWARF_VERSION]
+    result = subprocess.run(command, input=_upgraded_text(source, job), capture_output=True)
     if result.returncode:
         raise CompileError(f"{job.generator.path} failed: {summarize(result.stderr)}")
     return result.stdout
 
 
-def _upgraded_text(module: llvm.ModuleRef, job: Job) -> bytes:
-    text = str(module)
+def _upgraded_text(source: Source, job: Job) -> bytes:
+    text = source.llvm_ir
     for version, pattern, replacement in SIGNATURE_CHANGES:
         if version <= job.generator.llvm_version:
             text = re.sub(pattern, replacement, text)
@@ -167,12 +173,13 @@ class TritonBackend:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.library = ctypes.CDLL(job.generator.path)
-        self.arch = job.arch.encode()
-        self.triple = f"amdgpu{job.arch[3:-2]}.{job.arch[-2:]}-amd-amdhsa".encode()
+        self.arch = job.target.name.encode()
+        self.triple = f"amdgpu{job.target.name[3:-2]}.{job.target.name[-2:]}-amd-amdhsa".encode()
 
-    def compile(self, module: llvm.ModuleRef, features: str) -> str:
-        options = _TritonOptions(1, self.triple, self.arch, features.encode(), b"", b"", b"")
-        return self._run("compile", _upgraded_text(module, self.job), ctypes.byref(options)).decode()
+    def compile(self, source: Source) -> str:
+        features, flags = (",".join(names).encode() for names in (source.features, source.options))
+        options = _TritonOptions(1, self.triple, self.arch, features, b"", flags, b"")
+        return self._run("compile", _upgraded_text(source, self.job), ctypes.byref(options)).decode()
 
     def assemble(self, assembly: str) -> bytes:
         return self._run("assemble", assembly.encode(), self.triple, self.arch, b"")

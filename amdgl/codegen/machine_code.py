@@ -50,9 +50,7 @@ def generate(
     library_call = re.search(r"@\"?(__ocml_\w+)", llvm_ir) if "__ocml_" in llvm_ir else None
     job = Job(
         llvm_ir,
-        target.name,
-        target.family,
-        target.wave_size,
+        target,
         find_generator(os.fspath(generator or os.environ.get("AMDGL_CODE_GENERATOR") or "llvmlite")),
         find_lld(),
         str(find_ocml(library_call[1])) if library_call else None,

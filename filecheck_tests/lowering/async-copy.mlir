@@ -7,9 +7,10 @@
 !tile = !ttg.memdesc<1024xf32, #s, #smem, mutable>
 module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "hip:gfx1250", "ttg.threads-per-warp" = 32 : i32} {
   // Neighbouring vectors share their addresses, and a masked lane gets one out of range. Pitfall 3.
+  // It is 0x7FFF0000, which no step carries over into low addresses.
   // CHECK-LABEL: define {{.*}}masked_load
   // CHECK-NOT:  br i1
-  // CHECK:      select i1 {{.*}}, i32 2147483647
+  // CHECK:      select i1 {{.*}}, i32 2147418112
   // CHECK:      @llvm.amdgcn.global.load.async.to.lds.b128([[ADDRESSES:.*]], i32 0, i32 16)
   // CHECK-NEXT: @llvm.amdgcn.global.load.async.to.lds.b128([[ADDRESSES]], i32 16, i32 16)
   // CHECK-NOT:  async.to.lds

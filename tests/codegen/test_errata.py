@@ -1,6 +1,7 @@
 """Each erratum's scan and remedy, and the patching of object files."""
 
 import io
+import re
 import subprocess
 
 import pytest
@@ -9,15 +10,22 @@ from elftools.elf.elffile import ELFFile
 
 from amdgl.codegen import generate
 from amdgl.codegen.errata import ERRATA, errata_for, scan
+from amdgl.codegen.errata.flow import Flow
+from amdgl.codegen.errata.registers import spare_last_register
+from amdgl.codegen.job import Source
 from amdgl.codegen.patches import patch_assembly
 from amdgl.diagnostics import CompileError
 from amdgl.machine import read_assembly
-from amdgl.targets import GFX950, GFX1250
+from amdgl.targets import GFX950, GFX1250, TARGETS
 
 BY_NAME = {erratum.name: erratum for erratum in ERRATA}
 WMMA = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]"
 TDM = "tensor_load_to_lds s[0:3], s[4:11]"
 FILLER = "v_mov_b32_e32 v99, 0"
+DEEP_MFMA = "v_mfma_f32_16x16x32_f16 v[0:3], v[4:7], v[8:11], v[0:3]"
+SHALLOW_MFMA = "v_mfma_f32_16x16x16_f16 v[0:3], v[4:5], v[8:9], v[0:3]"
+LONG_MFMA = "v_mfma_f32_32x32x64_f8f6f4 v[0:15], v[16:23], v[24:31], v[0:15]"
+WIDE_STORE = "buffer_store_dwordx4 v[0:3], v4, s[0:3], s4 offen"
 
 # In each listing, "+" marks a line that the remedy adds, and "!" marks a fault that no patch mends.
 LISTINGS = {
@@ -66,6 +74,32 @@ LISTINGS = {
         "scratch_load_dwordx4 v[4:7], off, off offset:4084; !scratch_load_dword v8, off, off offset:-4092",
         "scratch_store_dword v1, v0, off offset:-16",
     ],
+    "write-back-wait": [
+        "buffer_wbl2 sc1; +s_waitcnt vmcnt(0); s_waitcnt lgkmcnt(0); global_atomic_swap v0, v1, s[0:1]",
+        "buffer_wbl2 sc1; s_cbranch_execz end; s_waitcnt vmcnt(0); ds_write_b32 v0, v1; end:; s_endpgm",
+    ],
+    "mixed-mfma-spacing": [
+        f"{DEEP_MFMA}; {DEEP_MFMA}; s_nop 1; +s_nop 3; {SHALLOW_MFMA}; {SHALLOW_MFMA}",
+        f"top:; +s_nop 4; {DEEP_MFMA}; s_nop 5; {SHALLOW_MFMA}; s_cbranch_scc1 top",
+        f"{LONG_MFMA}; +s_nop 7; +s_nop 7; +s_nop 1; {LONG_MFMA} cbsz:1",
+    ],
+    "long-mfma-spacing": [
+        f"{LONG_MFMA}; s_nop 15; s_nop 2; +s_nop 0; v_mov_b32_e32 v40, v3",
+        f"{LONG_MFMA} cbsz:4 blgp:4; s_nop 11; v_mov_b32_e32 v40, v3",
+    ],
+    "store-data-spacing": [
+        f"{WIDE_STORE}; +s_nop 0; v_mov_b32_e32 v1, 0",
+        f"{WIDE_STORE}; v_mov_b32_e32 v4, v1; v_mov_b32_e32 v1, 0",
+    ],
+    "shift-last-register": [
+        "!v_lshlrev_b64 v[0:1], v7, v[0:1]",
+        "v_lshlrev_b64 v[8:9], v7, v[0:1]",
+    ],
+    "dual-last-register": [
+        "!v_dual_add_f64 v[0:1], v[0:1], v[2:3] :: v_dual_mov_b32 v4, v15",
+        "v_dual_add_f64 v[0:1], v[0:1], v[2:3] :: v_dual_mov_b32 v15, v4",
+    ],
+    "barrier-join": ["s_barrier_join m0; +s_wait_kmcnt 0x0; s_barrier_signal m0; s_barrier_wait 1"],
     "lds-load-wait": [
         "ds_read_b32 v0, v1; ds_read_b32 v4, v1; global_load_lds_dword v[2:3], off; s_waitcnt lgkmcnt(2); "
         "+s_waitcnt lgkmcnt(1); v_mov_b32_e32 v5, v0; s_waitcnt lgkmcnt(0); v_mov_b32_e32 v5, v4",
@@ -94,12 +128,13 @@ def test_a_scan_finds_just_the_fault(name, listing):
 
 
 @needs_shared
-def test_the_scans_find_nothing_in_tritons_code():
+def test_the_scans_find_none_of_the_faults_that_tritons_llvm_has_fixed():
     paths = sorted(SHARED.glob("corpus/*/*.triton.s"))
     assert len(paths) > 100
     for path in paths:
-        family = "gfx12" if path.name.startswith("gfx1250") else "gfx9"
-        assert not scan(read_assembly(path.read_text()), errata_for(family, 22)), path
+        target = TARGETS[path.name.partition(".")[0]]
+        fixed = [each for each in errata_for(target, 24) if each.is_fixed_in(24)]
+        assert not scan(read_assembly(path.read_text()), fixed), path
 
 
 def kernel(body, functions=""):
@@ -200,7 +235,53 @@ SPILL_AT_4_KIB = f"""
     call void asm sideeffect "", "{EVERY_REGISTER}"()
     call void asm sideeffect "", "v"(<6 x i32> %wide)
 """
+RELEASE = """
+    fence syncscope("agent") release
+    store atomic i32 1, ptr addrspace(1) %base syncscope("agent") monotonic, align 4
+"""
+MFMA = "call <4 x float> @llvm.amdgcn.mfma.f32.16x16x"
+MIXED_MFMAS = f"""
+    %a = load <8 x half>, ptr addrspace(1) %data
+    %b = bitcast i64 1 to <4 x half>
+    %deep = {MFMA}32.f16(<8 x half> %a, <8 x half> %a, <4 x float> zeroinitializer, i32 0, i32 0, i32 0)
+    %both = {MFMA}16f16(<4 x half> %b, <4 x half> %b, <4 x float> %deep, i32 0, i32 0, i32 0)
+    store <4 x float> %both, ptr addrspace(1) %data
+"""
+STORE_AND_REUSE = """
+    %rsrc = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(ptr addrspace(1) %base, i16 0, i64 9, i32 0)
+    %old = load <4 x i32>, ptr addrspace(1) %data
+    call void @llvm.amdgcn.raw.ptr.buffer.store(<4 x i32> %old, ptr addrspace(8) %rsrc, i32 0, i32 %n, i32 0)
+    call void @llvm.amdgcn.sched.barrier(i32 0)
+    %new = add <4 x i32> %old, splat (i32 1)
+    call void @llvm.amdgcn.raw.ptr.buffer.store(<4 x i32> %new, ptr addrspace(8) %rsrc, i32 0, i32 %n, i32 0)
+"""
+SHIFT_BY_V7 = """
+    %wide = load i64, ptr addrspace(1) %data
+    %amount = call i32 asm sideeffect "", "={v7}"()
+    %extended = zext i32 %amount to i64
+    %shifted = shl i64 %wide, %extended
+    store i64 %shifted, ptr addrspace(1) %data
+"""
+DUAL_READS_V15 = """
+    %both = call {double, i32} asm sideeffect "", "={v[4:5]},={v15}"()
+    %wide = extractvalue {double, i32} %both, 0
+    %last = extractvalue {double, i32} %both, 1
+    %quiet = call double @llvm.canonicalize(double %wide)
+    %shifted = lshr i32 %last, 3
+    call void asm sideeffect "", "{v[0:1]},{v7}"(double %quiet, i32 %shifted)
+"""
+NAMED_BARRIER = """
+    %barrier = inttoptr i32 %n to ptr addrspace(3)
+    call void @llvm.amdgcn.s.barrier.join(ptr addrspace(3) %barrier)
+    call void @llvm.amdgcn.s.barrier.signal.var(ptr addrspace(3) %barrier, i32 2)
+"""
 FAULTY_KERNELS = [
+    ("write-back-wait", RELEASE, GFX950),
+    ("mixed-mfma-spacing", MIXED_MFMAS, GFX950),
+    ("store-data-spacing", STORE_AND_REUSE, GFX950),
+    ("shift-last-register", SHIFT_BY_V7, GFX950),
+    ("dual-last-register", DUAL_READS_V15, GFX1250),
+    ("barrier-join", NAMED_BARRIER, GFX1250),
     ("entry-sequence", LOOP, GFX1250),
     ("wmma-spacing", LOOP, GFX1250),
     ("tdm-in-flight", LOOP, GFX1250),
@@ -217,7 +298,7 @@ FAULTY_KERNELS = [
 @pytest.mark.parametrize(("name", "body", "target"), FAULTY_KERNELS, ids=[row[0] for row in FAULTY_KERNELS])
 def test_llvm_makes_the_fault_unless_the_remedy_is_on(name, body, target):
     """A failure here after an upgrade of llvmlite means that the erratum can be deleted."""
-    errata = errata_for(target.family, 22)
+    errata = errata_for(target, 22)
     unmended = generate(kernel(body), target, "llvmlite", ignored_errata=(name,))
     assert list(scan(read_assembly(unmended.assembly), errata)) == [BY_NAME[name]]
     assert not scan(read_assembly(generate(kernel(body), target, "llvmlite").assembly), errata)
@@ -229,6 +310,32 @@ def test_a_newer_llvm_gives_a_scalar_bf16_no_constant_in_the_empty_half():
     unmended = generate(kernel(body), GFX1250, "triton", ignored_errata=("bf16-inline-constant",))
     assert scan(read_assembly(unmended.assembly), [BY_NAME["bf16-inline-constant"]])
     assert "v_pk_add_bf16" not in generate(kernel(body), GFX1250, "triton").assembly
+
+
+def test_a_release_in_a_loop_awaits_the_stores_of_the_previous_iteration():
+    body = """br label %loop
+    loop:
+    %step = phi i32 [0, %entry], [%next, %loop]
+    fence syncscope("workgroup") release
+    store atomic i32 1, ptr addrspace(1) %base syncscope("workgroup") monotonic, align 4
+    store i32 %step, ptr addrspace(1) %data
+    %next = add i32 %step, 1
+    %again = icmp slt i32 %next, %n
+    br i1 %again, label %loop, label %done
+    done:"""
+    assert "s_wait_storecnt" not in generate(kernel(body), GFX1250, "llvmlite", ("fence-in-loop",)).assembly
+    assert "s_wait_storecnt" in generate(kernel(body), GFX1250, "llvmlite").assembly
+
+
+@pytest.mark.parametrize("target", [GFX950, GFX1250], ids=lambda target: target.name)
+def test_a_kernel_with_many_registers_gives_up_its_last(target):
+    loads = [f"%v{number} = load volatile i32, ptr addrspace(1) %data" for number in range(127)]
+    stores = [f"store volatile i32 %v{number}, ptr addrspace(1) %data" for number in range(127)]
+    llvm_ir = kernel("\n".join(loads + stores))
+    code = "v_dual_mov_b32 v0, v127 :: v_dual_mov_b32 v1, 0" if target is GFX1250 else "v_mov_b32 v0, v127"
+    guarded = spare_last_register(Source(llvm_ir, (), ()), Flow(read_assembly(code)))
+    before, after = (generate(each, target).assembly for each in (llvm_ir, guarded.llvm_ir))
+    assert re.search(r"\bv127\b", before) and not re.search(r"\bv127\b", after)
 
 
 @needs_program("llc-22")

@@ -142,3 +142,12 @@ class Flow:
                     read |= registers
             self._accesses[index] = written, read
         return self._accesses[index]
+
+    @cached_property
+    def vgprs_used(self) -> int:
+        """The number of VGPRs up to the highest that a vector ALU instruction touches."""
+        touched = 0
+        for index in self.find("v_"):
+            written, read = self.accesses(index)
+            touched |= written | read
+        return (touched & (1 << _FIRST_ACCUMULATOR) - 1).bit_length()

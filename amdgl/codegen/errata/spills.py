@@ -1,14 +1,14 @@
 """A spill that lies across the largest offset that a gfx9 scratch instruction can hold."""
 
-import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from amdgl.codegen.errata.flow import Flow
-from amdgl.codegen.job import Patch
+from amdgl.codegen.errata.hiding import at_entry
+from amdgl.codegen.job import Patch, Source
 
 _REACH = 4096
 _WIDEST_SPILL = 128
-_ENTRY = re.compile(r"^define .*\{\n(?:\S+:.*\n)?", re.MULTILINE)
 _FILLER = f"""\
   %frame.filler = alloca [{_REACH} x i8], align 4, addrspace(5)
   store volatile i32 0, ptr addrspace(5) %frame.filler
@@ -22,6 +22,6 @@ def scan_wrapped_offsets(flow: Flow) -> Iterator[Patch]:
             yield Patch(index)
 
 
-def fill_frames(llvm_ir: str) -> str:
+def fill_frames(source: Source, _: Flow) -> Source:
     """Put every spill out of an offset's reach, so that LLVM holds its address in a register."""
-    return _ENTRY.sub(rf"\g<0>{_FILLER}", llvm_ir)
+    return replace(source, llvm_ir=at_entry(source.llvm_ir, _FILLER))

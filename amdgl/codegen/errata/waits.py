@@ -1,5 +1,6 @@
 """Waits that LLVM 22 leaves out or makes too weak. The remedy is the missing wait, where a path lacks it."""
 
+import re
 from collections.abc import Iterator
 
 from amdgl.codegen.errata.flow import Flow, immediate, register_set
@@ -12,6 +13,11 @@ TDM_LIMIT = 10
 _WAIT_FOR_TDM = Code(f"s_wait_tensorcnt {TDM_LIMIT:#x}", (0xBFCB0000 | TDM_LIMIT,))
 _WAIT_FOR_LOADS = Code("s_wait_loadcnt 0x0", (0xBFC00000,))
 _WAIT_FOR_STORES = Code("s_wait_storecnt 0x0", (0xBFC10000,))
+_WAIT_FOR_SCALARS = Code("s_wait_kmcnt 0x0", (0xBFC70000,))
+_WAIT_FOR_MEMORY = Code("s_waitcnt vmcnt(0)", (0xBF8C0F70,))
+_RELEASE = re.compile(
+    r'fence (?!syncscope\("wavefront)(?:syncscope\S+ )?(?:release|acq_rel|seq_cst)(?!, !mmra)'
+)
 _VECTOR_MEMORY = ("global_", "buffer_", "flat_", "scratch_")
 _MAX_LDS_COUNT = 15
 
@@ -67,6 +73,34 @@ def scan_cache_operations(flow: Flow) -> Iterator[Patch]:
         wide = flow.instructions[origin].modifiers.get("scope") in ("SCOPE_DEV", "SCOPE_SYS")
         if wide and flow.unguarded(origin, is_observable, lambda later: _drains(later, "loadcnt")):
             yield Patch(origin, after=(_WAIT_FOR_LOADS,))
+
+
+def wait_before_releases(llvm_ir: str) -> str:
+    """LLVM deletes a fence's own waits if nothing is pending when it first sees them. It keeps these."""
+    counters = ("loadcnt", "storecnt", "dscnt")
+    calls = "".join(f"call void @llvm.amdgcn.s.wait.{counter}(i16 0) " for counter in counters)
+    return _RELEASE.sub(rf"{calls}\g<0>", llvm_ir)
+
+
+def scan_barrier_joins(flow: Flow) -> Iterator[Patch]:
+    def uses_barrier(instruction: Instruction) -> bool:
+        return instruction.mnemonic.startswith(("s_barrier_signal", "s_barrier_wait"))
+
+    for origin in flow.find("s_barrier_join"):
+        if flow.unguarded(origin, uses_barrier, lambda later: _drains(later, "kmcnt")):
+            yield Patch(origin, after=(_WAIT_FOR_SCALARS,))
+
+
+def scan_write_backs(flow: Flow) -> Iterator[Patch]:
+    def is_observable(instruction: Instruction) -> bool:
+        return instruction.mnemonic.startswith((*_VECTOR_MEMORY, "ds_", "s_barrier", "s_setpc", "s_swappc"))
+
+    def drains(instruction: Instruction) -> bool:
+        return instruction.mnemonic == "s_waitcnt" and instruction.modifiers.get("vmcnt") == 0
+
+    for origin in flow.find("buffer_wbl2"):
+        if flow.unguarded(origin, is_observable, drains):
+            yield Patch(origin, after=(_WAIT_FOR_MEMORY,))
 
 
 def scan_lds_results(flow: Flow) -> Iterator[Patch]:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 
 from amdgl.codegen.errata.flow import Flow
+from amdgl.codegen.errata.hiding import functions_of
 from amdgl.codegen.errata.spacing import V_NOP
 from amdgl.codegen.job import Code, Patch
-from amdgl.machine import Constant
+from amdgl.machine import Constant, Instruction
 
 _SET_REPLAY_MODE = Code("s_setreg_imm32_b32 hwreg(HW_REG_WAVE_MODE, 25, 1), 1", (0xB9800641, 1))
 _FIRST_ACCESS = (
@@ -16,6 +17,10 @@ _FIRST_ACCESS = (
 )
 _ENTRY_WINDOW = 8
 _NARROWING = re.compile(r"(%\w+) = fptrunc (float|<\d+ x float>) (%\w+)(?= to (?:<\d+ x )?half)")
+_SIGNED_SECOND_BYTE = re.compile(r"sext\(.*_sel:BYTE_1")
+_KEEPS_SCC = ("s_mov", "s_mul_", "s_load", "s_wait", "s_nop", "s_delay", "s_clause", "s_set_vgpr", "s_branch")
+_PEEPHOLE_WINDOW = 8
+"""LLVM looks five instructions back from a branch, and may add a few afterwards."""
 _MAKES_UNIFORM = re.compile(r"readlane|readfirstlane|ballot")
 
 
@@ -75,7 +80,7 @@ def fence_narrowing(llvm_ir: str) -> str:
     """
     if not _NARROWING.search(llvm_ir):
         return llvm_ir
-    return "".join(map(_fence_function, re.split(r"(?m)^(?=define )", llvm_ir)))
+    return "".join(map(_fence_function, functions_of(llvm_ir)))
 
 
 def _fence_function(function: str) -> str:
@@ -95,3 +100,38 @@ def _fence_function(function: str) -> str:
 
 def scan_long_branches(flow: Flow) -> Iterator[Patch]:
     return map(Patch, flow.find("s_add_pc_i64"))
+
+
+def scan_shift_packs(flow: Flow) -> Iterator[Patch]:
+    return map(Patch, flow.find("v_ashr_pk_"))
+
+
+def scan_sdwa_signs(flow: Flow) -> Iterator[Patch]:
+    """A 16-bit instruction does not see the excess bits, and a signed conversion is meant to have them."""
+    for index in flow.find("v_"):
+        instruction = flow.instructions[index]
+        is_wide = not instruction.opcode.endswith(("16", "cvt_f32_i32"))
+        if (
+            is_wide
+            and instruction.mnemonic.endswith("_sdwa")
+            and _SIGNED_SECOND_BYTE.search(instruction.text)
+        ):
+            yield Patch(index)
+
+
+def scan_selects_at_branches(flow: Flow) -> Iterator[Patch]:
+    """Find a scalar select beside a branch on VCC, where no `s_and` with EXEC has set both conditions."""
+
+    def is_select(instruction: Instruction) -> bool:
+        return instruction.mnemonic.startswith("s_cselect")
+
+    def may_set_scc(instruction: Instruction) -> bool:
+        name = instruction.mnemonic
+        return name.startswith("s_") and not name.startswith(_KEEPS_SCC) and not is_select(instruction)
+
+    for branch in flow.find("s_cbranch_vcc"):
+        before = flow.instructions[max(branch - _PEEPHOLE_WINDOW, 0) : branch]
+        if any(re.match(r"s_(?:and|or)\w+ vcc.*exec", instruction.text) for instruction in before):
+            continue
+        if any(map(is_select, before)) or flow.unguarded(branch, is_select, may_set_scc):
+            yield Patch(branch)

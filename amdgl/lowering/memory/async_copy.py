@@ -21,8 +21,9 @@ from amdgl.lowering.memory.buffer_resource import BufferWindow, cache_bits
 from amdgl.lowering.memory.multicast import multicast_mask
 from amdgl.lowering.memory.shared_memory import SharedView
 
-DROPPED = 0x7FFFFFFF
-"""An LDS address out of range. A load or a `ds_store` drops a lane that has it; an async store does not."""
+DROPPED = 0x7FFF0000
+"""The start of 64 KiB of LDS addresses that are out of range, even if the hardware ignores their high bits.
+A load or a `ds_store` drops a lane that has one; an async store does not."""
 LARGEST_OFFSETS = {"gfx9": 0xFFF, "gfx12": 0x7FFFF0}
 
 
@@ -90,11 +91,12 @@ class Copy:
         """Opaque, since LLVM may reorder copies that it can tell apart, and waits rely on their order."""
         return self.ctx.build.cast("inttoptr", address, LDS_POINTER)
 
-    def only_where(self, condition: Value, lds_address: Value) -> Value:
-        """The address, or one out of range. Addresses that differ by a constant share the select."""
+    def only_where(self, condition: Value, vector: Vector) -> Value:
+        """The LDS address, or one that the immediate makes `DROPPED`. Nearby addresses share the select."""
         build = self.ctx.build
-        base, step = build.split(lds_address)
-        return build.add(build.select(condition, base, DROPPED), step)
+        _, step = build.split(vector.lds_address)
+        step = (step + vector.offset & 0xFFFF) - vector.offset
+        return build.add(build.select(condition, build.sub(vector.lds_address, step), DROPPED), step)
 
     def is_first_in_workgroup(self) -> Value:
         """Every workgroup needs its own copy of a load, but only one of its threads."""
@@ -107,11 +109,16 @@ class Copy:
             return
         build, plan, other = self.ctx.build, self.plan, self.ctx[self.operands.other]
         is_first = self.is_first_in_workgroup()
-        for vector in self.vectors:
-            elements = [build.to_stored(other[register]) for register in vector.registers]
-            address = self.only_where(build.and_(is_first, build.not_(vector.mask)), vector.lds_address)
-            pointer = build.advance(build.lds_pointer(address), vector.offset)
-            build.store(build.vector(elements), pointer, align=plan.bits // 8)
+        for mask, vectors in groupby(self.vectors, lambda vector: vector.mask):
+            fills = build.and_(is_first, build.not_(mask))
+            # A smaller LDS may read so few bits of an address that none is out of range.
+            by_address = self.ctx.target.async_loads_scatter
+            with nullcontext() if by_address else build.when(fills):
+                for vector in vectors:
+                    elements = [build.to_stored(other[register]) for register in vector.registers]
+                    address = self.only_where(fills, vector) if by_address else vector.lds_address
+                    pointer = build.advance(build.lds_pointer(address), vector.offset)
+                    build.store(build.vector(elements), pointer, align=plan.bits // 8)
 
 
 @lowers(amdg.AsyncCopyLocalToGlobalOp)
@@ -150,7 +157,7 @@ def _load_scattered(copy: Copy) -> None:
     intrinsic = f"llvm.amdgcn.{scope}.load.async.to.lds.b{copy.plan.bits}"
     is_first = copy.is_first_in_workgroup()
     for vector in copy.vectors:
-        address = copy.lds_operand(copy.only_where(build.and_(is_first, vector.mask), vector.lds_address))
+        address = copy.lds_operand(copy.only_where(build.and_(is_first, vector.mask), vector))
         build.intrinsic(intrinsic, VOID, vector.global_address, address, vector.offset, copy.cache, *extra)
 
 
