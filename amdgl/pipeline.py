@@ -77,6 +77,7 @@ class Pipeline:
         "insert-barriers",
         "amdgl-order-global-memory",
         "tritonamdgpu-update-async-wait-count",
+        "amdgl-split-scheduling-regions",
     )
     """Makes TTGIR ready to lower: LDS offsets, barriers and wait counts."""
 

@@ -92,6 +92,8 @@ class FlowGraph:
         """Where waves begin: each function, and each region that waves of its own run."""
         self.functions = [self._add_op(each, None) for each in functions if each in self._kept]
         self.starts += self.functions
+        self.cycles = [arc for node in self.nodes for arc in node.predecessors if arc.is_backward]
+        """The arcs that close a cycle, in the order of the nodes that they lead back to."""
 
     def _add(self, op: Operation | None, parent: Node | None) -> Node:
         self.nodes.append(Node(len(self.nodes), op, parent))

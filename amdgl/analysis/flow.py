@@ -1,26 +1,26 @@
-"""Where values come from when control flow, rather than an op, defines them.
+"""Where control goes, and which values it hands on. This is the one place that reads that off the IR.
+
+An op with regions says it through xDSL's `RegionBranchOpInterface`, and a branch through its successors. The
+interface does not say which operands are handed on, so they are taken to be the last, as in `scf`.
 
 A block argument, the result of a region op and the result of a call each stand for one of a few other values,
-their *sources*. An analysis that holds for every source holds for the value, so `solve` can find any forward
-fact on demand, from the values that lead to it alone.
+their *sources*. An analysis that holds for every source holds for the value, so `solve` can find any fact
+about a value on demand, from the values that lead to it alone.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
-from xdsl.interfaces import RegionBranchOpInterface
-from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import RegionBranchPoint
+from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.traits import RegionBranchOpTrait, RegionBranchTerminatorOpTrait
 
 from amdgl.dialects import arith, scf, tt, ttg
 from amdgl.dialects.queries import ancestors, callee_of, constant_of, functions_of
 
 Fact = TypeVar("Fact")
 Node = TypeVar("Node")
-
-LOOP_BOUNDS = 3
-"""`scf.for` takes a lower bound, an upper bound and a step before the values that it carries."""
 
 
 def reachable(start: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> dict[Node, None]:
@@ -53,10 +53,12 @@ def values_in(root: Operation) -> Iterator[SSAValue]:
         yield from (argument for region in op.regions for block in region.blocks for argument in block.args)
 
 
-def constant_trips(loop: Operation) -> int | None:
+def constant_trips(loop: Operation | None) -> int | None:
     """How often the body of an `scf.for` runs, if its bounds and step say."""
-    match list(map(constant_of, loop.operands[:LOOP_BOUNDS])):
-        case [int(lower), int(upper), int(step)] if isinstance(loop, scf.ForOp) and step > 0:
+    if not isinstance(loop, scf.ForOp):
+        return None
+    match constant_of(loop.lower_bound), constant_of(loop.upper_bound), constant_of(loop.step):
+        case int(lower), int(upper), int(step) if step > 0:
             return None if loop.unsigned_cmp and min(lower, upper) < 0 else max(-((lower - upper) // step), 0)
     return None
 
@@ -67,13 +69,8 @@ def worker_region_of(op: Operation) -> Region | None:
     return next((each.parent_region() for each in inside), None)
 
 
-def branch_operands(branch: Operation, edge: int) -> Sequence[SSAValue]:
-    """What a `cf` branch passes to its `edge`th successor: the last operands, in the successors' order."""
-    start = len(branch.operands) - sum(len(block.args) for block in branch.successors[edge:])
-    return branch.operands[start : start + len(branch.successors[edge].args)]
-
-
-class Edge(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Edge:
     """One way for control to pass, with the values that it hands on."""
 
     source: Operation
@@ -93,24 +90,38 @@ class Edge(NamedTuple):
     def operands(self) -> Sequence[SSAValue]:
         return self.source.operands[self.first_operand : self.first_operand + len(self.inputs)]
 
+    def source_of(self, value: SSAValue) -> SSAValue | None:
+        """What the edge hands on to a value, if that is one of its inputs."""
+        if value.owner is not self.target or not self.inputs:
+            return None
+        place = _index_of(value) - _index_of(self.inputs[0])
+        return self.source.operands[self.first_operand + place] if 0 <= place < len(self.inputs) else None
+
+
+def _index_of(value: SSAValue) -> int:
+    assert isinstance(value, BlockArgument | OpResult)
+    return value.index
+
 
 def is_region_branch(op: Operation) -> bool:
-    """Whether the op says how control passes through its regions."""
-    return bool(op.regions) and isinstance(op, RegionBranchOpInterface)
-
-
-def _region_edges(op: Operation, source: Operation) -> Iterator[Edge]:
-    if isinstance(op, RegionBranchOpInterface):
-        point = RegionBranchPoint.PARENT if source is op else RegionBranchPoint(source)
-        for successor in op.successor_regions(point):
-            target = op if successor.region is None else successor.region.blocks[0]
-            yield Edge.to(target, op.successor_inputs(successor), source)
+    """Whether the op, and each terminator that leaves a region of it, says where control goes."""
+    if not op.regions or op.get_trait(RegionBranchOpTrait) is None:
+        return False
+    ends = (end for region in op.regions for end in exits(region))
+    return all(end.get_trait(RegionBranchTerminatorOpTrait) or is_region_branch(end) for end in ends)
 
 
 def region_edges(op: Operation) -> list[Edge]:
-    """The edges into, between and out of an op's regions."""
-    sources = [op, *(end for region in op.regions for end in exits(region))]
-    return [edge for source in sources for edge in _region_edges(op, source)]
+    """The edges into, between and out of an op's regions; none if it does not say."""
+    trait = op.get_trait(RegionBranchOpTrait)
+    if trait is None or not is_region_branch(op):
+        return []
+    edges = []
+    for point in trait.all_region_branch_points(op):
+        for successor in trait.successor_regions(op, point):
+            target = op if successor.region is None else successor.region.blocks[0]
+            edges.append(Edge.to(target, trait.successor_inputs(op, successor), point.terminator or op))
+    return edges
 
 
 def block_edges(branch: Operation) -> list[Edge]:
@@ -168,8 +179,7 @@ class Flow:
 
     def sources(self, value: SSAValue) -> Sequence[SSAValue]:
         """The values that `value` may stand for; none if an op computes it or it comes from outside."""
-        edges = self._edges_near(value.owner)
-        return [edge.operands[edge.inputs.index(value)] for edge in edges if value in edge.inputs]
+        return [source for edge in self._edges_near(value.owner) if (source := edge.source_of(value))]
 
     def _edges_near(self, owner: Block | Operation) -> list[Edge]:
         if isinstance(owner, Operation):

@@ -36,6 +36,7 @@ PASSES = {
     "amdgl-order-global-memory": "prepare.order_global_memory",
     "amdgl-promise-noalias": "prepare.promise_noalias",
     "amdgl-resolve-barrier-tokens": "prepare.resolve_barrier_tokens",
+    "amdgl-split-scheduling-regions": "prepare.split_scheduling_regions",
     "tritonamdgpu-update-async-wait-count": "prepare.update_async_wait_count",
 }
 """Each pass's name, with the module of this package that defines it."""

@@ -1,7 +1,7 @@
 """What passes share: the option that names a target, and pattern rewriting that keeps source locations."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from xdsl.context import Context
@@ -99,3 +99,14 @@ def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = True) -> 
     if first.failure:
         raise first.failure
     return any(changed)
+
+
+def rewrite_each(ops: Iterable[Operation], pattern: RewritePattern) -> None:
+    """Apply a pattern once to each of the ops that an analysis has picked, with no walk over the others."""
+    for op in ops:
+        inserted: list[Operation] = []
+        rewriter = PatternRewriter(op)
+        rewriter.operation_insertion_handler.append(inserted.append)
+        pattern.match_and_rewrite(op, rewriter)
+        for new in inserted:
+            locate(new, op.location)

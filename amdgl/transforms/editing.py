@@ -7,11 +7,11 @@ from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue, SSAValues
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from amdgl.analysis.flow import yielded
+from amdgl.analysis.carried import Carried
+from amdgl.analysis.flow import is_region_branch, yielded
 from amdgl.analysis.layout.constraints import Tie
 from amdgl.dialects import arith, scf, ttg
 from amdgl.dialects.attributes import dense_attr
-from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
 
@@ -92,10 +92,10 @@ def relayout(op: Operation, encoding: DistributedEncoding) -> None:
 
 def duplicate(tie: Tie, types: Sequence[Attribute]) -> Tie:
     """A second op, or a second carried value, with values of other types. The caller sets its operands."""
-    if isinstance(tie.op, STRUCTURED):
+    if is_region_branch(tie.op):
         for op, index in tie.uses:
             op.operands = [*op.operands, op.operands[index]]
-        values = [_sibling(value, type) for value, type in zip(tie.values, types)]
+        values = [add_sibling(value, type) for value, type in zip(tie.values, types)]
         return Tie(tie.op, [(op, len(op.operands) - 1) for op, _ in tie.uses], values)
     twin = tie.op.clone()
     insert_before(tie.op, twin)
@@ -107,18 +107,36 @@ def duplicate(tie: Tie, types: Sequence[Attribute]) -> Tie:
 def add_carried(loop: scf.ForOp, initial: SSAValue) -> SSAValue:
     """A new last argument of the loop, with its result. The caller adds what is yielded for it."""
     loop.operands = [*loop.operands, initial]
-    loop.results = SSAValues((*loop.results, OpResult(initial.type, loop, len(loop.results))))
+    _add_result(loop, initial.type)
     return loop.body.block.insert_arg(initial.type, len(loop.body.block.args))
 
 
-def _sibling(value: SSAValue, type: Attribute) -> SSAValue:
+def add_sibling(value: SSAValue, type: Attribute) -> SSAValue:
     """A new last argument of the value's block, or a new last result of its op."""
-    sibling: SSAValue
-    if isinstance(value, BlockArgument):
-        sibling = value.block.insert_arg(type, len(value.block.args))
-    else:
-        assert isinstance(value, OpResult)
-        sibling = OpResult(type, value.op, len(value.op.results))
-        value.op.results = SSAValues((*value.op.results, sibling))
+    owner = value.owner
+    sibling = (
+        owner.insert_arg(type, len(owner.args)) if isinstance(owner, Block) else _add_result(owner, type)
+    )
     sibling.name_hint = value.name_hint
     return sibling
+
+
+def _add_result(op: Operation, type: Attribute) -> SSAValue:
+    op.results = SSAValues((*op.results, OpResult(type, op, len(op.results))))
+    return op.results[-1]
+
+
+def drop_carried(op: Operation, dead: Sequence[Carried]) -> None:
+    """Stop carrying values that nothing else uses."""
+    uses = {use for each in dead for use in each.uses}
+    for sender in dict.fromkeys(sender for each in dead for sender, _ in each.uses):
+        sender.operands = [
+            value for index, value in enumerate(sender.operands) if (sender, index) not in uses
+        ]
+    values = {value for each in dead for value in each.values}
+    for value in values:
+        if isinstance(value, BlockArgument):
+            value.block.erase_arg(value, safe_erase=False)
+    op.results = SSAValues([result for result in op.results if result not in values])
+    for index, result in enumerate(op.results):
+        result.index = index

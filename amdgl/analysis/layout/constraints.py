@@ -6,17 +6,16 @@ dot or a large load does.
 
 from dataclasses import dataclass
 from math import prod
-from typing import Any, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from amdgl.analysis.carried import Use, carried_values
+from amdgl.analysis.flow import is_region_branch
 from amdgl.analysis.layout.inference import REARRANGING
-from amdgl.dialects import arith, scf, tt, ttg, ub
+from amdgl.dialects import arith, tt, ttg, ub
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import num_warps_of, warp_size_of
 from amdgl.dialects.types import is_tensor, shape_of
-
-Use: TypeAlias = tuple[Operation, int]
 
 _REPEATABLE = (ElementwiseOp, arith.ConstantOp, ub.PoisonOp, tt.MakeRangeOp, tt.SplatOp, *REARRANGING)
 _ONE_LAYOUT = (tt.ScanOp, tt.MapElementwiseOp, tt.UnsplatOp, tt.AssertOp, ttg.LocalAllocOp, ttg.LocalStoreOp)
@@ -41,18 +40,7 @@ class Tie:
 
 def carried_ties(op: Operation) -> list[Tie]:
     """One tie for each value that a loop or a branch carries, of any type."""
-    ends: list[Any] = [region.block.last_op for region in op.regions if region.blocks]
-    if isinstance(op, scf.ForOp):
-        first = len(op.operands) - len(op.results)
-        pairs = enumerate(zip(op.iter_args, op.results))
-        return [Tie(op, [(op, first + at), (ends[0], at)], list(pair), True) for at, pair in pairs]
-    if isinstance(op, scf.WhileOp):
-        tested = [
-            Tie(op, [(op, each.index), (ends[1], each.index)], [each], True) for each in op.before.block.args
-        ]
-        pairs = enumerate(zip(op.after.block.args, op.results))
-        return tested + [Tie(op, [(ends[0], 1 + at)], list(pair), True) for at, pair in pairs]
-    return [Tie(op, [(end, result.index) for end in ends], [result], True) for result in op.results]
+    return [Tie(op, uses, values, True) for uses, values in carried_values(op)]
 
 
 def _is_small_access(op: Operation) -> bool:
@@ -64,7 +52,7 @@ def _is_small_access(op: Operation) -> bool:
 
 
 def ties_of(op: Operation) -> list[Tie]:
-    if isinstance(op, scf.STRUCTURED):
+    if is_region_branch(op):
         return [tie for tie in carried_ties(op) if is_tensor(tie.values[0].type)]
     uses = [(op, index) for index, operand in enumerate(op.operands) if is_tensor(operand.type)]
     values: list[SSAValue] = [result for result in op.results if is_tensor(result.type)]

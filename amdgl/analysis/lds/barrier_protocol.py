@@ -5,14 +5,16 @@ thread sees it. A barrier that is missing from the state may be in any condition
 and what is wrong on some paths only is left to the simulator.
 """
 
+from collections.abc import Iterable
 from functools import reduce
-from typing import Any
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from amdgl.analysis.flow import Flow, constant_trips, reachable
+from amdgl.analysis.dataflow import Arc, FlowGraph, ForwardAnalysis, Node
+from amdgl.analysis.flow import Edge, Flow, constant_trips, is_region_branch, reachable
 from amdgl.analysis.lds.aliasing import Aliases
-from amdgl.dialects import amdg, scf, tt, ttg
+from amdgl.diagnostics import CompileError
+from amdgl.dialects import amdg, tt, ttg
 from amdgl.dialects.queries import error, is_pure, location_of, shape_of
 from amdgl.dialects.types import BARRIER_TOKEN, MemDescType
 
@@ -31,9 +33,27 @@ _FAULTS: dict[type, str] = {
 
 
 def check_barrier_protocol(flow: Flow, aliases: Aliases) -> None:
-    checker = _Checker(flow, aliases)
-    for function in flow.functions:
-        checker.step(function, {})
+    graph = FlowGraph(flow, _matters, expand_calls=False)
+    whole = _Checker(flow, aliases)
+    whole.check(graph.starts, {})
+    # The first trip of a cycle and its later ones are also checked apart, so that neither excuses the other.
+    for cycle in graph.cycles:
+        runs_again = not (cycle.target.parent and constant_trips(cycle.target.parent.op) in (0, 1))
+        for arc in cycle.target.predecessors:
+            if arc in whole.arriving and (runs_again or not arc.is_backward):
+                _Checker(flow, aliases, cycle).check([cycle.target], whole.arriving[arc])
+
+
+def _matters(op: Operation) -> bool:
+    types = (*op.operand_types, *op.result_types)
+    return isinstance(op, tt.CallOp) or any(
+        type(each) is MemDescType or each == BARRIER_TOKEN for each in types
+    )
+
+
+def _hides_changes(op: Operation) -> bool:
+    """Whether a callee, other warps or regions of unknown meaning may change any barrier."""
+    return isinstance(op, tt.CallOp | ttg.WarpSpecializeOp) or bool(op.regions and not is_region_branch(op))
 
 
 def _describe_fault(change: Operation) -> str:
@@ -41,25 +61,34 @@ def _describe_fault(change: Operation) -> str:
     return _FAULTS[type(change)].format(place=f" at {location}" if location else "")
 
 
-def _join(first: State, second: State) -> State:
-    return {cell: changes | second[cell] for cell, changes in first.items() if cell in second}
+class _Checker(ForwardAnalysis[State]):
+    def __init__(self, flow: Flow, aliases: Aliases, cycle: Arc | None = None) -> None:
+        """With a cycle, follow one trip of it and no more."""
+        self._flow, self._aliases, self._cycle = flow, aliases, cycle
+        self._faults: dict[Operation, CompileError] = {}
+        self.arriving: dict[Arc, State] = {}
 
+    def check(self, starts: Iterable[Node], state: State) -> None:
+        self.solve(starts, state)
+        if self._faults:
+            raise next(iter(self._faults.values()))
 
-class _Checker:
-    def __init__(self, flow: Flow, aliases: Aliases) -> None:
-        self._flow, self._aliases = flow, aliases
-        self._walked: dict[tuple[Block, frozenset[object]], State] = {}
-        """Keeps the two trips of each nested loop from multiplying."""
+    def join(self, first: State, second: State) -> State:
+        return {cell: changes | second[cell] for cell, changes in first.items() if cell in second}
 
-    def step(self, op: Operation, state: State) -> State:
+    def arcs_from(self, node: Node, state: State) -> Iterable[Arc]:
+        if (cycle := self._cycle) is None:
+            return node.successors
+        return [arc for arc in node.successors if cycle.target.index < arc.target.index <= cycle.source.index]
+
+    def follow(self, arc: Arc, edge: Edge, state: State) -> State:
+        self.arriving[arc] = state
+        return {} if isinstance(edge.target, Operation) and _hides_changes(edge.target) else state
+
+    def transfer(self, node: Node, op: Operation, state: State) -> State:
+        self._faults.pop(op, None)  # Only the last visit has seen every path.
         match op:
-            case scf.IfOp():
-                return _join(self._region(op.then_region, state), self._region(op.else_region, state))
-            case scf.ForOp() | scf.WhileOp():
-                return self._loop(op, state)
-            case _ if op.regions or isinstance(op, tt.CallOp):
-                for region in op.regions:
-                    self._region(region, {})
+            case _ if _hides_changes(op):
                 return {}
             case ttg.LocalAllocOp() if op.src is None and shape_of(op.result.type) == (1,):
                 return self._change(op, op.result, state)
@@ -75,35 +104,10 @@ class _Checker:
                 return self._change(op, op.alloc, state) if BARRIER_TOKEN in op.result_types else state
             case _ if (barrier := getattr(op, "barrier", None)) is not None:
                 self._refuse(op, barrier, state)
-            case _ if not is_pure(op):
+            case _ if not is_pure(op) and not op.regions:
                 for operand in op.operands:
                     state = self._forget(operand, state) if type(operand.type) is MemDescType else state
         return state
-
-    def _region(self, region: Region, state: State) -> State:
-        if len(region.blocks) == 1:
-            return self._block(region.block, state)
-        for block in region.blocks:
-            self._block(block, {})
-        return {} if region.blocks else state
-
-    def _block(self, block: Block, state: State) -> State:
-        key: tuple[Block, frozenset[object]] = block, frozenset(state.items())
-        if key not in self._walked:
-            for op in block.ops:
-                state = self.step(op, state)
-            self._walked[key] = state
-        return self._walked[key]
-
-    def _loop(self, loop: Operation, state: State) -> State:
-        """Each trip is checked alone, so that a fault of the second is not excused by the first."""
-        ends = [state] if isinstance(loop, scf.ForOp) else []
-        for _ in range(1 if constant_trips(loop) in (0, 1) else 2):
-            state = self._region(loop.regions[0], state)
-            ends.append(state)
-            if isinstance(loop, scf.WhileOp):
-                state = self._region(loop.after, state)
-        return reduce(_join, ends)
 
     def _cell(self, barrier: SSAValue) -> Cell | None:
         match self._aliases[barrier]:
@@ -126,7 +130,7 @@ class _Checker:
         forbidden = (ttg.LocalAllocOp, amdg.InvalBarrierOp, *[amdg.ArriveBarrierOp] * needs_wait)
         changes = self._last_changes(barrier, state)
         if changes and all(isinstance(change, forbidden) for change in changes):
-            raise error(op, min(map(_describe_fault, changes)))
+            self._faults[op] = error(op, min(map(_describe_fault, changes)))
 
     def _await_token(self, wait: amdg.WaitBarrierOp, state: State) -> State:
         arrivals = self._arrivals(wait.alloc)
@@ -142,5 +146,6 @@ class _Checker:
     def _arrivals(self, token: SSAValue) -> list[amdg.ArriveBarrierOp] | None:
         """The arrivals that a token may be from, if all are known."""
         choices = self._flow.choices
-        makers: list[Any] = [value.owner for value in reachable([token], choices) if not choices(value)]
-        return makers if all(isinstance(maker, amdg.ArriveBarrierOp) for maker in makers) else None
+        makers = [value.owner for value in reachable([token], choices) if not choices(value)]
+        arrivals = [maker for maker in makers if isinstance(maker, amdg.ArriveBarrierOp)]
+        return arrivals if len(arrivals) == len(makers) else None

@@ -92,9 +92,7 @@ class CopyHistory:
             if node.op and isinstance(node.op, _COPIES[self._queue]):
                 self.issues[node] = Issue(self._instructions_of(node.op), [node.op])
                 least[node] = least[node] + self.issues[node].instructions
-            elif (
-                (loop := node.parent) and node is loop.end and loop.op and (trips := constant_trips(loop.op))
-            ):
+            elif (loop := node.parent) and node is loop.end and (trips := constant_trips(loop.op)):
                 each_trip = least[node] - least[loop]
                 instructions = Counter({direction: trips * count for direction, count in each_trip.items()})
                 self._add_whole_loop(loop, instructions)

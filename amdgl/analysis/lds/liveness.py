@@ -62,7 +62,7 @@ class Liveness:
         for node in nodes:
             if node.op:
                 self._makers[node.op].append(node)
-        self._cycles = [arc for node in nodes for arc in node.successors if arc.is_backward]
+        self._cycles = self._copies.graph.cycles
         self._spans: dict[Node, _Span] = {}
         self._immortal: dict[Operation, Keeper] = {}
         self._carried: dict[SSAValue, Arc] = {}
@@ -143,9 +143,8 @@ class Liveness:
 
     def _keep_for_later_trips(self) -> None:
         """A buffer that is used in a cycle, and made before it, holds what the next trip may need."""
-        cycles = sorted(self._cycles, key=lambda cycle: cycle.target.index)
         for maker, span in self._spans.items():
-            for cycle in cycles if isinstance(maker.op, ttg.LocalAllocOp) else ():
+            for cycle in self._cycles if isinstance(maker.op, ttg.LocalAllocOp) else ():
                 if cycle.target.index > span.last:
                     break
                 if maker.index < cycle.target.index and span.first <= cycle.source.index:

@@ -68,10 +68,8 @@ def _searches(node: Node, wait: Wait) -> list[Search]:
 
 def _back(search: Search) -> Iterator[Search]:
     for source, _, edge in search.node.predecessors:
-        token = search.token
-        if edge and token in edge.inputs:
-            token = edge.operands[edge.inputs.index(token)]
-        yield search._replace(node=source, token=token)
+        source_token = edge.source_of(search.token) if edge and search.token else None
+        yield search._replace(node=source, token=source_token or search.token)
 
 
 class _Order(NamedTuple):

@@ -13,15 +13,16 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i32
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.traits import IsolatedFromAbove
 
 from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.carried import Use
 from amdgl.analysis.flow import solve
-from amdgl.analysis.layout.constraints import Tie, Use, carried_ties
+from amdgl.analysis.layout.constraints import Tie, carried_ties
 from amdgl.analysis.layout.inference import REARRANGING
 from amdgl.analysis.plans.vector_width import vector_width
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import is_zero, layout_of, target_of
-from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import bit_width, element_type, is_pointer, is_tensor, with_element
 from amdgl.transforms.base import Pass, rewrite
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
@@ -56,7 +57,7 @@ class _Offsets:
         self._pending: list[Use] = []
         self._makers: dict[SSAValue, Tie] = {}
         for op in module.walk():
-            ties = carried_ties(op) if isinstance(op, STRUCTURED) else []
+            ties = carried_ties(op)
             if isinstance(op, _PASS_POINTERS_ON):
                 uses: list[Use] = [
                     (op, index) for index, operand in enumerate(op.operands) if is_pointer(operand.type)
@@ -87,11 +88,12 @@ class _Offsets:
         base, ceiling = origins[0].base, max(origin.ceiling for origin in origins)
         if isinstance(op, tt.SplatOp) and not _is_promised(base):
             return _Origin(op.src, 0)
-        if any(origin.base is not base for origin in origins):
+        is_out_of_reach = base is not None and (op.is_ancestor(base.owner) or op.has_trait(IsolatedFromAbove))
+        if any(origin.base is not base for origin in origins) or (op.regions and is_out_of_reach):
             return _Origin(None)
         may_go_back = any(origin.may_go_back for origin in origins)
         if not isinstance(op, tt.AddPtrOp):
-            return _Origin(base, inf if isinstance(op, STRUCTURED) else ceiling, may_go_back)
+            return _Origin(base, inf if op.regions else ceiling, may_go_back)
         least, most = self.axis[op.offset].bounds
         return _Origin(base, ceiling + most, may_go_back) if least >= 0 else _Origin(base, inf, True)
 

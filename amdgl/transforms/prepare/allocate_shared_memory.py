@@ -4,15 +4,26 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from amdgl.analysis.lds.allocation import Allocation, Buffer, allocate
 from amdgl.diagnostics import TooMuchLds
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.queries import functions_of, location_of, target_of
 from amdgl.targets import Target
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite_each
 
 _BUFFERS_NAMED = 4
+
+
+@dataclass
+class SetOffset(RewritePattern):
+    buffers: dict[Operation, Buffer]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        offsets = self.buffers[op].offsets
+        op.attributes["allocation.offset"] = to_attribute(offsets if len(offsets) > 1 else offsets[0])
+        rewriter.notify_op_modified(op)
 
 
 @dataclass(frozen=True)
@@ -34,9 +45,8 @@ class AllocateSharedMemory(Pass):
         # A dump from after Triton's allocator has an offset on its kernel, where lowering would write.
         for function in functions_of(module):
             function.attributes.pop("allocation.offset", None)
-        for buffer in allocation.buffers:
-            offsets = buffer.offsets if buffer.partitions > 1 else buffer.offsets[0]
-            buffer.op.attributes["allocation.offset"] = to_attribute(offsets)
+        buffers = {buffer.op: buffer for buffer in allocation.buffers}
+        rewrite_each(buffers, SetOffset(buffers))
         module.attributes["ttg.shared"] = to_attribute(allocation.size)
 
 

@@ -1,6 +1,5 @@
 """A wait counts groups, and so misses a copy that is in none. A wait for 0 groups is meant to cover it."""
 
-from collections.abc import Container
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
@@ -9,16 +8,12 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from amdgl.analysis.lds.in_flight import UNCOMMITTED, CopiesInFlight
 from amdgl.dialects import ttg
-from amdgl.transforms.base import Pass, rewrite
+from amdgl.transforms.base import Pass, rewrite_each
 
 
-@dataclass
 class CloseOpenGroup(RewritePattern):
-    waits: Container[Operation | None]
-
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if op in self.waits:
-            rewriter.insert(ttg.AsyncCommitGroupOp())
+        rewriter.insert(ttg.AsyncCommitGroupOp())
 
 
 @dataclass(frozen=True)
@@ -40,5 +35,4 @@ class CommitBeforeWait(Pass):
         in_open_group = {
             node.op for node, copies in before if any(copy.age == UNCOMMITTED for copy in copies)
         }
-        if late := waits & in_open_group:
-            rewrite(module, CloseOpenGroup(late), repeat=False)
+        rewrite_each(waits & in_open_group, CloseOpenGroup())

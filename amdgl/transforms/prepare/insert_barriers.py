@@ -4,17 +4,31 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.global_memory.order import WAVE_ONLY
-from amdgl.analysis.lds.barriers import Barrier, plan_barriers
+from amdgl.analysis.lds.barriers import Barrier, BarrierPlan, plan_barriers
 from amdgl.analysis.lds.effects import Access
 from amdgl.dialects import ttg
 from amdgl.dialects.attributes import UNIT
 from amdgl.dialects.queries import location_of
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite_each
 
 REASON = "amdgl.reason"
+
+
+@dataclass
+class PlaceBarriers(RewritePattern):
+    plan: BarrierPlan
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if barrier := self.plan.before.get(op):
+            marks = {} if barrier.meetings else {WAVE_ONLY: UNIT}
+            for _ in range(max(barrier.meetings, 1)):
+                rewriter.insert(ttg.BarrierOp("local", attributes={REASON: reason_for(barrier), **marks}))
+        if reason := self.plan.after_waits.get(op):
+            rewriter.insert(ttg.BarrierOp("local", attributes={REASON: reason}), InsertPoint.after(op))
 
 
 @dataclass(frozen=True)
@@ -31,16 +45,7 @@ class InsertBarriers(Pass):
 
     def run(self, module: ModuleOp) -> None:
         plan = plan_barriers(module)
-        for op, barrier in plan.before.items():
-            marks = {} if barrier.meetings else {WAVE_ONLY: UNIT}
-            for _ in range(max(barrier.meetings, 1)):
-                _insert(InsertPoint.before(op), op, {REASON: reason_for(barrier), **marks})
-        for wait, reason in plan.after_waits.items():
-            _insert(InsertPoint.after(wait), wait, {REASON: reason})
-
-
-def _insert(point: InsertPoint, cause: Operation, attributes: dict[str, object]) -> None:
-    Rewriter.insert_op(ttg.BarrierOp("local", location=cause.location, attributes=attributes), point)
+        rewrite_each({*plan.before, *plan.after_waits}, PlaceBarriers(plan))
 
 
 def _describe(access: Access) -> str:

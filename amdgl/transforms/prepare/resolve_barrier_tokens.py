@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, i32
-from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import Rewriter
 
 from amdgl.analysis.flow import Flow, worker_region_of
 from amdgl.analysis.lds.aliasing import Aliases
@@ -19,9 +20,30 @@ from amdgl.dialects import amdg, arith, tt, ttg, ub
 from amdgl.dialects.op import Op
 from amdgl.dialects.queries import ancestors, error, num_ctas_of, num_warps_of, target_of, warp_size_of
 from amdgl.dialects.types import BARRIER_TOKEN, BarrierTokenType, barrier_type
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite_each
+from amdgl.transforms.editing import add_sibling, place_before
 
 _OWN_OPS = (amdg.AllocBarrierOp, amdg.ExpectBarrierOp, amdg.InvalBarrierOp)
+
+
+class AllocateBarrier(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if isinstance(op, amdg.AllocBarrierOp):
+            rewriter.replace(op, ttg.LocalAllocOp(result=op.result.type))
+
+
+@dataclass
+class ResolveInitAndInval(RewritePattern):
+    arrivals: list[amdg.ArriveBarrierOp]
+    aliases: Aliases
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if isinstance(op, amdg.InitBarrierOp):
+            op.count = _arriving_warps(op, self.arrivals, self.aliases) * warp_size_of(op)
+            rewriter.notify_op_modified(op)
+        elif isinstance(op, amdg.InvalBarrierOp):
+            reason = {"amdgl.reason": "inval_barrier waits for all waves"}
+            rewriter.replace(op, ttg.BarrierOp("local", attributes=reason))
 
 
 @dataclass(frozen=True)
@@ -47,23 +69,14 @@ class ResolveBarrierTokens(Pass):
             return
         if not (target := target_of(ops[0])).has_mbarriers:
             raise error(ops[0], f"{target.name} has no barriers in LDS; use ttg.barrier")
-        for op in ops:
-            if isinstance(op, amdg.AllocBarrierOp):
-                Rewriter.replace_op(op, ttg.LocalAllocOp(result=op.result.type, location=op.location))
-
+        rewrite_each(ops, AllocateBarrier())
         flow = Flow(module)
         aliases = Aliases(flow)
         check_barrier_protocol(flow, aliases)
         arrivals = [op for op in module.walk() if isinstance(op, amdg.ArriveBarrierOp)]
-        for op in ops:
-            if isinstance(op, amdg.InitBarrierOp):
-                op.count = _arriving_warps(op, arrivals, aliases) * warp_size_of(op)
-            elif isinstance(op, amdg.InvalBarrierOp):
-                reason = {"amdgl.reason": "inval_barrier waits for all waves"}
-                Rewriter.replace_op(op, ttg.BarrierOp("local", location=op.location, attributes=reason))
-        _TokenSplitter(arrivals[0].alloc.type if arrivals else barrier_type(num_ctas_of(module))).split(
-            module
-        )
+        rewrite_each((op for op in ops if op.parent), ResolveInitAndInval(arrivals, aliases))
+        carried_type = arrivals[0].alloc.type if arrivals else barrier_type(num_ctas_of(module))
+        _TokenSplitter(carried_type).split(module)
 
 
 def _tokens(values: Iterable[SSAValue]) -> list[SSAValue]:
@@ -119,9 +132,9 @@ class _TokenSplitter:
         if isinstance(op, tt.FuncOp):
             self._extend_signature(op)
         for token in _tokens(op.results):
-            self._barriers[token] = self._barrier_from(op)
+            self._barriers[token] = self._barrier_of(op, token)
 
-    def _barrier_from(self, op: Operation) -> SSAValue:
+    def _barrier_of(self, op: Operation, token: SSAValue) -> SSAValue:
         match op:
             case amdg.ArriveBarrierOp() if op.alloc.type == self._type:
                 return op.alloc
@@ -133,11 +146,8 @@ class _TokenSplitter:
             case ub.PoisonOp():
                 twin = ub.PoisonOp(self._type)
             case _:
-                op.results = SSAValues([*op.results, OpResult(self._type, op, len(op.results))])
-                return op.results[-1]
-        twin.location = op.location
-        Rewriter.insert_op(twin, InsertPoint.before(op))
-        return twin.results[0]
+                return add_sibling(token, self._type)
+        return place_before(op, twin)
 
     def _pass_barriers(self, op: Op) -> None:
         barriers = self._barriers

@@ -11,7 +11,7 @@ from amdgl.analysis.lds.wait_counts import WaitCount, count_waits
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.queries import location_of
-from amdgl.transforms.base import Pass, rewrite
+from amdgl.transforms.base import Pass, rewrite_each
 
 IN_FLIGHT = "ttg.in_flight"
 """On a counted wait: the locations, as `file:line:column`, of the copies that it may leave running."""
@@ -51,8 +51,6 @@ class UpdateAsyncWaitCount(Pass):
 
     def run(self, module: ModuleOp) -> None:
         waits = (wait for wait in map(wait_of, module.walk()) if wait and wait.counts_groups)
-        counts: dict[Operation, WaitCount] = {}
-        for queue in {wait.queue for wait in waits}:
-            counts |= count_waits(module, queue, self.single_queue)
-        if counts:
-            rewrite(module, CountInstructions(counts), repeat=False)
+        for queue in dict.fromkeys(wait.queue for wait in waits):
+            counts = count_waits(module, queue, self.single_queue)
+            rewrite_each(counts, CountInstructions(counts))
