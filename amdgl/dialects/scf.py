@@ -100,8 +100,6 @@ class WhileOp(RegionBranchOp):
 
 
 LOOPS = (ForOp, WhileOp)
-STRUCTURED = (*LOOPS, IfOp)
-"""The ops that carry values through their regions."""
 
 
 class ConditionOp(Op):

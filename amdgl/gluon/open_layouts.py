@@ -18,18 +18,18 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.flow import is_region_branch
 from amdgl.analysis.layout.constraints import Tie, ties_of
 from amdgl.analysis.layout.inference import REARRANGING, blocked_encoding, operand_encoding, result_encoding
 from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.attributes import number_attr
 from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, warp_size_of
-from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
 from amdgl.layouts import distributed_layout, register_mapping
 from amdgl.layouts.encodings import BlockedEncoding, DistributedEncoding
 from amdgl.transforms.optimize.coalesce import coalesced_encodings
 
-_PARTLY_TIED = (*STRUCTURED, tt.PrintOp, tt.HistogramOp, tt.GatherOp)
+_PARTLY_TIED = (tt.PrintOp, tt.HistogramOp, tt.GatherOp)
 
 
 def _is_open(value: SSAValue) -> bool:
@@ -38,10 +38,7 @@ def _is_open(value: SSAValue) -> bool:
 
 def _ties(op: Any) -> list[Tie]:
     """In Gluon, the tensors of most ops share one layout."""
-    if isinstance(op, ttg.WarpSpecializeOp):
-        end = op.default_region.block.last_op
-        return [Tie(op, [(end, each.index)], [each]) for each in op.results if _is_open(each)]  # type: ignore[list-item]
-    if isinstance(op, _PARTLY_TIED):
+    if is_region_branch(op) or isinstance(op, _PARTLY_TIED):
         return [tie for tie in ties_of(op) if any(map(_is_open, tie.operands + tie.values))]
     uses = [(op, index) for index, operand in enumerate(op.operands) if _is_open(operand)]
     values = [each for each in op.results if _is_open(each)]

@@ -1,11 +1,18 @@
 """The flow graph and the forward solver, through an analysis of which marked ops may have run last."""
 
 import pytest
+from xdsl.ir import Dialect
 
 import amdgl
+from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.dataflow import FlowGraph, ForwardAnalysis
 from amdgl.analysis.flow import Flow
+from amdgl.dialects.fields import Body, Operand, Operands, Results
+from amdgl.dialects.op import Op, RegionBranchOp
 from amdgl.dialects.queries import attribute_of
+from amdgl.dialects.traits import EFFECTS_OF_BODY, returns_to
+from amdgl.plugins import context_with
+from amdgl.transforms.canonicalize.dead_code import remove_dead_code
 
 
 def mark(name):
@@ -84,3 +91,54 @@ def test_visits_grow_with_the_depth_of_a_nest_and_no_faster():
         return analysis.visits
 
     assert visits(30) <= 11 * visits(3)
+
+
+class RepeatOp(RegionBranchOp):
+    """A user's loop, which runs its body at least once."""
+
+    name = "user.repeat"
+    traits = EFFECTS_OF_BODY
+    times = Operand()
+    initial = Operands()
+    result = Results()
+    body = Body()
+
+    def targets_after(self, left):
+        return [self.body, self] if left else [self.body]
+
+
+class AgainOp(Op):
+    name = "user.again"
+    traits = returns_to(lambda: [RepeatOp])
+    values = Operands()
+
+
+REPEATED = f"""module {{ tt.func @k(%n: i32, %p: !tt.ptr<i32>) {{
+    %eight = arith.constant 8 : i32
+    %kept, %dead = "user.repeat"(%n, %eight, %n) ({{ ^body(%x: i32, %y: i32):
+        {A}
+        %next = arith.addi %x, %eight : i32
+        %other = arith.muli %y, %y : i32
+        "user.again"(%next, %other) : (i32, i32) -> ()
+    }}) : (i32, i32, i32) -> (i32, i32)
+    {B}
+    tt.store %p, %kept : !tt.ptr<i32>
+    tt.return }} }}"""
+
+
+def test_a_user_s_op_takes_part_by_declaring_its_control_flow():
+    module = amdgl.parse(REPEATED, context=context_with([Dialect("user", [RepeatOp, AgainOp], [])]))
+    graph = FlowGraph(Flow(module), lambda op: "mark" in op.attributes)
+    states = LastMark().solve(graph.starts, {"."})
+    assert [states[node] for node in graph.nodes if node.op and "mark" in node.op.attributes] == [
+        {".", "a"},
+        {"a"},
+    ]
+
+    (loop,) = (op for op in module.walk() if isinstance(op, RepeatOp))
+    assert AxisAnalysis(module)[loop.results[0]].divisibility == (8,)
+
+    remove_dead_code(module)
+    module.verify()
+    assert (len(loop.operands), len(loop.body.block.args), len(loop.results)) == (2, 1, 1)
+    assert not any(op.name == "arith.muli" for op in module.walk())

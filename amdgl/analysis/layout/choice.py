@@ -14,12 +14,12 @@ from typing import TypeAlias
 
 from xdsl.ir import Block, Operation, SSAValue
 
-from amdgl.analysis.flow import reachable
-from amdgl.analysis.layout.constraints import Tie, Use, ties_of
+from amdgl.analysis.carried import Use
+from amdgl.analysis.flow import is_region_branch, reachable
+from amdgl.analysis.layout.constraints import Tie, ties_of
 from amdgl.analysis.layout.inference import is_view, operand_encoding, result_encoding
 from amdgl.dialects import scf, tt
 from amdgl.dialects.queries import ancestors
-from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import bit_width, shape_of, tensor_encoding
 from amdgl.layouts import distributed_layout, register_mapping
 from amdgl.layouts.encodings import DistributedEncoding
@@ -129,7 +129,7 @@ class LayoutChoice:
         self, group: _Group, inputs: list[SSAValue], candidate: DistributedEncoding
     ) -> Iterator[float]:
         registers = distributed_layout(candidate, shape_of(group.sample.type)).num_registers
-        yield from (registers * _trips(tie.op) for tie in group.ties if not isinstance(tie.op, STRUCTURED))
+        yield from (registers * _trips(tie.op) for tie in group.ties if not is_region_branch(tie.op))
         for value in group.values:
             yield from (_conversion_cost(value, candidate, wanted) for wanted in self._wishes[value])
         for value, wanted in self._new_wishes((each, candidate) for each in inputs):

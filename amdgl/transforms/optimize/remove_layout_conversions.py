@@ -6,12 +6,12 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from amdgl.analysis.carried import Use
+from amdgl.analysis.flow import is_region_branch
 from amdgl.analysis.layout.choice import LayoutChoice, Wish
-from amdgl.analysis.layout.constraints import Use
 from amdgl.analysis.layout.inference import spelled_for_triton
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import functions_of
-from amdgl.dialects.scf import STRUCTURED
 from amdgl.dialects.types import encoding_of, is_tensor, tensor_encoding, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
 from amdgl.transforms.base import Pass
@@ -96,6 +96,6 @@ def _sink_conversions(function: Operation) -> None:
     for op in ops:
         if isinstance(op, ttg.ConvertLayoutOp) and isinstance(block := op.parent, Block):
             users: list[Any] = [block.find_ancestor_op_in_block(use.operation) for use in op.result.uses]
-            if all(users) and not isinstance(first := min(users, key=positions.__getitem__), STRUCTURED):
+            if all(users) and not is_region_branch(first := min(users, key=positions.__getitem__)):
                 op.detach()
                 block.insert_op_before(op, first)
