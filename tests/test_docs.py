@@ -29,7 +29,7 @@ def run_session(session, folder):
         assert result.returncode == bool(re.search(r": (error|race): ", wanted)), result.stdout
 
 
-@pytest.mark.parametrize("page", ["tutorial", "commands", "python", "embedding"])
+@pytest.mark.parametrize("page", ["tutorial", "commands", "python", "embedding", "walkthrough"])
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     """A `python` block is run, or saved if it starts with `# NAME.py`. A `console` block is a session."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
@@ -60,7 +60,7 @@ def anchors(page):
 
 def test_links_lead_somewhere():
     broken = []
-    for page in [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]:
+    for page in [*ROOT.glob("*.md"), *DOCS.glob("*.md")]:
         prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / file if file else page
