@@ -59,7 +59,10 @@ class OperandField(TypedField[Read, Given], irdl.OperandDef):
 
 
 class Operand(OperandField[Value, ValueLike]):
-    pass
+    def __get__(self, op: Operation, owner: type | None = None) -> Value:
+        if type(self.accessor) is irdl.BeforeVariadicSingleAccessor:  # A shortcut for the usual case.
+            return op._operands[self.accessor.idx]
+        return self.accessor.__get__(op)
 
 
 class OptionalOperand(OperandField[Value | None, ValueLike | None], irdl.OptOperandDef):
@@ -75,7 +78,8 @@ class ResultField(TypedField[Read, Given], irdl.ResultDef):
 
 
 class Result(ResultField[Produced, Attribute | None]):
-    pass
+    def __get__(self, op: Operation, owner: type | None = None) -> Produced:
+        return self.accessor.index(op.results)
 
 
 class OptionalResult(ResultField[Produced | None, Attribute | None], irdl.OptResultDef):
