@@ -70,10 +70,10 @@ def measure_time(cases, repeats):
     yield row(
         f"peak memory on `{LARGEST_KERNEL}`", f"{ours >> 20} MiB", f"{theirs >> 20} MiB", ours / theirs, 1
     )
-    for things, steps, with_buffers in (("ops", 200, False), ("LDS buffers", 25, True)):
-        large, small = (each.wall for each in compile_costs.growth(steps, with_buffers, 2 * repeats))
+    for name in compile_costs.GROWTH:
+        large, small = (each.wall for each in compile_costs.growth(name, 2 * repeats))
         figures = f"{small * 1e3:.0f} to {large * 1e3:.0f} ms"
-        yield row(f"amdgl's own time at ten times the {things}", figures, "", large / small, 12)
+        yield row(name, figures, "", large / small, 12)
 
 
 class Code(NamedTuple):

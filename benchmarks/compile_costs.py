@@ -16,8 +16,11 @@ from generators.trial import KernelText, tensor
 from resident_memory import peak_bytes
 
 import amdgl
+from amdgl.analysis.lds.allocation import allocate
+from amdgl.analysis.lds.barriers import plan_barriers
 from amdgl.compiler import compile_to
 from amdgl.dialects import parse, print_module
+from amdgl.dialects.queries import target_of
 
 
 class Seconds(NamedTuple):
@@ -78,27 +81,74 @@ def peak_memory(case):
     return [peak_bytes(command) for command in _commands(case)[:2]]
 
 
-def _growing_kernel(steps, with_buffers):
+LAYOUT, OTHER_LAYOUT = (
+    f"#ttg.blocked<{{sizePerThread = [{each}], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}}>"
+    for each in (2, 1)
+)
+SHARED = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
+TENSOR, TILE = tensor([256], "f32", LAYOUT), f"!ttg.memdesc<256xf32, {SHARED}, #ttg.shared_memory, mutable>"
+
+
+def chain(steps, with_buffers=False):
+    """A chain of arithmetic. Each step may leave its value in a buffer, which is read at the end."""
     text = KernelText("gfx1250", 4)
-    layout = "#ttg.blocked<{sizePerThread = [2], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>"
-    shared = "#ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>"
-    type, memdesc = tensor([256], "f32", layout), f"!ttg.memdesc<256xf32, {shared}, #ttg.shared_memory>"
-    value = first = text.load([256], "f32", layout)
+    value = first = text.load([256], "f32", LAYOUT)
     buffers = []
     for _ in range(steps):
-        value = text.value(
-            f"arith.addf {text.value(f'arith.mulf {value}, {value} : {type}')}, {first} : {type}"
-        )
-        buffers += [text.value(f"ttg.local_alloc {value} : ({type}) -> {memdesc}")] if with_buffers else []
+        square = text.value(f"arith.mulf {value}, {value} : {TENSOR}")
+        value = text.value(f"arith.addf {square}, {first} : {TENSOR}")
+        buffers += [text.value(f"ttg.local_alloc {value} : ({TENSOR}) -> {TILE}")] if with_buffers else []
     for buffer in buffers:
-        value = text.value(
-            f"arith.addf {text.value(f'ttg.local_load {buffer} : {memdesc} -> {type}')}, {value} : {type}"
-        )
-    text.store(value, [256], "f32", layout)
+        loaded = text.value(f"ttg.local_load {buffer} : {TILE} -> {TENSOR}")
+        value = text.value(f"arith.addf {loaded}, {value} : {TENSOR}")
+    text.store(value, [256], "f32", LAYOUT)
     return str(text)
 
 
-def growth(steps, with_buffers, repeats):
-    """The time of all but LLVM for a kernel of ten times the steps, and for one of `steps`."""
-    kernels = [_growing_kernel(count, with_buffers) for count in (10 * steps, steps)]
-    return side_by_side([partial(compile_to, "llir", kernel) for kernel in kernels], repeats)
+def brief_buffers(count):
+    """Buffers that are written and read at once by the same waves, so that no barrier parts them."""
+    text = KernelText("gfx1250", 4)
+    value = text.load([256], "f32", LAYOUT)
+    for _ in range(count):
+        buffer = text.value(f"ttg.local_alloc {value} : ({TENSOR}) -> {TILE}")
+        value = text.value(f"ttg.local_load {buffer} : {TILE} -> {TENSOR}")
+    text.store(value, [256], "f32", LAYOUT)
+    return str(text)
+
+
+def loop_nest(depth):
+    """Each loop hands a tile from wave to wave."""
+    text = KernelText("gfx1250", 4)
+    value, bound = text.load([256], "f32", LAYOUT), text.parameter("i32")
+    tile = text.value(f"ttg.local_alloc : () -> {TILE}")
+    for _ in range(depth):
+        text.line(f"scf.for {text.name()} = {text.constant(0)} to {bound} step {text.constant(1)} : i32 {{")
+        text.line(f"ttg.local_store {value}, {tile} : {TENSOR} -> {TILE}")
+        text.value(f"ttg.local_load {tile} : {TILE} -> {tensor([256], 'f32', OTHER_LAYOUT)}")
+    text.line("}" * depth)
+    return str(text)
+
+
+def _own_work(kernel):
+    return partial(compile_to, "llir", kernel)
+
+
+def _planning(kernel):
+    module = parse(compile_to("allocate-shared-memory", kernel))
+    return lambda: (allocate(module, target_of(module)), plan_barriers(module))
+
+
+GROWTH = {
+    "amdgl's own time at ten times the ops": (_own_work, chain, 200),
+    "amdgl's own time at ten times the LDS buffers": (_own_work, partial(chain, with_buffers=True), 25),
+    "LDS planning at ten times the buffers, all alive": (_planning, partial(chain, with_buffers=True), 25),
+    "LDS planning at ten times the buffers, one alive": (_planning, brief_buffers, 25),
+    "LDS planning at ten times the loop depth": (_planning, loop_nest, 3),
+}
+"""What is timed, on which kernel, and the kernel's usual size. amdgl's own time is that of all but LLVM."""
+
+
+def growth(name, repeats):
+    """The times at ten times the usual size, and at that size."""
+    job, kernel, size = GROWTH[name]
+    return side_by_side([job(kernel(each)) for each in (10 * size, size)], repeats)
