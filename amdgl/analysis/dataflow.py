@@ -95,6 +95,15 @@ class FlowGraph:
         self.cycles = [arc for node in self.nodes for arc in node.predecessors if arc.is_backward]
         """The arcs that close a cycle, in the order of the nodes that they lead back to."""
 
+    def between_pairs(self, *kinds: type[Operation]) -> set[Node]:
+        """The nodes after each odd op of these kinds, up to and with the next such op."""
+        inside, is_open = set(), False
+        for node in self.nodes:
+            if is_open:
+                inside.add(node)
+            is_open ^= isinstance(node.op, kinds)
+        return inside
+
     def _add(self, op: Operation | None, parent: Node | None) -> Node:
         self.nodes.append(Node(len(self.nodes), op, parent))
         return self.nodes[-1]
@@ -189,6 +198,9 @@ class ForwardAnalysis(ABC, Generic[State]):
         """Where the state after a node goes, for an analysis that solves part of the graph."""
         return node.successors
 
+    def after(self, node: Node, state: State) -> State:
+        return self.transfer(node, node.op, state) if node.op else state
+
     def solve(self, starts: Iterable[Node], initial: State) -> dict[Node, State]:
         """The state before each node that the starts lead to."""
         before = dict.fromkeys(starts, initial)
@@ -197,7 +209,7 @@ class ForwardAnalysis(ABC, Generic[State]):
         while queue:
             sweep, _, node = heappop(queue)
             waiting.remove(node)
-            after = self.transfer(node, node.op, before[node]) if node.op else before[node]
+            after = self.after(node, before[node])
             for arc in self.arcs_from(node, after):
                 target = arc.target
                 state = self.follow(arc, arc.edge, after) if arc.edge else after

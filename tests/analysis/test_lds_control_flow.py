@@ -7,9 +7,9 @@ from generators.trial import KernelText, tensor
 import amdgl
 from amdgl.analysis.lds.barriers import _Passage
 
-SIZE, STAGES, TRIPS = 128, 3, 4
+SIZE, STAGES, TRIPS = 256, 3, 4
 LAYOUTS = [
-    f"#ttg.blocked<{{sizePerThread = [{each}], threadsPerWarp = [32], warpsPerCTA = [2], order = [0]}}>"
+    f"#ttg.blocked<{{sizePerThread = [{each}], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}}>"
     for each in (1, 2)
 ]
 SHARED = (
@@ -22,7 +22,7 @@ class Program:
     """Writes a kernel. Each method gives a function that does the same in NumPy."""
 
     def __init__(self):
-        self.text = text = KernelText("gfx1250", 2)
+        self.text = text = KernelText("gfx1250", 4)
         self.source, self.out = text.parameter("!tt.ptr<i32>", 16), text.parameter("!tt.ptr<i32>", 16)
         self.trips, self.rows = text.parameter("i32"), 0
 
@@ -191,6 +191,20 @@ def lds_bytes(blocks):
 )
 def test_only_a_real_cycle_keeps_a_buffer_alive(blocks, tiles):
     assert lds_bytes(blocks) == tiles * SIZE * 4
+
+
+@pytest.mark.parametrize(("last_op", "tiles"), [("", 2), ("ttg.async_wait {num = 0 : i32}", 1)])
+def test_a_worker_s_last_op_decides_whether_its_copy_outlives_it(last_op, tiles):
+    program = Program()
+    text, (tile, key), source = program.text, program.allocate(), program.source
+    text.line(f"ttg.warp_specialize({tile}, {source}) default {{ ttg.warp_yield }}")
+    text.line(f"partition0(%tile: {TILE}, %source: !tt.ptr<i32>) num_warps(4) {{")
+    program.source = "%source"
+    program.write(("%tile", key), LAYOUTS[0], is_async=True)
+    text.lines[-1] = f"{last_op} ttg.warp_return }} : ({TILE}, !tt.ptr<i32>) -> ()"
+    program.source = source
+    program.write(program.allocate(), LAYOUTS[0])
+    assert amdgl.compile(str(text)).metadata.shared // (SIZE * 4) == tiles
 
 
 def test_too_much_lds_names_the_copy_that_keeps_a_buffer_alive():

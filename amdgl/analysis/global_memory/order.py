@@ -97,9 +97,11 @@ class _Planner(ForwardAnalysis[State]):
         self._widest = Scope.CLUSTER if num_ctas_of(module) > 1 else Scope.WORKGROUP
         self._positions = {op: position for position, op in enumerate(module.walk())}
         self.graph = FlowGraph(self._flow, self._matters)
-        self._staggered = self._between_pairs(amdg.CondBarrierOp)
+        self._staggered = self.graph.between_pairs(amdg.CondBarrierOp)
         """Where half of the waves run a barrier behind."""
-        self._in_cluster_barrier = self._between_pairs(amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp)
+        self._in_cluster_barrier = self.graph.between_pairs(
+            amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp
+        )
         self._is_specialized = any(isinstance(node.op, ttg.WarpSpecializeOp) for node in self.graph.nodes)
 
     def _diverges_in(self, op: Operation) -> bool:
@@ -118,14 +120,6 @@ class _Planner(ForwardAnalysis[State]):
     def _matters(self, op: Operation) -> bool:
         counts = isinstance(op, _SYNCHRONIZING) or self._accesses(op) or _meets(op)
         return bool(counts) and not any(map(self._diverges_in, ancestors(op.parent_op())))
-
-    def _between_pairs(self, *kinds: type[Operation]) -> set[Node]:
-        inside, is_open = set(), False
-        for node in self.graph.nodes:
-            if is_open:
-                inside.add(node)
-            is_open ^= isinstance(node.op, kinds)
-        return inside
 
     def join(self, first: State, second: State) -> State:
         return first | second

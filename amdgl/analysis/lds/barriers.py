@@ -44,11 +44,8 @@ class BarrierPlan:
 def plan_barriers(module: Operation) -> BarrierPlan:
     program = _Program(CopiesInFlight(module))
     graph = program.copies.graph
-    scopes = [
-        node
-        for node in graph.nodes
-        if node.is_loop or (isinstance(node.op, tt.CallOp) and node.end is not node)
-    ]
+    calls = [node for node in graph.nodes if isinstance(node.op, tt.CallOp) and node.end is not node]
+    scopes = calls + [node for node in graph.nodes if node.is_loop]
     for scope in sorted(scopes, key=lambda scope: scope.end.index):
         program.leaving[scope] = _plan(program, scope, scope.end)
     for start in graph.starts:
@@ -83,21 +80,13 @@ class _Program:
         self.planned: dict[Operation, Barrier] = {}
         self.leaving: dict[Node, Pending] = {}
         """For each scope that is planned, those of its own accesses that are pending after it."""
-        self.staggered = set(_staggered(copies.graph.nodes))
+        self.staggered = copies.graph.between_pairs(amdg.CondBarrierOp)
+        """Where half of the waves run a barrier behind."""
         self.after_waits = {
             node.op: "a wait in a ping-pong schedule ends a stage"
             for node in self.staggered
-            if isinstance(node.op, WAITS) and not isinstance(_op_after(node.op), BARRIERS + WAITS)
+            if node.op and isinstance(node.op, WAITS) and not isinstance(_op_after(node.op), BARRIERS + WAITS)
         }
-
-
-def _staggered(nodes: list[Node]) -> Iterator[Node]:
-    """From one `amdg.cond_barrier` up to the next, half of the waves run a barrier behind."""
-    is_staggered = False
-    for node in nodes:
-        if is_staggered:
-            yield node
-        is_staggered ^= isinstance(node.op, amdg.CondBarrierOp)
 
 
 def _op_after(wait: Operation) -> Operation | None:
@@ -137,21 +126,20 @@ class _Passage(ForwardAnalysis[Pending]):
         return self._past_op(node, op, pending)
 
     def _conflicts_at(self, op: Operation, pending: Pending) -> Iterator[Barrier]:
-        accesses: Iterable[Access] = self._effects[op]
-        if isinstance(op, scf.IfOp) and any(
-            type(past.access.op) is amdg.InitBarrierOp for past in pending.accesses()
-        ):
-            # Publish a new mbarrier before a branch that uses it, or each such branch would do so again.
-            accesses = [
-                each for inner in op.walk() for each in self._effects[inner] if each.kind is Kind.SIGNAL
-            ]
-        for access in accesses:
+        for access in self._guarded_at(op, pending):
             for step in pending:
                 for past, conflict in self._program.conflicts.among(step, access):
                     if conflict is Conflict.ACROSS_WAVES:
                         yield Barrier(past.access, access, meetings=1)
                     elif step is pending.issued:
                         yield Barrier(past.access, access, meetings=0)
+
+    def _guarded_at(self, op: Operation, pending: Pending) -> Iterable[Access]:
+        """A new mbarrier is published before a branch that uses it, or each such branch would do so again."""
+        earlier = (type(past.access.op) for past in pending.accesses())
+        if isinstance(op, scf.IfOp) and amdg.InitBarrierOp in earlier:
+            return [each for inner in op.walk() for each in self._effects[inner] if each.kind is Kind.SIGNAL]
+        return self._effects[op]
 
     def _past_planned(self, node: Node, op: Operation, pending: Pending) -> Pending:
         barrier = self._program.planned.get(op)
@@ -180,6 +168,7 @@ class _Passage(ForwardAnalysis[Pending]):
         return pending
 
     def _with_issued(self, access: Access, pending: Pending) -> Pending:
+        """The scope's own accesses are planned for already, so they only drop those that they cover."""
         return pending.overtaken_by(self._program.conflicts.footprints[access], PastAccess.now(access))
 
     def _with_awaited(self, wait: Node, pending: Pending) -> Pending:
@@ -237,13 +226,13 @@ class _Planner(_Passage):
 
     def _add(self, node: Node, op: Operation, barrier: Barrier) -> None:
         planned = self._program.planned
-        if op not in planned:
+        if op in planned:
+            barrier = replace(barrier, meetings=barrier.meetings + planned[op].meetings)
+        else:
             self.added.add(op)
         if node in self._visited:
             self.across_trips.add(op)
-        planned[op] = replace(
-            barrier, meetings=barrier.meetings + (planned[op].meetings if op in planned else 0)
-        )
+        planned[op] = barrier
 
     def _with_issued(self, access: Access, pending: Pending) -> Pending:
         return super()._with_issued(access, pending).union(Pending(self._alone(PastAccess.now(access))))

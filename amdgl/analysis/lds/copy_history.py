@@ -16,11 +16,10 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.dataflow import Arc, FlowGraph, Node
 from amdgl.analysis.flow import Flow, constant_trips, is_region_branch
 from amdgl.analysis.lds.effects import Queue
-from amdgl.analysis.lds.synchronization import Wait, wait_of
+from amdgl.analysis.lds.synchronization import Wait, makes_token, wait_of
 from amdgl.analysis.plans.tdm import TDM_TRANSFERS, plan_tdm
 from amdgl.analysis.transfer_plan import AsyncCopy, plan_copy
 from amdgl.dialects import tt, ttg
-from amdgl.dialects.types import TOKEN
 
 Direction = Literal["load", "store", "tensor"]
 """Instructions retire in order within a direction, and in no order across directions."""
@@ -68,8 +67,8 @@ class CopyHistory:
     def _matters(self, op: Operation) -> bool:
         if isinstance(op, tt.CallOp) and self._flow.callee(op) is None:
             return True
-        is_counted = isinstance(op, (*_COPIES[self._queue], *_GROUP_ENDS[self._queue]))
-        return is_counted or self._wait_of(op) is not None or TOKEN in op.result_types
+        is_counted = type(op) in _COPIES[self._queue] or type(op) in _GROUP_ENDS[self._queue]
+        return is_counted or self._wait_of(op) is not None or makes_token(op)
 
     @cached_property
     def _axis(self) -> AxisAnalysis:

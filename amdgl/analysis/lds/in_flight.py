@@ -14,7 +14,7 @@ from amdgl.analysis.dataflow import Arc, FlowGraph, ForwardAnalysis, Node
 from amdgl.analysis.flow import Edge
 from amdgl.analysis.lds.effects import Access, Kind, LdsEffects, Queue
 from amdgl.analysis.lds.past import PastAccess, StageTracker
-from amdgl.analysis.lds.synchronization import BARRIERS, WAITS, Wait, is_arrival, wait_of
+from amdgl.analysis.lds.synchronization import BARRIERS, WAITS, Wait, is_arrival, makes_token, wait_of
 from amdgl.dialects import amdg, arith, ttg
 from amdgl.dialects.queries import shape_of
 from amdgl.dialects.types import TOKEN
@@ -41,7 +41,7 @@ class Copy(NamedTuple):
     def is_retired_by(self, wait: Wait) -> bool:
         if wait.tokens:
             return not self.tokens.isdisjoint(wait.tokens)
-        return wait.count <= 0 or (wait.counts_groups and self.age >= wait.count)
+        return wait.allowed <= 0 or (wait.counts_groups and self.age >= wait.allowed)
 
 
 Copies = frozenset[Copy]
@@ -56,18 +56,19 @@ class CopiesInFlight(ForwardAnalysis[Copies]):
         self.accesses = [access for op in ops for access in self.effects[op]]
         self.stages = StageTracker(self.accesses)
         waits = filter(None, map(wait_of, ops))
-        self._oldest = max([0, *(wait.count for wait in waits if wait.counts_groups)])
+        self._oldest = max([0, *(wait.allowed for wait in waits if wait.counts_groups)])
         """No wait tells ages above this apart."""
         self.awaited: dict[Node, set[PastAccess]] = defaultdict(set)
         """For each wait, and each poll of an mbarrier, the copies that it may retire."""
         self.before = self.solve(self.graph.starts, frozenset())
 
     def _matters(self, op: Operation) -> bool:
-        return bool(self.effects[op] or isinstance(op, _WITHOUT_ACCESSES) or TOKEN in op.result_types)
+        return bool(self.effects[op] or isinstance(op, _WITHOUT_ACCESSES) or makes_token(op))
 
     def never_awaited(self) -> list[Copy]:
         """The copies that may be in flight when their waves end."""
-        return [copy for node, copies in self.before.items() if not node.successors for copy in copies]
+        ends = ((node, copies) for node, copies in self.before.items() if not node.successors)
+        return [copy for node, copies in ends for copy in self.after(node, copies)]
 
     def join(self, first: Copies, second: Copies) -> Copies:
         return first | second

@@ -5,9 +5,10 @@ access lasts until the wait that retires it. Contents that a loop may need again
 touch at any moment, live for the whole of that loop or `ttg.warp_specialize`.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
 from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
@@ -51,6 +52,14 @@ class _Span:
         self.first = min(self.first, first.index)
         if last.index > self.last:
             self.last, self.keeper = last.index, keeper
+
+    def reaches(self, cycle: Arc) -> bool:
+        return cycle.target.index <= self.last
+
+    def splits(self, cycle: Arc) -> bool:
+        """Whether the span begins or ends inside the cycle."""
+        head, latch = cycle.target.index, cycle.source.index
+        return head < self.first <= latch or head <= self.last < latch
 
 
 class Liveness:
@@ -144,11 +153,14 @@ class Liveness:
     def _keep_for_later_trips(self) -> None:
         """A buffer that is used in a cycle, and made before it, holds what the next trip may need."""
         for maker, span in self._spans.items():
-            for cycle in self._cycles if isinstance(maker.op, ttg.LocalAllocOp) else ():
-                if cycle.target.index > span.last:
-                    break
-                if maker.index < cycle.target.index and span.first <= cycle.source.index:
-                    span.extend(cycle.target, cycle.source, _throughout_cycle(cycle))
+            if not isinstance(maker.op, ttg.LocalAllocOp):
+                continue
+            later = self._cycles[
+                bisect_right(self._cycles, maker.index, key=lambda cycle: cycle.target.index) :
+            ]
+            # Branches can make cycles that overlap without nesting, so one may draw in another.
+            while cycle := next(filter(span.splits, takewhile(span.reaches, later)), None):
+                span.extend(cycle.target, cycle.source, _throughout_cycle(cycle))
 
     def _refuse_two_generations(self, node: Node, access: Access) -> None:
         """An allocation has one address, so the buffer of an earlier iteration is gone once it runs again."""

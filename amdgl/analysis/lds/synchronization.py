@@ -8,24 +8,25 @@ from xdsl.ir import Operation, SSAValue
 from amdgl.analysis.lds.effects import Access, Kind, Queue
 from amdgl.dialects import amdg, gpu, rocdl, ttg
 from amdgl.dialects.attributes import to_python
+from amdgl.dialects.types import AsyncTokenType
 
 MOST_GROUPS = 256
 """A wait that leaves more groups is counted as leaving these, which is safe and bounds the analyses."""
 
 BARRIERS = (ttg.BarrierOp, gpu.BarrierOp, rocdl.SBarrierOp, amdg.CondBarrierOp)
 
-_GROUP_WAITS: dict[type, Queue] = {ttg.AsyncWaitOp: Queue.COPY, amdg.AsyncTDMWait: Queue.TDM}
+_GROUP_WAITS: dict[type[Operation], Queue] = {ttg.AsyncWaitOp: Queue.COPY, amdg.AsyncTDMWait: Queue.TDM}
 _QUEUES = _GROUP_WAITS | {amdg.AsyncWaitOp: Queue.COPY, amdg.AsyncTDMIntrinsicWait: Queue.TDM}
 WAITS = tuple(_QUEUES)
 
 
 class Wait(NamedTuple):
     queue: Queue
-    count: int
+    allowed: int
     """How many groups, or instructions, may stay in flight."""
     counts_groups: bool
     tokens: Sequence[SSAValue]
-    """If there are any, they say what is awaited, and the count does not."""
+    """If there are any, they say what is awaited, and `allowed` does not."""
 
 
 def wait_of(op: Operation) -> Wait | None:
@@ -36,6 +37,10 @@ def wait_of(op: Operation) -> Wait | None:
     return Wait(
         queue, min(to_python(count), MOST_GROUPS), counts_groups, op.operands if counts_groups else ()
     )
+
+
+def makes_token(op: Operation) -> bool:
+    return any(type(result.type) is AsyncTokenType for result in op.results)
 
 
 def is_arrival(access: Access) -> bool:

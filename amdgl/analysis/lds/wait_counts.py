@@ -63,7 +63,7 @@ def _searches(node: Node, wait: Wait) -> list[Search]:
     """A negative number of groups awaits uncommitted copies too."""
     if wait.tokens:
         return [search for token in wait.tokens for search in _back(Search(node, token))]
-    return list(_back(Search(node, commits=wait.count + 1))) if wait.count >= 0 else []
+    return list(_back(Search(node, commits=wait.allowed + 1))) if wait.allowed >= 0 else []
 
 
 def _back(search: Search) -> Iterator[Search]:
@@ -137,7 +137,7 @@ class _Order(NamedTuple):
             elif horizon > 1:
                 yield from _back(Search(node, None, max(commits - 1, 0), horizon - 1))
         elif (wait := history.waits.get(node)) and not wait.tokens and not in_one_order:
-            horizon = min(horizon, wait.count + 1)
+            horizon = min(horizon, wait.allowed + 1)
             if horizon > commits:
                 yield from _back(Search(node, None, commits, horizon))
         elif commits == 0 and self._is_own(node):

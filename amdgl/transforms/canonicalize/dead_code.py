@@ -42,7 +42,8 @@ def remove_dead_code(root: Operation) -> None:
             yield from (block.last_op for region in each.regions for block in region.blocks if block.last_op)
             yield from (value for index, value in enumerate(each.operands) if (each, index) not in handed_on)
 
-    live = reachable(filter(may_write, ops), needed_by)
+    roots: list[Operation | Block | SSAValue] = list(filter(may_write, ops))
+    live = reachable(roots, needed_by)
     for op in reversed(ops):
         if op not in live and op.parent:
             op.parent.erase_op(op, safe_erase=False)

@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp, i32
 from xdsl.ir import Block, Operation
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.lds.effects import LdsEffects
 from amdgl.analysis.lds.synchronization import BARRIERS, WAITS
 from amdgl.dialects import amdg, arith, gpu, rocdl, scf, ttg
 from amdgl.dialects.queries import attribute_of, error, warp_size_of
-from amdgl.transforms.base import Pass, locate
+from amdgl.transforms.base import Pass, locate, rewrite_each
 from amdgl.transforms.editing import inline_before
 
 STAGE = "triton.warp_pipeline.stage"
@@ -36,14 +37,16 @@ class ConvertWarpPipeline(Pass):
     name = "convert-warp-pipeline"
 
     def run(self, module: ModuleOp) -> None:
-        blocks = dict.fromkeys(op.parent for op in module.walk() if STAGE in op.attributes)
-        for block in filter(None, blocks):
-            effects, loop = LdsEffects(module), block.parent_op()
+        stages = [op for op in module.walk() if STAGE in op.attributes]
+        pipelines: dict[Operation, list[Operation]] = {}
+        for block in filter(None, dict.fromkeys(stage.parent for stage in stages)):
+            loop = block.parent_op()
             if loop is not None and loop.attributes.pop(PIPELINED_LOOP, None) is not None:
-                _convert(_loop_stages(loop, block), loop, effects)
+                pipelines[loop] = _loop_stages(loop, block)
             else:
-                for stages in list(_runs_of_stages(block)):
-                    _convert(stages, None, effects)
+                pipelines |= {run[0]: run for run in _runs_of_stages(block)}
+        rewrite_each(pipelines, StaggerStages(pipelines, LdsEffects(module)))
+        rewrite_each((stage for run in pipelines.values() for stage in run), InlineStage())
 
 
 def _loop_stages(loop: Operation, body: Block) -> list[Operation]:
@@ -67,51 +70,57 @@ def _runs_of_stages(block: Block) -> Iterator[list[Operation]]:
             run = []
 
 
-def _insert(ops: Sequence[Operation], point: InsertPoint, cause: Operation) -> None:
-    for op in ops:
-        locate(op, cause.location)
-    Rewriter.insert_op(ops, point)
+@dataclass
+class StaggerStages(RewritePattern):
+    pipelines: dict[Operation, list[Operation]]
+    """The stages of each, by its loop or else by its first stage."""
+    effects: LdsEffects
 
+    def match_and_rewrite(self, first: Operation, rewriter: PatternRewriter, /) -> None:
+        stages = self.pipelines[first]
+        is_loop, has_priorities = first is not stages[0], any(PRIORITY in each.attributes for each in stages)
 
-def _convert(stages: list[Operation], loop: Operation | None, effects: LdsEffects) -> None:
-    has_priorities = any(PRIORITY in stage.attributes for stage in stages)
+        def priority(level: int) -> list[Operation]:
+            return [rocdl.SetPrioOp(level)] if has_priorities else []
 
-    def priority(level: int) -> list[Operation]:
-        return [rocdl.SetPrioOp(level)] if has_priorities else []
+        def insert(ops: Sequence[Operation], point: InsertPoint, cause: Operation) -> None:
+            for op in ops:
+                locate(op, cause.location)
+            rewriter.insert(ops, point)
 
-    first, last = loop or stages[0], loop or stages[-1]
-    thread, half = rocdl.ThreadIdXOp(), arith.ConstantOp(SIMDS * warp_size_of(first), i32)
-    is_early, is_late = arith.CmpIOp("ult", thread, half), arith.CmpIOp("uge", thread, half)
-    stagger = [ttg.BarrierOp("local"), thread, half, is_early, is_late, amdg.CondBarrierOp(is_late)]
-    _insert([*stagger, *priority(attribute_of(stages[0], PRIORITY, 0))], InsertPoint.before(first), first)
-    _insert([*priority(0), amdg.CondBarrierOp(is_early)], InsertPoint.after(last), last)
+        last = first if is_loop else stages[-1]
+        thread, half = rocdl.ThreadIdXOp(), arith.ConstantOp(SIMDS * warp_size_of(first), i32)
+        is_early, is_late = arith.CmpIOp("ult", thread, half), arith.CmpIOp("uge", thread, half)
+        stagger = [ttg.BarrierOp("local"), thread, half, is_early, is_late, amdg.CondBarrierOp(is_late)]
+        insert([*stagger, *priority(attribute_of(stages[0], PRIORITY, 0))], InsertPoint.before(first), first)
+        insert([*priority(0), amdg.CondBarrierOp(is_early)], InsertPoint.after(last), last)
 
-    for stage, following in zip(stages, stages[1:] + stages[:1] if loop else stages[1:]):
-        # The barrier between iterations goes at the bottom of the loop, unless it must follow a wait on top.
-        starts_with_wait = following is stages[0] and following.prev_op is not None
-        end = _end_of_gap(stage) if following is stages[0] and not starts_with_wait else following
-        boundary = [*priority(attribute_of(following, PRIORITY, 0)), rocdl.SchedBarrierOp("none")]
-        if not isinstance(end.prev_op, BARRIERS):
-            uses_lds = any(access.queue is None for op in stage.walk() for access in effects[op])
-            follows_wait = end.prev_op is not stage
-            boundary += [ttg.BarrierOp("local") if uses_lds or follows_wait else rocdl.SBarrierOp()]
-            boundary += [rocdl.SchedBarrierOp("none")]
-        _insert([rocdl.SchedBarrierOp("none")] * (stage.next_op is not end), InsertPoint.after(stage), stage)
-        _insert(boundary, InsertPoint.before(end), following)
-    for stage in stages:
-        _inline(stage)
+        for stage, following in zip(stages, stages[1:] + stages[:1] if is_loop else stages[1:]):
+            # The barrier between trips goes at the bottom of the loop, unless it must follow a wait on top.
+            starts_with_wait = following is stages[0] and following.prev_op is not None
+            end = _end_of_gap(stage) if following is stages[0] and not starts_with_wait else following
+            boundary = [*priority(attribute_of(following, PRIORITY, 0)), rocdl.SchedBarrierOp("none")]
+            if not isinstance(end.prev_op, BARRIERS):
+                uses_lds = any(access.queue is None for op in stage.walk() for access in self.effects[op])
+                follows_wait = end.prev_op is not stage
+                boundary += [ttg.BarrierOp("local") if uses_lds or follows_wait else rocdl.SBarrierOp()]
+                boundary += [rocdl.SchedBarrierOp("none")]
+            if stage.next_op is not end:
+                insert([rocdl.SchedBarrierOp("none")], InsertPoint.after(stage), stage)
+            insert(boundary, InsertPoint.before(end), following)
 
 
 def _end_of_gap(stage: Operation) -> Operation:
     """The first op after a stage that is neither a wait nor a barrier."""
     op = stage.next_op
-    while isinstance(op, BETWEEN_STAGES):
+    while op is not None and isinstance(op, BETWEEN_STAGES):
         op = op.next_op
     assert op is not None
     return op
 
 
-def _inline(stage: Operation) -> None:
-    if len(stage.regions[0].blocks) != 1:
-        raise error(stage, "a stage of a warp pipeline must be one block; use scf inside it")
-    Rewriter.replace_op(stage, [], inline_before(stage, stage.regions[0]))
+class InlineStage(RewritePattern):
+    def match_and_rewrite(self, stage: Operation, rewriter: PatternRewriter, /) -> None:
+        if len(stage.regions[0].blocks) != 1:
+            raise error(stage, "a stage of a warp pipeline must be one block; use scf inside it")
+        rewriter.replace(stage, [], inline_before(stage, stage.regions[0]))

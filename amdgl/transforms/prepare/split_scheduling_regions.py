@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from amdgl.analysis.lds.synchronization import WAITS
+from amdgl.analysis.lds.synchronization import wait_of
 from amdgl.dialects import rocdl
 from amdgl.transforms.base import Pass, rewrite_each
 
@@ -26,8 +26,8 @@ class SplitSchedulingRegions(Pass):
     name = "amdgl-split-scheduling-regions"
 
     def run(self, module: ModuleOp) -> None:
-        waits = [op for op in module.walk() if isinstance(op, WAITS)]
+        waits = filter(wait_of, module.walk())
         for block in filter(None, dict.fromkeys(wait.parent for wait in waits)):
-            firsts = [op for op in block.ops if isinstance(op, WAITS)][MOST_WAITS::MOST_WAITS]
+            firsts = list(filter(wait_of, block.ops))[MOST_WAITS::MOST_WAITS]
             if firsts and not any(isinstance(op, _HINTS) for op in block.ops):
                 rewrite_each(firsts, StartSchedulingRegion())
