@@ -101,9 +101,10 @@ def use(x: SSAValue) -> None:
 
 
 @pytest.mark.skipif(not find_spec("mypy"), reason="needs mypy")
-def test_a_type_checker_catches_misuse():
-    command = [sys.executable, "-m", "mypy", "-c", CHECKED]
+def test_a_type_checker_catches_misuse(tmp_path):
+    (tmp_path / "misuse.py").write_text(CHECKED)
+    command = [sys.executable, "-m", "mypy", tmp_path / "misuse.py"]
     report = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    found = set(re.findall(r"^<string>:(\d+): error: .*\[([\w-]+)\]$", report, re.MULTILINE))
+    found = set(re.findall(r"misuse\.py:(\d+): error: .*\[([\w-]+)\]$", report, re.MULTILINE))
     lines = enumerate(CHECKED.splitlines(), 1)
     assert found == {(str(number), line.partition("# ")[2]) for number, line in lines if "#" in line}, report
