@@ -233,5 +233,5 @@ def _reusable_meeting(entry: Pending, node: Node) -> Operation | None:
 def _await(wait: Wait, state: State) -> State:
     """Any copy of the queue may be over now. Only a wait for all of them is sure to leave none in flight."""
     copies = {each for each in state if each.ordered is None and each.access.queue is wait.queue}
-    left = state - copies if wait.count == 0 and not wait.tokens else state
+    left = state - copies if wait.allowed == 0 and not wait.tokens else state
     return left.union(each._replace(ordered=Scope.WAVE) for each in copies)
