@@ -14,7 +14,6 @@ COMMANDS = {
     "run": "run a kernel in the simulator, and check it for hazards",
     "explain": "say, line by line, why a kernel compiles the way it does",
     "update-checks": "write a test file's CHECK lines from what its RUN lines print",
-    "conformance": "score amdgl on a folder of Triton's test files",
 }
 
 

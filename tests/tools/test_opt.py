@@ -1,5 +1,6 @@
-"""The `amdgl-opt` and `amdgl conformance` commands, and what passes share."""
+"""The `amdgl-opt` command, the conformance scorer, and what passes share."""
 
+import conformance
 import pytest
 from cases import SHARED, needs_shared
 from runlines import amdgl_opt, run_command, run_file
@@ -8,7 +9,6 @@ from xdsl.pattern_rewriter import RewritePattern
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import arith, parse
 from amdgl.dialects.queries import error, location_of
-from amdgl.tools import cli
 from amdgl.transforms.base import rewrite
 
 GOOD = """tt.func @good(%p: !tt.ptr<i32>, %n: i32) {
@@ -113,14 +113,14 @@ def test_conformance_counts_failures(tmp_path, capsys):
     (tmp_path / "t.mlir").write_text("// -----\n".join([GOOD, expecting, BAD]))
     rows = ["file chunk expect arch", "t.mlir 0 lower gfx1250", "t.mlir 1 reject -", "t.mlir 2 reject -"]
     (tmp_path / "index.tsv").write_text("\n".join(rows).replace(" ", "\t"))
-    assert cli.main(["conformance", str(tmp_path)]) == 1
+    assert conformance.main([str(tmp_path)]) == 1
     scores = [line.partition(" chunks")[0] for line in capsys.readouterr().out.splitlines()[-3:]]
     assert scores == ["parse: 1 of 1", "lower: 1 of 1", "reject: 1 of 2"]
 
 
 @needs_shared
 def test_tritons_test_files_are_read_or_refused_as_expected():
-    assert cli.main(["conformance", str(SHARED / "upstream"), "--only", "parse", "--only", "reject"]) == 0
+    assert conformance.main([str(SHARED / "upstream"), "--only", "parse", "--only", "reject"]) == 0
 
 
 def test_only_expected_lets_other_errors_pass_but_not_missing_ones():

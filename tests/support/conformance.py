@@ -1,10 +1,11 @@
-"""`amdgl conformance`: scores amdgl on a folder of Triton's test files.
+"""Scores amdgl on a folder of Triton's test files.
 
 The folder's `index.tsv` has a row for each chunk: its file, its number, what is expected, and a target.
 """
 
 import argparse
 import csv
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -14,7 +15,9 @@ from typing import NamedTuple
 from amdgl.diagnostics import AmdglError, CompileError, InternalError, reporting_faults
 from amdgl.dialects import parse, print_module, read_source
 from amdgl.dialects.syntax.source import split_chunks
+from amdgl.pipeline import to_assembly
 from amdgl.tools.expectations import expectations_in
+from amdgl.tools.running import exit_status
 from amdgl.transforms.base import set_target
 
 
@@ -54,8 +57,6 @@ def _round_trips(chunk: Chunk) -> None:
 
 
 def _lowers(chunk: Chunk) -> None:
-    from amdgl.pipeline import to_assembly
-
     module = parse(chunk.text, chunk.file)
     set_target(module, chunk.arch)
     to_assembly(module)
@@ -95,15 +96,14 @@ def failure_of(check: Check, chunk: Chunk) -> CompileError | None:
     return None
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def main(argv: list[str] | None = None) -> int:
+    """Print each failure, then the scores. The status is 1 below a goal, or if amdgl itself failed."""
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="holds index.tsv and the files that it names")
     parser.add_argument(
         "--only", choices=CHECKS, action="append", help="run just this check; may be repeated"
     )
-
-
-def run(arguments: argparse.Namespace) -> int:
-    """Print each failure, then the scores. The status is 1 below a goal, or if amdgl itself failed."""
+    arguments = parser.parse_args(argv)
     chunks = list(read_index(arguments.folder))
     scores, status = [], 0
     for name in dict.fromkeys(arguments.only or CHECKS):
@@ -120,3 +120,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     print("\n".join(scores))
     return status
+
+
+if __name__ == "__main__":
+    sys.exit(exit_status(main))
