@@ -10,14 +10,14 @@ from dataclasses import replace
 
 from amdgl.codegen import errata, llvm
 from amdgl.codegen.elf import read_elf
-from amdgl.codegen.job import Generator, Job, Product, Recipe, Source
+from amdgl.codegen.job import Job, Product, Recipe, Source
 from amdgl.codegen.linker import Linker
 from amdgl.codegen.listing import LISTING_FEATURE, take_listing
 from amdgl.codegen.patches import patch_assembly, patch_object
-from amdgl.codegen.programs import LLVMLITE_VERSION
 from amdgl.diagnostics import CompileError
 from amdgl.machine import Program, read_assembly
 from amdgl.targets import TARGETS
+from amdgl.toolchain import LLVMLITE_VERSION, Generator
 
 
 def warm_up() -> None:

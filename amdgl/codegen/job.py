@@ -1,16 +1,9 @@
 """What a caller asks of the child process. A job is complete: the child reads no setting of its own."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from amdgl.targets import Target
-
-
-@dataclass(frozen=True)
-class Generator:
-    kind: Literal["llvmlite", "llc", "triton"]
-    llvm_version: int
-    path: str = ""
+from amdgl.toolchain import Generator
 
 
 @dataclass(frozen=True)

@@ -97,8 +97,8 @@ def optimize(llvm_ir: str, job: Job, features: tuple[str, ...]) -> str:
 def _declare_unused_inputs(llvm_ir: str, job: Job) -> str:
     """Tell every function which launch inputs the module never reads, so that they take no registers."""
     inputs = dict(_LAUNCH_INPUTS)
-    # gfx12 always packs z above y in one register. Told that z is unused, LLVM would not mask it off.
-    if job.target.family != "gfx12":
+    # Told that z is unused, LLVM would not mask it off a register that it shares with y.
+    if not job.target.packs_workgroup_ids:
         inputs |= {f"workgroup-id-{axis}": f"workgroup.id.{axis}" for axis in "yz"}
     attributes = [f'"amdgpu-no-{name}"' for name, reader in inputs.items() if reader not in llvm_ir]
     attributes.append('"amdgpu-agpr-alloc"="0"')  # no accumulator register is needed by name

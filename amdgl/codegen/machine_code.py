@@ -7,9 +7,8 @@ from functools import cached_property
 
 from amdgl.codegen.client import call
 from amdgl.codegen.job import Job, Product
-from amdgl.codegen.programs import find_generator, find_lld
-from amdgl.ocml import find_ocml
 from amdgl.targets import Target
+from amdgl.toolchain import find_generator, find_lld, find_ocml
 
 
 @dataclass(frozen=True)

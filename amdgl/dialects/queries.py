@@ -27,7 +27,7 @@ from amdgl.dialects.types import encoding_of as encoding_of
 from amdgl.dialects.types import shape_of as shape_of
 from amdgl.dialects.types import tensor_encoding
 from amdgl.layouts import DistributedLayout, SharedLayout, distributed_layout, shared_layout
-from amdgl.targets import Target, find_target
+from amdgl.targets import DEFAULT_TARGET, Target, find_target
 
 DEFAULT_NUM_WARPS = 4
 
@@ -134,7 +134,7 @@ def inherited_attribute(op: Operation, key: str, default: object = None) -> Any:
 def target_of(op: Operation) -> Target:
     arch = inherited_attribute(op, "ttg.target")
     if arch is None:
-        raise error(op, "the module names no target; give one, as with --arch gfx1250")
+        raise error(op, f"the module names no target; give one, as with --arch {DEFAULT_TARGET.name}")
     return find_target(arch, location_of(op))
 
 

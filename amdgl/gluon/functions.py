@@ -19,13 +19,11 @@ from amdgl.gluon.signature import Slot
 from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
 from amdgl.options import Options
-from amdgl.targets import find_target
-
-DEFAULT_ARCH = "gfx1250"
+from amdgl.targets import DEFAULT_TARGET, find_target
 
 
 def new_builder(source: Source, options: Options) -> Builder:
-    target, debug = find_target(options.get("arch") or DEFAULT_ARCH), bool(options.get("debug"))
+    target, debug = find_target(options.get("arch") or DEFAULT_TARGET.name), bool(options.get("debug"))
     num_warps, num_ctas = options.get("num_warps") or DEFAULT_NUM_WARPS, options.get("num_ctas") or 1
     settings = {
         "ttg.num-ctas": num_ctas,

@@ -22,7 +22,7 @@ from amdgl.lowering.builder import Builder
 from amdgl.lowering.builder.emitter import Label
 from amdgl.lowering.builder.integers import Operand
 from amdgl.lowering.builder.line_table import FunctionLines
-from amdgl.lowering.builder.values import I32, VOID, Value
+from amdgl.lowering.builder.values import I16, I32, VOID, Value
 from amdgl.runtime.kernel import Message
 from amdgl.targets import Target
 
@@ -218,7 +218,7 @@ class Context:
     def drain_lds(self) -> None:
         """Wait for the wave's own LDS reads and writes."""
         if self.target.has_split_counters:
-            self.build.emit(VOID, "call void @llvm.amdgcn.s.wait.dscnt(i16 0)")
+            self.build.intrinsic("llvm.amdgcn.s.wait.dscnt", VOID, self.build.const(I16, 0))
         else:
             self.wait_counters(lds=0)
 
@@ -227,7 +227,7 @@ class Context:
         self.build.pin_loads()
         if self.target.has_split_counters:
             for counter in ("loadcnt", "storecnt", "kmcnt"):
-                self.build.emit(VOID, f"call void @llvm.amdgcn.s.wait.{counter}(i16 0)")
+                self.build.intrinsic(f"llvm.amdgcn.s.wait.{counter}", VOID, self.build.const(I16, 0))
         else:
             # The workgroup's vector accesses go through one cache in order. Scalar loads count with LDS.
             self.wait_counters(lds=0)

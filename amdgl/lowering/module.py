@@ -210,12 +210,5 @@ def _bind_arguments(ctx: Context, function: tt.FuncOp) -> None:
 
 @lowers(tt.ReturnOp)
 def lower_return(ctx: Context, op: tt.ReturnOp) -> None:
-    build, type = ctx.build, ctx.build.function.ftype.return_type
     dismiss_workers(ctx, function_of(op) or op)
-    if type == VOID:
-        build.emit(VOID, "ret void")
-        return
-    whole = build.poison(type)
-    for index, part in enumerate(ctx.flatten(op.srcs)):
-        whole = build.emit(type, f"insertvalue {whole.typed}, {part.typed}, {index}", whole, part)
-    build.emit(VOID, f"ret {whole.typed}", whole)
+    ctx.build.return_(ctx.flatten(op.srcs))

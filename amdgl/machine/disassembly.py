@@ -5,9 +5,7 @@ assembly text says nothing of where an instruction lies.
 """
 
 import io
-import os
 import re
-import shutil
 import struct
 import subprocess
 import tempfile
@@ -23,8 +21,8 @@ from elftools.elf.elffile import ELFFile
 
 from amdgl.diagnostics import SimulationError
 from amdgl.targets import TARGETS, Target
+from amdgl.toolchain import find_objdump
 
-_NEWEST_LLVM, _OLDEST_LLVM = 30, 19
 _LISTED = re.compile(r"\t(.*?)\s*// ([0-9A-F]+): ((?:[0-9A-F]{8} ?)+).*")
 _SOURCE_LINE = re.compile(r"; (.+):(\d+)")
 _ADDED_LITERAL = re.compile(
@@ -67,15 +65,6 @@ class _Listed:
     words: list[int]
     text: str
     source: tuple[str, int] | None
-
-
-def find_objdump() -> str | None:
-    """`$AMDGL_OBJDUMP`, or the newest `llvm-objdump` on the path, or ROCm's."""
-    if chosen := os.environ.get("AMDGL_OBJDUMP"):
-        return shutil.which(chosen)
-    names = [f"llvm-objdump-{version}" for version in range(_NEWEST_LLVM, _OLDEST_LLVM - 1, -1)]
-    rocm = os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm", "bin", "llvm-objdump")
-    return next(filter(None, map(shutil.which, [*names, rocm, "llvm-objdump"])), None)
 
 
 def disassemble(image: bytes) -> str:
@@ -138,7 +127,7 @@ def _list(image: bytes, arch: str) -> list[_Listed]:
         raise SimulationError(
             "running a code object needs llvm-objdump; install it, set AMDGL_OBJDUMP, or give the assembly"
         )
-    features = ["--mattr=+real-true16"] if TARGETS[arch].family == "gfx12" else []
+    features = ["--mattr=+real-true16"] if TARGETS[arch].has_half_registers else []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.hsaco")
         path.write_bytes(image)
@@ -223,11 +212,11 @@ def _descriptor_lines(name: str, descriptor: bytes, target: Target) -> Iterator[
         return bits >> first & (1 << width) - 1
 
     fields = {key: field(*place) for key, place in _DESCRIPTOR_FIELDS.items()}
-    if target.family == "gfx12":
+    fields["next_free_vgpr"] = target.vgpr_granule * (field(384, 6) + 1)
+    if target.has_named_barriers:
         fields |= {"user_sgpr_count": field(417, 6), "named_barrier_count": field(366, 3)}
-        fields["next_free_vgpr"] = 16 * (field(384, 6) + 1)
-    else:
-        fields |= {"next_free_vgpr": 8 * (field(384, 6) + 1), "accum_offset": 4 * (field(352, 6) + 1)}
+    if target.matrix_cores == "mfma":
+        fields["accum_offset"] = 4 * (field(352, 6) + 1)
     yield f"\t.amdhsa_kernel {_quoted(name)}"
     yield from (f"\t\t.amdhsa_{key} {value}" for key, value in fields.items())
     yield "\t.end_amdhsa_kernel"

@@ -17,7 +17,7 @@ ENTRY_SEQUENCE = {
     (0x7E000000,): "v_nop",
     (0xEE174040, 0x00040000, 0x00000000): "global_prefetch_b8 v0, s[64:65] scope:SCOPE_SE",
 }
-"""The encodings of gfx1250's entry sequence, which the code generator can only emit as data."""
+"""The encodings of the entry sequence, which the code generator can only emit as data."""
 
 _STRING = r'"(?:[^"\\]|\\.)*"'
 _COMMENT = re.compile(rf"({_STRING})|;.*|\s*/\*.*?\*/")

@@ -17,9 +17,9 @@ from elftools.elf.elffile import ELFFile
 
 import amdgl
 from amdgl.codegen import client, generate
-from amdgl.codegen.programs import find_lld
 from amdgl.diagnostics import CompileError
 from amdgl.targets import GFX942, GFX1250, TARGETS
+from amdgl.toolchain import find_lld
 
 
 def kernel(body="store i32 7, ptr addrspace(1) %out", declarations="", name="fill"):

@@ -108,7 +108,7 @@ def worst_error(name, type, arch, count, seed=0):
 def without_rocm(monkeypatch, tmp_path):
     monkeypatch.delenv("AMDGL_OCML", raising=False)
     monkeypatch.setenv("ROCM_PATH", str(tmp_path))
-    monkeypatch.setattr("amdgl.ocml.triton_libraries", lambda: None)
+    monkeypatch.setattr("amdgl.toolchain._triton_libraries", lambda: None)
 
 
 def test_every_function_has_a_documented_bound():

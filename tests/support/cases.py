@@ -15,8 +15,8 @@ import pytest
 from generators.trial import assert_launch_gives
 
 import amdgl
-from amdgl.machine.disassembly import find_objdump
 from amdgl.targets import TARGETS
+from amdgl.toolchain import find_objdump
 
 ROOT = Path(__file__).resolve().parents[2]
 CORPUS = ROOT / "tests" / "corpus"

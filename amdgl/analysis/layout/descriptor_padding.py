@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from amdgl.analysis.lds.bank_conflicts import Use, conflict_cycles, plan_uses
-from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS, transposed_load
+from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS
 from amdgl.analysis.plans.tdm import PAD_AMOUNTS, PAD_INTERVALS, Gap
 from amdgl.dialects import tt, ttg
 from amdgl.dialects.queries import layout_of, shared_layout_of, target_of
@@ -217,7 +217,7 @@ def _operand_padding(reader: Operation, operand_index: int, k_width: int) -> Pad
     row = shape_per_workgroup(read)[fastest]
     amount = WIDEST_ACCESS_BITS // bits
     if fastest != along_k:
-        amount = 2 * instruction.elements if (instruction := transposed_load(target, bits)) else amount
+        amount = 2 * instruction.elements if (instruction := target.transposed_load(bits)) else amount
     elif bits >= 32:
         amount = min(amount, k_width)
     if not 0 < amount < row:

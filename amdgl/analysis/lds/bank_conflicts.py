@@ -11,30 +11,14 @@ from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
-from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS, LdsAccess, plan_access, transposed_load
+from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS, LdsAccess, plan_access
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Bases, Span, apply, identity, images, log2, union
-from amdgl.targets import Target
-
-
-class Service(NamedTuple):
-    banks: int
-    group: Bases
-    """The lanes served together with lane 0 are the XORs of these."""
-
-
-# By family and number of banks: the service of stores, then of loads, of up to 4, of 8 and of 16 bytes.
-_GFX12 = (Service(64, identity(5)), Service(64, identity(5)), Service(64, identity(4)))
-_GFX9_STORES = (Service(32, identity(5)), Service(32, identity(4)), Service(32, identity(3)))
-_SERVICES = {
-    ("gfx12", 64): (_GFX12, _GFX12),
-    ("gfx9", 32): (_GFX9_STORES, (*_GFX9_STORES[:2], Service(32, (1, 2, 20)))),
-    ("gfx9", 64): (_GFX9_STORES, (_GFX9_STORES[0], Service(64, identity(5)), Service(64, (1, 2, 12, 20)))),
-}
+from amdgl.targets.target import Service, Target
 
 
 def service_of(access: LdsAccess, target: Target) -> Service:
-    by_width = _SERVICES[target.family, target.lds_banks][access.is_load]
+    by_width = target.lds_loads if access.is_load else target.lds_stores
     return by_width[max(0, log2(access.width_bits // 32))]
 
 
@@ -120,7 +104,7 @@ def _runs(uses: Sequence[Use], element_bits: int, target: Target) -> Iterator[Ba
     for layout, is_load in uses:
         run = Span().extend(shared + layout.register)[:most]
         yield from (run[:length] for length in range(len(run), min(len(shared), most) - 1, -1))
-        if is_load and (instruction := transposed_load(target, element_bits)):
+        if is_load and (instruction := target.transposed_load(element_bits)):
             yield Span().extend(layout.lane[: log2(instruction.elements)])
     # Elements that share a word are free of conflicts in one group, or if no group has both.
     word = log2(max(8 * target.lds_bank_bytes // element_bits, 1))

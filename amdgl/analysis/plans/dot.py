@@ -20,15 +20,7 @@ from amdgl.dialects.queries import constant_of, element_type, error, layout_of, 
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Bases, Span, images, log2
 from amdgl.layouts.encodings import MfmaEncoding, WmmaEncoding
-from amdgl.matrix_cores import (
-    FP4,
-    SCALE_FORMATS,
-    Bit,
-    Fragment,
-    MatrixInstruction,
-    lane_instruction,
-    matrix_instructions,
-)
+from amdgl.targets.matrix import FP4, SCALE_FORMATS, Bit, Fragment, MatrixInstruction
 
 # A step through the dot is one int, with 32 bits each for k, n, m and the batch.
 _SHIFTS = {"k": 0, "n": 32, "m": 64, "batch": 96}
@@ -249,7 +241,7 @@ def _candidates(
             raise error(
                 op, "tt.dot_scaled needs a WMMA or MFMA layout; or upcast the operands and use tt.dot"
             )
-        yield lane_instruction(target, (*types, accumulator)), False
+        yield target.lane_instruction((*types, accumulator)), False
         return
     cores = "wmma" if isinstance(encoding, WmmaEncoding) else "mfma"
     # Every version of MFMA has the same layouts; those of WMMA differ.
@@ -264,7 +256,7 @@ def _candidates(
     wanted = [(*(types[::-1] if encoding.is_transposed else types), accumulator)]
     if isinstance(op, tt.DotOp) and op.input_precision == "tf32" and types == ("f32", "f32"):
         wanted.append(("tf32", "tf32", accumulator))
-    rows = [row for row in matrix_instructions(target) if row.types in wanted]
+    rows = [row for row in target.matrix_instructions if row.types in wanted]
     rows = [row for row in rows if block in (None, row.scale_block)]
     tiled = [row for row in rows if sorted(row.shape[:2]) == sorted(encoding.instr_shape[:2])]
     if not tiled:

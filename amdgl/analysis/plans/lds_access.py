@@ -12,32 +12,9 @@ from itertools import zip_longest
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Bases, Span, apply, identity, images, log2, lowest_bit, union
 from amdgl.layouts.encodings import require
-from amdgl.targets import Target
+from amdgl.targets.target import Target, TransposedLoad
 
 WIDEST_ACCESS_BITS = 128
-
-
-@dataclass(frozen=True)
-class TransposedLoad:
-    """An instruction in which lane l receives element `l % elements` of other lanes' pieces."""
-
-    intrinsic: str
-    elements: int
-    sender: str
-    """The bits of the lane whose piece gives element e of lane l, lowest first: `e0` is bit 0 of e."""
-
-    def sender_bases(self, element: Bases, lane: Bases) -> Bases:
-        return tuple({"e": element, "l": lane}[bit[0]][int(bit[1])] for bit in self.sender.split())
-
-
-TRANSPOSED_LOADS = {
-    ("gfx12", 16): TransposedLoad("llvm.amdgcn.ds.load.tr16.b128", 8, "e0 e1 e2 l3 l4"),
-    ("gfx12", 8): TransposedLoad("llvm.amdgcn.ds.load.tr8.b64", 8, "e0 e1 l3 e2 l4"),
-    ("gfx12", 4): TransposedLoad("llvm.amdgcn.ds.load.tr4.b64", 16, "e0 e1 e2 l4 e3"),
-    ("gfx9", 16): TransposedLoad("llvm.amdgcn.ds.read.tr16.b64", 4, "l2 l3 e0 e1 l4 l5"),
-    ("gfx9", 8): TransposedLoad("llvm.amdgcn.ds.read.tr8.b64", 8, "l3 e0 e1 e2 l4 l5"),
-    ("gfx9", 4): TransposedLoad("llvm.amdgcn.ds.read.tr4.b64", 16, "e0 e1 e2 e3 l4 l5"),
-}
 
 
 @dataclass(frozen=True)
@@ -83,11 +60,6 @@ class LdsAccess:
         """For each instruction, the registers that it moves, lowest bits first."""
         within = images(self.within)
         return [[first ^ other for other in within] for first in images(self.across)]
-
-
-def transposed_load(target: Target, element_bits: int) -> TransposedLoad | None:
-    has_it = element_bits in target.transposed_load_element_bits
-    return TRANSPOSED_LOADS[target.family, element_bits] if has_it else None
 
 
 @lru_cache(maxsize=4096)
@@ -145,7 +117,7 @@ def _obstacle(
 def plan_transposed(
     positions: DistributedLayout, shared: SharedLayout, element_bits: int, target: Target
 ) -> LdsAccess | None:
-    instruction = transposed_load(target, element_bits)
+    instruction = target.transposed_load(element_bits)
     if instruction is None or 1 << len(positions.lane) != target.wave_size:
         return None
     bits = log2(instruction.elements)

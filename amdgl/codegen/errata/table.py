@@ -48,7 +48,7 @@ def _hiding(selector: Selector) -> Guard:
 ERRATA = (
     Erratum(
         "entry-sequence",
-        ("gfx12",),
+        ("gfx1250",),
         24,
         "llvm-project 208467, 210874",
         "a kernel must start with a v_nop and a prefetch, before any other memory access",
@@ -56,7 +56,7 @@ ERRATA = (
     ),
     Erratum(
         "wmma-spacing",
-        ("gfx12",),
+        ("gfx1250",),
         24,
         "llvm-project 149865, 183573, 186269",
         "a vector instruction touches the registers of a WMMA that is still running",
@@ -64,7 +64,7 @@ ERRATA = (
     ),
     Erratum(
         "transcendental-spacing",
-        ("gfx12",),
+        ("gfx1250",),
         24,
         "llvm-project GCNHazardRecognizer.cpp",
         "a vector instruction touches the registers of a transcendental that is still running",
@@ -72,7 +72,7 @@ ERRATA = (
     ),
     Erratum(
         "tdm-in-flight",
-        ("gfx12",),
+        ("gfx1250",),
         24,
         "llvm-project 214885",
         "too many TDM operations can be in flight",
@@ -80,7 +80,7 @@ ERRATA = (
     ),
     Erratum(
         "cache-operation-waits",
-        ("gfx12",),
+        ("gfx1250",),
         23,
         "llvm-project 175865",
         "a cache write-back overtakes stores, or code overtakes an invalidation",
@@ -88,7 +88,7 @@ ERRATA = (
     ),
     Erratum(
         "vgpr-msb-hoisted",
-        ("gfx12",),
+        ("gfx1250",),
         23,
         "llvm-project 176206",
         "an s_set_vgpr_msb that is hoisted over a barrier lands one instruction too early",
@@ -98,7 +98,7 @@ ERRATA = (
     ),
     Erratum(
         "vgpr-msb-after-mode",
-        ("gfx12",),
+        ("gfx1250",),
         23,
         "llvm-project 184904",
         "the hardware drops an s_set_vgpr_msb that follows a write to MODE",
@@ -106,7 +106,7 @@ ERRATA = (
     ),
     Erratum(
         "bf16-inline-constant",
-        ("gfx12",),
+        ("gfx1250",),
         None,  # LLVM 24 mends a pair of equal constants, but not a scalar's.
         "llvm-project 209861",
         "a packed bf16 instruction reads the empty half of an inline constant",
@@ -115,7 +115,7 @@ ERRATA = (
     ),
     Erratum(
         "bf16-negative-zero",
-        ("gfx12",),
+        ("gfx1250",),
         24,
         "seen in the output of LLVM 22.1",
         "a bf16 product becomes an FMA that adds +0, which loses the sign of -0",
@@ -135,7 +135,7 @@ ERRATA = (
     ),
     Erratum(
         "long-branch",
-        ("gfx12",),
+        ("gfx1250",),
         23,
         "llvm-project 175644",
         "a branch over more than 128 KiB of code uses s_add_pc_i64, which is broken",
@@ -318,7 +318,7 @@ ERRATA = (
     ),
     Erratum(
         "dual-last-register",
-        ("gfx12",),
+        ("gfx1250",),
         None,
         "llvm-project 224741",
         "the instruction that is paired with an f64 one misreads the wave's last register",
@@ -327,7 +327,7 @@ ERRATA = (
     ),
     Erratum(
         "fence-in-loop",
-        ("gfx12",),
+        ("gfx1250",),
         24,
         "llvm-project 220356",
         "a release fence in a loop does not wait for the accesses of the previous iteration",
@@ -335,7 +335,7 @@ ERRATA = (
     ),
     Erratum(
         "barrier-join",
-        ("gfx12",),
+        ("gfx1250",),
         None,
         "llvm-project GCNHazardRecognizer.h",
         "a named barrier is signalled before the wave has joined it",

@@ -13,6 +13,7 @@ from amdgl.dialects.queries import ancestors, attribute_of, callee_of, num_ctas_
 from amdgl.dialects.types import shape_of
 from amdgl.dialects.verifiers.base import parent_of, require, require_equal, verifier
 from amdgl.layouts.encodings import is_power_of_two
+from amdgl.targets import DEFAULT_TARGET
 
 _COUNTS = {"ttg.num-warps": limits.MAX_WARPS, "ttg.threads-per-warp": 64, "ttg.num-ctas": limits.MAX_CTAS}
 _SCOPES = ("singlethread", "wavefront", "workgroup", "cluster", "agent")
@@ -54,7 +55,7 @@ def require_operands(terminator: Operation, wanted: Sequence[Attribute]) -> None
 def _check_module(op: ModuleOp) -> None:
     require(
         isinstance(attribute_of(op, "ttg.target", ""), str),
-        'ttg.target must be a string, such as "hip:gfx1250"',
+        f'ttg.target must be a string, such as "hip:{DEFAULT_TARGET.name}"',
     )
     for name, count in Counter(each.sym_name for each in op.ops if isinstance(each, tt.FuncOp)).items():
         require(count == 1, f"it has {count} functions called @{name}")

@@ -195,14 +195,29 @@ class Builder(IntegerBuilder):
         metadata: Metadata = None,
     ) -> Value:
         """`scope` is `wavefront`, `workgroup`, `cluster`, `agent`, or empty for the system."""
-        text = f"atomicrmw {operation} {pointer.typed}, {value.typed} {synchronization(scope, ordering)}"
+        text = f"atomicrmw {operation} {pointer.typed}, {value.typed} {_synchronization(scope, ordering)}"
         return self.emit(value.type, text, pointer, value, metadata=metadata)
+
+    def atomic_load(self, type: ir.Type, pointer: Value, scope: str) -> Value:
+        """This and the next two are relaxed: fences give them their order."""
+        return self.emit(type, f"load atomic {type}, {pointer.typed} {_relaxed(scope, type)}", pointer)
+
+    def atomic_store(self, value: Value, pointer: Value, scope: str) -> None:
+        text = f"store atomic {value.typed}, {pointer.typed} {_relaxed(scope, value.type)}"
+        self.emit(VOID, text, value, pointer)
+
+    def compare_exchange(self, pointer: Value, expected: Value, value: Value, scope: str) -> Value:
+        """The value that was there."""
+        operands = (pointer, expected, value)
+        ordering = _synchronization(scope, "monotonic monotonic")
+        text = f"cmpxchg {', '.join(each.typed for each in operands)} {ordering}"
+        return self.extract(self.emit(ir.LiteralStructType([value.type, I1]), text, *operands), 0)
 
     def fence(self, ordering: str, scope: str, only_lds: bool = False) -> None:
         metadata = None
         if only_lds:
             metadata = {"mmra": self.function.module.add_metadata(["amdgpu-synchronize-as", "local"])}
-        self.emit(VOID, f"fence {synchronization(scope, ordering)}", metadata=metadata)
+        self.emit(VOID, f"fence {_synchronization(scope, ordering)}", metadata=metadata)
 
     def pin_loads(self) -> None:
         """Keep earlier loads from sinking to a later block. LLVM 22 moves them over fences and barriers, but
@@ -223,7 +238,9 @@ class Builder(IntegerBuilder):
             for each in arguments
         ]
         text = f"call {type} @{name}({', '.join(value.typed for value in values)})"
-        return self.emit(VOID if type == VOID else type, text, *values, pure=pure, metadata=metadata)
+        call = self.emit(VOID if type == VOID else type, text, *values, pure=pure, metadata=metadata)
+        call.intrinsic = name
+        return call
 
     def call(self, name: str, type: ir.Type, *arguments: Value, pure: bool = False) -> Value:
         """Call a function of the module, or declare an external one."""
@@ -236,8 +253,12 @@ class Builder(IntegerBuilder):
         return self.emit(VOID if type == VOID else type, text, *arguments, pure=pure)
 
 
-def synchronization(scope: str, ordering: str) -> str:
+def _synchronization(scope: str, ordering: str) -> str:
     return f'syncscope("{scope}") {ordering}' if scope else ordering
+
+
+def _relaxed(scope: str, type: ir.Type) -> str:
+    return f"{_synchronization(scope, 'monotonic')}, align {bits_of(type) // 8}"
 
 
 def _natural_alignment(type: ir.Type) -> int:

@@ -54,11 +54,12 @@ class Emitter:
         metadata: Mapping[str, ir.Value] | None = None,
     ) -> Instruction:
         """Any instruction, by its text. A pure one is shared with its equals, and dropped if unused."""
-        if metadata:
-            text += "".join(f", !{name} {node.get_reference()}" for name, node in metadata.items())
         if pure and text in self._numbered:
             return self._numbered[text]
-        instruction = Instruction(type, f"%v{next(self._names)}", text + self.debug_location, operands, pure)
+        instruction = Instruction(type, f"%v{next(self._names)}", text, operands, pure)
+        instruction.debug_location = self.debug_location
+        if metadata:
+            instruction.metadata = metadata
         self.block.instructions.append(instruction)
         if pure:
             self._numbered[text] = instruction
@@ -150,6 +151,22 @@ class Emitter:
         element = self.emit(aggregate.type.element, text, aggregate, pure=True)
         element.element_of = (aggregate, index)
         return element
+
+    def pick(self, vector: Value, index: Value) -> Value:
+        """An element of a vector, by a place that is known only at run time."""
+        text = f"extractelement {vector.typed}, {index.typed}"
+        return self.emit(vector.type.element, text, vector, index, pure=True)
+
+    def return_(self, values: Sequence[Value] = ()) -> None:
+        """Return the values as the fields of the function's struct, if it has one."""
+        type = self.function.ftype.return_type
+        if type == VOID:
+            self.emit(VOID, "ret void")
+            return
+        whole = self.poison(type)
+        for index, part in enumerate(values):
+            whole = self.emit(type, f"insertvalue {whole.typed}, {part.typed}, {index}", whole, part)
+        self.emit(VOID, f"ret {whole.typed}", whole)
 
     def label(self, name: str, types: Sequence[ir.Type] = ()) -> Label:
         arguments = [Instruction(type, f"%v{next(self._names)}", "", (), pure=True) for type in types]

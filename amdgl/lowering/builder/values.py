@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from llvmlite import ir
@@ -90,6 +90,13 @@ class Value(ir.Value):
 
 
 class Instruction(Value):
+    """`text` is for printing and value numbering. What later steps ask is in the other fields."""
+
+    intrinsic: str | None = None
+    """The name of the intrinsic that it calls."""
+    metadata: Mapping[str, ir.Value] = {}
+    debug_location = ""
+
     def __init__(self, type: ir.Type, name: str, text: str, operands: Sequence[Value], pure: bool) -> None:
         self.type = type
         self.reference = name
@@ -98,7 +105,10 @@ class Instruction(Value):
         self.pure = pure
 
     def __str__(self) -> str:
-        return self.text if self.type is VOID else f"{self.reference} = {self.text}"
+        text = self.text if self.type is VOID else f"{self.reference} = {self.text}"
+        for name, node in self.metadata.items():
+            text += f", !{name} {node.get_reference()}"
+        return text + self.debug_location
 
 
 def float_bits(type: ir.Type, number: float) -> int:

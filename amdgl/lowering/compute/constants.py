@@ -29,10 +29,7 @@ def lower_constant(ctx: Context, op: arith.ConstantOp) -> None:
         ctx[op.result] = numbers * len(llvm_types(op.result.type))
         return
     table = build.vector(numbers)
-    ctx[op.result] = [
-        build.emit(numbers[0].type, f"extractelement {table.typed}, {place.typed}", place, pure=True)
-        for place in ctx.element_indices(op.result.type)
-    ]
+    ctx[op.result] = [build.pick(table, place) for place in ctx.element_indices(op.result.type)]
 
 
 @lowers(ub.PoisonOp)

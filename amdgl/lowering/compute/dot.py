@@ -19,7 +19,7 @@ from amdgl.lowering.builder.values import I8, I16, I32, I64, VOID, Value, bits_o
 from amdgl.lowering.compute.casts import convert_floats
 from amdgl.lowering.compute.fp8 import UNIT_SCALE
 from amdgl.lowering.context import Context, lowers
-from amdgl.matrix_cores import MIXED_FORMATS, MULTIPLY_ADD, SCALE_FORMATS
+from amdgl.targets.matrix import MIXED_FORMATS, MULTIPLY_ADD, SCALE_FORMATS
 
 _SCALES_IN_A_WORD = 4
 

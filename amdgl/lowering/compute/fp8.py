@@ -23,10 +23,10 @@ _F32_MANTISSA_BITS, _F32_BIAS = 23, 127
 
 @dataclass(frozen=True)
 class Fp8Format:
-    family: str
+    standard: str
     """`ocp`, or `fnuz`, which has a NaN in place of -0."""
     suffix: str
-    """Its name in instructions, on a target of that family."""
+    """Its name in instructions, on a target of that standard."""
     mantissa_bits: int
     bias: int
     largest: float
@@ -66,21 +66,13 @@ def in_groups(
     return results
 
 
-def group_size(target: Target) -> int:
-    """The values that the target's scaled conversions take at a time, from whole registers."""
-    return 8 if target.family == "gfx12" else 4
-
-
 def widen_scaled(
     build: Builder, target: Target, group: Sequence[Value], suffix: str, type: ir.Type, scale: Value
 ) -> list[Value]:
-    """One group of bytes, times an E8M0 scale in an `i32`, by the target's scaled conversions.
-
-    On gfx1250 the upper 16 lanes use the scale of the lower 16.
-    """
+    """One group of bytes, times an E8M0 scale in an `i32`, by the target's scaled conversions."""
     formats = f"{TYPE_SUFFIXES[type]}.{suffix}"
     words = build.pack(group, vector_type(I32, len(group) // 4))
-    if target.family == "gfx12":
+    if target.scaled_conversion_group == 8:
         scale_bytes = build.mul(scale, 0x0101) if suffix == "fp4" else scale
         name = f"llvm.amdgcn.cvt.scale.pk8.{formats}"
         return build.elements(build.intrinsic(name, vector_type(type, 8), words, scale_bytes, 0, pure=True))
@@ -94,7 +86,7 @@ def decode(
     build: Builder, target: Target, codes: Sequence[Value], format: Fp8Format, wanted: ir.Type
 ) -> list[Value]:
     """The exact values, as `wanted` where that is as cheap as any other type."""
-    native = format.family == target.fp8_formats
+    native = format.standard == target.fp8_formats
 
     def scaled(group: list[Value]) -> list[Value]:
         type = wanted if wanted in TYPE_SUFFIXES else F32
@@ -107,8 +99,8 @@ def decode(
         ]
         return [element for half in halves for element in build.elements(half)]
 
-    if native and target.has_scaled_conversions and len(codes) >= group_size(target):
-        return in_groups(build, codes, group_size(target), scaled)
+    if native and 0 < target.scaled_conversion_group <= len(codes):
+        return in_groups(build, codes, target.scaled_conversion_group, scaled)
     if native:
         return in_groups(build, codes, 4, pairs)
     if format is E5M2:
@@ -168,10 +160,10 @@ def encode(build: Builder, target: Target, values: Sequence[Value], format: Fp8F
             word = build.intrinsic(name, I32, *group[2:], word, True, pure=True)
         return build.unpack(word, I8)
 
-    if format.family != target.fp8_formats:
+    if format.standard != target.fp8_formats:
         return [_encode_by_bits(build, value, format) for value in values]
     clamped = [_clamp_finite(build, value, format.largest) for value in values]
-    if target.has_scaled_conversions and group_size(target) == 8 <= len(values):
+    if target.scaled_conversion_group == 8 <= len(values):
         return in_groups(build, clamped, 8, eights)
     return in_groups(build, clamped, 4, fours)
 
@@ -195,7 +187,7 @@ def _encode_by_bits(build: Builder, value: Value, format: Fp8Format) -> Value:
     steps = build.bitcast(build.fadd(magnitude, rounder, contract=False), I32)
     code = build.trunc(build.add(steps, build.lshr(build.sub(binade, lowest), format.dropped_bits)), I8)
     sign = build.and_(build.trunc(build.lshr(build.bitcast(value, I32), 24), I8), 0x80)
-    if format.family == "ocp":
+    if format.standard == "ocp":
         return build.or_(build.select(build.fcmp("uno", value, value), build.const(I8, 0x7F), code), sign)
     is_nan = build.fcmp("ueq", unsigned, build.const(F32, float("inf")))
     return build.select(is_nan, 0x80, build.select(build.icmp("eq", code, 0), code, build.or_(code, sign)))
@@ -205,7 +197,7 @@ def encode_toward_zero(
     build: Builder, target: Target, values: Sequence[Value], format: Fp8Format
 ) -> list[Value]:
     codes = encode(build, target, [_chop(build, value, format) for value in values], format)
-    if format is not E5M2 or format.family == target.fp8_formats:
+    if format is not E5M2 or format.standard == target.fp8_formats:
         return codes
     # Triton keeps the upper byte of an f16 here, and so infinity, whose code follows the largest finite one.
     magnitudes = [build.intrinsic("llvm.fabs", F32, value, pure=True) for value in values]
@@ -225,5 +217,5 @@ def _chop(build: Builder, value: Value, format: Fp8Format) -> Value:
 def absolute(build: Builder, code: Value, format: Fp8Format) -> Value:
     magnitude = build.and_(code, 0x7F)
     return (
-        magnitude if format.family == "ocp" else build.select(build.icmp("eq", code, 0x80), code, magnitude)
+        magnitude if format.standard == "ocp" else build.select(build.icmp("eq", code, 0x80), code, magnitude)
     )

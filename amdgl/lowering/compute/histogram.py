@@ -29,7 +29,7 @@ def lower_histogram(ctx: Context, op: tt.HistogramOp) -> None:
             # it loads instead, which races with other waves; so the zero is hidden from it.
             counts = build.zext(build.all_of(build.icmp("ult", value, bins), mask), I32)
             if mask:
-                counts = build.emit(I32, f'call i32 asm "", "=v,0"({counts.typed})', counts, pure=True)
+                counts = build.opaque(counts, "v")
             counter = counters.pointer(build.and_(build.zext(value, I32), bins - 1))
             build.atomic_rmw("add", counter, counts, "monotonic", "workgroup")
     ctx.barrier()

@@ -219,30 +219,29 @@ def _in_row(column: Callable[[int, int], int]) -> Callable[[int, int], int | Non
     return source
 
 
-# The instruction set (None for all), the first DPP control, its amounts, and the lane that a lane reads.
-_DPP_CONTROLS: tuple[tuple[str | None, int, range, Callable[[int, int], int | None]], ...] = (
-    (None, 0x100, range(1, ROW), _in_row(lambda column, amount: column + amount)),  # row_shl
-    (None, 0x110, range(1, ROW), _in_row(lambda column, amount: column - amount)),  # row_shr
-    (None, 0x120, range(1, ROW), _in_row(lambda column, amount: (column - amount) % ROW)),  # row_ror
-    (None, 0x140, range(1), lambda lane, _: lane ^ 15),  # row_mirror
-    (None, 0x141, range(1), lambda lane, _: lane ^ 7),  # row_half_mirror
-    (None, 0x150, range(ROW), _in_row(lambda _, amount: amount)),  # row_share, row_newbcast
-    ("gfx12", 0x160, range(1, ROW), lambda lane, amount: lane ^ amount),  # row_xmask
-    ("gfx9", 0x130, range(1), lambda lane, _: lane + 1),  # wave_shl:1
-    ("gfx9", 0x138, range(1), lambda lane, _: lane - 1),  # wave_shr:1
-    ("gfx9", 0x142, range(1), lambda lane, _: lane - lane % ROW - 1),  # row_bcast:15
-    ("gfx9", 0x143, range(1), lambda lane, _: 31 if lane >= 32 else None),  # row_bcast:31
-)
+# The first code of each DPP control, its amounts, and the lane that a lane reads.
+_DPP_CONTROLS: dict[str, tuple[int, range, Callable[[int, int], int | None]]] = {
+    "row_shl": (0x100, range(1, ROW), _in_row(lambda column, amount: column + amount)),
+    "row_shr": (0x110, range(1, ROW), _in_row(lambda column, amount: column - amount)),
+    "row_ror": (0x120, range(1, ROW), _in_row(lambda column, amount: (column - amount) % ROW)),
+    "row_mirror": (0x140, range(1), lambda lane, _: lane ^ 15),
+    "row_half_mirror": (0x141, range(1), lambda lane, _: lane ^ 7),
+    "row_share": (0x150, range(ROW), _in_row(lambda _, amount: amount)),  # also called row_newbcast
+    "row_xmask": (0x160, range(1, ROW), lambda lane, amount: lane ^ amount),
+    "wave_shl": (0x130, range(1), lambda lane, _: lane + 1),
+    "wave_shr": (0x138, range(1), lambda lane, _: lane - 1),
+    "row_bcast15": (0x142, range(1), lambda lane, _: lane - lane % ROW - 1),
+    "row_bcast31": (0x143, range(1), lambda lane, _: 31 if lane >= 32 else None),
+}
 
 
 def _dpp_controls(target: Target, sources: _Sources) -> Iterator[int]:
     if all(lane ^ source < 4 for lane, source in sources.items()) and (quad := _pattern(sources, 4)):
         yield sum(source << 2 * lane for lane, source in enumerate(quad))
-    for family, first, amounts, reads in _DPP_CONTROLS:
-        if family in (None, target.family):
-            for amount in amounts:
-                if all(reads(lane, amount) == source for lane, source in sources.items()):
-                    yield first + amount
+    for first, amounts, reads in (_DPP_CONTROLS[name] for name in target.dpp_controls):
+        for amount in amounts:
+            if all(reads(lane, amount) == source for lane, source in sources.items()):
+                yield first + amount
 
 
 def _dpp(control: int) -> Callable[[Context, Value], Value]:

@@ -42,7 +42,7 @@ def _decode_fp4(ctx: Context, packed: Sequence[Value], wanted: ir.Type) -> list[
             halves.append(fp8.as_upper_bytes(build, build.or_(magnitudes, signs)))
         return [value for pair in zip(*halves) for value in pair]
 
-    return fp8.in_groups(build, packed, 4, by_hardware if ctx.target.has_scaled_conversions else by_table)
+    return fp8.in_groups(build, packed, 4, by_hardware if ctx.target.scaled_conversion_group else by_table)
 
 
 def _narrow_exactly(build: Builder, value: Value, type: ir.Type) -> Value:
@@ -74,14 +74,14 @@ def _widen_and_scale(
 ) -> list[Value]:
     """`scales` has one for each result. Without a format, the codes are packed fp4."""
     build, target, type = ctx.build, ctx.target, scalar_type(op.output.type)
-    per_byte, group_bytes = (1, fp8.group_size(target)) if format else (2, 4)
-    halves_agree = target.family != "gfx12" or not layout_of(op.scale.type).lane[_UPPER_HALF_WAVE]
+    per_byte, group_bytes = (1, target.scaled_conversion_group or 4) if format else (2, 4)
+    halves_agree = target.scaled_conversion_group < 8 or not layout_of(op.scale.type).lane[_UPPER_HALF_WAVE]
     results = []
     for start in range(0, len(codes), group_bytes):
         group = codes[start : start + group_bytes]
         group_scales = scales[start * per_byte : (start + group_bytes) * per_byte]
         if (
-            target.has_scaled_conversions
+            target.scaled_conversion_group
             and halves_agree
             and len(group) == group_bytes
             and len(set(group_scales)) == 1
@@ -154,7 +154,7 @@ def lower_scaled_upcast_fp8(ctx: Context, op: amdg.ScaledUpcastFp8Op) -> None:
 
 def _divided_by_scales(ctx: Context, op: Any) -> list[Value]:
     """The input as f32s. A quotient is exact, unless it is far outside the range of any narrow format."""
-    ctx.require(ctx.target.has_scaled_conversions, op)
+    ctx.require(ctx.target.scaled_conversion_group > 0, op)
     build, quotients = ctx.build, []
     for value, register in zip(ctx[op.input], _registers_of(op, op.input, op.scale, "scale")):
         # Code 254 - n stands for the reciprocal of code n; 255, the NaN, wraps to itself.
@@ -175,7 +175,7 @@ def lower_scaled_downcast_fp4(ctx: Context, op: amdg.ScaledDowncastFp4Op) -> Non
     build, one = ctx.build, ctx.build.const(F32, 1)
 
     def encode(eight: list[Value]) -> list[Value]:
-        if fp8.group_size(ctx.target) == 8:
+        if ctx.target.scaled_conversion_group == 8:
             word = build.intrinsic(
                 "llvm.amdgcn.cvt.scalef32.pk8.fp4.f32", I32, build.vector(eight), one, pure=True
             )

@@ -22,7 +22,7 @@ from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.math import formulas
 from amdgl.lowering.math.terms import Real
 from amdgl.lowering.types import scalar_type
-from amdgl.ocml import find_ocml
+from amdgl.toolchain import find_ocml
 
 _EXACT_INTRINSICS = {
     "fabs": "fabs",

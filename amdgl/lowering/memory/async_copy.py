@@ -17,14 +17,13 @@ from amdgl.layouts.algebra import apply, union
 from amdgl.lowering.builder.values import I1, I16, I64, LDS_POINTER, VOID, Value
 from amdgl.lowering.compute.lanes import ballot, shuffle
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.memory.buffer_resource import BufferWindow, cache_bits
+from amdgl.lowering.memory.buffer_resource import BufferWindow
 from amdgl.lowering.memory.multicast import multicast_mask
 from amdgl.lowering.memory.shared_memory import SharedView
 
 DROPPED = 0x7FFF0000
 """The start of 64 KiB of LDS addresses that are out of range, even if the hardware ignores their high bits.
 A load or a `ds_store` drops a lane that has one; an async store does not."""
-LARGEST_OFFSETS = {"gfx9": 0xFFF, "gfx12": 0x7FFFF0}
 
 
 class Vector(NamedTuple):
@@ -51,7 +50,7 @@ class Copy:
         self.element_bytes = self.plan.transfer.addresses.step
         self.view = SharedView.of(ctx, self.operands.buffer)
         self.positions = self.view.layout.positions(self.layout)
-        self.cache = cache_bits(ctx.target, op.cache_policy.modifier, self.operands.kind != "store")
+        self.cache = ctx.target.cache_bits.of(op.cache_policy.modifier, self.operands.kind != "store")
         self.vectors = list(self._vectors())
 
     @property
@@ -77,7 +76,7 @@ class Copy:
                     addresses[plan.registers[start - within_run]], within_run, self.element_bytes
                 )
                 base, offset = address.sum_of or (address, 0)
-            if not 0 <= offset <= min(self._lowest_address(registers[0]), LARGEST_OFFSETS[ctx.target.family]):
+            if not 0 <= offset <= min(self._lowest_address(registers[0]), ctx.target.max_async_offset):
                 base, offset = address, 0
             yield Vector(registers, offset, base, build.sub(lds_address, offset), mask)
 

@@ -1,14 +1,12 @@
 """Atomic loads, stores and polls: how programs signal each other through global memory."""
 
 from functools import partial
-from typing import Any
 
 from llvmlite import ir
 
 from amdgl.dialects import tt
 from amdgl.dialects.queries import error
-from amdgl.lowering.builder import synchronization
-from amdgl.lowering.builder.values import I1, I64, VOID, Value, bits_of
+from amdgl.lowering.builder.values import I1, I64, Value
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.memory.atomics import SCOPES, lower_in_order
 from amdgl.lowering.memory.global_memory import vectors_by_mask
@@ -18,14 +16,10 @@ _NANOSECONDS_PER_TICK = 10
 _GET_REALTIME = 0x83
 
 
-def _suffix(op: Any, type: ir.Type) -> str:
+def _scope(op: tt.AtomicLoadOp | tt.AtomicStoreOp | tt.AtomicPollOp, type: ir.Type) -> str:
     if type == I1:
         raise error(op, "there are no atomics on i1")
-    return f"{synchronization(SCOPES[op.scope], 'monotonic')}, align {bits_of(type) // 8}"
-
-
-def _load(ctx: Context, op: Any, type: ir.Type, pointer: Value) -> Value:
-    return ctx.build.emit(type, f"load atomic {type}, {pointer.typed} {_suffix(op, type)}", pointer)
+    return SCOPES[op.scope]
 
 
 @lowers(tt.AtomicLoadOp)
@@ -33,7 +27,7 @@ def lower_atomic_load(ctx: Context, op: tt.AtomicLoadOp) -> None:
     build, element = ctx.build, scalar_type(op.result.type)
 
     def load(pointer: Value) -> list[Value]:
-        return [_load(ctx, op, element, pointer)]
+        return [build.atomic_load(element, pointer, _scope(op, element))]
 
     def perform(performs: Value) -> list[Value]:
         masks = ctx[op.mask] if op.mask else [None] * len(ctx[op.ptr])
@@ -53,15 +47,14 @@ def lower_atomic_store(ctx: Context, op: tt.AtomicStoreOp) -> None:
             with ctx.build.when(mask):
                 for (register,) in vectors:
                     value, pointer = ctx[op.value][register], ctx[op.ptr][register]
-                    text = f"store atomic {value.typed}, {pointer.typed} {_suffix(op, value.type)}"
-                    ctx.build.emit(VOID, text, value, pointer)
+                    ctx.build.atomic_store(value, pointer, _scope(op, value.type))
         return []
 
     lower_in_order(ctx, op, perform)
 
 
 def _nanoseconds(ctx: Context) -> Value:
-    if ctx.target.family == "gfx9":
+    if ctx.target.has_memrealtime:
         ticks = ctx.build.intrinsic("llvm.amdgcn.s.memrealtime", I64)
     else:
         ticks = ctx.build.intrinsic("llvm.amdgcn.s.sendmsg.rtn", I64, _GET_REALTIME)
@@ -77,7 +70,8 @@ def lower_atomic_poll(ctx: Context, op: tt.AtomicPollOp) -> None:
         matched: list[Value] = []
 
         def again(pointer: Value, expected: Value) -> Value:
-            matched.append(build.icmp("eq", _load(ctx, op, expected.type, pointer), expected))
+            found = build.atomic_load(expected.type, pointer, _scope(op, expected.type))
+            matched.append(build.icmp("eq", found, expected))
             if op.timeout is None or start is None:
                 return build.not_(matched[-1])
             in_time = build.icmp("ult", build.sub(_nanoseconds(ctx), start), ctx.scalar(op.timeout))

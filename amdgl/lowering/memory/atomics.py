@@ -16,8 +16,7 @@ from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import bit_width, element_type, error, layout_of
 from amdgl.dialects.types import byte_width, is_tensor
 from amdgl.layouts.algebra import Span
-from amdgl.lowering.builder import synchronization
-from amdgl.lowering.builder.values import BF16, F16, I1, Value, bits_of, is_float
+from amdgl.lowering.builder.values import BF16, F16, Value, bits_of, is_float
 from amdgl.lowering.compute.lanes import Route, move
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.memory.global_memory import Registers, buffer_operands, vectors_by_mask
@@ -25,7 +24,6 @@ from amdgl.lowering.types import scalar_type
 
 SCOPES = {"cta": "workgroup", "gpu": "agent", "sys": ""}
 _BUFFER_NAMES = {"xchg": "swap", "max": "smax", "min": "smin"}
-_BUFFER_SCOPE_BITS = {"gfx9": {"sys": 16}, "gfx12": {"cta": 8, "gpu": 16, "sys": 24}}
 
 
 def atomic_operation(op: Any) -> str:
@@ -60,10 +58,7 @@ def _through_pointer(ctx: Context, op: Any, registers: Registers) -> Value:
         pointer = ctx[op.ptr][registers[0]]
     if not expected:
         return build.atomic_rmw(atomic_operation(op), pointer, value, "monotonic", scope)
-    operands = (pointer, *expected, value)
-    ordering = synchronization(scope, "monotonic monotonic")
-    text = f"cmpxchg {', '.join(each.typed for each in operands)} {ordering}"
-    return build.extract(build.emit(ir.LiteralStructType([value.type, I1]), text, *operands), 0)
+    return build.compare_exchange(pointer, expected[0], value, scope)
 
 
 def _through_buffer(ctx: Context, op: Any, registers: Registers, mask: Value) -> Value:
@@ -71,7 +66,7 @@ def _through_buffer(ctx: Context, op: Any, registers: Registers, mask: Value) ->
         _operands(ctx, op, registers),
         _BUFFER_NAMES.get(atomic_operation(op), atomic_operation(op)),
     )
-    place = buffer_operands(ctx, op, registers, mask, _BUFFER_SCOPE_BITS[ctx.target.family].get(op.scope, 0))
+    place = buffer_operands(ctx, op, registers, mask, ctx.target.cache_bits.atomic.get(op.scope, 0))
     return ctx.build.intrinsic(
         f"llvm.amdgcn.raw.ptr.buffer.atomic.{name}", operands[0].type, *operands, *place
     )

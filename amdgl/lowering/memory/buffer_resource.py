@@ -1,4 +1,4 @@
-"""The operands that buffer instructions and async copies share: resources, masks and cache bits."""
+"""The operands that buffer instructions and async copies share: resources and masks."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,6 @@ from amdgl.dialects import amdg
 from amdgl.dialects.types import pointee_bytes
 from amdgl.lowering.builder.values import BUFFER_RESOURCE, I16, I64, Value
 from amdgl.lowering.context import Context
-from amdgl.targets import Target
 
 BufferOp = (
     amdg.BufferLoadOp
@@ -18,15 +17,6 @@ BufferOp = (
 
 _RESOURCE_BYTES = 0x7FFFFFFE
 _OUT_OF_RANGE = 0x80000000
-
-# gfx9: bit 0 is sc0, 1 is nt, 4 is sc1. gfx12: bits 2:0 are the temporal hint, 4:3 the scope.
-_LOAD_BITS = {"gfx9": {"cg": 3, "cs": 3, "cv": 17}, "gfx12": {"cg": 16, "cs": 1, "cv": 27}}
-_STORE_BITS = {"gfx9": {"cs": 3, "wt": 17}, "gfx12": {"cg": 16, "cs": 1, "wt": 27}}
-
-
-def cache_bits(target: Target, cache_modifier: str, is_load: bool) -> int:
-    """The cache policy operand for one of Triton's cache modifiers."""
-    return (_LOAD_BITS if is_load else _STORE_BITS)[target.family].get(cache_modifier, 0)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from amdgl.analysis.plans.global_access import plan_global_access
 from amdgl.dialects import amdg, tt
 from amdgl.lowering.builder.values import I32, VOID, Value, bits_of, stored_type, vector_type
 from amdgl.lowering.context import Context, lowers
-from amdgl.lowering.memory.buffer_resource import BufferOp, BufferWindow, cache_bits
+from amdgl.lowering.memory.buffer_resource import BufferOp, BufferWindow
 from amdgl.lowering.types import llvm_types, scalar_type
 
 Registers = tuple[int, ...]
@@ -102,7 +102,7 @@ def buffer_operands(
 @lowers(amdg.BufferLoadOp)
 def lower_buffer_load(ctx: Context, op: amdg.BufferLoadOp) -> None:
     build, element = ctx.build, scalar_type(op.result.type)
-    policy = cache_bits(ctx.target, op.cache_policy.modifier, is_load=True)
+    policy = ctx.target.cache_bits.of(op.cache_policy.modifier, is_load=True)
     others, zero, loaded = _others(ctx, op), build.const(element, 0), dict[int, Value]()
     for mask, vectors in vectors_by_mask(ctx, op).items():
         for registers in vectors:
@@ -118,7 +118,7 @@ def lower_buffer_load(ctx: Context, op: amdg.BufferLoadOp) -> None:
 
 @lowers(amdg.BufferStoreOp)
 def lower_buffer_store(ctx: Context, op: amdg.BufferStoreOp) -> None:
-    policy = cache_bits(ctx.target, op.cache_policy.modifier, is_load=False)
+    policy = ctx.target.cache_bits.of(op.cache_policy.modifier, is_load=False)
     for mask, vectors in vectors_by_mask(ctx, op, _only_writer(ctx, op)).items():
         for registers in vectors:
             raw = _to_memory(ctx, ctx[op.value], registers)

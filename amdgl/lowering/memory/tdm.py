@@ -19,7 +19,6 @@ from amdgl.lowering.builder.integers import Operand
 from amdgl.lowering.builder.values import GLOBAL_POINTER, I16, I32, I64, VOID, Value, bits_of
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.memory import descriptors as hardware
-from amdgl.lowering.memory.buffer_resource import cache_bits
 from amdgl.lowering.memory.descriptors import Descriptor, Field, at_most, group_count, pack_fields
 from amdgl.lowering.memory.multicast import multicast_mask
 from amdgl.lowering.memory.shared_memory import SharedView
@@ -38,7 +37,7 @@ def lower_transfer(ctx: Context, op: Operation) -> None:
     plan, build = plan_tdm(op), ctx.build
     name = "llvm.amdgcn.tensor.load.to.lds" if plan.is_load else "llvm.amdgcn.tensor.store.from.lds"
     hints = getattr(op, "cache_policy", CachePolicy())  # Gathers and scatters take none.
-    policy = cache_bits(ctx.target, hints.modifier, plan.is_load)
+    policy = ctx.target.cache_bits.of(hints.modifier, plan.is_load)
     transfer = plan.transfers[-1]
     enabled = build.all_of(_is_among(ctx, transfer.waves), Descriptor.of(ctx, transfer.descriptor).enabled)
     if overhang := Overhang.of(ctx, transfer):

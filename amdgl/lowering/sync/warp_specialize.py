@@ -83,7 +83,7 @@ def worker_warps(ctx: Context, kernel: Operation) -> Iterator[None]:
         for op in ops:
             _workgroup_barrier(ctx)
             _serve(ctx, op)
-    build.emit(VOID, "ret void")
+    build.return_()
 
 
 def dismiss_workers(ctx: Context, kernel: Operation) -> None:

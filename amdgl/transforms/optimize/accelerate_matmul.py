@@ -25,7 +25,7 @@ from amdgl.layouts.encodings import (
     WmmaEncoding,
     step,
 )
-from amdgl.matrix_cores import FP4, Bit, Fragment, MatrixInstruction, matrix_instructions
+from amdgl.targets.matrix import FP4, Bit, Fragment, MatrixInstruction
 from amdgl.transforms.base import Pass
 from amdgl.transforms.editing import convert_operand, convert_results
 
@@ -67,7 +67,7 @@ def _choose_instruction(dot: Dot, in_chain: bool) -> MatrixInstruction | None:
     block = scale_block(dot, (a, b), depth)
     available = [
         row
-        for row in matrix_instructions(target_of(dot))
+        for row in target_of(dot).matrix_instructions
         if row.shape[0] == row.shape[1] and block in (None, row.scale_block)
     ]
     # The accumulator is transposed, so that a lane holds a run of a row. That swaps A with B.

@@ -18,7 +18,6 @@ from amdgl.dialects.types import (
     with_element,
     with_shape,
 )
-from amdgl.matrix_cores import matrix_instructions
 from amdgl.transforms.base import PatternPass
 from amdgl.transforms.editing import insert_before
 
@@ -64,7 +63,7 @@ class WidenDot(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tt.DotOp, rewriter: PatternRewriter, /) -> None:
         elements = [element_type(operand.type) for operand in op.operands]
-        native = {row.types for row in matrix_instructions(target_of(op))}
+        native = {row.types for row in target_of(op).matrix_instructions}
         if tuple(map(str, elements)) in native or not all(map(is_float, elements)):
             return
         inputs = [f16 if bit_width(element) == 8 else element for element in elements[:2]]
@@ -113,7 +112,7 @@ class DecomposeScaledDot(RewritePattern):
 def _is_native(op: tt.DotScaledOp) -> bool:
     depth = shape_of(op.a.type)[-1] * (2 if op.a_elem_type == "e2m1" else 1)
     scales = [scale.type for scale in (op.a_scale, op.b_scale) if scale]
-    blocks = {row.scale_block for row in matrix_instructions(target_of(op))} - {None}
+    blocks = {row.scale_block for row in target_of(op).matrix_instructions} - {None}
     return (
         bool(blocks)
         and {op.a_elem_type, op.b_elem_type} <= _NATIVE_FORMATS

@@ -5,8 +5,8 @@ import numpy as np
 
 from amdgl.dialects import parse
 from amdgl.dialects.queries import layout_of
-from amdgl.matrix_cores import FP4, matrix_instructions
 from amdgl.targets import TARGETS
+from amdgl.targets.matrix import FP4
 from generators.trial import DTYPES, KernelText, Trial, pick, random_factors, tensor
 
 TYPES = DTYPES | {
@@ -113,11 +113,11 @@ def _k_widths(rng, instruction, transposed, kernel):
 
 
 def random_instruction(rng, arch, intrinsic):
-    return pick(rng, *(row for row in matrix_instructions(TARGETS[arch]) if row.intrinsic == intrinsic))
+    return pick(rng, *(row for row in TARGETS[arch].matrix_instructions if row.intrinsic == intrinsic))
 
 
 def intrinsics(arch):
-    return list(dict.fromkeys(row.intrinsic for row in matrix_instructions(TARGETS[arch])))
+    return list(dict.fromkeys(row.intrinsic for row in TARGETS[arch].matrix_instructions))
 
 
 def generate(rng):

@@ -1,0 +1,152 @@
+"""gfx942 and gfx950: waves of 64 lanes, MFMA of versions 3 and 4, and one counter for all global accesses."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from amdgl.targets.matrix import (
+    FNUZ_FP8,
+    FP4,
+    MIXED_FORMATS,
+    OCP_FP8,
+    Fragment,
+    MatrixInstruction,
+    bits_along,
+    dealt,
+    packed_dot,
+)
+from amdgl.targets.target import ROW_MOVES, CacheBits, Service, Target, TransposedLoad
+
+# Versions, input type, accumulator type, inputs a lane, and the names of the 32x32, 16x16 and 4x4 forms.
+_MFMA = (
+    ((3, 4), "f64", "f64", 1, None, "16x16x4f64", None),
+    ((3, 4), "f32", "f32", 1, "32x32x2f32", "16x16x4f32", "4x4x1f32"),
+    ((3,), "tf32", "f32", 2, "32x32x4.xf32", "16x16x8.xf32", None),
+    ((4,), "f16", "f32", 8, "32x32x16.f16", "16x16x32.f16", None),
+    ((3, 4), "f16", "f32", 4, "32x32x8f16", "16x16x16f16", "4x4x4f16"),
+    ((4,), "bf16", "f32", 8, "32x32x16.bf16", "16x16x32.bf16", None),
+    ((3, 4), "bf16", "f32", 4, "32x32x8bf16.1k", "16x16x16bf16.1k", "4x4x4bf16.1k"),
+    ((4,), "i8", "i32", 16, "32x32x32.i8", "16x16x64.i8", None),
+    ((3, 4), "i8", "i32", 8, "32x32x16.i8", "16x16x32.i8", None),
+    ((3, 4), "i8", "i32", 4, None, None, "4x4x4i8"),
+)
+
+
+def _mfma(name: str, size: int, types: tuple[str, str, str], inputs: int) -> MatrixInstruction:
+    # The 4x4 forms compute 16 blocks. Giving each block's A to all in turn makes them one 4x64 product.
+    in_blocks = size == 4
+    columns = 64 if in_blocks else size
+    depth = inputs * 64 // size
+    return MatrixInstruction(
+        intrinsic=f"llvm.amdgcn.mfma.{name}",
+        arguments="a b c i32:4 part i32:0" if in_blocks else "a b c i32:0 i32:0 i32:0",
+        shape=(size, columns, depth),
+        types=types,
+        a=dealt(64, "m", size, "k", depth, inputs),
+        b=dealt(64, "n", columns, "k", depth, inputs),
+        accumulator=dealt(64, "n", columns, "m", size, 1 if types[2] == "f64" else 4),
+        parts=16 if in_blocks else 1,
+        bf16_as_integers=name.endswith(".1k"),
+    )
+
+
+def _scaled_mfma(size: int, a: str, b: str) -> MatrixInstruction:
+    depth = 32 * 64 // size
+    return replace(
+        _mfma(f"scale.f32.{size}x{size}x{depth}.f8f6f4", size, (a, b, "f32"), 32),
+        arguments="a b c a_format b_format a_select a_scale b_select b_scale",
+        a=dealt(64, "m", size, "k", depth, 32 if a == FP4 else 16),
+        b=dealt(64, "n", size, "k", depth, 32 if b == FP4 else 16),
+        scale_block=32,
+        a_scale=Fragment((), bits_along("m", 1, size) + bits_along("k", 32, depth)),
+        b_scale=Fragment((), bits_along("n", 1, size) + bits_along("k", 32, depth)),
+        neutral_scale=0,  # LLVM then takes the form without scales
+    )
+
+
+def _mfma_instructions(version: int, fp8: dict[str, str]) -> Iterator[MatrixInstruction]:
+    for versions, element, accumulator, inputs, *names in _MFMA:
+        for size, name in zip((32, 16, 4), names):
+            if name and version in versions:
+                yield _mfma(f"{accumulator}.{name}", size, (element, element, accumulator), inputs)
+    for (size, shape), a, b in product(((32, "32x32x16"), (16, "16x16x32")), fp8, fp8):
+        yield _mfma(f"f32.{shape}.{fp8[a]}.{fp8[b]}", size, (a, b, "f32"), 8)
+    if version >= 4:
+        for size, a, b in product((32, 16), MIXED_FORMATS, MIXED_FORMATS):
+            yield _scaled_mfma(size, a, b)
+
+
+_IN_ORDER = (Service(32, (1, 2, 4, 8, 16)), Service(32, (1, 2, 4, 8)), Service(32, (1, 2, 4)))
+
+GFX942 = Target(
+    name="gfx942",
+    family="gfx9",
+    wave_size=64,
+    max_threads=1024,
+    max_cluster_size=1,
+    vgprs_per_simd=512,
+    vgpr_granule=8,
+    sgprs_per_simd=800,
+    max_waves_per_simd=8,
+    simds_per_cu=4,
+    lds_bytes=64 * 1024,
+    lds_partition_bytes=64 * 1024,
+    lds_banks=32,
+    lds_bank_bytes=4,
+    lds_loads=(*_IN_ORDER[:2], Service(32, (1, 2, 20))),
+    lds_stores=_IN_ORDER,
+    transposed_loads=(),
+    async_load_bits=(32,),
+    async_store_bits=(),
+    max_async_offset=0xFFF,
+    async_loads_scatter=False,
+    has_buffer_load_to_lds=True,
+    pipelines_with_async_copy=False,
+    has_split_counters=False,
+    max_wait_count=63,
+    has_mbarriers=False,
+    has_named_barriers=False,
+    has_tdm=False,
+    max_multicast=1,
+    matrix_cores="mfma",
+    matrix_version=3,
+    matrix_instructions=tuple(_mfma_instructions(3, FNUZ_FP8)),
+    packed_dots=(packed_dot("fdot2", "f16", "f32", 2), packed_dot("sdot4", "i8", "i32", 4)),
+    fp8_formats="fnuz",
+    scaled_conversion_group=0,
+    has_bf16_conversion=False,
+    dpp_controls=(*ROW_MOVES, "wave_shl", "wave_shr", "row_bcast15", "row_bcast31"),
+    has_permlanex16=False,
+    permlane_swap_sizes=(),
+    has_wave_id=False,
+    packs_workgroup_ids=False,
+    has_memrealtime=True,
+    has_half_registers=False,
+    preloads_arguments=True,
+    # Bit 0 is sc0, 1 is nt, 4 is sc1.
+    cache_bits=CacheBits(load={"cg": 3, "cs": 3, "cv": 17}, store={"cs": 3, "wt": 17}, atomic={"sys": 16}),
+    buffer_flags=0x27000,
+)
+
+GFX950 = replace(
+    GFX942,
+    name="gfx950",
+    lds_bytes=160 * 1024,
+    lds_partition_bytes=160 * 1024,
+    lds_banks=64,
+    lds_loads=(_IN_ORDER[0], Service(64, (1, 2, 4, 8, 16)), Service(64, (1, 2, 12, 20))),
+    transposed_loads=(
+        TransposedLoad("llvm.amdgcn.ds.read.tr16.b64", 16, 4, "l2 l3 e0 e1 l4 l5"),
+        TransposedLoad("llvm.amdgcn.ds.read.tr8.b64", 8, 8, "l3 e0 e1 e2 l4 l5"),
+        TransposedLoad("llvm.amdgcn.ds.read.tr4.b64", 4, 16, "e0 e1 e2 e3 l4 l5"),
+    ),
+    async_load_bits=(128, 32),
+    pipelines_with_async_copy=True,
+    matrix_version=4,
+    matrix_instructions=tuple(_mfma_instructions(4, OCP_FP8)),
+    packed_dots=(*GFX942.packed_dots, packed_dot("fdot2.f32.bf16", "bf16", "f32", 2)),
+    fp8_formats="ocp",
+    scaled_conversion_group=4,
+    has_bf16_conversion=True,
+    permlane_swap_sizes=(16, 32),
+)

@@ -1,0 +1,127 @@
+"""The record that says what a GPU can do."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from amdgl.targets.matrix import MatrixInstruction, multiply_add
+
+ROW_MOVES = ("row_shl", "row_shr", "row_ror", "row_mirror", "row_half_mirror", "row_share")
+
+
+class Service(NamedTuple):
+    """How LDS serves one width of access."""
+
+    banks: int
+    group: tuple[int, ...]
+    """The lanes served together with lane 0 are the XORs of these."""
+
+
+@dataclass(frozen=True)
+class TransposedLoad:
+    """An instruction in which lane l receives element `l % elements` of other lanes' pieces."""
+
+    intrinsic: str
+    element_bits: int
+    elements: int
+    sender: str
+    """The bits of the lane whose piece gives element e of lane l, lowest first: `e0` is bit 0 of e."""
+
+    def sender_bases(self, element: tuple[int, ...], lane: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple({"e": element, "l": lane}[bit[0]][int(bit[1])] for bit in self.sender.split())
+
+
+class CacheBits(NamedTuple):
+    """The cache policy operand for each of Triton's cache modifiers, or for each scope of an atomic."""
+
+    load: dict[str, int]
+    store: dict[str, int]
+    atomic: dict[str, int]
+
+    def of(self, modifier: str, is_load: bool) -> int:
+        return (self.load if is_load else self.store).get(modifier, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    family: str
+    """The instruction set. Only the simulator's tables and the errata ask for it."""
+    wave_size: int
+    max_threads: int
+    max_cluster_size: int
+    vgprs_per_simd: int
+    """Registers a lane that the waves of one SIMD share, accumulators included."""
+    vgpr_granule: int
+    """A wave is given vector registers in multiples of this."""
+    sgprs_per_simd: int | None
+    """None where every wave has its own full set."""
+    max_waves_per_simd: int
+    simds_per_cu: int
+    """The SIMDs that share one LDS."""
+
+    lds_bytes: int
+    lds_partition_bytes: int
+    """LDS is served in partitions of this size, each with its own port."""
+    lds_banks: int
+    lds_bank_bytes: int
+    lds_loads: tuple[Service, Service, Service]
+    """For accesses of up to 4, of 8 and of 16 bytes."""
+    lds_stores: tuple[Service, Service, Service]
+    transposed_loads: tuple[TransposedLoad, ...]
+
+    async_load_bits: tuple[int, ...]
+    """Bits a lane that one async copy into LDS can move, widest first."""
+    async_store_bits: tuple[int, ...]
+    max_async_offset: int
+    """The largest immediate of an async copy."""
+    async_loads_scatter: bool
+    """Whether each lane has its own LDS address; otherwise a wave writes one run in lane order."""
+    has_buffer_load_to_lds: bool
+    pipelines_with_async_copy: bool
+    """The pipeliner's default."""
+    has_split_counters: bool
+    """Whether loads, stores, LDS accesses and async copies each have a wait counter of their own."""
+    max_wait_count: int
+    """The largest value that the wait field of a copy's counter holds."""
+    has_mbarriers: bool
+    has_named_barriers: bool
+    has_tdm: bool
+    max_multicast: int
+    """The most workgroups that one multicast mask may name."""
+
+    matrix_cores: Literal["wmma", "mfma"]
+    matrix_version: int
+    """The `version` of the target's `amd_wmma` or `amd_mfma` encoding."""
+    matrix_instructions: tuple[MatrixInstruction, ...]
+    """Among those of one shape and type, the deepest comes first."""
+    packed_dots: tuple[MatrixInstruction, ...]
+    fp8_formats: Literal["ocp", "fnuz"]
+    """The fp8 formats of conversions and matrix instructions."""
+    scaled_conversion_group: Literal[0, 4, 8]
+    """The fp8 values that a scaled conversion takes, if any. With 8, the lower half wave gives the scales."""
+    has_bf16_conversion: bool
+
+    dpp_controls: tuple[str, ...]
+    """The lane moves of DPP beside `quad_perm`, in the order in which they are tried."""
+    has_permlanex16: bool
+    permlane_swap_sizes: tuple[int, ...]
+    has_wave_id: bool
+    packs_workgroup_ids: bool
+    """Whether z always lies above y in one register."""
+    has_memrealtime: bool
+    has_half_registers: bool
+    """Whether an instruction can name half a VGPR."""
+    preloads_arguments: bool
+    cache_bits: CacheBits
+    buffer_flags: int
+    """The last word of a raw buffer resource."""
+
+    def __repr__(self) -> str:
+        return f"<Target {self.name}>"
+
+    def transposed_load(self, element_bits: int) -> TransposedLoad | None:
+        return next((load for load in self.transposed_loads if load.element_bits == element_bits), None)
+
+    def lane_instruction(self, types: tuple[str, str, str]) -> MatrixInstruction:
+        """The best way to multiply without the matrix cores."""
+        return next((dot for dot in self.packed_dots if dot.types == types), None) or multiply_add(types)

@@ -1,0 +1,52 @@
+"""What the GPUs can do is said in `amdgl/targets/`, and nowhere else."""
+
+import ast
+import pickle
+import re
+
+import pytest
+from cases import ROOT
+
+from amdgl.targets import TARGETS
+
+PACKAGE = ROOT / "amdgl"
+MAY_NAME_CHIPS = ("targets/", "codegen/errata/", "simulator/")
+CHIP = re.compile(r"(?<!amd\.)\bgfx\d", re.IGNORECASE)
+"""Gluon's modules, such as `amd.gfx1250`, have Triton's names."""
+
+
+def mentions(source):
+    """The lines that name a chip or ask for a family, outside docstrings."""
+    nodes = list(ast.walk(ast.parse(source)))
+    docstrings = {node.value for node in nodes if isinstance(node, ast.Expr)}
+
+    def is_mention(node):
+        if isinstance(node, ast.Constant):
+            return node not in docstrings and CHIP.search(str(node.value))
+        if isinstance(node, ast.Attribute):
+            return node.attr == "family" or node.attr.startswith("GFX")
+        return isinstance(node, ast.Name) and node.id.startswith("GFX")
+
+    return [node.lineno for node in nodes if is_mention(node)]
+
+
+@pytest.mark.parametrize("source", ['target.name == "gfx942"', "target.family", "target is GFX950"])
+def test_a_mention_is_seen(source):
+    assert mentions(f"x = {source}") == [1]
+
+
+def test_nothing_else_names_a_chip_or_tests_a_family():
+    names = [path.relative_to(PACKAGE).as_posix() for path in PACKAGE.rglob("*.py")]
+    lists_gluon_modules = ("gluon/amd/__init__.py", "gluon/language/amd/__init__.py")
+    found = {
+        name: lines
+        for name in names
+        if not name.startswith(MAY_NAME_CHIPS + lists_gluon_modules)
+        and (lines := mentions((PACKAGE / name).read_text(encoding="utf-8")))
+    }
+    assert found == {}
+
+
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+def test_a_target_can_go_to_another_process(target):
+    assert pickle.loads(pickle.dumps(target)) is target
