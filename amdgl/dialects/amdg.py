@@ -5,13 +5,26 @@
 
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Attribute
-from xdsl.irdl import SameVariadicOperandSize
+from xdsl.irdl import SameVariadicOperandSize, traits_def
+from xdsl.traits import MemoryWriteEffect
 
 from amdgl.dialects import kinds
+from amdgl.dialects.effects import (
+    Arrives,
+    Async,
+    NoAccess,
+    Queue,
+    Reads,
+    Signals,
+    Updates,
+    Waits,
+    WorkgroupBarrier,
+    Writes,
+)
 from amdgl.dialects.fields import Operand, Operands, OptionalOperand, OptionalResult, Result
 from amdgl.dialects.op import ElementwiseOp, Op, dialect
 from amdgl.dialects.properties import Boolean, CacheHints, Choice, Flag, Integer, Integers
-from amdgl.dialects.traits import ALLOCATES, PURE, READS, READS_AND_WRITES, WRITES
+from amdgl.dialects.traits import ALLOCATES, PURE
 from amdgl.dialects.tt import CONVERSION, RMW_OPERATIONS, SCOPES, SEMANTICS
 from amdgl.dialects.ttg import token_result
 from amdgl.dialects.types import BARRIER_TOKEN, BarrierTokenType, mask_like, pointee_like, with_element
@@ -123,7 +136,7 @@ class BufferLoadOp(Op):
     """Loads `ptr[offsets]`. Where the mask is false, the result is `other`, or zero."""
 
     name = "amdg.buffer_load"
-    traits = READS
+    traits = traits_def(Reads("ptr", elementwise=True))
     syntax = (
         "$ptr [ $offsets ] {, $mask} {, $other} cache {stride = $stride} attrs : type(ptr) -> type(result)"
     )
@@ -142,7 +155,7 @@ class BufferStoreOp(Op):
     """Stores to `ptr[offsets]`, where the mask is true."""
 
     name = "amdg.buffer_store"
-    traits = WRITES
+    traits = traits_def(Writes("ptr", elementwise=True))
     syntax = "$value , $ptr [ $offsets ] {, $mask} cache {stride = $stride} attrs : type(ptr) -> type(value)"
     older_syntax = _without_base_type(syntax)
     value: Operand = Operand(like=_accessed)
@@ -158,7 +171,7 @@ class BufferAtomicRMWOp(Op):
     """Combines values into `ptr[offsets]` atomically, and gives what was there."""
 
     name = "amdg.buffer_atomic_rmw"
-    traits = READS_AND_WRITES
+    traits = traits_def(Updates("ptr", elementwise=True))
     syntax = """$atomic_rmw_op , $sem , $scope , $value , $ptr [ $offsets ] {, $mask} {stride = $stride} attrs
         : type(ptr) -> type(result)"""
     older_syntax = _without_base_type(syntax)
@@ -177,7 +190,7 @@ class BufferAtomicCASOp(Op):
     """Stores `val` where `ptr[offsets]` equals `cmp`, atomically, and gives what was there."""
 
     name = "amdg.buffer_atomic_cas"
-    traits = READS_AND_WRITES
+    traits = traits_def(Updates("ptr", elementwise=True))
     syntax = (
         "$sem , $scope , $cmp , $val , $ptr [ $offsets ] {stride = $stride} attrs : type(ptr) -> type(result)"
     )
@@ -196,7 +209,7 @@ class BufferLoadToLocalOp(Op):
     """Starts a copy from `ptr[offsets]` into a view."""
 
     name = "amdg.buffer_load_to_local"
-    traits = READS_AND_WRITES
+    traits = traits_def(Reads("ptr", elementwise=True), Writes("dest", elementwise=True), Async(Queue.COPY))
     syntax = """$ptr [ $offsets ] {mask = $mask} {other = $other} {stride = $stride}
         {cachePolicy = $cache_policy} cache into $dest attrs
         : type(ptr) [ type(offsets) ] type(other) -> short(dest)"""
@@ -218,7 +231,7 @@ class LocalLoadPackedTransposedOp(Op):
     """Reads 4-bit elements that are packed along M or N into an operand that is packed along K."""
 
     name = "amdg.local_load_packed_transposed"
-    traits = READS
+    traits = traits_def(Reads("src"))
     syntax = "$src {token $token} attrs : type(src) -> type(result)"
     src: Operand = Operand(kinds.MEMDESC)
     result: Result = Result(kinds.TENSOR)
@@ -229,7 +242,7 @@ class AsyncCopyLocalToGlobalOp(Op):
     """Starts a copy from a view to pointers, where the mask is true."""
 
     name = "amdg.async_copy_local_to_global"
-    traits = READS_AND_WRITES
+    traits = traits_def(Reads("src", elementwise=True), Writes("dst", elementwise=True), Async(Queue.COPY))
     syntax = "$src , $dst {mask $mask} cache attrs : type(src) -> type(dst)"
     src: Operand = Operand(kinds.MEMDESC)
     dst: Operand = Operand(kinds.POINTER_TENSOR)
@@ -243,6 +256,7 @@ class AsyncWaitOp(Op):
     """Waits until at most `num_inst` asynchronous copy instructions are in flight."""
 
     name = "amdg.async_wait"
+    traits = traits_def(Waits(Queue.COPY, "num_inst", counts_groups=False))
     syntax = "$async_token attrs"
     async_token: Operands = Operands(kinds.ASYNC_TOKEN)
     num_inst: Integer = Integer()
@@ -281,7 +295,7 @@ class AsyncTDMCopyGlobalToLocalOp(Op):
     """Starts a copy of the descriptor's block into the view `result`."""
 
     name = "amdg.async_tdm_copy_global_to_local"
-    traits = READS_AND_WRITES
+    traits = traits_def(Reads("desc"), Writes("result"), Arrives("barrier"), Async(Queue.TDM))
     syntax = "$desc into $result {, barrier = $barrier} attrs : type(desc) {, type(barrier)} -> type(result)"
     desc: Operand = Operand(kinds.DESCRIPTOR)
     result: Operand = Operand(kinds.MEMDESC)
@@ -295,7 +309,7 @@ class AsyncTDMFusedCopyGlobalToLocalOp(Op):
     """Starts several block copies with one instruction; each is issued by the warps in its hint's bits."""
 
     name = "amdg.async_tdm_fused_copy_global_to_local"
-    traits = READS_AND_WRITES
+    traits = traits_def(Reads("descs"), Writes("dests"), Async(Queue.TDM))
     syntax = "$descs into $dests attrs : type(descs) -> type(dests)"
     irdl_options = (SameVariadicOperandSize(),)
     descs: Operands = Operands(kinds.DESCRIPTOR)
@@ -309,7 +323,7 @@ class AsyncTDMCopyLocalToGlobalOp(Op):
     """Starts a copy of a view to the descriptor's block."""
 
     name = "amdg.async_tdm_copy_local_to_global"
-    traits = READS_AND_WRITES
+    traits = traits_def(Reads("src"), Writes("desc"), Arrives("barrier"), Async(Queue.TDM))
     syntax = "$desc from $src {, barrier = $barrier} attrs : type(src) {, type(barrier)} -> type(desc)"
     desc: Operand = Operand(kinds.DESCRIPTOR)
     src: Operand = Operand(kinds.MEMDESC)
@@ -322,7 +336,7 @@ class AsyncTDMGatherOp(Op):
     """Starts a copy of the indexed rows into a view."""
 
     name = "amdg.async_tdm_gather"
-    traits = READS_AND_WRITES
+    traits = traits_def(Reads("desc"), Writes("dst"), Arrives("barrier"), Async(Queue.TDM))
     syntax = """$desc [ $src_row_indices ] to $dst {, barrier = $barrier} attrs
         : type(src_row_indices) , type(dst) {, type(barrier)} -> type(desc)"""
     desc: Operand = Operand(kinds.DESCRIPTOR)
@@ -336,7 +350,7 @@ class AsyncTDMScatterOp(Op):
     """Starts a copy of a view's rows to the indexed rows."""
 
     name = "amdg.async_tdm_scatter"
-    traits = READS_AND_WRITES
+    traits = traits_def(Reads("src"), Writes("desc"), Arrives("barrier"), Async(Queue.TDM))
     syntax = """$desc [ $dst_row_indices ] from $src {, barrier = $barrier} attrs
         : type(dst_row_indices) , type(src) {, type(barrier)} -> type(desc)"""
     desc: Operand = Operand(kinds.DESCRIPTOR)
@@ -350,6 +364,7 @@ class AsyncTDMWait(Op):
     """Waits until at most `num` TDM ops are in flight, or for the ops of the tokens."""
 
     name = "amdg.async_tdm_wait"
+    traits = traits_def(Waits(Queue.TDM, "num"))
     syntax = "$async_token attrs"
     async_token: Operands = Operands(kinds.ASYNC_TOKEN)
     num: Integer = Integer()
@@ -360,6 +375,7 @@ class AsyncTDMIntrinsicWait(Op):
     """Waits until at most `count` TDM instructions are in flight."""
 
     name = "amdg.async_tdm_intrinsic_wait"
+    traits = traits_def(Waits(Queue.TDM, "count", counts_groups=False))
     syntax = "$async_token attrs"
     async_token: Operands = Operands(kinds.ASYNC_TOKEN)
     count: Integer = Integer()
@@ -370,7 +386,7 @@ class TDMPrefetchOp(Op):
     """Brings the block at the indices into the L2 cache."""
 
     name = "amdg.tdm_prefetch"
-    traits = READS_AND_WRITES
+    traits = traits_def(MemoryWriteEffect(), NoAccess())
     syntax = """$desc [ $indices ] , $pred , speculative = $speculative {returnOffsets $return_offsets} attrs
         : type(desc) {-> type(maybe_offsets)}"""
     desc: Operand = Operand(kinds.DESCRIPTOR)
@@ -397,7 +413,7 @@ class InitBarrierOp(Op):
     """Sets up an LDS barrier whose phase ends after `count` arrivals: by default, one from every thread."""
 
     name = "amdg.init_barrier"
-    traits = WRITES
+    traits = traits_def(Writes("alloc"))
     syntax = "$alloc {, $count} attrs : type(alloc)"
     alloc: Operand = Operand(kinds.MEMDESC)
     count: Integer = Integer(default=None)
@@ -407,7 +423,7 @@ class WaitBarrierOp(Op):
     """Waits until an LDS barrier has left the given phase. A token stands for both barrier and phase."""
 
     name = "amdg.wait_barrier"
-    traits = READS_AND_WRITES
+    traits = traits_def(Signals("alloc"))
     syntax = "$alloc {, $phase} attrs {: type(alloc)}"
     alloc: Operand = Operand(kinds.MEMDESC_OR_BARRIER_TOKEN)
     phase: OptionalOperand = OptionalOperand(kinds.I32)
@@ -420,7 +436,7 @@ class ArriveBarrierOp(Op):
     """
 
     name = "amdg.arrive_barrier"
-    traits = READS_AND_WRITES
+    traits = traits_def(Arrives("alloc"))
     syntax = "$alloc , $count attrs : type(alloc) -> type(result)"
     alloc: Operand = Operand(kinds.MEMDESC)
     count: Integer = Integer()
@@ -435,7 +451,7 @@ class ExpectBarrierOp(Op):
     """
 
     name = "amdg.expect_barrier"
-    traits = READS_AND_WRITES
+    traits = traits_def(Signals("alloc"))
     syntax = "$alloc , $count attrs : type(alloc)"
     alloc: Operand = Operand(kinds.MEMDESC)
     count: Integer = Integer()
@@ -446,6 +462,7 @@ class InvalBarrierOp(Op):
     """Waits for all waves and ends an LDS barrier's life. Its memory can then be used again."""
 
     name = "amdg.inval_barrier"
+    traits = traits_def(Writes("alloc"))
     syntax = "$alloc attrs : type(alloc)"
     alloc: Operand = Operand(kinds.MEMDESC)
 
@@ -454,7 +471,7 @@ class AsyncCopyMbarrierArriveOp(Op):
     """Each thread arrives at an LDS barrier once its earlier asynchronous loads have landed."""
 
     name = "amdg.async_copy_mbarrier_arrive"
-    traits = READS_AND_WRITES
+    traits = traits_def(Arrives("barrier"), Async(Queue.COPY))
     syntax = "$barrier attrs : type(barrier)"
     barrier: Operand = Operand(kinds.MEMDESC)
 
@@ -463,6 +480,7 @@ class CondBarrierOp(Op):
     """A workgroup barrier for the warps whose predicate holds. It puts groups of warps out of step."""
 
     name = "amdg.cond_barrier"
+    traits = traits_def(WorkgroupBarrier(lambda op: set()))
     syntax = "$pred attrs"
     pred: Operand = Operand(kinds.I1)
 

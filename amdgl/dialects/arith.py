@@ -6,22 +6,14 @@ from xdsl.dialects.builtin import i64
 from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Attribute
 from xdsl.irdl import traits_def
-from xdsl.traits import Commutative, ConstantLike, Pure
+from xdsl.traits import Commutative, ConstantLike
 
 from amdgl.dialects import kinds
 from amdgl.dialects.attributes import DenseAttr, Number, number_attr
-from amdgl.dialects.fields import (
-    Operand,
-    Result,
-)
+from amdgl.dialects.fields import Operand, Result
 from amdgl.dialects.op import ElementwiseOp, Op, dialect
-from amdgl.dialects.properties import (
-    ArithFlags,
-    Choice,
-    Flag,
-    Numbers,
-    numbered,
-)
+from amdgl.dialects.properties import ArithFlags, Choice, Flag, Numbers, numbered
+from amdgl.dialects.traits import REPEATABLE
 from amdgl.dialects.types import mask_like
 
 _COMMUTATIVE = traits_def(Commutative())
@@ -36,7 +28,7 @@ class ConstantOp(Op, HasFolderInterface):
     """A constant: `ConstantOp(0, i32)`. For a tensor, `value` is one number if a splat, else a flat tuple."""
 
     name = "arith.constant"
-    traits = traits_def(Pure(), ConstantLike())
+    traits = traits_def(*REPEATABLE, ConstantLike())
     syntax = "attrs $value"
     value: Numbers = Numbers()
     result: Result = Result(kinds.NUMBERS, like=_type_of_value)

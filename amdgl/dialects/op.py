@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import field
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from xdsl import irdl
@@ -19,7 +18,9 @@ from amdgl.dialects import properties
 from amdgl.dialects.attributes import array_attr, to_attribute
 from amdgl.dialects.fields import Bodies, Field, Operand, OperandField, ResultField, Successor, ValueLike
 from amdgl.dialects.properties import REQUIRED, Property
-from amdgl.dialects.traits import PURE, inherited
+from amdgl.dialects.traits import REPEATABLE, inherited, trait_of
+from amdgl.layouts.algebra import Shape
+from amdgl.layouts.encodings import DistributedEncoding
 
 if TYPE_CHECKING:
     from xdsl.parser import Parser
@@ -223,11 +224,11 @@ class Op(_Typed):
 
     @property
     def is_pure(self) -> bool:
-        return _has_trait(type(self), Pure)
+        return trait_of(self, Pure) is not None
 
     @property
     def is_terminator(self) -> bool:
-        return _has_trait(type(self), IsTerminator)
+        return trait_of(self, IsTerminator) is not None
 
     # The rest serves xDSL's tools. The modules that do the work import every op, so they load late.
 
@@ -257,11 +258,6 @@ class Op(_Typed):
         return print_op(self)
 
 
-@cache
-def _has_trait(cls: type[Op], trait: type[Pure | IsTerminator]) -> bool:
-    return cls.has_trait(trait)
-
-
 def _as_values(given: Any) -> Sequence[SSAValue]:
     if given is None:
         return ()
@@ -272,7 +268,28 @@ def _as_values(given: Any) -> Sequence[SSAValue]:
 class ElementwiseOp(Op):
     """Each element of a result depends only on the same element of each operand, so any layout will do."""
 
-    traits = PURE
+    traits = REPEATABLE
+
+
+class InfersLayouts(Op):
+    """An op whose results' layout follows from its operands', and the other way round.
+
+    Each method is given the encoding and the shape of one side. None means that the op cannot work with it.
+    """
+
+    def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return operand
+
+    def operand_encoding(self, result: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return result
+
+
+class RearrangingOp(InfersLayouts):
+    """Gives elements new coordinates. With the encodings that it infers, it only renames registers."""
+
+    traits = REPEATABLE
+    widens: ClassVar[bool] = False
+    """Whether the result is, or is about to be, the same elements many times over."""
 
 
 class RegionBranchOp(Op, RegionBranchOpInterface):

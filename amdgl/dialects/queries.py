@@ -15,12 +15,13 @@ from xdsl.dialects.builtin import (
     NameLoc,
 )
 from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.traits import ConstantLike
+from xdsl.traits import ConstantLike, MemoryEffectKind, RecursiveMemoryEffect, get_effects
 
 from amdgl.diagnostics import CompileError, Location
 from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.attributes import Number, to_python
 from amdgl.dialects.op import Op
+from amdgl.dialects.traits import trait_of
 from amdgl.dialects.types import bit_width as bit_width
 from amdgl.dialects.types import element_type as element_type
 from amdgl.dialects.types import encoding_of as encoding_of
@@ -68,6 +69,15 @@ def is_zero(value: SSAValue | None) -> bool:
 def is_pure(op: Operation) -> bool:
     """Whether the op, its regions aside, is a function of its operands and no more."""
     return getattr(op, "is_pure", False)
+
+
+def may_write(op: Operation) -> bool:
+    """Whether the op itself, apart from those in its regions, may do more than read and allocate."""
+    if is_pure(op) or trait_of(op, RecursiveMemoryEffect):
+        return False
+    effects = get_effects(op)
+    harmless = (MemoryEffectKind.READ, MemoryEffectKind.ALLOC)
+    return effects is None or any(effect.kind not in harmless for effect in effects)
 
 
 def attribute_of(op: Operation, key: str, default: object = None) -> Any:

@@ -1,19 +1,14 @@
 """The part of MLIR's `rocdl` dialect that Triton's scheduling passes leave in TTGIR."""
 
 from xdsl.dialects.builtin import i16, i32
+from xdsl.irdl import traits_def
 
 from amdgl.dialects.attributes import to_python
-from amdgl.dialects.fields import (
-    Result,
-)
+from amdgl.dialects.effects import SchedulingHint, WorkgroupBarrier
+from amdgl.dialects.fields import Result
 from amdgl.dialects.op import Op, dialect
-from amdgl.dialects.properties import (
-    Choices,
-    Integer,
-)
-from amdgl.dialects.traits import (
-    PURE,
-)
+from amdgl.dialects.properties import Choices, Integer
+from amdgl.dialects.traits import PURE
 
 _CLASSES = """non_mem_non_sideeffect valu salu mfma_wmma all_vmem vmem_read vmem_write
     all_ds ds_read ds_write transcendental ldsdma"""
@@ -24,6 +19,7 @@ class SBarrierOp(Op):
     """The workgroup barrier instruction, with no fence."""
 
     name = "rocdl.s.barrier"
+    traits = traits_def(WorkgroupBarrier(lambda op: set()))
     syntax = "attrs"
 
 
@@ -31,11 +27,13 @@ class SetPrioOp(Op):
     """Sets the wave's scheduling priority."""
 
     name = "rocdl.s.setprio"
+    traits = traits_def(SchedulingHint())
     syntax = "$priority attrs"
     priority: Integer = Integer(type=i16)
 
 
 class _SchedulingOp(Op):
+    traits = traits_def(SchedulingHint())
     mask: Choices = Choices(INSTRUCTION_CLASSES)
 
     @property

@@ -13,21 +13,17 @@ from xdsl.traits import (
     CallableOpInterface,
     HasParent,
     IsolatedFromAbove,
+    MemoryWriteEffect,
+    Pure,
+    RecursiveMemoryEffect,
     SymbolOpInterface,
 )
 
 from amdgl.dialects import inference, kinds
 from amdgl.dialects.attributes import CachePolicyAttr, to_attribute, to_python
-from amdgl.dialects.fields import (
-    Argument,
-    Body,
-    Operand,
-    Operands,
-    OptionalOperand,
-    Result,
-    Results,
-)
-from amdgl.dialects.op import ElementwiseOp, Op, dialect
+from amdgl.dialects.effects import NoAccess, Reads, Updates, Writes
+from amdgl.dialects.fields import Argument, Body, Operand, Operands, OptionalOperand, Result, Results
+from amdgl.dialects.op import ElementwiseOp, InfersLayouts, Op, RearrangingOp, dialect
 from amdgl.dialects.properties import (
     Boolean,
     CacheHints,
@@ -41,17 +37,19 @@ from amdgl.dialects.properties import (
     numbered,
 )
 from amdgl.dialects.traits import (
-    EFFECTS_OF_BODY,
     PURE,
-    READS,
-    READS_AND_WRITES,
-    WRITES,
+    REPEATABLE,
+    OwnLayouts,
+    SameLayout,
+    SameLayoutIfSmall,
     WritesIf,
     returns_to,
 )
 from amdgl.dialects.types import PointerType as PointerType
 from amdgl.dialects.types import TensorDescType as TensorDescType
-from amdgl.dialects.types import element_type, is_tensor, mask_like, pointee_like, with_element
+from amdgl.dialects.types import element_type, is_tensor, mask_like, pointee_like, shape_of, with_element
+from amdgl.layouts.algebra import Shape
+from amdgl.layouts.encodings import DistributedEncoding, SliceEncoding
 
 SEMANTICS = numbered("relaxed acquire release acq_rel", 1)
 SCOPES = numbered("gpu cta sys", 1)
@@ -172,7 +170,7 @@ class PrintOp(Op):
     """Prints a prefix and each element of the arguments."""
 
     name = "tt.print"
-    traits = WRITES
+    traits = traits_def(MemoryWriteEffect(), NoAccess(), OwnLayouts())
     syntax = "$prefix attrs {: $args : type(args)}"
     prefix: Text = Text()
     hex: Boolean = Boolean()
@@ -184,7 +182,7 @@ class AssertOp(Op):
     """Traps, with a message, if any element of the condition is false."""
 
     name = "tt.assert"
-    traits = WRITES
+    traits = traits_def(MemoryWriteEffect(), SameLayout())
     syntax = "$condition , $message attrs : type(condition)"
     condition: Operand = Operand(kinds.BOOLS)
     message: Text = Text()
@@ -323,7 +321,7 @@ class MapElementwiseOp(Op):
     """Runs a scalar region, which may branch, on `pack` elements at a time."""
 
     name = "tt.map_elementwise"
-    traits = EFFECTS_OF_BODY
+    traits = traits_def(RecursiveMemoryEffect(), SameLayout())
     srcs: Operands = Operands(kinds.TENSOR)
     pack: Integer = Integer()
     result: Results = Results(kinds.TENSOR)
@@ -346,7 +344,7 @@ class MakeRangeOp(Op):
     """The integers from `start` up to, but not including, `end`."""
 
     name = "tt.make_range"
-    traits = PURE
+    traits = REPEATABLE
     syntax = "attrs : type(result)"
     start: Integer = Integer()
     end: Integer = Integer()
@@ -357,7 +355,7 @@ class SplatOp(Op):
     """A tensor with one value in every element."""
 
     name = "tt.splat"
-    traits = PURE
+    traits = REPEATABLE
     syntax = CONVERSION
     src: Operand = Operand(like=lambda op: element_type(op.result.type))
     result: Result = Result(kinds.TENSOR)
@@ -367,38 +365,43 @@ class UnsplatOp(Op):
     """The only element of a tensor."""
 
     name = "tt.unsplat"
-    traits = PURE
+    traits = traits_def(Pure(), SameLayout())
     syntax = "$src attrs : type(src)"
     src: Operand = Operand(kinds.TENSOR)
     result: Result = Result(like=lambda op: element_type(op.src.type))
 
 
-class ExpandDimsOp(Op):
+class ExpandDimsOp(RearrangingOp):
     """Inserts a dimension of size 1. The source's encoding is a slice of the result's."""
 
     name = "tt.expand_dims"
-    traits = PURE
+    widens = True
     syntax = CONVERSION
     src: Operand = Operand(kinds.TENSOR)
     axis: Integer = Integer()
     result: Result = Result(kinds.TENSOR, like=lambda op: inference.expanded(op.src.type, op.axis))
 
+    def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.unsliced(operand, self.axis)
 
-class BroadcastOp(Op):
+    def operand_encoding(self, result: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return SliceEncoding(self.axis, result)
+
+
+class BroadcastOp(RearrangingOp):
     """Repeats a tensor along its dimensions of size 1."""
 
     name = "tt.broadcast"
-    traits = PURE
+    widens = True
     syntax = CONVERSION
     src: Operand = Operand(kinds.TENSOR)
     result: Result = Result(kinds.TENSOR)
 
 
-class ReshapeOp(Op):
+class ReshapeOp(RearrangingOp):
     """The same elements in another shape, in row-major order unless `allow_reorder`."""
 
     name = "tt.reshape"
-    traits = PURE
     syntax = """$src {allow_reorder $allow_reorder} {efficient_layout $efficient_layout} attrs
         : type(src) -> type(result)"""
     src: Operand = Operand(kinds.TENSOR)
@@ -406,27 +409,43 @@ class ReshapeOp(Op):
     allow_reorder: Flag = Flag()
     efficient_layout: Flag = Flag()
 
+    def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.reshaped(operand, shape, shape_of(self.result.type))
 
-class TransOp(Op):
+    def operand_encoding(self, result: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.reshaped(result, shape, shape_of(self.src.type))
+
+
+class TransOp(RearrangingOp):
     """Permutes dimensions. No element moves: the result's encoding is the source's, permuted."""
 
     name = "tt.trans"
-    traits = PURE
     syntax = CONVERSION
     src: Operand = Operand(kinds.TENSOR)
     order: Integers = Integers()
     result: Result = Result(kinds.TENSOR)
 
+    def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.transposed(operand, shape, self.order)
 
-class JoinOp(Op):
+    def operand_encoding(self, result: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.transposed(result, shape, [self.order.index(dim) for dim in range(len(shape))])
+
+
+class JoinOp(RearrangingOp):
     """Pairs two tensors along a new last dimension of size 2."""
 
     name = "tt.join"
-    traits = PURE
     syntax = "$lhs , $rhs attrs : type(lhs) -> type(result)"
     lhs: Operand = Operand(kinds.TENSOR)
     rhs: Operand = Operand(like=lambda op: op.lhs.type)
     result: Result = Result(kinds.TENSOR)
+
+    def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.joined(operand, shape)
+
+    def operand_encoding(self, result: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.split(result, shape)
 
 
 class CatOp(Op):
@@ -440,25 +459,37 @@ class CatOp(Op):
     result: Result = Result(kinds.TENSOR)
 
 
-class SplitOp(Op):
+class SplitOp(RearrangingOp):
     """Separates a last dimension of size 2, whose pairs each lie in one thread."""
 
     name = "tt.split"
-    traits = PURE
     syntax = "$src attrs : type(src) -> type(out_lhs)"
     src: Operand = Operand(kinds.TENSOR)
     out_lhs: Result = Result(kinds.TENSOR)
     out_rhs: Result = Result(like=lambda op: op.out_lhs.type)
 
+    def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.split(operand, shape)
+
+    def operand_encoding(self, result: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.joined(result, shape)
+
 
 # Global memory
+
+_READS_ATOMICALLY = traits_def(Reads("ptr", elementwise=True), MemoryWriteEffect())
+"""It orders other accesses, so it may be merged or dropped no more than a write."""
 
 
 class LoadOp(Op):
     """Loads through pointers. Where the mask is false, the result is `other`, or zero without one."""
 
     name = "tt.load"
-    traits = traits_def(WritesIf(lambda op: op.is_volatile, reads=True))
+    traits = traits_def(
+        Reads("ptr", elementwise=True),
+        WritesIf(lambda op: op.is_volatile),
+        SameLayoutIfSmall(repeatable=True),
+    )
     syntax = "$ptr {, $mask} {, $other} cache attrs : type(ptr)"
     ptr: Operand = Operand(kinds.POINTERS)
     mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
@@ -472,7 +503,7 @@ class StoreOp(Op):
     """Stores through pointers, where the mask is true."""
 
     name = "tt.store"
-    traits = WRITES
+    traits = traits_def(Writes("ptr", elementwise=True), SameLayoutIfSmall())
     syntax = "$ptr , $value {, $mask} cache attrs : type(ptr)"
     ptr: Operand = Operand(kinds.POINTERS)
     value: Operand = Operand(like=lambda op: pointee_like(op.ptr.type))
@@ -485,7 +516,7 @@ class AtomicRMWOp(Op):
     """Combines values into memory atomically, and gives what was there."""
 
     name = "tt.atomic_rmw"
-    traits = READS_AND_WRITES
+    traits = traits_def(Updates("ptr", elementwise=True))
     syntax = "$atomic_rmw_op , $sem , $scope , $ptr , $val {, $mask} attrs : signature"
     atomic_rmw_op: Choice = Choice(RMW_OPERATIONS)
     ptr: Operand = Operand(kinds.POINTERS)
@@ -500,7 +531,7 @@ class AtomicCASOp(Op):
     """Stores `val` where memory equals `cmp`, atomically, and gives what was there."""
 
     name = "tt.atomic_cas"
-    traits = READS_AND_WRITES
+    traits = traits_def(Updates("ptr", elementwise=True))
     syntax = "$sem , $scope , $ptr , $cmp , $val attrs : signature"
     ptr: Operand = Operand(kinds.POINTERS)
     cmp: Operand = Operand(like=lambda op: pointee_like(op.ptr.type))
@@ -514,7 +545,7 @@ class AtomicLoadOp(Op):
     """Loads atomically, where the mask is true."""
 
     name = "tt.atomic_load"
-    traits = READS_AND_WRITES
+    traits = _READS_ATOMICALLY
     syntax = "$sem , $scope , $ptr {, $mask} attrs : signature"
     ptr: Operand = Operand(kinds.POINTERS)
     mask: OptionalOperand = OptionalOperand(like=lambda op: mask_like(op.ptr.type))
@@ -527,7 +558,7 @@ class AtomicStoreOp(Op):
     """Stores atomically, where the mask is true."""
 
     name = "tt.atomic_store"
-    traits = READS_AND_WRITES
+    traits = traits_def(Writes("ptr", elementwise=True))
     syntax = "$sem , $scope , $ptr , $value {, $mask} attrs : type(ptr)"
     ptr: Operand = Operand(kinds.POINTERS)
     value: Operand = Operand(like=lambda op: pointee_like(op.ptr.type))
@@ -540,7 +571,7 @@ class AtomicPollOp(Op):
     """Loads until memory equals `expected`, or `timeout` nanoseconds pass. The result says whether it did."""
 
     name = "tt.atomic_poll"
-    traits = READS_AND_WRITES
+    traits = _READS_ATOMICALLY
     syntax = """$sem , $scope , $ptr , $expected {timeout $timeout} attrs
         : type(ptr) , type(expected) -> type(result)"""
     ptr: Operand = Operand(kinds.POINTERS)
@@ -572,7 +603,7 @@ class DescriptorLoadOp(Op):
     """Loads the block that starts at the indices."""
 
     name = "tt.descriptor_load"
-    traits = READS
+    traits = traits_def(Reads("desc"), SameLayout())
     syntax = "$desc [ $indices ] cache attrs : type(desc) -> type(result)"
     desc: Operand = Operand(kinds.DESCRIPTOR)
     indices: Operands = Operands(kinds.I32)
@@ -584,7 +615,7 @@ class DescriptorStoreOp(Op):
     """Stores the block that starts at the indices, as far as it lies inside the tensor."""
 
     name = "tt.descriptor_store"
-    traits = READS_AND_WRITES
+    traits = traits_def(Writes("desc"), SameLayout())
     syntax = "$desc [ $indices ] , $src attrs : type(desc) , type(src)"
     desc: Operand = Operand(kinds.DESCRIPTOR)
     src: Operand = Operand(kinds.TENSOR)
@@ -595,7 +626,7 @@ class DescriptorReduceOp(Op):
     """Combines a block into memory atomically."""
 
     name = "tt.descriptor_reduce"
-    traits = READS_AND_WRITES
+    traits = traits_def(Updates("desc"), SameLayout())
     syntax = "$kind , $desc [ $indices ] , $src attrs : type(desc) , type(src)"
     kind: Choice = Choice(numbered("add min max inc dec and or xor", 1))
     desc: Operand = Operand(kinds.DESCRIPTOR)
@@ -607,7 +638,7 @@ class DescriptorGatherOp(Op):
     """Loads the rows `x_offsets`, each from column `y_offset` on."""
 
     name = "tt.descriptor_gather"
-    traits = READS
+    traits = traits_def(Reads("desc"), OwnLayouts())
     syntax = "$desc [ $x_offsets , $y_offset ] attrs : signature"
     desc: Operand = Operand(kinds.DESCRIPTOR)
     x_offsets: Operand = Operand(kinds.tensor_of("i16", "i32"))
@@ -619,7 +650,7 @@ class DescriptorScatterOp(Op):
     """Stores to the rows `x_offsets`, each from column `y_offset` on."""
 
     name = "tt.descriptor_scatter"
-    traits = READS_AND_WRITES
+    traits = traits_def(Writes("desc"), OwnLayouts())
     syntax = """$desc [ $x_offsets , $y_offset ] , $src attrs
         : type(desc) , type(x_offsets) , type(y_offset) , type(src)"""
     desc: Operand = Operand(kinds.DESCRIPTOR)
@@ -667,15 +698,21 @@ class DotScaledOp(Op):
     rhs_k_pack: Boolean = Boolean(default=True)
 
 
-class ReduceOp(Op):
+class ReduceOp(InfersLayouts):
     """Combines along an axis. The region takes one element of each source, then another of each."""
 
     name = "tt.reduce"
-    traits = PURE
+    traits = traits_def(Pure(), SameLayout(("srcs",)))
     srcs: Operands = Operands(kinds.TENSOR)
     axis: Integer = Integer()
     combine_op: Body = Body()
     result: Results = Results(like=lambda op: [inference.reduced(src.type, op.axis) for src in op.srcs])
+
+    def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return SliceEncoding(self.axis, operand) if len(shape) > 1 else None
+
+    def operand_encoding(self, result: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.unsliced(result, self.axis)
 
 
 class ReduceReturnOp(Op):
@@ -691,7 +728,7 @@ class ScanOp(Op):
     """The inclusive prefixes along an axis, under the region's associative operation."""
 
     name = "tt.scan"
-    traits = PURE
+    traits = traits_def(Pure(), SameLayout())
     srcs: Operands = Operands(kinds.TENSOR)
     axis: Integer = Integer()
     reverse: Boolean = Boolean()
@@ -712,7 +749,7 @@ class HistogramOp(Op):
     """Counts how often each of 0, 1, 2... occurs."""
 
     name = "tt.histogram"
-    traits = PURE
+    traits = traits_def(Pure(), SameLayout(("src mask", "result")))
     syntax = "$src {, $mask} attrs : type(src) -> type(result)"
     src: Operand = Operand(kinds.INTEGER_TENSOR)
     result: Result = Result(kinds.INTEGER_TENSOR)
@@ -723,7 +760,7 @@ class GatherOp(Op):
     """Picks elements along an axis, as NumPy's `take_along_axis` does."""
 
     name = "tt.gather"
-    traits = PURE
+    traits = traits_def(Pure(), SameLayout(("src", "indices result"), unless=lambda op: op.efficient_layout))
     syntax = "$src [ $indices ] attrs : signature"
     src: Operand = Operand(kinds.TENSOR)
     indices: Operand = Operand(kinds.INTEGER_TENSOR)

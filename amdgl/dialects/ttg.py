@@ -13,49 +13,38 @@ from xdsl.traits import (
     HasParent,
     IsolatedFromAbove,
     IsTerminator,
+    MemoryFreeEffect,
     RecursiveMemoryEffect,
     RegionBranchTerminatorOpTrait,
 )
 
-from amdgl.dialects import kinds
+from amdgl.dialects import inference, kinds
 from amdgl.dialects.attributes import EncodingAttr, SharedMemoryAttr
-from amdgl.dialects.fields import (
-    Bodies,
-    Body,
-    Operand,
-    Operands,
-    OptionalOperand,
-    Result,
-    Results,
-    Value,
+from amdgl.dialects.effects import (
+    Allocates,
+    Async,
+    BytesOf,
+    NoAccess,
+    Queue,
+    Reads,
+    StageOf,
+    Updates,
+    Waits,
+    WindowOf,
+    WorkgroupBarrier,
+    Writes,
 )
-from amdgl.dialects.op import Op, RegionBranchOp, dialect
-from amdgl.dialects.properties import (
-    Boolean,
-    CacheHints,
-    Choice,
-    Choices,
-    Flag,
-    Integer,
-    Integers,
-    Text,
-)
+from amdgl.dialects.fields import Bodies, Body, Operand, Operands, OptionalOperand, Result, Results, Value
+from amdgl.dialects.op import Op, RearrangingOp, RegionBranchOp, dialect
+from amdgl.dialects.properties import Boolean, CacheHints, Choice, Choices, Flag, Integer, Integers, Text
 from amdgl.dialects.syntax import encodings
-from amdgl.dialects.traits import (
-    ALLOCATES,
-    EFFECTS_OF_BODY,
-    FREES,
-    PURE,
-    READS,
-    READS_AND_WRITES,
-    WRITES,
-    WritesIf,
-    returns_to,
-)
+from amdgl.dialects.traits import ALLOCATES, EFFECTS_OF_BODY, PURE, SameLayout, WritesIf, returns_to
 from amdgl.dialects.tt import CONVERSION, RMW_OPERATIONS
 from amdgl.dialects.types import TOKEN, element_type, mask_like, pointee_like, with_element
 from amdgl.dialects.types import AsyncTokenType as AsyncTokenType
 from amdgl.dialects.types import MemDescType as MemDescType
+from amdgl.layouts.algebra import Shape
+from amdgl.layouts.encodings import DistributedEncoding
 
 
 def token_result() -> Result:
@@ -73,15 +62,20 @@ class ConvertLayoutOp(Op):
     force_warp_shuffle: Flag = Flag()
 
 
-class Fp4ToFpOp(Op):
+class Fp4ToFpOp(RearrangingOp):
     """Unpacks two e2m1 floats from each byte, low half first, doubling the axis."""
 
     name = "ttg.fp4_to_fp"
-    traits = PURE
     syntax = CONVERSION
     src: Operand = Operand(kinds.tensor_of("i8"))
     axis: Integer = Integer()
     result: Result = Result(kinds.tensor_of("f16", "bf16"))
+
+    def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.with_pairs(operand, shape, self.axis)
+
+    def operand_encoding(self, result: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
+        return inference.without_pairs(result, shape, self.axis)
 
 
 class InlineAsmOp(Op):
@@ -104,7 +98,7 @@ class LocalAllocOp(Op):
     """Allocates a buffer in LDS, holding `src` if that is given."""
 
     name = "ttg.local_alloc"
-    traits = ALLOCATES
+    traits = traits_def(Allocates("result", elementwise=True), SameLayout())
     syntax = "{$src} attrs : signature"
     src: OptionalOperand = OptionalOperand(kinds.TENSOR)
     result: Result = Result(kinds.MEMDESC)
@@ -115,7 +109,7 @@ class LocalDeallocOp(Op):
     """Ends a buffer's life."""
 
     name = "ttg.local_dealloc"
-    traits = FREES
+    traits = traits_def(MemoryFreeEffect(), NoAccess())
     syntax = "$src attrs : type(src)"
     src: Operand = Operand(kinds.MEMDESC)
 
@@ -123,7 +117,6 @@ class LocalDeallocOp(Op):
 class MemDescViewOp(Op):
     """Another view of the memory of `src`."""
 
-    traits = PURE
     syntax = CONVERSION
     src: Operand = Operand(kinds.MEMDESC)
 
@@ -132,6 +125,7 @@ class MemDescIndexOp(MemDescViewOp):
     """One buffer of a multi-buffer: the view at an index of the first dimension."""
 
     name = "ttg.memdesc_index"
+    traits = traits_def(StageOf("src", "index"))
     syntax = "$src [ $index ] attrs : type(src) -> type(result)"
     index: Operand = Operand(kinds.I32)
     result: Result = Result(kinds.MEMDESC)
@@ -141,6 +135,7 @@ class MemDescSubsliceOp(MemDescViewOp):
     """The box that starts at constant offsets, each a multiple of the box's size."""
 
     name = "ttg.memdesc_subslice"
+    traits = traits_def(WindowOf("src", "offsets"))
     syntax = "$src [ $offsets ] attrs : type(src) -> type(result)"
     offsets: Integers = Integers()
     result: Result = Result(kinds.MEMDESC)
@@ -150,6 +145,7 @@ class MemDescTransOp(MemDescViewOp):
     """A view with permuted dimensions."""
 
     name = "ttg.memdesc_trans"
+    traits = traits_def(WindowOf("src"))
     order: Integers = Integers()
     result: Result = Result(kinds.MEMDESC)
 
@@ -158,6 +154,7 @@ class MemDescReshapeOp(MemDescViewOp):
     """A view of the same elements, row-major, in another shape."""
 
     name = "ttg.memdesc_reshape"
+    traits = traits_def(WindowOf("src"))
     result: Result = Result(kinds.MEMDESC)
 
 
@@ -165,6 +162,7 @@ class MemDescReinterpretOp(MemDescViewOp):
     """A view of the same bytes with another element type, shape or encoding."""
 
     name = "ttg.memdesc_reinterpret"
+    traits = traits_def(BytesOf("src"))
     result: Result = Result(kinds.MEMDESC)
 
 
@@ -172,7 +170,7 @@ class LocalLoadOp(Op):
     """Reads a view into registers. The token, if any, is that of the wait for the copy that filled it."""
 
     name = "ttg.local_load"
-    traits = READS
+    traits = traits_def(Reads("src", elementwise=True), SameLayout())
     syntax = "$src {token $token} attrs : type(src) -> type(result)"
     src: Operand = Operand(kinds.MEMDESC)
     result: Result = Result(kinds.TENSOR)
@@ -183,7 +181,7 @@ class LocalStoreOp(Op):
     """Writes a tensor to a view."""
 
     name = "ttg.local_store"
-    traits = WRITES
+    traits = traits_def(Writes("dst", elementwise=True), SameLayout())
     syntax = "$src , $dst attrs : type(src) -> type(dst)"
     src: Operand = Operand(kinds.TENSOR)
     dst: Operand = Operand(kinds.MEMDESC)
@@ -193,7 +191,7 @@ class LocalGatherOp(Op):
     """Reads the elements of a view that the indices pick along an axis."""
 
     name = "ttg.local_gather"
-    traits = READS
+    traits = traits_def(Reads("src"))
     syntax = "$src [ $indices ] {token $token} attrs : type(src) , type(indices) -> type(result)"
     src: Operand = Operand(kinds.MEMDESC)
     indices: Operand = Operand(kinds.INTEGER_TENSOR)
@@ -206,7 +204,7 @@ class LocalScatterOp(Op):
     """Writes to the elements of a view that the indices pick along an axis."""
 
     name = "ttg.local_scatter"
-    traits = WRITES
+    traits = traits_def(Writes("dst"))
     syntax = "$dst [ $indices ] , $values {token $token} attrs : type(dst) , type(indices) , type(values)"
     dst: Operand = Operand(kinds.MEMDESC)
     values: Operand = Operand(like=lambda op: with_element(op.indices.type, element_type(op.dst.type)))
@@ -219,7 +217,7 @@ class LocalAtomicScatterRMWOp(Op):
     """Combines values atomically into the elements that the indices pick, and gives what was there."""
 
     name = "ttg.local_atomic_scatter_rmw"
-    traits = READS_AND_WRITES
+    traits = traits_def(Updates("dst"))
     syntax = "$atomic_rmw_op , $dst [ $indices ] , $values {, $mask} attrs : signature"
     atomic_rmw_op: Choice = Choice(RMW_OPERATIONS)
     dst: Operand = Operand(kinds.MEMDESC)
@@ -248,7 +246,7 @@ class AsyncCopyGlobalToLocalOp(Op):
     """Starts a copy from pointers into the view `result`. Where the mask is false, the view gets `other`."""
 
     name = "ttg.async_copy_global_to_local"
-    traits = READS_AND_WRITES
+    traits = traits_def(Reads("src", elementwise=True), Writes("result", elementwise=True), Async(Queue.COPY))
     syntax = "$src , $result {mask $mask} {other $other} cache attrs : type(src) -> short(result)"
     src: Operand = Operand(kinds.POINTER_TENSOR)
     result: Operand = Operand(kinds.MEMDESC)
@@ -273,6 +271,7 @@ class AsyncWaitOp(Op):
     """Waits until at most `num` groups are in flight, or for the groups of the tokens."""
 
     name = "ttg.async_wait"
+    traits = traits_def(Waits(Queue.COPY, "num"))
     syntax = "$async_token attrs"
     async_token: Operands = Operands(kinds.ASYNC_TOKEN)
     num: Integer = Integer()
@@ -283,6 +282,7 @@ class BarrierOp(Op):
     """Waits for all warps, and makes their accesses to the named address spaces visible."""
 
     name = "ttg.barrier"
+    traits = traits_def(WorkgroupBarrier(lambda op: op.addr_space))
     syntax = "$addr_space attrs"
     addr_space: Choices = Choices(
         {"local": 1, "global_read": 2, "global_write": 4, "tensor_read": 8, "tensor_write": 16},

@@ -1,10 +1,6 @@
 """Decides the layouts that a kernel left open: `AutoLayout` and `CoalescedLayout`.
 
 Such tensors are built without encodings. An encoding then spreads over all that are tied together: first
-from amdgl.layouts.encodings import DistributedEncoding
-from amdgl.layouts.encodings import DistributedEncoding
-from collections.abc import Callable
-from amdgl.layouts.encodings import BlockedEncoding
 from each `set_auto_layout`, then from the best layout of each load and store, and last from a default.
 """
 
@@ -20,9 +16,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import is_region_branch
 from amdgl.analysis.layout.constraints import Tie, ties_of
-from amdgl.analysis.layout.inference import REARRANGING, blocked_encoding, operand_encoding, result_encoding
+from amdgl.analysis.layout.inference import blocked_encoding, operand_encoding, result_encoding
 from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.attributes import number_attr
+from amdgl.dialects.op import InfersLayouts
 from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, warp_size_of
 from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
 from amdgl.layouts import distributed_layout, register_mapping
@@ -52,7 +49,7 @@ def _crossing(
     rule: Callable[[Operation, DistributedEncoding], DistributedEncoding | None],
     encoding: DistributedEncoding,
 ) -> DistributedEncoding | None:
-    return rule(tie.op, encoding) if isinstance(tie.op, (*REARRANGING, tt.ReduceOp)) else encoding
+    return rule(tie.op, encoding) if isinstance(tie.op, InfersLayouts) else encoding
 
 
 class _Resolver:

@@ -8,7 +8,9 @@ from amdgl.analysis.plans.lds_access import LdsAccess
 from amdgl.diagnostics import Location
 from amdgl.layouts import DistributedLayout, SharedLayout
 
-Kind = Literal["load", "store", "copy", "tdm", "wait", "barrier", "lds", "convert", "scratch", "remark"]
+Kind = Literal[
+    "load", "store", "copy", "tdm", "wait", "barrier", "lds", "convert", "scratch", "memory", "remark"
+]
 
 
 @dataclass(frozen=True)

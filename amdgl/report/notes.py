@@ -16,6 +16,7 @@ from amdgl.analysis.lds.bank_conflicts import conflict_cycles, group_count
 from amdgl.analysis.lds.barriers import Barrier
 from amdgl.analysis.lds.effects import Access
 from amdgl.analysis.lds.scratch import scratch_size
+from amdgl.analysis.lds.synchronization import wait_of
 from amdgl.analysis.plans.convert import ThroughLds, plan_convert_op
 from amdgl.analysis.plans.global_access import plan_global_access
 from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS, LdsAccess
@@ -25,14 +26,14 @@ from amdgl.analysis.transfer_plan import AsyncCopy, plan_copy
 from amdgl.diagnostics import Location, counted
 from amdgl.dialects import amdg, tt, ttg
 from amdgl.dialects.attributes import EncodingAttr
+from amdgl.dialects.effects import Queue, effects_on, is_address, is_memdesc, queue_of
 from amdgl.dialects.queries import attribute_of, target_of
+from amdgl.dialects.registry import OPS
 from amdgl.report.model import Note, lines_of
 from amdgl.report.sources import place_of
 from amdgl.report.suggest import Advisor, Suggestion, in_gluon
 from amdgl.transforms.prepare.insert_barriers import REASON, WAVE_ONLY
 from amdgl.transforms.prepare.update_async_wait_count import IN_FLIGHT
-
-_INDEXED_ACCESSES = (ttg.LocalGatherOp, ttg.LocalScatterOp, ttg.LocalAtomicScatterRMWOp)
 
 
 class Annotator:
@@ -55,21 +56,19 @@ class Annotator:
             return self._copy(op)
         if isinstance(op, TDM_TRANSFERS):
             return _tdm(op)
-        if isinstance(op, amdg.AsyncWaitOp):
-            return self._wait(op, op.num_inst, "copy")
-        if isinstance(op, amdg.AsyncTDMIntrinsicWait):
-            return self._wait(op, op.count, "TDM")
+        if (wait := wait_of(op)) and not wait.counts_groups:
+            return self._wait(op, wait.allowed, "copy" if wait.queue is Queue.COPY else "TDM")
         if REASON in op.attributes:
             return self._barrier(op)
         if isinstance(op, ttg.ConvertLayoutOp | amdg.InThreadTransposeOp):
             return self._conversion(op)
         if access := plan_local_access(op):
             return self._lds_access(op, access)
-        if isinstance(op, _INDEXED_ACCESSES):
+        if isinstance(op, ttg.LocalGatherOp | ttg.LocalScatterOp | ttg.LocalAtomicScatterRMWOp):
             return Note("lds", f"{_short_name(op)}, an element at a time; conflicts depend on the indices")
         if size := scratch_size(op):
             return Note("scratch", f"{_short_name(op)} borrows {size} bytes of LDS", facts={"bytes": size})
-        return None
+        return None if op.name in OPS else _declared(op)
 
     def _global_access(self, op: Operation) -> Note:
         plan = plan_global_access(self._axis, op)
@@ -214,6 +213,14 @@ class Annotator:
             facts={**note.facts, "suggestion": proposal},
             accesses=(*note.accesses, ("with the suggested layout", access)),
         )
+
+
+def _declared(op: Operation) -> Note | None:
+    """A user's op has no plan to take figures from, but says what it touches."""
+    parts = [f"LDS {effect.kind.value}" for _, effect in effects_on(op, is_memdesc)]
+    parts += [f"global {effect.kind.value}" for _, effect in effects_on(op, is_address)]
+    how = f", {queue.value}" if (queue := queue_of(op)) else ""
+    return Note("memory", f"{op.name}: {' and '.join(dict.fromkeys(parts))}{how}") if parts else None
 
 
 def _tdm(op: Operation) -> Note:

@@ -13,7 +13,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from amdgl.analysis.axis.info import AxisInfo
 from amdgl.analysis.axis.intervals import ANY, Interval, integer_bits
 from amdgl.analysis.axis.promises import with_promises
-from amdgl.analysis.axis.transfer import apply_rule, presumes_sign, rule_for, unknown
+from amdgl.analysis.axis.transfer import presumes_sign, result_info, transfer_function, unknown
 from amdgl.analysis.flow import Flow, solve
 from amdgl.dialects import scf
 from amdgl.dialects.types import is_tensor
@@ -38,19 +38,19 @@ class AxisAnalysis:
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
         if (loop := _loop_counted_by(value)) is not None:
             return loop.operands[:3]
-        if isinstance(value, OpResult) and rule_for(value.op):
+        if isinstance(value, OpResult) and transfer_function(value.op):
             return value.op.operands
         return self._flow.sources(value)
 
     def _transfer(self, value: SSAValue) -> AxisInfo | None:
         inputs = self._inputs(value)
         facts = [self._known[each] for each in inputs if each in self._known]
-        op = value.op if isinstance(value, OpResult) and rule_for(value.op) else None
+        op = value.op if isinstance(value, OpResult) and transfer_function(value.op) else None
         loop = _loop_counted_by(value)
         if (op is not None or loop is not None) and len(facts) < len(inputs):
             return None
         if op is not None:
-            return with_promises(value, apply_rule(op, facts))
+            return with_promises(value, result_info(op, facts))
         if loop is not None:
             return with_promises(value, _counter(loop, *facts))
         if not inputs:

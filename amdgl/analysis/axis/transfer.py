@@ -1,6 +1,6 @@
 """How each op turns its operands' axis information into its result's.
 
-Integer arithmetic wraps, which keeps contiguity and divisibility true modulo the type's range. A rule that
+Integer arithmetic wraps, which keeps contiguity and divisibility true modulo the type's range. A step that
 depends on order (division, comparison, extension) therefore uses only aligned runs, which cannot straddle the
 wrap, or bounds that are proved.
 
@@ -17,19 +17,19 @@ from xdsl.ir import Operation, SSAValue
 
 from amdgl.analysis.axis.info import USUAL_PROGRAMS, AxisInfo, power_of_two_in
 from amdgl.analysis.axis.intervals import ANY, Interval, integer_bits, result_interval
-from amdgl.dialects import arith, tt
+from amdgl.dialects import amdg, arith, tt, ttg, ub
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import constant_of, element_type
+from amdgl.dialects.traits import AxisTransfer, attach, trait_of
 from amdgl.dialects.types import is_pointer, pointee_bytes
 from amdgl.layouts.algebra import stride as stride_of
 
-Rule = Callable[..., AxisInfo]
-RULES: dict[str, Rule] = {}
+TransferFunction = Callable[..., AxisInfo]
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names, function))
+def transfer_of(*classes: type[Operation]) -> Callable[[TransferFunction], TransferFunction]:
+    def register(function: TransferFunction) -> TransferFunction:
+        attach(AxisTransfer(function), *classes)
         return function
 
     return register
@@ -71,7 +71,7 @@ def _runs_between_multiples(counting: AxisInfo, bound: AxisInfo, dimension: int)
     return min(counting.aligned_run(dimension), bound.constancy[dimension], bound.common_divisor)
 
 
-@rule("tt.load", "amdg.buffer_load")
+@transfer_of(tt.LoadOp, amdg.BufferLoadOp)
 def elementwise(op: Operation, *operands: AxisInfo) -> AxisInfo:
     """Equal operands give equal results. Scalar operands are the same everywhere."""
     result = unknown(op.results[0])
@@ -82,7 +82,7 @@ def elementwise(op: Operation, *operands: AxisInfo) -> AxisInfo:
     return replace(result, constancy=constancy)
 
 
-@rule("arith.constant")
+@transfer_of(arith.ConstantOp)
 def _constant(op: Operation) -> AxisInfo:
     number = constant_of(op.results[0])
     if isinstance(number, int):
@@ -90,18 +90,18 @@ def _constant(op: Operation) -> AxisInfo:
     return unknown(op.results[0]) if number is None else elementwise(op)
 
 
-@rule("ub.poison")
+@transfer_of(ub.PoisonOp)
 def _poison(op: Operation) -> AxisInfo:
     zeros = AxisInfo.uniform(sizes_of(op.results[0]), 0)
     return unknown(op.results[0]).with_axes(map(zeros.axis, zeros.dimensions))
 
 
-@rule("tt.get_program_id", "tt.get_num_programs", "ttg.warp_id")
+@transfer_of(tt.GetProgramIdOp, tt.GetNumProgramsOp, ttg.WarpIdOp)
 def _index(op: Operation) -> AxisInfo:
     return unknown(op.results[0]).within(Interval(0, ANY.high), Interval(0, USUAL_PROGRAMS - 1))
 
 
-@rule("tt.make_range")
+@transfer_of(tt.MakeRangeOp)
 def _range(op: tt.MakeRangeOp) -> AxisInfo:
     start, end = op.start, op.end
     run = power_of_two_in(end - start)
@@ -112,25 +112,25 @@ def _range(op: tt.MakeRangeOp) -> AxisInfo:
 # Shapes
 
 
-@rule("ttg.convert_layout", "amdg.in_thread_transpose")
+@transfer_of(ttg.ConvertLayoutOp, amdg.InThreadTransposeOp)
 def _same(op: Operation, source: AxisInfo) -> AxisInfo:
     return source
 
 
-@rule("tt.splat")
+@transfer_of(tt.SplatOp)
 def _splat(op: Operation, source: AxisInfo) -> AxisInfo:
     sizes = sizes_of(op.results[0])
     return source.with_axes([(1, source.common_divisor, power_of_two_in(size)) for size in sizes])
 
 
-@rule("tt.expand_dims")
+@transfer_of(tt.ExpandDimsOp)
 def _expand_dims(op: tt.ExpandDimsOp, source: AxisInfo) -> AxisInfo:
     axes = [source.axis(dimension) for dimension in source.dimensions]
     axes.insert(op.axis, (1, source.common_divisor, 1))
     return source.with_axes(axes[: len(sizes_of(op.results[0]))])
 
 
-@rule("tt.broadcast")
+@transfer_of(tt.BroadcastOp)
 def _broadcast(op: Operation, source: AxisInfo) -> AxisInfo:
     sizes = zip(sizes_of(op.operands[0]), sizes_of(op.results[0]))
     axes = [
@@ -142,7 +142,7 @@ def _broadcast(op: Operation, source: AxisInfo) -> AxisInfo:
     return source.with_axes(axes)
 
 
-@rule("tt.trans")
+@transfer_of(tt.TransOp)
 def _trans(op: tt.TransOp, source: AxisInfo) -> AxisInfo:
     return source.with_axes([source.axis(dimension) for dimension in op.order])
 
@@ -151,7 +151,7 @@ def _strides(shape: tuple[int, ...]) -> list[int]:
     return [stride_of(shape, dimension) for dimension in range(len(shape))]
 
 
-@rule("tt.reshape")
+@transfer_of(tt.ReshapeOp)
 def _reshape(op: tt.ReshapeOp, source: AxisInfo) -> AxisInfo:
     """A dimension is a range of bits of the flat index, so follow the bits."""
     old_shape, new_shape = sizes_of(op.operands[0]), sizes_of(op.results[0])
@@ -186,25 +186,25 @@ def _resized(source: AxisInfo, bits: int) -> AxisInfo:
     return AxisInfo.from_axes(source.axis(dimension, 1 << bits - 1) for dimension in source.dimensions)
 
 
-@rule("arith.extsi")
+@transfer_of(arith.ExtSIOp)
 def _sign_extended(op: Operation, source: AxisInfo) -> AxisInfo:
     """The runs of an index stay whole, since they say which way memory lies."""
     bits = integer_bits(op.operands[-1])
     return source if source.is_non_negative or bits >= 32 else _aligned(_resized(source, bits))
 
 
-@rule("arith.extui")
+@transfer_of(arith.ExtUIOp)
 def _zero_extended(op: Operation, source: AxisInfo) -> AxisInfo:
     bits = integer_bits(op.operands[0])
     return source if source.is_non_negative else _aligned(_resized(source, bits + 1))
 
 
-@rule("arith.trunci", "arith.index_cast")
+@transfer_of(arith.TruncIOp, arith.IndexCastOp)
 def _truncated(op: Operation, source: AxisInfo) -> AxisInfo:
     return _resized(source, integer_bits(op.results[0]))
 
 
-@rule("tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int")
+@transfer_of(tt.BitcastOp, tt.IntToPtrOp, tt.PtrToIntOp)
 def _reinterpreted(op: Operation, source: AxisInfo) -> AxisInfo:
     kinds = (IntegerType, tt.PointerType)
     if not all(isinstance(element_type(value.type), kinds) for value in (*op.operands, *op.results)):
@@ -230,7 +230,7 @@ def _sum(lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return AxisInfo.from_axes(axes, lhs.step)
 
 
-@rule("tt.addptr")
+@transfer_of(tt.AddPtrOp)
 def _add_pointer(op: Operation, pointer: AxisInfo, offset: AxisInfo) -> AxisInfo:
     return _sum(pointer, _sign_extended(op, offset))
 
@@ -240,12 +240,12 @@ def offset_pointers(base: AxisInfo, offsets: AxisInfo, shape: tuple[int, ...]) -
     return _sum(base.with_axes([(1, base.common_divisor, size) for size in shape]), offsets)
 
 
-@rule("arith.addi")
+@transfer_of(arith.AddIOp)
 def _add(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return _sum(lhs, rhs)
 
 
-@rule("arith.subi")
+@transfer_of(arith.SubIOp)
 def _subtract(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     if op.operands[0] is op.operands[1]:
         return _uniform(op, 0)
@@ -261,14 +261,14 @@ def _subtract(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return AxisInfo.from_axes(axes)
 
 
-@rule("arith.muli")
+@transfer_of(arith.MulIOp)
 def _multiply(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     if 1 in (lhs.constant, rhs.constant):
         return rhs if lhs.constant == 1 else lhs
     return _scattered(lhs, rhs, lhs.common_divisor * rhs.common_divisor)
 
 
-@rule("arith.shli")
+@transfer_of(arith.ShLIOp)
 def _shift_left(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     if rhs.constant is not None and 0 <= rhs.constant < integer_bits(op.results[0]):
         return _multiply(op, lhs, _uniform(op, 1 << rhs.constant))
@@ -304,12 +304,12 @@ def presumes_sign(op: Operation, dividend: AxisInfo, divisor: AxisInfo) -> bool:
     return _rounds_down(op, dividend) and max(runs) > 1
 
 
-@rule("arith.divsi", "arith.divui")
+@transfer_of(arith.DivSIOp, arith.DivUIOp)
 def _divide(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return _rounded_down(_within_type(op, lhs), rhs, _rounds_down(op, lhs))
 
 
-@rule("arith.shrsi", "arith.shrui")
+@transfer_of(arith.ShRSIOp, arith.ShRUIOp)
 def _shift_right(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     if rhs.constant is None or not 0 <= rhs.constant < integer_bits(op.results[0]):
         return _scattered(lhs, rhs, 1)
@@ -326,12 +326,12 @@ def _low_part(lhs: AxisInfo, modulus: AxisInfo, counts_up: bool) -> AxisInfo:
     return AxisInfo.from_axes(axes)
 
 
-@rule("arith.remsi", "arith.remui")
+@transfer_of(arith.RemSIOp, arith.RemUIOp)
 def _remainder(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return _low_part(lhs, rhs, _rounds_down(op, lhs))
 
 
-@rule("arith.andi")
+@transfer_of(arith.AndIOp)
 def _and(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     if lhs.constant is not None:
         lhs, rhs = rhs, lhs
@@ -344,7 +344,7 @@ def _and(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return _scattered(lhs, rhs, divisor, lambda each: _runs_between_multiples(lhs, rhs, each))
 
 
-@rule("arith.ori", "arith.xori")
+@transfer_of(arith.OrIOp, arith.XOrIOp)
 def _or(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     axes = []
     for dimension in lhs.dimensions:
@@ -354,12 +354,12 @@ def _or(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return AxisInfo.from_axes(axes)
 
 
-@rule("arith.minsi", "arith.maxsi", "arith.minui", "arith.maxui")
+@transfer_of(arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp)
 def _extreme(op: Operation, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return _aligned(lhs).join(_aligned(rhs))
 
 
-@rule("arith.cmpi")
+@transfer_of(arith.CmpIOp)
 def _compare(op: arith.CmpIOp, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     """The answer to `a < b` or `a >= b` changes only as `a` reaches `b`."""
     if op.predicate in ("eq", "ne"):
@@ -368,7 +368,7 @@ def _compare(op: arith.CmpIOp, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     return _scattered(lhs, rhs, 1, lambda each: _runs_between_multiples(counting, bound, each))
 
 
-@rule("arith.select")
+@transfer_of(arith.SelectOp)
 def _select(op: Operation, condition: AxisInfo, lhs: AxisInfo, rhs: AxisInfo) -> AxisInfo:
     if condition.constant is not None:
         return lhs if condition.constant else rhs
@@ -382,15 +382,17 @@ def _select(op: Operation, condition: AxisInfo, lhs: AxisInfo, rhs: AxisInfo) ->
     return either.with_axes(axes)
 
 
-def rule_for(op: Operation) -> Rule | None:
+def transfer_function(op: Operation) -> TransferFunction | None:
     if len(op.results) != 1:
         return None
-    return RULES.get(op.name) or (elementwise if isinstance(op, ElementwiseOp) and op.is_pure else None)
+    if trait := trait_of(op, AxisTransfer):
+        return trait.function
+    return elementwise if isinstance(op, ElementwiseOp) and op.is_pure else None
 
 
-def apply_rule(op: Operation, operands: list[AxisInfo]) -> AxisInfo:
-    """The op's rule, with the bounds that interval arithmetic gives."""
-    info = (rule_for(op) or elementwise)(op, *operands)
+def result_info(op: Operation, operands: list[AxisInfo]) -> AxisInfo:
+    """What the op's transfer function gives, with the bounds that interval arithmetic gives."""
+    info = (transfer_function(op) or elementwise)(op, *operands)
     if operands:
         made_from = max(each.longest_run for each in operands)
         info = replace(info, longest_run=min(info.longest_run, made_from))

@@ -9,8 +9,8 @@ from itertools import product
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from amdgl.analysis.flow import Flow, solve
-from amdgl.analysis.global_memory.effects import is_address
 from amdgl.dialects import tt, ttg
+from amdgl.dialects.effects import is_address
 from amdgl.dialects.queries import is_pure
 
 NOALIAS = "amdgl.noalias"

@@ -1,39 +1,10 @@
-"""What each op does to global memory. An op that is not listed reads and writes all that it is given."""
+"""The accesses to global memory that ops declare."""
 
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import IsTerminator, is_side_effect_free
 
-from amdgl.analysis.lds.effects import Kind, Queue
-from amdgl.dialects import amdg, tt, ttg
-from amdgl.dialects.types import TensorDescType, is_pointer
-
-
-@dataclass(frozen=True)
-class Effect:
-    writes: bool
-    queue: Queue | None = None
-    """What the access waits in after its op has run."""
-
-
-_READ, _WRITE = Effect(writes=False), Effect(writes=True)
-_EFFECTS: dict[type[Operation], Effect | None] = {
-    **dict.fromkeys((tt.LoadOp, amdg.BufferLoadOp, tt.AtomicLoadOp, tt.AtomicPollOp), _READ),
-    **dict.fromkeys((tt.StoreOp, amdg.BufferStoreOp, tt.AtomicStoreOp), _WRITE),
-    **dict.fromkeys((tt.AtomicRMWOp, tt.AtomicCASOp, amdg.BufferAtomicRMWOp, amdg.BufferAtomicCASOp), _WRITE),
-    **dict.fromkeys((tt.DescriptorLoadOp, tt.DescriptorGatherOp), _READ),
-    **dict.fromkeys((tt.DescriptorStoreOp, tt.DescriptorScatterOp, tt.DescriptorReduceOp), _WRITE),
-    ttg.AsyncCopyGlobalToLocalOp: Effect(False, Queue.COPY),
-    amdg.BufferLoadToLocalOp: Effect(False, Queue.COPY),
-    amdg.AsyncCopyLocalToGlobalOp: Effect(True, Queue.COPY),
-    amdg.AsyncTDMCopyGlobalToLocalOp: Effect(False, Queue.TDM),
-    amdg.AsyncTDMFusedCopyGlobalToLocalOp: Effect(False, Queue.TDM),
-    amdg.AsyncTDMGatherOp: Effect(False, Queue.TDM),
-    amdg.AsyncTDMCopyLocalToGlobalOp: Effect(True, Queue.TDM),
-    amdg.AsyncTDMScatterOp: Effect(True, Queue.TDM),
-    **dict.fromkeys((amdg.TDMPrefetchOp, tt.PrintOp, ttg.LocalAllocOp, ttg.LocalStoreOp), None),
-}
+from amdgl.dialects.effects import AccessKind, Effect, Queue, effects_on, is_address, queue_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,33 +21,21 @@ class Access:
 
     @property
     def mask(self) -> SSAValue | None:
-        return getattr(self.op, "mask", None)
+        return getattr(self.op, "mask", None) if self.is_elementwise else None
 
     @property
-    def kind(self) -> Kind:
-        return Kind.WRITE if self.writes else Kind.READ
-
-
-def is_address(value: SSAValue) -> bool:
-    return is_pointer(value.type) or isinstance(value.type, TensorDescType)
+    def kind(self) -> AccessKind:
+        return AccessKind.WRITE if self.writes else AccessKind.READ
 
 
 def accesses_of(op: Operation) -> list[Access]:
     """The op's own accesses, not those of its regions."""
-    addresses = list(filter(is_address, op.operands))
-    if not addresses or op.regions or op.has_trait(IsTerminator, value_if_unregistered=False):
-        return []
-    if type(op) not in _EFFECTS:
-        return [] if is_side_effect_free(op) else [Access(op, address) for address in addresses]
-    effect = _EFFECTS[type(op)]
-    if effect is None:
-        return []
-    if not is_pointer(addresses[0].type):
-        return [Access(op, descriptor, effect.writes, effect.queue) for descriptor in addresses]
-    # Any other pointer is data that the op moves.
-    address = op.ptr if isinstance(op, amdg.BufferStoreOp) else addresses[0]
-    offsets = getattr(op, "offsets", None)
-    return [Access(op, address, effect.writes, effect.queue, offsets, is_elementwise=True)]
+    return [_access(op, *each) for each in effects_on(op, is_address)]
+
+
+def _access(op: Operation, address: SSAValue, effect: Effect) -> Access:
+    offsets = getattr(op, "offsets", None) if effect.elementwise else None
+    return Access(op, address, effect.kind is AccessKind.WRITE, queue_of(op), offsets, effect.elementwise)
 
 
 def accesses_in(root: Operation) -> list[Access]:

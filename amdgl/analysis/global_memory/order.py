@@ -18,9 +18,9 @@ from amdgl.analysis.dataflow import Arc, FlowGraph, ForwardAnalysis, Node
 from amdgl.analysis.flow import Edge, Flow, is_region_branch, worker_region_of
 from amdgl.analysis.global_memory.conflicts import Conflicts, Scope
 from amdgl.analysis.global_memory.effects import Access, accesses_in, accesses_of, acquires, releases
-from amdgl.analysis.lds.scratch import scratch_has_barrier, scratch_size
-from amdgl.analysis.lds.synchronization import BARRIERS, WAITS, Wait, wait_of
-from amdgl.dialects import amdg, gpu, rocdl, scf, tt, ttg
+from amdgl.analysis.lds.scratch import scratch_has_barrier
+from amdgl.analysis.lds.synchronization import Wait, finished_at, is_barrier, is_wait, wait_of
+from amdgl.dialects import amdg, scf, tt, ttg
 from amdgl.dialects.queries import ancestors, num_ctas_of, target_of
 
 WAVE_ONLY = "amdgl.wave_only"
@@ -28,9 +28,11 @@ WAVE_ONLY = "amdgl.wave_only"
 CLUSTER_WIDE = "amdgl.cluster_wide"
 """On a `ttg.barrier`: the waves of all the cluster's workgroups meet."""
 
-_SYNCHRONIZING: tuple[type[Operation], ...] = (
-    *(*WAITS, *BARRIERS, ttg.WarpSpecializeOp, amdg.ArriveBarrierOp),
-    *(amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp),
+_HAND_OVERS = (
+    ttg.WarpSpecializeOp,
+    amdg.ArriveBarrierOp,
+    amdg.ClusterBarrierArriveOp,
+    amdg.ClusterBarrierWaitOp,
 )
 
 
@@ -67,20 +69,18 @@ def plan_global_order(module: ModuleOp) -> dict[Operation, Ordering]:
 
 def _meets(op: Operation) -> bool:
     """Whether all waves pass a barrier in the op, after any global access of its own."""
-    if isinstance(op, ttg.BarrierOp):
-        return WAVE_ONLY not in op.attributes
-    if isinstance(op, gpu.BarrierOp | rocdl.SBarrierOp | tt.AtomicPollOp) or acquires(op):
-        return True
-    return bool(scratch_size(op)) and scratch_has_barrier(op)
+    if is_barrier(op):
+        return WAVE_ONLY not in op.attributes and not isinstance(op, amdg.CondBarrierOp)
+    return isinstance(op, tt.AtomicPollOp) or acquires(op) or scratch_has_barrier(op)
 
 
 def _finishes_accesses(op: Operation) -> bool:
     """Whether each wave finishes its global accesses on entering the op."""
-    if isinstance(op, ttg.BarrierOp) and op.addr_space & {"global_read", "global_write"}:
+    spaces = finished_at(op)
+    if spaces & {"global_read", "global_write"}:
         return True
-    if isinstance(op, rocdl.SBarrierOp) or (isinstance(op, ttg.BarrierOp) and not op.addr_space):
-        return False
-    return isinstance(op, gpu.BarrierOp) or (_meets(op) and not target_of(op).has_split_counters)
+    is_fenced = bool(spaces) or not is_barrier(op)
+    return is_fenced and _meets(op) and not target_of(op).has_split_counters
 
 
 def _common_ancestor(first: Operation | None, second: Operation) -> Operation:
@@ -118,7 +118,9 @@ class _Planner(ForwardAnalysis[State]):
         return [] if self._flow.callee(op) else accesses_of(op)
 
     def _matters(self, op: Operation) -> bool:
-        counts = isinstance(op, _SYNCHRONIZING) or self._accesses(op) or _meets(op)
+        counts = (
+            is_wait(op) or is_barrier(op) or isinstance(op, _HAND_OVERS) or self._accesses(op) or _meets(op)
+        )
         return bool(counts) and not any(map(self._diverges_in, ancestors(op.parent_op())))
 
     def join(self, first: State, second: State) -> State:

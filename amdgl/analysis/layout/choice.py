@@ -19,6 +19,7 @@ from amdgl.analysis.flow import is_region_branch, reachable
 from amdgl.analysis.layout.constraints import Tie, ties_of
 from amdgl.analysis.layout.inference import is_view, operand_encoding, result_encoding
 from amdgl.dialects import scf, tt
+from amdgl.dialects.op import RearrangingOp
 from amdgl.dialects.queries import ancestors
 from amdgl.dialects.types import bit_width, shape_of, tensor_encoding
 from amdgl.layouts import distributed_layout, register_mapping
@@ -148,7 +149,7 @@ def _remade_values(ties: list[Tie]) -> dict[SSAValue, Tie]:
     known = set(data)
     for value in data:
         for tie in users[value]:
-            if isinstance(tie.op, tt.ExpandDimsOp | tt.BroadcastOp):
+            if isinstance(tie.op, RearrangingOp) and tie.op.widens:
                 continue
             for result in tie.values:
                 if not is_view(tie.op):

@@ -8,24 +8,18 @@ from dataclasses import dataclass
 from math import prod
 
 from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import IRDLOperation
 
 from amdgl.analysis.carried import Use, carried_values
 from amdgl.analysis.flow import is_region_branch
-from amdgl.analysis.layout.inference import REARRANGING
-from amdgl.dialects import arith, tt, ttg, ub
-from amdgl.dialects.op import ElementwiseOp
-from amdgl.dialects.queries import num_warps_of, warp_size_of
+from amdgl.dialects.queries import may_write, num_warps_of, warp_size_of
+from amdgl.dialects.traits import OwnLayouts, SameLayout, SameLayoutIfSmall, trait_of, values_of
 from amdgl.dialects.types import is_tensor, shape_of
-
-_REPEATABLE = (ElementwiseOp, arith.ConstantOp, ub.PoisonOp, tt.MakeRangeOp, tt.SplatOp, *REARRANGING)
-_ONE_LAYOUT = (tt.ScanOp, tt.MapElementwiseOp, tt.UnsplatOp, tt.AssertOp, ttg.LocalAllocOp, ttg.LocalStoreOp)
-_THROUGH_LDS = (ttg.LocalLoadOp, tt.DescriptorLoadOp, tt.DescriptorStoreOp, tt.DescriptorReduceOp)
-_EACH_ITS_OWN = (tt.PrintOp, tt.DescriptorGatherOp, tt.DescriptorScatterOp)
 
 
 @dataclass(frozen=True, eq=False)
 class Tie:
-    """Operands and values with one layout; across an op that rearranges, related by `layout_rules`."""
+    """Operands and values with one layout; across an op that rearranges, related as it infers."""
 
     op: Operation
     uses: list[Use]
@@ -43,11 +37,9 @@ def carried_ties(op: Operation) -> list[Tie]:
     return [Tie(op, uses, values, True) for uses, values in carried_values(op)]
 
 
-def _is_small_access(op: Operation) -> bool:
-    """A load or store that leaves threads idle in any layout, or a row of one element a thread."""
-    if not isinstance(op, tt.LoadOp | tt.StoreOp):
-        return False
-    shape, threads = shape_of(op.ptr.type), num_warps_of(op) * warp_size_of(op)
+def _is_small(access: Operation) -> bool:
+    """Whether it leaves threads idle in any layout, or is a row of one element a thread."""
+    shape, threads = shape_of(access.operands[0].type), num_warps_of(access) * warp_size_of(access)
     return prod(shape) < threads or prod(shape) == max(shape) == threads
 
 
@@ -56,20 +48,22 @@ def ties_of(op: Operation) -> list[Tie]:
         return [tie for tie in carried_ties(op) if is_tensor(tie.values[0].type)]
     uses = [(op, index) for index, operand in enumerate(op.operands) if is_tensor(operand.type)]
     values: list[SSAValue] = [result for result in op.results if is_tensor(result.type)]
-    if not uses and not values:
+    trait = trait_of(op, SameLayout) if uses or values else None
+    if trait is None or (trait.unless and trait.unless(op)):
         return []
-    if isinstance(op, _REPEATABLE):
-        return [Tie(op, uses, values, getattr(op, "pure", True))]
-    if _is_small_access(op):
-        return [Tie(op, uses, values, isinstance(op, tt.LoadOp) and not op.is_volatile)]
-    if isinstance(op, _ONE_LAYOUT + _THROUGH_LDS):
-        return [Tie(op, uses, values)]
-    if isinstance(op, _EACH_ITS_OWN):
+    if isinstance(trait, SameLayoutIfSmall) and not _is_small(op):
+        return []
+    if isinstance(trait, OwnLayouts):
         return [Tie(op, [use], []) for use in uses] + [Tie(op, [], [value]) for value in values]
-    if isinstance(op, tt.ReduceOp):
-        return [Tie(op, uses, [])]
-    if isinstance(op, tt.HistogramOp):
-        return [Tie(op, uses, []), Tie(op, [], values)]
-    if isinstance(op, tt.GatherOp) and not op.efficient_layout:
-        return [Tie(op, uses[:1], []), Tie(op, uses[1:], values)]
-    return []
+    if trait.groups:
+        return [_among(op, group.split(), uses, values) for group in trait.groups]
+    return [Tie(op, uses, values, trait.repeatable and not may_write(op))]
+
+
+def _among(op: Operation, fields: list[str], uses: list[Use], values: list[SSAValue]) -> Tie:
+    """One value may be given for several fields, so operands go by their place."""
+    assert isinstance(op, IRDLOperation)
+    names = [name for name, _ in op.get_irdl_definition().operands for _ in values_of(op, name)]
+    named = {value for field in fields for value in values_of(op, field)}
+    own = [(op, index) for _, index in uses if names[index] in fields]
+    return Tie(op, own, [value for value in values if value in named])

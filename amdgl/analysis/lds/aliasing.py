@@ -2,7 +2,7 @@
 
 A memdesc is a *view*: a window into one or more stages of an allocation. Selects, branches, loops and calls
 give a value several possible views. Two views are apart only if that is proved: by their byte ranges, or,
-within the same tiles, by their windows or their stage numbers. An op that is not known to make a view
+within the same tiles, by their windows or their stage numbers. An op that declares no `ViewOf`
 may return any part of any allocation that it is given.
 """
 
@@ -10,28 +10,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
-from typing import Any
 
-from xdsl.ir import Operation, OpResult, SSAValue
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 
 from amdgl.analysis.flow import Flow, solve
-from amdgl.dialects import tt, ttg
+from amdgl.dialects import tt, ttg, ub
+from amdgl.dialects.effects import BytesOf, StageOf, ViewOf, WindowOf, view_source
 from amdgl.dialects.queries import constant_of, shape_of, shared_layout_of
+from amdgl.dialects.traits import trait_of
 from amdgl.dialects.types import MemDescType, byte_width
 from amdgl.layouts import SharedLayout
 from amdgl.layouts.algebra import Span, identity, log2, union
 from amdgl.layouts.shared import Place
 
-WINDOW_OPS = ("ttg.memdesc_subslice", "ttg.memdesc_trans", "ttg.memdesc_reshape")
-VIEW_OPS = (*WINDOW_OPS, "ttg.memdesc_index", "ttg.memdesc_reinterpret")
 
-
-def stages_of(memdesc: Any) -> int:
+def stages_of(memdesc: Attribute) -> int:
     """The size of the leading dimension that the layout does not cover, or 1."""
-    return prod(memdesc.shape[: -len(shared_layout_of(memdesc).shape)])
+    return prod(shape_of(memdesc)[: -len(shared_layout_of(memdesc).shape)])
 
 
-def buffer_bytes(memdesc: Any) -> int:
+def buffer_bytes(memdesc: Attribute) -> int:
     """The bytes that each partition of an allocation takes."""
     return shared_layout_of(memdesc).footprint(stages_of(memdesc)) * byte_width(memdesc)
 
@@ -96,7 +94,7 @@ def position_of(layout: SharedLayout, place: Place) -> int:
     return place.offset | place.partition << len(layout.offset)
 
 
-def _whole(allocation: Operation | None, memdesc: Any) -> View:
+def _whole(allocation: Operation | None, memdesc: Attribute) -> View:
     return View(allocation, shared_layout_of(memdesc), byte_width(memdesc), stages_of(memdesc))
 
 
@@ -104,30 +102,37 @@ def _through(op: Operation, source: View) -> View:
     """The view that a view op makes of `source`."""
     result = op.results[0].type
     view = replace(source, layout=shared_layout_of(result), stages=stages_of(result))
-    match op:
-        case ttg.MemDescIndexOp():
-            index = constant_of(op.operands[1])
+    match trait_of(op, ViewOf):
+        case StageOf() as stage:
+            index = constant_of(getattr(op, stage.index))
             if isinstance(index, int):
                 return replace(view, start=view.start + index * view.stride)
-            count = shape_of(op.operands[0].type)[0]
+            count = shape_of(getattr(op, stage.field).type)[0]
             return replace(view, slack=view.slack + (count - 1) * view.stride)
-        case ttg.MemDescSubsliceOp():
-            offsets, rank = op.offsets, len(view.layout.shape)
+        case WindowOf(offsets=None):
+            return view
+        case WindowOf(offsets=str(name)):
+            offsets, rank = getattr(op, name), len(view.layout.shape)
             moved = position_of(source.layout, source.layout.place_of(offsets[-rank:]))
             start = view.start + sum(offsets[:-rank]) * view.stride
             return replace(view, start=start, origin=view.origin ^ moved)
-        case ttg.MemDescReinterpretOp():
+        case BytesOf():
             start = source.extent[0]
             return replace(
                 view, element_bytes=byte_width(result), start=start, origin=0, on_grid=not view.slack
             )
-    return view
+    return _anywhere_in(source.allocation, *source.extent, result)
 
 
-def _anywhere_beside(source: View, memdesc: Any) -> View:
-    """A view that may lie anywhere in the allocation of `source`."""
-    slack = 0 if source.allocation is None else buffer_bytes(source.allocation.results[0].type)
-    return replace(_whole(source.allocation, memdesc), slack=slack, on_grid=False)
+def _anywhere_in(allocation: Operation | None, start: int, end: int, memdesc: Attribute) -> View:
+    """A view of which nothing is known but that it lies between these bytes."""
+    whole = _whole(allocation, memdesc)
+    return replace(whole, start=start, slack=max(end - start - whole.extent[1], 0), on_grid=False)
+
+
+def _anywhere_beside(source: View, memdesc: Attribute) -> View:
+    end = buffer_bytes(source.allocation.results[0].type) if source.allocation else 0
+    return _anywhere_in(source.allocation, 0, end, memdesc)
 
 
 def _given_to_maker(value: SSAValue) -> list[SSAValue]:
@@ -149,19 +154,19 @@ class Aliases:
         return self._known.get(memdesc) or solve(memdesc, self._known, self._inputs, self._transfer)
 
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
-        if isinstance(value, OpResult) and value.op.name in VIEW_OPS:
-            return value.op.operands[:1]
+        if source := view_source(value):
+            return [source]
         return self._flow.choices(value) or _given_to_maker(value)
 
     def _transfer(self, value: SSAValue) -> tuple[View, ...] | None:
         op = value.op if isinstance(value, OpResult) else None
         inputs = self._inputs(value)
         if not inputs:
-            if op is not None and op.name == "ub.poison":
+            if isinstance(op, ub.PoisonOp):
                 return ()
-            return (_whole(op if op is not None and op.name == "ttg.local_alloc" else None, value.type),)
+            return (_whole(op if isinstance(op, ttg.LocalAllocOp) else None, value.type),)
         views = [view for each in inputs for view in self._known.get(each, ())]
-        if op is not None and op.name in VIEW_OPS:
+        if op is not None and view_source(value):
             views = [_through(op, view) for view in views]
         elif not self._flow.choices(value):
             views = [_anywhere_beside(view, value.type) for view in views]

@@ -17,6 +17,7 @@ from amdgl.analysis.lds.aliasing import buffer_bytes
 from amdgl.analysis.lds.liveness import Interval, Keeper, Life, Liveness
 from amdgl.analysis.lds.scratch import scratch_size
 from amdgl.analysis.plans.warp_specialize import WORD_BYTES, needs_dispatch
+from amdgl.dialects import tt, ttg
 from amdgl.dialects.queries import ancestors, functions_of, shared_layout_of
 from amdgl.targets import Target
 
@@ -71,9 +72,9 @@ def allocate(module: Operation, target: Target) -> Allocation:
 
 
 def _buffer(op: Operation, life: Life) -> Buffer:
-    if op.name == "tt.func":
+    if isinstance(op, tt.FuncOp):
         return Buffer(op, WORD_BYTES, life.intervals)
-    if op.name != "ttg.local_alloc":
+    if not isinstance(op, ttg.LocalAllocOp):
         return Buffer(op, scratch_size(op), life.intervals)
     memdesc = op.results[0].type
     partitions = shared_layout_of(memdesc).num_partitions
@@ -89,7 +90,7 @@ def _lay_out(buffers: list[Buffer], timeline: dict[Operation, Interval], partiti
     frames = []
     for worker, own in by_worker.items():
         if worker is not None:
-            specialize = next(op for op in ancestors(worker.parent) if op.name == "ttg.warp_specialize")
+            specialize = next(op for op in ancestors(worker.parent) if isinstance(op, ttg.WarpSpecializeOp))
             size = max(place(own, partition_bytes), WIDEST_ACCESS)
             frames.append((Buffer(specialize, size, [timeline[specialize]]), own))
     size = place(by_worker[None] + [frame for frame, _ in frames], partition_bytes)

@@ -15,6 +15,7 @@ from amdgl.analysis.flow import Edge, Flow, constant_trips, is_region_branch, re
 from amdgl.analysis.lds.aliasing import Aliases
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, tt, ttg
+from amdgl.dialects.effects import Arrives, effects_on, is_memdesc
 from amdgl.dialects.queries import error, is_pure, location_of, shape_of
 from amdgl.dialects.types import BARRIER_TOKEN, MemDescType
 
@@ -102,8 +103,10 @@ class _Checker(ForwardAnalysis[State]):
             case amdg.ArriveBarrierOp() | amdg.ExpectBarrierOp():
                 self._refuse(op, op.alloc, state, needs_wait=True)
                 return self._change(op, op.alloc, state) if BARRIER_TOKEN in op.result_types else state
-            case _ if (barrier := getattr(op, "barrier", None)) is not None:
-                self._refuse(op, barrier, state)
+            case _ if arrivals := [
+                each for each, effect in effects_on(op, is_memdesc) if type(effect) is Arrives
+            ]:
+                self._refuse(op, arrivals[0], state)
             case _ if not is_pure(op) and not op.regions:
                 for operand in op.operands:
                     state = self._forget(operand, state) if type(operand.type) is MemDescType else state

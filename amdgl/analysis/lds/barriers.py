@@ -16,14 +16,16 @@ from xdsl.ir import Operation
 from amdgl.analysis.dataflow import Arc, ForwardAnalysis, Node
 from amdgl.analysis.flow import Edge
 from amdgl.analysis.lds.conflicts import Conflict, Conflicts
-from amdgl.analysis.lds.effects import Access, Kind
+from amdgl.analysis.lds.effects import Access
 from amdgl.analysis.lds.in_flight import CopiesInFlight
 from amdgl.analysis.lds.past import PastAccess
 from amdgl.analysis.lds.pending import Accesses, Pending
 from amdgl.analysis.lds.scratch import scratch_has_barrier
-from amdgl.analysis.lds.synchronization import BARRIERS, WAITS, finishes_lds, is_arrival
+from amdgl.analysis.lds.synchronization import finished_at, is_barrier, is_wait
 from amdgl.dialects import amdg, scf, tt, ttg
+from amdgl.dialects.effects import AccessKind, SchedulingHint
 from amdgl.dialects.queries import error
+from amdgl.dialects.traits import trait_of
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class _Program:
     def __init__(self, copies: CopiesInFlight) -> None:
         self.copies = copies
         self.last_reads = {
-            access.op: replace(access, kind=Kind.READ)
+            access.op: replace(access, kind=AccessKind.READ)
             for access in copies.accesses
             if access.is_scratch and scratch_has_barrier(access.op)
         }
@@ -85,16 +87,16 @@ class _Program:
         self.after_waits = {
             node.op: "a wait in a ping-pong schedule ends a stage"
             for node in self.staggered
-            if node.op and isinstance(node.op, WAITS) and not isinstance(_op_after(node.op), BARRIERS + WAITS)
+            if node.op and node.op and is_wait(node.op) and not _is_followed_by_another(node.op)
         }
 
 
-def _op_after(wait: Operation) -> Operation | None:
-    """The next op that is more than a hint to the scheduler."""
+def _is_followed_by_another(wait: Operation) -> bool:
+    """Whether a wait or a barrier comes next, hints to the scheduler aside."""
     following = wait.next_op
-    while following is not None and following.name.startswith(("rocdl.sched.", "rocdl.s.setprio")):
+    while following is not None and trait_of(following, SchedulingHint):
         following = following.next_op
-    return following
+    return is_wait(following) or is_barrier(following)
 
 
 class _Passage(ForwardAnalysis[Pending]):
@@ -138,7 +140,9 @@ class _Passage(ForwardAnalysis[Pending]):
         """A new mbarrier is published before a branch that uses it, or each such branch would do so again."""
         earlier = (type(past.access.op) for past in pending.accesses())
         if isinstance(op, scf.IfOp) and amdg.InitBarrierOp in earlier:
-            return [each for inner in op.walk() for each in self._effects[inner] if each.kind is Kind.SIGNAL]
+            return [
+                each for inner in op.walk() for each in self._effects[inner] if each.kind is AccessKind.SIGNAL
+            ]
         return self._effects[op]
 
     def _past_planned(self, node: Node, op: Operation, pending: Pending) -> Pending:
@@ -155,9 +159,11 @@ class _Passage(ForwardAnalysis[Pending]):
         is_staggered = node in self._program.staggered
         if isinstance(op, amdg.CondBarrierOp):
             return pending._replace(half_seen={}) if is_staggered else pending
-        if isinstance(op, BARRIERS):
-            return self._past_barrier(node, pending) if finishes_lds(op) else pending.met(is_staggered)
-        if isinstance(op, WAITS):
+        if is_barrier(op):
+            return (
+                self._past_barrier(node, pending) if "local" in finished_at(op) else pending.met(is_staggered)
+            )
+        if is_wait(op):
             pending = self._with_awaited(node, pending)
             return self._past_barrier(node, pending) if op in self._program.after_waits else pending
         if reads := self._program.last_reads.get(op):
@@ -176,7 +182,7 @@ class _Passage(ForwardAnalysis[Pending]):
 
 
 def _past_mbarrier(access: Access, pending: Pending) -> Pending:
-    if is_arrival(access):
+    if access.is_arrival:
         return pending.changed(lambda past: past.followed_by(access))
     if isinstance(access.op, amdg.WaitBarrierOp):
         # An access is handed over unless each arrival since is known to be at another mbarrier of the ring.

@@ -8,9 +8,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from amdgl.analysis.lds.aliasing import View, position_of
-from amdgl.analysis.lds.effects import CLUSTER_ARRIVAL, Access, Kind
+from amdgl.analysis.lds.effects import Access
 from amdgl.analysis.lds.past import PastAccess
 from amdgl.analysis.lds.scratch import offsets_of, scratch_size
+from amdgl.dialects import amdg
+from amdgl.dialects.effects import AccessKind
 from amdgl.dialects.queries import num_warps_of
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Bases, Span
@@ -115,7 +117,7 @@ class Conflicts:
         self, earlier: Mapping[Footprint, Iterable[PastAccess]], later: Access
     ) -> Iterator[tuple[PastAccess, Conflict]]:
         """The earlier accesses that conflict with a later one."""
-        if later.op.name == CLUSTER_ARRIVAL:
+        if isinstance(later.op, amdg.ClusterBarrierArriveOp):
             # One wave arrives for its workgroup, so it must know of the copies that the others have awaited.
             copies = (past for group in earlier.values() for past in group if past.access.queue)
             yield from ((past, Conflict.ACROSS_WAVES) for past in copies)
@@ -134,7 +136,7 @@ class Conflicts:
                     yield first, second
 
     def _between(self, earlier: PastAccess, later: Access) -> Conflict:
-        if earlier.access.kind is later.kind and later.kind is not Kind.WRITE:
+        if earlier.access.kind is later.kind and later.kind is not AccessKind.WRITE:
             return Conflict.NONE
         found = Conflict.NONE
         for first, second in self._overlaps(earlier, later):

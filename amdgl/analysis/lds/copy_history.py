@@ -8,24 +8,22 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, reduce
 from operator import and_
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 from xdsl.ir import Operation
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.dataflow import Arc, FlowGraph, Node
 from amdgl.analysis.flow import Flow, constant_trips, is_region_branch
-from amdgl.analysis.lds.effects import Queue
 from amdgl.analysis.lds.synchronization import Wait, makes_token, wait_of
 from amdgl.analysis.plans.tdm import TDM_TRANSFERS, plan_tdm
 from amdgl.analysis.transfer_plan import AsyncCopy, plan_copy
 from amdgl.dialects import tt, ttg
+from amdgl.dialects.effects import AccessKind, Async, Queue, effects_on, is_memdesc, queue_of
+from amdgl.dialects.traits import trait_of
 
 Direction = Literal["load", "store", "tensor"]
 """Instructions retire in order within a direction, and in no order across directions."""
-
-_COPIES = {Queue.COPY: get_args(AsyncCopy), Queue.TDM: TDM_TRANSFERS}
-_GROUP_ENDS = {Queue.COPY: (ttg.AsyncCommitGroupOp,), Queue.TDM: TDM_TRANSFERS}
 
 
 class Issue(NamedTuple):
@@ -51,7 +49,9 @@ class CopyHistory:
             self._find_issues()
 
     def ends_group(self, node: Node) -> bool:
-        return isinstance(node.op, _GROUP_ENDS[self._queue])
+        if self._queue is Queue.TDM:
+            return node.op is not None and queue_of(node.op) is Queue.TDM
+        return isinstance(node.op, ttg.AsyncCommitGroupOp)
 
     def is_opaque(self, node: Node) -> bool:
         if node.parent is None:  # A callee starts with its caller's copies in flight.
@@ -67,18 +67,27 @@ class CopyHistory:
     def _matters(self, op: Operation) -> bool:
         if isinstance(op, tt.CallOp) and self._flow.callee(op) is None:
             return True
-        is_counted = type(op) in _COPIES[self._queue] or type(op) in _GROUP_ENDS[self._queue]
-        return is_counted or self._wait_of(op) is not None or makes_token(op)
+        return queue_of(op) is self._queue or self._wait_of(op) is not None or makes_token(op)
 
     @cached_property
     def _axis(self) -> AxisAnalysis:
         return AxisAnalysis(self._flow.module)
 
-    def _instructions_of(self, copy: Operation) -> Counter[Direction]:
+    def _direction_of(self, op: Operation) -> Direction | None:
+        """None for an op that issues no copy on this queue."""
+        if queue_of(op) is not self._queue:
+            return None
+        if self._queue is Queue.TDM:
+            return "tensor"
+        kinds = {effect.kind for _, effect in effects_on(op, is_memdesc)}
+        return "load" if AccessKind.WRITE in kinds else "store" if AccessKind.READ in kinds else None
+
+    def _instructions_of(self, copy: Operation) -> int:
         if isinstance(copy, AsyncCopy):
-            plan = plan_copy(copy, self._axis)
-            return Counter({"store" if plan.transfer.kind == "store" else "load": plan.counted})
-        return Counter({"tensor": plan_tdm(copy).instructions})
+            return plan_copy(copy, self._axis).counted
+        if isinstance(copy, TDM_TRANSFERS):
+            return plan_tdm(copy).instructions
+        return trait.instructions(copy) if (trait := trait_of(copy, Async)) else 0
 
     def _find_issues(self) -> None:
         least: dict[Node, Counter[Direction]] = {}
@@ -88,8 +97,8 @@ class CopyHistory:
             least[node] = reduce(and_, arriving) if arriving else least.get(node.parent or node, Counter())
             if self.ends_group(node) or self.is_opaque(node):
                 self.with_groups.update(node.ancestors())
-            if node.op and isinstance(node.op, _COPIES[self._queue]):
-                self.issues[node] = Issue(self._instructions_of(node.op), [node.op])
+            if node.op and (direction := self._direction_of(node.op)):
+                self.issues[node] = Issue(Counter({direction: self._instructions_of(node.op)}), [node.op])
                 least[node] = least[node] + self.issues[node].instructions
             elif (loop := node.parent) and node is loop.end and (trips := constant_trips(loop.op)):
                 each_trip = least[node] - least[loop]

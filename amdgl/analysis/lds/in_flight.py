@@ -12,16 +12,15 @@ from xdsl.ir import Operation, SSAValue
 
 from amdgl.analysis.dataflow import Arc, FlowGraph, ForwardAnalysis, Node
 from amdgl.analysis.flow import Edge
-from amdgl.analysis.lds.effects import Access, Kind, LdsEffects, Queue
+from amdgl.analysis.lds.effects import Access, LdsEffects
 from amdgl.analysis.lds.past import PastAccess, StageTracker
-from amdgl.analysis.lds.synchronization import BARRIERS, WAITS, Wait, is_arrival, makes_token, wait_of
+from amdgl.analysis.lds.synchronization import Wait, is_barrier, is_wait, makes_token, wait_of
 from amdgl.dialects import amdg, arith, ttg
+from amdgl.dialects.effects import AccessKind, Queue
 from amdgl.dialects.queries import shape_of
 from amdgl.dialects.types import TOKEN
 
 UNCOMMITTED = -1
-_WITHOUT_ACCESSES = (ttg.LocalAllocOp, ttg.AsyncCommitGroupOp, ttg.WarpSpecializeOp, *BARRIERS, *WAITS)
-"""The ops that matter to LDS even where they touch none."""
 
 
 class Copy(NamedTuple):
@@ -63,7 +62,10 @@ class CopiesInFlight(ForwardAnalysis[Copies]):
         self.before = self.solve(self.graph.starts, frozenset())
 
     def _matters(self, op: Operation) -> bool:
-        return bool(self.effects[op] or isinstance(op, _WITHOUT_ACCESSES) or makes_token(op))
+        synchronizes = is_barrier(op) or is_wait(op) or makes_token(op)
+        return bool(
+            self.effects[op] or synchronizes or isinstance(op, ttg.LocalAllocOp | ttg.WarpSpecializeOp)
+        )
 
     def never_awaited(self) -> list[Copy]:
         """The copies that may be in flight when their waves end."""
@@ -98,12 +100,12 @@ class CopiesInFlight(ForwardAnalysis[Copies]):
 
     def _issue(self, op: Operation, accesses: list[Access], copies: Copies) -> Copies:
         queue, tokens = accesses[0].queue, _awaited_tokens(op)
-        arrival = accesses[-1] if is_arrival(accesses[-1]) else None
+        arrival = accesses[-1] if accesses[-1].is_arrival else None
 
         def overtaken(copy: Copy) -> Copy:
             if queue is Queue.TDM:
                 return self._older(copy).covered_by(tokens)
-            if arrival and copy.access.kind is Kind.WRITE:
+            if arrival and copy.access.kind is AccessKind.WRITE:
                 return copy._replace(past=copy.past.followed_by(arrival))
             # Loads retire in order, and so do stores, but neither waits for the other.
             return copy.covered_by(tokens) if not arrival and copy.access.kind is accesses[0].kind else copy

@@ -11,13 +11,13 @@ from dataclasses import dataclass, field
 from itertools import accumulate, pairwise, takewhile
 from typing import NamedTuple
 
-from xdsl.ir import BlockArgument, Operation, OpResult, Region, SSAValue
+from xdsl.ir import BlockArgument, Operation, Region, SSAValue
 
 from amdgl.analysis.dataflow import Arc, Node
-from amdgl.analysis.lds.aliasing import VIEW_OPS
 from amdgl.analysis.lds.effects import Access
 from amdgl.analysis.lds.in_flight import CopiesInFlight
 from amdgl.dialects import amdg, ttg
+from amdgl.dialects.effects import view_source
 from amdgl.dialects.queries import error
 from amdgl.dialects.types import MemDescType
 
@@ -177,8 +177,8 @@ class Liveness:
     def _cycle_that_carries(self, memdesc: SSAValue) -> Arc | None:
         if memdesc in self._carried or not self._carried:
             return self._carried.get(memdesc)
-        if isinstance(memdesc, OpResult) and memdesc.op.name in VIEW_OPS:
-            return self._cycle_that_carries(memdesc.op.operands[0])
+        if source := view_source(memdesc):
+            return self._cycle_that_carries(source)
         sources = self._effects.flow.sources(memdesc) if isinstance(memdesc, BlockArgument) else ()
         return self._cycle_that_carries(sources[0]) if len(sources) == 1 else None
 

@@ -5,29 +5,23 @@ the accesses of other ops, and the op's lowering emits only the barriers between
 """
 
 import importlib
-from functools import cache, singledispatch
+from functools import cache
 
 from xdsl.ir import Operation
 
 from amdgl.dialects.queries import attribute_of, error
-
-
-@singledispatch
-def scratch_bytes(op: Operation) -> int:
-    """The op's scratch size. A plan module registers its ops here; read it through `scratch_size`."""
-    return 0
-
-
-@singledispatch
-def scratch_has_barrier(op: Operation) -> bool:
-    """Whether an op with scratch always passes a barrier after its last write, and then only reads."""
-    return True
+from amdgl.dialects.traits import Scratch, trait_of
 
 
 def scratch_size(op: Operation) -> int:
-    """`scratch_bytes`, with every plan module's registrations loaded."""
     _import_plans()
-    return scratch_bytes(op)
+    return trait.size(op) if (trait := trait_of(op, Scratch)) else 0
+
+
+def scratch_has_barrier(op: Operation) -> bool:
+    """Whether the op has scratch, always passes a barrier after its last write, and then only reads."""
+    trait = trait_of(op, Scratch) if scratch_size(op) else None
+    return trait is not None and trait.has_barrier(op)
 
 
 def offsets_of(buffer: Operation) -> tuple[int, ...]:
@@ -40,5 +34,6 @@ def offsets_of(buffer: Operation) -> tuple[int, ...]:
 
 @cache
 def _import_plans() -> None:
+    """Each attaches `Scratch` to the ops that it plans."""
     for plan in ("atomic", "convert", "gather", "histogram", "reduce", "scan", "warp_specialize"):
         importlib.import_module(f"amdgl.analysis.plans.{plan}")

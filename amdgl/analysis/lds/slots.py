@@ -13,9 +13,11 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
-from amdgl.analysis.lds.aliasing import WINDOW_OPS, stages_of
-from amdgl.dialects import arith
+from amdgl.analysis.lds.aliasing import stages_of
+from amdgl.dialects import arith, ttg
+from amdgl.dialects.effects import StageOf, ViewOf, WindowOf, view_source
 from amdgl.dialects.queries import constant_of
+from amdgl.dialects.traits import trait_of
 from amdgl.layouts.encodings import is_power_of_two
 
 Symbol = SSAValue | Operation
@@ -80,17 +82,16 @@ class Slots:
         if memdesc in seen:
             return None
         seen[memdesc] = None
-        op = memdesc.op if isinstance(memdesc, OpResult) else None
-        if op is not None and op.name == "ttg.memdesc_index":
-            return stages_of(op.operands[0].type) if self._is_allocation(op.operands[0]) else 0
-        sources = op.operands[:1] if op is not None and op.name in WINDOW_OPS else self._flow.sources(memdesc)
+        if ring := view_source(memdesc, StageOf):
+            return stages_of(ring.type) if self._is_allocation(ring) else 0
+        sources = [tile] if (tile := view_source(memdesc, WindowOf)) else self._flow.sources(memdesc)
         sizes = {self._ring_size(source, seen) for source in sources} - {None}
         return 0 if len(sizes) > 1 or not sources else next(iter(sizes), None)
 
     def _is_allocation(self, memdesc: SSAValue) -> bool:
         while len(sources := self._flow.sources(memdesc)) == 1:
             memdesc = sources[0]
-        return isinstance(memdesc, OpResult) and memdesc.op.name == "ttg.local_alloc"
+        return isinstance(memdesc.owner, ttg.LocalAllocOp)
 
     def _form(self, value: SSAValue, modulus: int, forms: Forms, depth: int) -> Slot:
         if (value, modulus) not in forms:
@@ -112,10 +113,11 @@ class Slots:
         if isinstance(number := constant_of(value), int):
             return Slot(modulus, number % modulus)
         right = constant_of(op.operands[1]) if len(op.operands) == 2 else None
+        if isinstance(view := trait_of(op, ViewOf), StageOf | WindowOf):
+            field = view.index if isinstance(view, StageOf) else view.field
+            return self._form(getattr(op, field), modulus, forms, depth)
         match op.name:
-            case "ttg.memdesc_index":
-                return operand(1)
-            case name if name in WINDOW_OPS or name in ("arith.extsi", "arith.index_cast"):
+            case "arith.extsi" | "arith.index_cast":
                 return operand(0)
             case "arith.addi" | "arith.subi":
                 return operand(0).plus(operand(1), 1 if op.name == "arith.addi" else -1)

@@ -16,9 +16,9 @@ from xdsl.ir import Operation, SSAValue
 
 from amdgl.analysis.dataflow import Node
 from amdgl.analysis.lds.copy_history import NO_ISSUE, CopyHistory, Direction
-from amdgl.analysis.lds.effects import Queue
 from amdgl.analysis.lds.synchronization import Wait
 from amdgl.dialects import arith
+from amdgl.dialects.effects import Queue
 from amdgl.dialects.types import TOKEN
 
 

@@ -4,9 +4,9 @@ from math import prod
 
 from xdsl.ir import Operation
 
-from amdgl.analysis.lds.scratch import scratch_bytes
 from amdgl.dialects import amdg, tt, ttg
 from amdgl.dialects.queries import layout_of, num_warps_of, shape_of
+from amdgl.dialects.traits import Scratch, attach
 from amdgl.dialects.types import byte_width, is_tensor
 
 READ_MODIFY_WRITES = (tt.AtomicRMWOp, tt.AtomicCASOp, amdg.BufferAtomicRMWOp, amdg.BufferAtomicCASOp)
@@ -21,5 +21,10 @@ def shared_result_bytes(op: Operation) -> int:
     return prod(shape_of(result.type)) * byte_width(result.type)
 
 
-for atomic in (*READ_MODIFY_WRITES, tt.AtomicLoadOp, tt.AtomicPollOp, ttg.LocalAtomicScatterRMWOp):
-    scratch_bytes.register(atomic, shared_result_bytes)
+attach(
+    Scratch(shared_result_bytes, has_barrier=lambda op: True),
+    *READ_MODIFY_WRITES,
+    tt.AtomicLoadOp,
+    tt.AtomicPollOp,
+    ttg.LocalAtomicScatterRMWOp,
+)

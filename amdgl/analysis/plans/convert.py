@@ -9,10 +9,10 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from amdgl.analysis.lds.bank_conflicts import Use, choose_shared_layout
-from amdgl.analysis.lds.scratch import scratch_bytes, scratch_has_barrier
 from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS, LdsAccess, plan_access
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import bit_width, error, layout_of, target_of
+from amdgl.dialects.traits import Scratch, attach
 from amdgl.layouts import DistributedLayout, LayoutError, register_mapping
 from amdgl.layouts.algebra import Bases, Span, apply, identity, images, log2
 from amdgl.layouts.encodings import require
@@ -256,12 +256,13 @@ def conversion_scratch(plan: Conversion) -> int:
     return plan.store.buffer_bytes if isinstance(plan, ThroughLds) else 0
 
 
-@scratch_bytes.register
 def _scratch(op: ttg.ConvertLayoutOp | amdg.InThreadTransposeOp) -> int:
     return conversion_scratch(plan_convert_op(op))
 
 
-@scratch_has_barrier.register
 def _has_barrier(op: ttg.ConvertLayoutOp | amdg.InThreadTransposeOp) -> bool:
     plan = plan_convert_op(op)
     return isinstance(plan, ThroughLds) and plan.crosses_waves
+
+
+attach(Scratch(_scratch, _has_barrier), ttg.ConvertLayoutOp, amdg.InThreadTransposeOp)

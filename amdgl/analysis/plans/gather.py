@@ -7,10 +7,10 @@ the thread.
 from dataclasses import dataclass
 from functools import lru_cache
 
-from amdgl.analysis.lds.scratch import scratch_bytes
 from amdgl.analysis.plans.warp_exchange import slot_bytes
 from amdgl.dialects import tt
 from amdgl.dialects.queries import error, layout_of
+from amdgl.dialects.traits import Scratch, attach
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Bases, Span, flat_index, log2, stride, union
 
@@ -87,7 +87,9 @@ def _positions(reachable: Span, *inputs: Bases) -> Positions | None:
     return None
 
 
-@scratch_bytes.register
 def _scratch(op: tt.GatherOp) -> int:
     plan = plan_gather(op)
     return plan.slots * sum(slot_bytes([op.src])) if isinstance(plan, LdsGather) else 0
+
+
+attach(Scratch(_scratch, has_barrier=lambda op: True), tt.GatherOp)

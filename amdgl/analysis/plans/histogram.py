@@ -1,8 +1,8 @@
 """A histogram counts in LDS, with one 32-bit counter for each bin."""
 
-from amdgl.analysis.lds.scratch import scratch_bytes
 from amdgl.dialects import tt
 from amdgl.dialects.queries import error, layout_of
+from amdgl.dialects.traits import Scratch, attach
 
 COUNTER_BYTES = 4
 
@@ -13,6 +13,8 @@ def count_bins(op: tt.HistogramOp) -> int:
     return layout_of(op.result.type).shape[0]
 
 
-@scratch_bytes.register
 def _scratch(op: tt.HistogramOp) -> int:
     return count_bins(op) * COUNTER_BYTES
+
+
+attach(Scratch(_scratch, has_barrier=lambda op: True), tt.HistogramOp)

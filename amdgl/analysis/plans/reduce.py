@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from amdgl.analysis.lds.scratch import scratch_bytes
 from amdgl.analysis.plans.warp_exchange import WarpExchange, plan_exchange_in_rounds, slot_bytes
 from amdgl.dialects import tt
 from amdgl.dialects.queries import error, layout_of
+from amdgl.dialects.traits import Scratch, attach
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Span, apply, dim_mask, log2
 
@@ -68,7 +68,9 @@ def _plan(layout: DistributedLayout, axis: int, element_bytes: int) -> ReducePla
     )
 
 
-@scratch_bytes.register
 def _scratch(op: tt.ReduceOp) -> int:
     exchange = plan_reduce(op).exchange
     return exchange.slots * sum(slot_bytes(op.srcs)) if exchange else 0
+
+
+attach(Scratch(_scratch, has_barrier=lambda op: True), tt.ReduceOp)

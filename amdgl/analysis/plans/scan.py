@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
 
-from amdgl.analysis.lds.scratch import scratch_bytes
 from amdgl.analysis.plans.warp_exchange import WarpExchange, plan_exchange, slot_bytes
 from amdgl.dialects import tt
 from amdgl.dialects.queries import error, layout_of
+from amdgl.dialects.traits import Scratch, attach
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Bases, dim_mask, log2, stride, union
 
@@ -83,7 +83,9 @@ def _stages(layout: DistributedLayout, axis: int) -> tuple[Stage, ...]:
     return tuple(stages)
 
 
-@scratch_bytes.register
 def _scratch(op: tt.ScanOp) -> int:
     slots = sum(stage.exchange.slots for stage in plan_scan(op) if isinstance(stage, WarpStage))
     return slots * sum(slot_bytes(op.srcs))
+
+
+attach(Scratch(_scratch, has_barrier=lambda op: True), tt.ScanOp)

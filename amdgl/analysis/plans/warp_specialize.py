@@ -6,9 +6,9 @@ arguments. Every other capture goes through the op's scratch.
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from amdgl.analysis.lds.scratch import scratch_bytes, scratch_has_barrier
 from amdgl.dialects import arith, ttg
 from amdgl.dialects.queries import error, shared_layout_of
+from amdgl.dialects.traits import Scratch, attach
 from amdgl.dialects.types import TOKEN, MemDescType, TensorDescType, bit_width, is_tensor
 
 WORD_BYTES = 4
@@ -42,12 +42,9 @@ def _words(op: Operation, value: SSAValue) -> int:
     return max(bit_width(value.type) // 32, 1)
 
 
-@scratch_bytes.register
 def _capture_bytes(op: ttg.WarpSpecializeOp) -> int:
     return WORD_BYTES * max(sum(_words(op, value) for value in op.explicit_captures), 1)
 
 
-@scratch_has_barrier.register
-def _has_barrier(op: ttg.WarpSpecializeOp) -> bool:
-    """Its barriers stand round its regions, which the barrier pass walks for itself."""
-    return False
+# Its barriers stand round its regions, which the barrier pass walks for itself.
+attach(Scratch(_capture_bytes), ttg.WarpSpecializeOp)

@@ -7,21 +7,11 @@ itself is found too.
 from collections.abc import Iterator
 
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import MemoryEffectKind, RecursiveMemoryEffect, get_effects
 
 from amdgl.analysis.carried import carried_values
 from amdgl.analysis.flow import reachable
-from amdgl.dialects.queries import is_pure
+from amdgl.dialects.queries import may_write
 from amdgl.transforms.editing import drop_carried
-
-
-def may_write(op: Operation) -> bool:
-    """Whether the op itself, apart from those in its regions, may do more than read and allocate."""
-    if is_pure(op) or op.has_trait(RecursiveMemoryEffect):
-        return False
-    effects = get_effects(op)
-    harmless = (MemoryEffectKind.READ, MemoryEffectKind.ALLOC)
-    return effects is None or any(effect.kind not in harmless for effect in effects)
 
 
 def remove_dead_code(root: Operation) -> None:

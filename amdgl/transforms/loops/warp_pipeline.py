@@ -11,7 +11,12 @@ from amdgl.dialects import scf
 from amdgl.dialects.attributes import UNIT
 from amdgl.dialects.queries import error
 from amdgl.transforms.base import Pass
-from amdgl.transforms.prepare.convert_warp_pipeline import BETWEEN_STAGES, PIPELINED_LOOP, PRIORITY, STAGE
+from amdgl.transforms.prepare.convert_warp_pipeline import (
+    PIPELINED_LOOP,
+    PRIORITY,
+    STAGE,
+    stands_between_stages,
+)
 
 BORDER = "triton.warp_pipeline.border"
 
@@ -48,7 +53,7 @@ def _unrolled_pipeline(block: Block) -> list[Operation]:
 
 
 def _stays_outside(op: Operation) -> bool:
-    return isinstance(op, (*BETWEEN_STAGES, *scf.LOOPS))
+    return stands_between_stages(op) or isinstance(op, scf.LOOPS)
 
 
 def _feeds(op: Operation, user: Operation) -> bool:

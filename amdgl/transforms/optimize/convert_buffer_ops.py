@@ -19,9 +19,9 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.carried import Use
 from amdgl.analysis.flow import solve
 from amdgl.analysis.layout.constraints import Tie, carried_ties
-from amdgl.analysis.layout.inference import REARRANGING
 from amdgl.analysis.plans.vector_width import vector_width
 from amdgl.dialects import amdg, arith, tt, ttg
+from amdgl.dialects.op import RearrangingOp
 from amdgl.dialects.queries import is_zero, layout_of, target_of
 from amdgl.dialects.types import bit_width, element_type, is_pointer, is_tensor, with_element
 from amdgl.transforms.base import Pass, rewrite
@@ -29,7 +29,7 @@ from amdgl.transforms.canonicalize.dead_code import remove_dead_code
 from amdgl.transforms.editing import duplicate, place_after, place_before
 
 _BUFFER_BYTES = 2**31 - 2
-_PASS_POINTERS_ON = (tt.AddPtrOp, tt.SplatOp, arith.SelectOp, ttg.ConvertLayoutOp, *REARRANGING)
+_PASS_POINTERS_ON = (tt.AddPtrOp, tt.SplatOp, arith.SelectOp, ttg.ConvertLayoutOp, RearrangingOp)
 
 
 class _Origin(NamedTuple):

@@ -7,10 +7,11 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Attribute, Operation
 
 from amdgl.analysis.flow import values_in
-from amdgl.analysis.layout.inference import REARRANGING, blocked_encoding, operand_encoding, result_encoding
+from amdgl.analysis.layout.inference import blocked_encoding, operand_encoding, result_encoding
 from amdgl.diagnostics import remark
 from amdgl.dialects import tt
 from amdgl.dialects.attributes import integer_attr
+from amdgl.dialects.op import InfersLayouts
 from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, location_of, target_of
 from amdgl.dialects.types import is_tensor, shape_of, tensor_encoding, with_encoding
 from amdgl.layouts import distributed_layout
@@ -83,7 +84,7 @@ def _fit(op: Operation) -> None:
         half = distributed_layout(tensor_encoding(op.lhs.type), shape_of(op.lhs.type))
         whole = replace(half, shape=shape_of(op.result.type), register=(*half.register, half.shape[0]))
         convert_results(op, whole.to_encoding())
-    elif isinstance(op, (*REARRANGING, tt.ReduceOp)) and is_tensor(op.results[0].type):
+    elif isinstance(op, InfersLayouts) and is_tensor(op.results[0].type):
         result = (
             None
             if isinstance(op, tt.BroadcastOp)

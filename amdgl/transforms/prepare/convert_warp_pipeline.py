@@ -13,7 +13,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.lds.effects import LdsEffects
-from amdgl.analysis.lds.synchronization import BARRIERS, WAITS
+from amdgl.analysis.lds.synchronization import is_barrier, is_wait
 from amdgl.dialects import amdg, arith, gpu, rocdl, scf, ttg
 from amdgl.dialects.queries import attribute_of, error, warp_size_of
 from amdgl.transforms.base import Pass, locate, rewrite_each
@@ -22,8 +22,11 @@ from amdgl.transforms.editing import inline_before
 STAGE = "triton.warp_pipeline.stage"
 PRIORITY = "triton.warp_pipeline.priority"
 PIPELINED_LOOP = "triton.warp_pipeline.pipelined_for"
-BETWEEN_STAGES = (*WAITS, ttg.BarrierOp, gpu.BarrierOp)
 SIMDS = 4
+
+
+def stands_between_stages(op: Operation) -> bool:
+    return is_wait(op) or isinstance(op, ttg.BarrierOp | gpu.BarrierOp)
 
 
 @dataclass(frozen=True)
@@ -51,7 +54,7 @@ class ConvertWarpPipeline(Pass):
 
 def _loop_stages(loop: Operation, body: Block) -> list[Operation]:
     for op in body.ops:
-        if STAGE not in op.attributes and not isinstance(op, (*BETWEEN_STAGES, scf.YieldOp)):
+        if STAGE not in op.attributes and not (stands_between_stages(op) or isinstance(op, scf.YieldOp)):
             raise error(op, f"'{op.name}' stands between the stages of a warp pipeline; move it into one")
     stages = [op for op in body.ops if STAGE in op.attributes]
     if len(stages) < 2:
@@ -64,7 +67,7 @@ def _runs_of_stages(block: Block) -> Iterator[list[Operation]]:
     for op in block.ops:
         if STAGE in op.attributes:
             run.append(op)
-        elif run and not isinstance(op, BETWEEN_STAGES):
+        elif run and not stands_between_stages(op):
             if len(run) > 1:
                 yield run
             run = []
@@ -100,7 +103,7 @@ class StaggerStages(RewritePattern):
             starts_with_wait = following is stages[0] and following.prev_op is not None
             end = _end_of_gap(stage) if following is stages[0] and not starts_with_wait else following
             boundary = [*priority(attribute_of(following, PRIORITY, 0)), rocdl.SchedBarrierOp("none")]
-            if not isinstance(end.prev_op, BARRIERS):
+            if not is_barrier(end.prev_op):
                 uses_lds = any(access.queue is None for op in stage.walk() for access in self.effects[op])
                 follows_wait = end.prev_op is not stage
                 boundary += [ttg.BarrierOp("local") if uses_lds or follows_wait else rocdl.SBarrierOp()]
@@ -113,7 +116,7 @@ class StaggerStages(RewritePattern):
 def _end_of_gap(stage: Operation) -> Operation:
     """The first op after a stage that is neither a wait nor a barrier."""
     op = stage.next_op
-    while op is not None and isinstance(op, BETWEEN_STAGES):
+    while op is not None and stands_between_stages(op):
         op = op.next_op
     assert op is not None
     return op

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 
 from amdgl.analysis.global_memory.aliasing import NOALIAS
-from amdgl.analysis.global_memory.effects import is_address
 from amdgl.dialects.attributes import UNIT
+from amdgl.dialects.effects import is_address
 from amdgl.dialects.queries import functions_of
 from amdgl.transforms.base import Pass
 
