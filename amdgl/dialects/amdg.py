@@ -4,11 +4,12 @@
 # Unlike in a dataclass, an optional field may precede a required one.
 
 from xdsl.dialects.builtin import i32, i64
+from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Attribute
 from xdsl.irdl import SameVariadicOperandSize, traits_def
 from xdsl.traits import MemoryWriteEffect
 
-from amdgl.dialects import kinds
+from amdgl.dialects import folding, kinds
 from amdgl.dialects.effects import (
     Arrives,
     Async,
@@ -32,7 +33,7 @@ from amdgl.dialects.types import BARRIER_TOKEN, BarrierTokenType, mask_like, poi
 # Tensors in registers
 
 
-class ExtractSliceOp(Op):
+class ExtractSliceOp(Op, HasFolderInterface):
     """A box of a tensor, made of whole registers: no element changes its thread."""
 
     name = "amdg.extract_slice"
@@ -41,9 +42,10 @@ class ExtractSliceOp(Op):
     source: Operand = Operand(kinds.TENSOR)
     static_offsets: Integers = Integers(type=i64)
     result: Result = Result(kinds.TENSOR)
+    fold = folding.same_type
 
 
-class ConcatOp(Op):
+class ConcatOp(Op, HasFolderInterface):
     """Tiles tensors, in row-major order, into a larger one: no element changes its thread."""
 
     name = "amdg.concat"
@@ -51,6 +53,7 @@ class ConcatOp(Op):
     syntax = "$sources attrs : type(sources) -> type(result)"
     sources: Operands = Operands(kinds.TENSOR)
     result: Result = Result(kinds.TENSOR)
+    fold = folding.same_type
 
 
 class InThreadTransposeOp(Op):

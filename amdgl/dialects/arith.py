@@ -1,6 +1,8 @@
 """MLIR's `arith` dialect, on scalars and on tensors with encodings."""
 
-from typing import Any
+import operator
+from math import nan
+from typing import Any, ClassVar
 
 from xdsl.dialects.builtin import i64
 from xdsl.interfaces import HasFolderInterface
@@ -8,15 +10,24 @@ from xdsl.ir import Attribute
 from xdsl.irdl import traits_def
 from xdsl.traits import Commutative, ConstantLike
 
-from amdgl.dialects import kinds
+from amdgl.dialects import folding, kinds
 from amdgl.dialects.attributes import DenseAttr, Number, number_attr
 from amdgl.dialects.fields import Operand, Result
+from amdgl.dialects.folding import Algebra, Folded, equals, integer_of, number_of, to_constant
 from amdgl.dialects.op import ElementwiseOp, Op, dialect
 from amdgl.dialects.properties import ArithFlags, Choice, Flag, Numbers, numbered
 from amdgl.dialects.traits import REPEATABLE
 from amdgl.dialects.types import mask_like
 
 _COMMUTATIVE = traits_def(Commutative())
+
+
+def _truncating_quotient(left: int, right: int) -> int:
+    return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
+
+
+def _remainder(left: int, right: int) -> int:
+    return left - right * _truncating_quotient(left, right)
 
 
 def _type_of_value(op: "ConstantOp") -> Attribute | None:
@@ -40,7 +51,7 @@ class ConstantOp(Op, HasFolderInterface):
         return [self.properties["value"]]
 
 
-class SelectOp(ElementwiseOp):
+class SelectOp(ElementwiseOp, HasFolderInterface):
     """One of two values. The condition is one bit, or one bit for each element."""
 
     name = "arith.select"
@@ -49,8 +60,15 @@ class SelectOp(ElementwiseOp):
     false_value: Operand = Operand(like=lambda op: op.true_value.type)
     result: Result = Result(like=lambda op: op.true_value.type)
 
+    def fold(self) -> Folded:
+        condition = number_of(self.condition)
+        if condition is not None or self.true_value is self.false_value:
+            return [self.true_value if condition else self.false_value]
+        is_condition = equals(self.true_value, 1) and equals(self.false_value, 0)
+        return [self.condition] if is_condition and self.condition.type == self.result.type else None
 
-class CmpIOp(ElementwiseOp):
+
+class CmpIOp(ElementwiseOp, HasFolderInterface):
     """Compares integers."""
 
     name = "arith.cmpi"
@@ -59,6 +77,24 @@ class CmpIOp(ElementwiseOp):
     lhs: Operand = Operand(kinds.INTEGERS)
     rhs: Operand = Operand(like=lambda op: op.lhs.type)
     result: Result = Result(like=lambda op: mask_like(op.lhs.type))
+
+    @property
+    def sign(self) -> str:
+        return self.predicate[:-2]
+
+    @property
+    def relation(self) -> str:
+        return self.predicate[-2:]
+
+    def fold(self) -> Folded:
+        left, right = (
+            0 if self.lhs is self.rhs else integer_of(each, self.sign == "s") for each in self.operands
+        )
+        return (
+            None
+            if None in (left, right)
+            else to_constant(self, getattr(operator, self.relation)(left, right))
+        )
 
 
 class CmpFOp(ElementwiseOp):
@@ -75,11 +111,15 @@ class CmpFOp(ElementwiseOp):
     fastmath: ArithFlags = ArithFlags()
 
 
-class IntegerBinaryOp(ElementwiseOp):
+class IntegerBinaryOp(ElementwiseOp, HasFolderInterface):
     syntax = "$lhs , $rhs attrs : type(result)"
     lhs: Operand = Operand(kinds.INTEGERS)
     rhs: Operand = Operand(like=lambda op: op.lhs.type)
     result: Result = Result(like=lambda op: op.lhs.type)
+    algebra: ClassVar[Algebra]
+
+    def fold(self) -> Folded:
+        return self.algebra.fold(self)
 
 
 class _WrappingOp(IntegerBinaryOp):
@@ -113,14 +153,22 @@ class CastOp(ElementwiseOp):
     result: Result = Result(kinds.NUMBERS)
 
 
-class _IntegerCastOp(CastOp):
+class _IntegerCastOp(CastOp, HasFolderInterface):
     input: Operand = Operand(kinds.INTEGERS)
     result: Result = Result(kinds.INTEGERS)
+    signed: ClassVar[bool] = True
+
+    def fold(self) -> Folded:
+        return to_constant(self, integer_of(self.input, self.signed))
 
 
-class _IntegerToFloatOp(CastOp):
+class _IntegerToFloatOp(CastOp, HasFolderInterface):
     input: Operand = Operand(kinds.INTEGERS)
     result: Result = Result(kinds.FLOATS)
+    signed: ClassVar[bool] = True
+
+    def fold(self) -> Folded:
+        return folding.exact_float(self, integer_of(self.input, self.signed))
 
 
 class _FloatToIntegerOp(CastOp):
@@ -128,11 +176,14 @@ class _FloatToIntegerOp(CastOp):
     result: Result = Result(kinds.INTEGERS)
 
 
-class _FloatCastOp(CastOp):
+class _FloatCastOp(CastOp, HasFolderInterface):
     syntax = "$input {fastmath $fastmath} attrs : type(input) to type(result)"
     input: Operand = Operand(kinds.FLOATS)
     result: Result = Result(kinds.FLOATS)
     fastmath: ArithFlags = ArithFlags()
+
+    def fold(self) -> Folded:
+        return folding.exact_float(self, number_of(self.input))
 
 
 class AddIOp(_WrappingOp):
@@ -140,12 +191,14 @@ class AddIOp(_WrappingOp):
 
     name = "arith.addi"
     traits = _COMMUTATIVE
+    algebra = Algebra(operator.add, identity=0)
 
 
 class SubIOp(_WrappingOp):
     """The difference, which wraps."""
 
     name = "arith.subi"
+    algebra = Algebra(operator.sub, identity=0)
 
 
 class MulIOp(_WrappingOp):
@@ -153,66 +206,77 @@ class MulIOp(_WrappingOp):
 
     name = "arith.muli"
     traits = _COMMUTATIVE
+    algebra = Algebra(operator.mul, identity=1, decider=(0, 0))
 
 
 class ShLIOp(_WrappingOp):
     """Shifts left."""
 
     name = "arith.shli"
+    algebra = Algebra(operator.lshift, identity=0, shifts=True, signed=False)
 
 
 class ShRSIOp(_TruncatingOp):
     """Shifts right, copying the sign."""
 
     name = "arith.shrsi"
+    algebra = Algebra(operator.rshift, identity=0, shifts=True)
 
 
 class ShRUIOp(_TruncatingOp):
     """Shifts right, filling with zeros."""
 
     name = "arith.shrui"
+    algebra = Algebra(operator.rshift, identity=0, shifts=True, signed=False)
 
 
 class DivSIOp(_TruncatingOp):
     """The signed quotient, rounded toward zero."""
 
     name = "arith.divsi"
+    algebra = Algebra(_truncating_quotient, identity=1, divides=True)
 
 
 class DivUIOp(_TruncatingOp):
     """The unsigned quotient."""
 
     name = "arith.divui"
+    algebra = Algebra(operator.floordiv, identity=1, divides=True, signed=False)
 
 
 class CeilDivSIOp(IntegerBinaryOp):
     """The signed quotient, rounded up."""
 
     name = "arith.ceildivsi"
+    algebra = Algebra(lambda left, right: -(-left // right), identity=1, divides=True)
 
 
 class CeilDivUIOp(IntegerBinaryOp):
     """The unsigned quotient, rounded up."""
 
     name = "arith.ceildivui"
+    algebra = Algebra(lambda left, right: -(-left // right), identity=1, divides=True, signed=False)
 
 
 class FloorDivSIOp(IntegerBinaryOp):
     """The signed quotient, rounded down."""
 
     name = "arith.floordivsi"
+    algebra = Algebra(operator.floordiv, identity=1, divides=True)
 
 
 class RemSIOp(IntegerBinaryOp):
     """The signed remainder, with the sign of the dividend."""
 
     name = "arith.remsi"
+    algebra = Algebra(_remainder, decider=(1, 0), divides=True)
 
 
 class RemUIOp(IntegerBinaryOp):
     """The unsigned remainder."""
 
     name = "arith.remui"
+    algebra = Algebra(operator.mod, decider=(1, 0), divides=True, signed=False)
 
 
 class AndIOp(IntegerBinaryOp):
@@ -220,6 +284,7 @@ class AndIOp(IntegerBinaryOp):
 
     name = "arith.andi"
     traits = _COMMUTATIVE
+    algebra = Algebra(operator.and_, identity=-1, decider=(0, 0), idempotent=True)
 
 
 class OrIOp(IntegerBinaryOp):
@@ -227,6 +292,7 @@ class OrIOp(IntegerBinaryOp):
 
     name = "arith.ori"
     traits = _COMMUTATIVE
+    algebra = Algebra(operator.or_, identity=0, decider=(-1, -1), idempotent=True)
 
 
 class XOrIOp(IntegerBinaryOp):
@@ -234,6 +300,7 @@ class XOrIOp(IntegerBinaryOp):
 
     name = "arith.xori"
     traits = _COMMUTATIVE
+    algebra = Algebra(operator.xor, identity=0)
 
 
 class MinSIOp(IntegerBinaryOp):
@@ -241,6 +308,7 @@ class MinSIOp(IntegerBinaryOp):
 
     name = "arith.minsi"
     traits = _COMMUTATIVE
+    algebra = Algebra(min, idempotent=True)
 
 
 class MinUIOp(IntegerBinaryOp):
@@ -248,6 +316,7 @@ class MinUIOp(IntegerBinaryOp):
 
     name = "arith.minui"
     traits = _COMMUTATIVE
+    algebra = Algebra(min, identity=-1, idempotent=True, signed=False)
 
 
 class MaxSIOp(IntegerBinaryOp):
@@ -255,6 +324,7 @@ class MaxSIOp(IntegerBinaryOp):
 
     name = "arith.maxsi"
     traits = _COMMUTATIVE
+    algebra = Algebra(max, idempotent=True)
 
 
 class MaxUIOp(IntegerBinaryOp):
@@ -262,32 +332,37 @@ class MaxUIOp(IntegerBinaryOp):
 
     name = "arith.maxui"
     traits = _COMMUTATIVE
+    algebra = Algebra(max, identity=0, idempotent=True, signed=False)
 
 
-class AddFOp(FloatBinaryOp):
+class AddFOp(FloatBinaryOp, HasFolderInterface):
     """The sum."""
 
     name = "arith.addf"
     traits = _COMMUTATIVE
+    fold = folding.floats(operator.add, identity=-0.0)
 
 
-class SubFOp(FloatBinaryOp):
+class SubFOp(FloatBinaryOp, HasFolderInterface):
     """The difference."""
 
     name = "arith.subf"
+    fold = folding.floats(operator.sub, identity=0.0)
 
 
-class MulFOp(FloatBinaryOp):
+class MulFOp(FloatBinaryOp, HasFolderInterface):
     """The product."""
 
     name = "arith.mulf"
     traits = _COMMUTATIVE
+    fold = folding.floats(operator.mul, identity=1.0)
 
 
-class DivFOp(FloatBinaryOp):
+class DivFOp(FloatBinaryOp, HasFolderInterface):
     """The quotient."""
 
     name = "arith.divf"
+    fold = folding.floats(lambda left, right: left / right if right else nan, identity=1.0)
 
 
 class RemFOp(FloatBinaryOp):
@@ -324,10 +399,11 @@ class MaxNumFOp(FloatBinaryOp):
     traits = _COMMUTATIVE
 
 
-class NegFOp(FloatUnaryOp):
+class NegFOp(FloatUnaryOp, HasFolderInterface):
     """Flips the sign."""
 
     name = "arith.negf"
+    fold = folding.floats(operator.neg)
 
 
 class ExtSIOp(_IntegerCastOp):
@@ -340,6 +416,7 @@ class ExtUIOp(_IntegerCastOp):
     """Widens an unsigned integer."""
 
     name = "arith.extui"
+    signed = False
 
 
 class TruncIOp(_IntegerCastOp):
@@ -358,6 +435,7 @@ class IndexCastUIOp(_IntegerCastOp):
     """Converts an unsigned integer to or from `index`."""
 
     name = "arith.index_castui"
+    signed = False
 
 
 class ExtFOp(_FloatCastOp):
@@ -382,6 +460,7 @@ class UIToFPOp(_IntegerToFloatOp):
     """Converts an unsigned integer to the nearest float."""
 
     name = "arith.uitofp"
+    signed = False
 
 
 class FPToSIOp(_FloatToIntegerOp):
@@ -396,10 +475,11 @@ class FPToUIOp(_FloatToIntegerOp):
     name = "arith.fptoui"
 
 
-class BitcastOp(CastOp):
+class BitcastOp(CastOp, HasFolderInterface):
     """Reads the same bits as another type of the same width."""
 
     name = "arith.bitcast"
+    fold = folding.same_type
 
 
 DIALECT = dialect("arith", globals())

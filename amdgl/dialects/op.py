@@ -7,6 +7,7 @@ from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from xdsl import irdl
+from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.interfaces import RegionBranchOpInterface
 from xdsl.ir import Attribute, Block, Dialect, Operation, OpResult, OpTraits, Region, SSAValue, SSAValues, Use
@@ -14,9 +15,10 @@ from xdsl.traits import IsTerminator, Pure, RegionBranchPoint, RegionSuccessor
 from xdsl.utils.exceptions import VerifyException
 
 from amdgl.diagnostics import CompileError
-from amdgl.dialects import properties
+from amdgl.dialects import kinds, properties
 from amdgl.dialects.attributes import array_attr, to_attribute
 from amdgl.dialects.fields import Bodies, Field, Operand, OperandField, ResultField, Successor, ValueLike
+from amdgl.dialects.folding import numbers_in
 from amdgl.dialects.properties import REQUIRED, Property
 from amdgl.dialects.traits import REPEATABLE, inherited, trait_of
 from amdgl.layouts.algebra import Shape
@@ -307,10 +309,19 @@ class RegionBranchOp(Op, RegionBranchOpInterface):
         return self.results if successor.region is None else successor.region.blocks[0].args
 
 
+class ArithConstants(ConstantMaterializationInterface):
+    """Makes an `arith.constant` of the numbers that a fold gives."""
+
+    def materialize_constant(self, value: Attribute, type: Attribute) -> Operation | None:
+        from amdgl.dialects.arith import ConstantOp
+
+        return ConstantOp(numbers_in(value), type) if kinds.NUMBERS.accepts(type) else None
+
+
 def dialect(name: str, namespace: Mapping[str, object], *attributes: type[Attribute]) -> Dialect:
     """The dialect of the ops that a module defines."""
     classes = [each for each in namespace.values() if isinstance(each, type) and issubclass(each, Op)]
     ops: list[type[Operation]] = [
         each for each in classes if vars(each).get("name", "").startswith(f"{name}.")
     ]
-    return Dialect(name, ops, list(attributes))
+    return Dialect(name, ops, list(attributes), [ArithConstants()])

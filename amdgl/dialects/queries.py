@@ -8,19 +8,18 @@ from typing import Any, cast
 from xdsl.dialects.builtin import (
     ArrayAttr,
     CallSiteLoc,
-    DenseIntOrFPElementsAttr,
     FileLineColLoc,
     FusedLoc,
     ModuleOp,
     NameLoc,
 )
-from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.traits import ConstantLike, MemoryEffectKind, RecursiveMemoryEffect, get_effects
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.traits import MemoryEffectKind, RecursiveMemoryEffect, get_effects
 
 from amdgl.diagnostics import CompileError, Location
-from amdgl.dialects import arith, tt, ttg
+from amdgl.dialects import tt, ttg
 from amdgl.dialects.attributes import Number, to_python
-from amdgl.dialects.op import Op
+from amdgl.dialects.folding import number_of
 from amdgl.dialects.traits import trait_of
 from amdgl.dialects.types import bit_width as bit_width
 from amdgl.dialects.types import element_type as element_type
@@ -47,17 +46,9 @@ def shared_layout_of(memdesc_type: ttg.MemDescType) -> SharedLayout:
 
 def constant_of(value: SSAValue | None) -> Number | None:
     """The number that a value is, or that every element of it is. Integers are signed; `i1` is a bool."""
-    owner = value.owner if value is not None else None
-    if type(owner) is tt.SplatOp:
-        return constant_of(owner.src)
-    if type(owner) is arith.ConstantOp and not isinstance(number := owner.value, tuple):
-        return number
-    if value is not None and not isinstance(owner, Op | Block):  # A stock constant, inside a foreign pass.
-        attribute = ConstantLike.get_constant_value(value)
-        if isinstance(attribute, DenseIntOrFPElementsAttr):
-            return attribute.get_values()[0] if attribute.is_splat() else None
-        return to_python(attribute)
-    return None
+    if value is not None and type(splat := value.owner) is tt.SplatOp:
+        return number_of(splat.src)
+    return number_of(value)
 
 
 def is_zero(value: SSAValue | None) -> bool:

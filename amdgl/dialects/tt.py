@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, i32
+from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Attribute, Block, Operation, Region
 from xdsl.irdl import SameVariadicOperandSize, traits_def
 from xdsl.traits import (
@@ -19,10 +20,11 @@ from xdsl.traits import (
     SymbolOpInterface,
 )
 
-from amdgl.dialects import inference, kinds
+from amdgl.dialects import folding, inference, kinds
 from amdgl.dialects.attributes import CachePolicyAttr, to_attribute, to_python
 from amdgl.dialects.effects import NoAccess, Reads, Updates, Writes
 from amdgl.dialects.fields import Argument, Body, Operand, Operands, OptionalOperand, Result, Results
+from amdgl.dialects.folding import Folded
 from amdgl.dialects.op import ElementwiseOp, InfersLayouts, Op, RearrangingOp, dialect
 from amdgl.dialects.properties import (
     Boolean,
@@ -209,16 +211,17 @@ class PtrToIntOp(ElementwiseOp):
     result: Result = Result(kinds.I64S)
 
 
-class BitcastOp(ElementwiseOp):
+class BitcastOp(ElementwiseOp, HasFolderInterface):
     """Reads the same bits as another type of the same width."""
 
     name = "tt.bitcast"
     syntax = CONVERSION
     src: Operand = Operand(kinds.VALUES)
     result: Result = Result(kinds.VALUES)
+    fold = folding.same_type
 
 
-class FpToFpOp(ElementwiseOp):
+class FpToFpOp(ElementwiseOp, HasFolderInterface):
     """Converts between float types, 8-bit ones included. Narrowing needs a rounding mode."""
 
     name = "tt.fp_to_fp"
@@ -226,6 +229,9 @@ class FpToFpOp(ElementwiseOp):
     src: Operand = Operand(kinds.FLOATS)
     result: Result = Result(kinds.FLOATS)
     rounding: Choice = Choice(numbered("rtz rtne"), default=None)
+
+    def fold(self) -> Folded:
+        return folding.exact_float(self, folding.number_of(self.src)) or folding.same_type(self)
 
 
 class ClampFOp(ElementwiseOp):
@@ -279,7 +285,7 @@ class MulhiUIOp(ElementwiseOp):
     result: Result = Result(like=lambda op: op.x.type)
 
 
-class AddPtrOp(ElementwiseOp):
+class AddPtrOp(ElementwiseOp, HasFolderInterface):
     """Advances pointers by a signed number of elements."""
 
     name = "tt.addptr"
@@ -287,6 +293,9 @@ class AddPtrOp(ElementwiseOp):
     ptr: Operand = Operand(kinds.POINTERS)
     offset: Operand = Operand(kinds.INTEGERS)
     result: Result = Result(like=lambda op: op.ptr.type)
+
+    def fold(self) -> Folded:
+        return [self.ptr] if folding.equals(self.offset, 0) else None
 
 
 class ExternElementwiseOp(ElementwiseOp):
@@ -340,7 +349,7 @@ class MapElementwiseReturnOp(Op):
 # Shapes
 
 
-class MakeRangeOp(Op):
+class MakeRangeOp(Op, HasFolderInterface):
     """The integers from `start` up to, but not including, `end`."""
 
     name = "tt.make_range"
@@ -350,8 +359,11 @@ class MakeRangeOp(Op):
     end: Integer = Integer()
     result: Result = Result(kinds.tensor_of("i32"))
 
+    def fold(self) -> Folded:
+        return folding.to_constant(self, self.start) if self.end == self.start + 1 else None
 
-class SplatOp(Op):
+
+class SplatOp(Op, HasFolderInterface):
     """A tensor with one value in every element."""
 
     name = "tt.splat"
@@ -359,9 +371,10 @@ class SplatOp(Op):
     syntax = CONVERSION
     src: Operand = Operand(like=lambda op: element_type(op.result.type))
     result: Result = Result(kinds.TENSOR)
+    fold = folding.uniform
 
 
-class UnsplatOp(Op):
+class UnsplatOp(Op, HasFolderInterface):
     """The only element of a tensor."""
 
     name = "tt.unsplat"
@@ -369,9 +382,10 @@ class UnsplatOp(Op):
     syntax = "$src attrs : type(src)"
     src: Operand = Operand(kinds.TENSOR)
     result: Result = Result(like=lambda op: element_type(op.src.type))
+    fold = folding.uniform
 
 
-class ExpandDimsOp(RearrangingOp):
+class ExpandDimsOp(RearrangingOp, HasFolderInterface):
     """Inserts a dimension of size 1. The source's encoding is a slice of the result's."""
 
     name = "tt.expand_dims"
@@ -380,6 +394,7 @@ class ExpandDimsOp(RearrangingOp):
     src: Operand = Operand(kinds.TENSOR)
     axis: Integer = Integer()
     result: Result = Result(kinds.TENSOR, like=lambda op: inference.expanded(op.src.type, op.axis))
+    fold = folding.uniform
 
     def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
         return inference.unsliced(operand, self.axis)
@@ -388,7 +403,7 @@ class ExpandDimsOp(RearrangingOp):
         return SliceEncoding(self.axis, result)
 
 
-class BroadcastOp(RearrangingOp):
+class BroadcastOp(RearrangingOp, HasFolderInterface):
     """Repeats a tensor along its dimensions of size 1."""
 
     name = "tt.broadcast"
@@ -396,9 +411,10 @@ class BroadcastOp(RearrangingOp):
     syntax = CONVERSION
     src: Operand = Operand(kinds.TENSOR)
     result: Result = Result(kinds.TENSOR)
+    fold = folding.uniform_or_same_type
 
 
-class ReshapeOp(RearrangingOp):
+class ReshapeOp(RearrangingOp, HasFolderInterface):
     """The same elements in another shape, in row-major order unless `allow_reorder`."""
 
     name = "tt.reshape"
@@ -408,6 +424,7 @@ class ReshapeOp(RearrangingOp):
     result: Result = Result(kinds.TENSOR)
     allow_reorder: Flag = Flag()
     efficient_layout: Flag = Flag()
+    fold = folding.uniform_or_same_type
 
     def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
         return inference.reshaped(operand, shape, shape_of(self.result.type))
@@ -416,7 +433,7 @@ class ReshapeOp(RearrangingOp):
         return inference.reshaped(result, shape, shape_of(self.src.type))
 
 
-class TransOp(RearrangingOp):
+class TransOp(RearrangingOp, HasFolderInterface):
     """Permutes dimensions. No element moves: the result's encoding is the source's, permuted."""
 
     name = "tt.trans"
@@ -424,6 +441,7 @@ class TransOp(RearrangingOp):
     src: Operand = Operand(kinds.TENSOR)
     order: Integers = Integers()
     result: Result = Result(kinds.TENSOR)
+    fold = folding.uniform
 
     def result_encoding(self, operand: DistributedEncoding, shape: Shape) -> DistributedEncoding | None:
         return inference.transposed(operand, shape, self.order)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import i1, i32
+from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Operation, Region
 from xdsl.irdl import lazy_traits_def, traits_def
 from xdsl.traits import (
@@ -18,7 +19,7 @@ from xdsl.traits import (
     RegionBranchTerminatorOpTrait,
 )
 
-from amdgl.dialects import inference, kinds
+from amdgl.dialects import folding, inference, kinds
 from amdgl.dialects.attributes import EncodingAttr, SharedMemoryAttr
 from amdgl.dialects.effects import (
     Allocates,
@@ -51,7 +52,7 @@ def token_result() -> Result:
     return Result(like=lambda op: TOKEN)
 
 
-class ConvertLayoutOp(Op):
+class ConvertLayoutOp(Op, HasFolderInterface):
     """The same tensor in another encoding."""
 
     name = "ttg.convert_layout"
@@ -60,6 +61,7 @@ class ConvertLayoutOp(Op):
     src: Operand = Operand(kinds.TENSOR)
     result: Result = Result(kinds.TENSOR)
     force_warp_shuffle: Flag = Flag()
+    fold = folding.uniform_or_same_type
 
 
 class Fp4ToFpOp(RearrangingOp):
@@ -158,12 +160,13 @@ class MemDescReshapeOp(MemDescViewOp):
     result: Result = Result(kinds.MEMDESC)
 
 
-class MemDescReinterpretOp(MemDescViewOp):
+class MemDescReinterpretOp(MemDescViewOp, HasFolderInterface):
     """A view of the same bytes with another element type, shape or encoding."""
 
     name = "ttg.memdesc_reinterpret"
     traits = traits_def(BytesOf("src"))
     result: Result = Result(kinds.MEMDESC)
+    fold = folding.same_type
 
 
 class LocalLoadOp(Op):

@@ -1,11 +1,12 @@
 """What passes share: the option that names a target, and pattern rewriting that keeps source locations."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr, UnknownLoc
+from xdsl.dialects.builtin import ModuleOp, StringAttr, UnknownLoc
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.pattern_rewriter import (
@@ -14,8 +15,10 @@ from xdsl.pattern_rewriter import (
     PatternRewriteWalker,
     RewritePattern,
 )
+from xdsl.rewriter import InsertPoint
 
 from amdgl.diagnostics import CompileError
+from amdgl.dialects.rewriting import roots_of
 from amdgl.targets import find_target
 
 
@@ -57,56 +60,71 @@ class PatternPass(Pass):
         rewrite(module, *self.patterns(module))
 
 
-def locate(op: Operation, location: LocationAttr) -> None:
-    """Give a location to an op, and to the ops inside it, where they have none."""
-    for each in op.walk():
-        if isinstance(each.location, UnknownLoc):
-            each.location = location
+class FirstMatch(RewritePattern):
+    """Tries the patterns for an op's class in order. A new op takes the location of the op that matched."""
 
+    _matched: Operation
 
-class _FirstMatch(RewritePattern):
-    """Tries patterns in order, and remembers the op that they are tried on."""
+    def __init__(self, select: Callable[[type[Operation]], Sequence[RewritePattern]]) -> None:
+        self.patterns: dict[type[Operation], Sequence[RewritePattern]] = {}
+        self._select = select
+        self._failure: CompileError | None = None
+        self._listener = PatternRewriterListener(operation_insertion_handler=[self._locate])
 
-    matched: Operation
+    def _locate(self, new: Operation) -> None:
+        for op in new.walk() if new.regions else (new,):
+            if isinstance(op.location, UnknownLoc):
+                op.location = self._matched.location
 
-    def __init__(self, patterns: Sequence[RewritePattern]) -> None:
-        self.patterns = patterns
-        self.failure: Exception | None = None
+    def _patterns_for(self, op: Operation) -> Sequence[RewritePattern]:
+        if type(op) not in self.patterns:
+            self.patterns[type(op)] = self._select(type(op))
+        return self.patterns[type(op)]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        self.matched = op
-        for pattern in self.patterns if self.failure is None else ():
+        self._matched = op
+        for pattern in self._patterns_for(op):
+            if rewriter.has_done_action or self._failure:
+                return
             try:
                 pattern.match_and_rewrite(op, rewriter)
             except CompileError as failure:
-                # xDSL would print the whole module into the error.
-                self.failure = failure
-            if rewriter.has_done_action or self.failure:
-                return
+                self._failure = failure  # xDSL's walker would print the whole module into the error.
+
+    def apply_once(self, ops: Iterable[Operation]) -> bool:
+        changed, rewriter = False, None
+        for op in ops:
+            if op.parent is not None and self._patterns_for(op):
+                if rewriter is None:
+                    rewriter = PatternRewriter(op)
+                    rewriter.extend_from_listener(self._listener)
+                rewriter.insertion_point, rewriter.has_done_action = InsertPoint.before(op), False
+                self.match_and_rewrite(op, rewriter)
+                changed |= rewriter.has_done_action
+        return self._finish(changed)
+
+    def apply_until_done(self, root: Operation) -> bool:
+        walker = PatternRewriteWalker(self, listener=self._listener)
+        changed = [walker.rewrite_region(region) for region in root.regions]
+        return self._finish(any(changed))
+
+    def _finish(self, changed: bool) -> bool:
+        if self._failure:
+            raise self._failure
+        return changed
+
+
+def _matching(patterns: Sequence[RewritePattern], cls: type[Operation]) -> list[RewritePattern]:
+    return [pattern for pattern in patterns if issubclass(cls, roots_of(type(pattern)))]
 
 
 def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = True) -> bool:
-    """Apply patterns to the ops inside `root`, and say whether any matched.
-
-    A new op takes the location of the op that was matched. Without `repeat`, each op is visited once.
-    """
-    first = _FirstMatch(patterns)
-    listener = PatternRewriterListener(
-        operation_insertion_handler=[lambda op: locate(op, first.matched.location)]
-    )
-    walker = PatternRewriteWalker(first, apply_recursively=repeat, listener=listener)
-    changed = [walker.rewrite_region(region) for region in root.regions]
-    if first.failure:
-        raise first.failure
-    return any(changed)
+    """Apply patterns to the ops inside `root` until none matches, or else once to each; say if any did."""
+    if repeat:
+        return FirstMatch(partial(_matching, patterns)).apply_until_done(root)
+    return rewrite_each(list(root.walk())[1:], *patterns)
 
 
-def rewrite_each(ops: Iterable[Operation], pattern: RewritePattern) -> None:
-    """Apply a pattern once to each of the ops that an analysis has picked, with no walk over the others."""
-    for op in ops:
-        inserted: list[Operation] = []
-        rewriter = PatternRewriter(op)
-        rewriter.operation_insertion_handler.append(inserted.append)
-        pattern.match_and_rewrite(op, rewriter)
-        for new in inserted:
-            locate(new, op.location)
+def rewrite_each(ops: Iterable[Operation], *patterns: RewritePattern) -> bool:
+    """Apply patterns once to each of the ops that an analysis has picked, unless it has been erased."""
+    return FirstMatch(partial(_matching, patterns)).apply_once(ops)

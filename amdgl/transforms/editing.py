@@ -1,104 +1,133 @@
 """Small edits that passes share."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from xdsl.dialects.builtin import UnknownLoc
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue, SSAValues
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.dialects.builtin import TensorType, UnknownLoc
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.carried import Carried
-from amdgl.analysis.flow import is_region_branch, yielded
+from amdgl.analysis.flow import is_region_branch
 from amdgl.analysis.layout.constraints import Tie
 from amdgl.dialects import arith, scf, ttg
-from amdgl.dialects.attributes import dense_attr
+from amdgl.dialects.attributes import DenseAttr, dense_attr
 from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
+from amdgl.transforms.base import rewrite_each
 
 
-def retype(value: SSAValue, type: Any) -> None:
+def retype(value: SSAValue, type: Attribute) -> None:
     """Change a value's type in place, so that tables keyed by the value stay good."""
     value._type = type
-    if isinstance(constant := value.owner, arith.ConstantOp) and is_tensor(type):
-        dense: Any = constant.properties["value"]
+    if isinstance(constant := value.owner, arith.ConstantOp) and isinstance(type, TensorType):
+        dense = constant.properties["value"]
+        assert isinstance(dense, DenseAttr)
         constant.properties["value"] = dense_attr(type, dense.data.elements)
 
 
-def insert_before(anchor: Operation, op: Operation) -> None:
+def defining_op(value: SSAValue) -> Operation:
+    """The op of which the value is a result, or one of whose blocks takes it."""
+    op = value.owner.parent_op() if isinstance(value.owner, Block) else value.owner
+    assert op is not None
+    return op
+
+
+@dataclass
+class SetTypes(RewritePattern):
+    types: dict[Operation, dict[SSAValue, Attribute]]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        for value, type in self.types[op].items():
+            retype(value, type)
+        rewriter.notify_op_modified(op)
+
+
+def set_types(types: Mapping[SSAValue, Attribute]) -> None:
+    """Give values the types that an analysis has chosen."""
+    by_op: dict[Operation, dict[SSAValue, Attribute]] = {}
+    for value, type in types.items():
+        by_op.setdefault(defining_op(value), {})[value] = type
+    rewrite_each(by_op, SetTypes(by_op))
+
+
+class EraseDeadOp(RewritePattern):
+    """For ops whose users, if they have any, are dead too."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        rewriter.erase(op, safe_erase=False)
+
+
+def insert_before(rewriter: PatternRewriter, anchor: Operation, op: Operation) -> None:
     """Insert an op, after those of its operands' ops that no block holds, at the anchor's location."""
     for operand in op.operands:
         if isinstance(operand.owner, Operation) and operand.owner.parent is None:
-            insert_before(anchor, operand.owner)
+            insert_before(rewriter, anchor, operand.owner)
     if isinstance(op.location, UnknownLoc):
         op.location = anchor.location
-    Rewriter.insert_op(op, InsertPoint.before(anchor))
+    rewriter.insert(op, InsertPoint.before(anchor))
 
 
-def place_before(anchor: Operation, op: Operation) -> SSAValue[Any]:
+def place_before(rewriter: PatternRewriter, anchor: Operation, op: Operation) -> SSAValue:
     """`insert_before`, for an op with one result."""
-    insert_before(anchor, op)
+    insert_before(rewriter, anchor, op)
     return op.results[0]
 
 
-def inline_before(anchor: Operation, region: Region, arguments: Sequence[SSAValue] = ()) -> list[SSAValue]:
-    """Move the ops of a region of at most one block, and give what it yields."""
-    for block in region.blocks:
-        for argument, value in zip(block.args, arguments):
-            argument.replace_all_uses_with(value)
-        for op in list(block.ops)[:-1]:
-            op.detach()
-            insert_before(anchor, op)
-    return list(yielded(region))
-
-
-def place_after(value: SSAValue, op: Operation) -> SSAValue[Any]:
+def place_after(rewriter: PatternRewriter, value: SSAValue, op: Operation) -> SSAValue:
     """Insert an op with one result where `value` has just been made."""
-    owner = value.owner
-    anchor: Any = owner.parent_op() if isinstance(owner, Block) else owner
-    op.location = anchor.location
-    Rewriter.insert_op(
-        op, InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
-    )
+    owner, op.location = value.owner, defining_op(value).location
+    rewriter.insert(op, InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner))
     return op.results[0]
+
+
+def move(rewriter: PatternRewriter, op: Operation, point: InsertPoint) -> None:
+    op.detach()
+    rewriter.insert(op, point)
 
 
 def conversion(value: SSAValue, encoding: DistributedEncoding) -> ttg.ConvertLayoutOp:
     return ttg.ConvertLayoutOp(value, with_encoding(value.type, encoding))
 
 
-def convert_operand(op: Operation, index: int, encoding: DistributedEncoding) -> None:
+def convert_operand(
+    rewriter: PatternRewriter, op: Operation, index: int, encoding: DistributedEncoding
+) -> None:
     operand = op.operands[index]
     if is_tensor(operand.type) and encoding_of(operand.type) != encoding:
-        op.operands[index] = place_before(op, conversion(operand, encoding))
+        op.operands[index] = place_before(rewriter, op, conversion(operand, encoding))
+        rewriter.notify_op_modified(op)
 
 
-def convert_results(op: Operation, encoding: DistributedEncoding) -> None:
+def convert_results(rewriter: PatternRewriter, op: Operation, encoding: DistributedEncoding) -> None:
     """Make the op give its tensors in `encoding`, and convert them back for their users."""
     for result in op.results:
         if is_tensor(result.type) and encoding_of(result.type) != encoding:
-            users, back = list(result.uses), ttg.ConvertLayoutOp(result, result.type)
+            back = ttg.ConvertLayoutOp(result, result.type)
+            rewriter.replace_all_uses_with(result, place_after(rewriter, result, back))
             retype(result, with_encoding(result.type, encoding))
-            place_after(result, back)
-            for use in users:
-                use.operation.operands[use.index] = back.result
+            back.src = result
+            rewriter.notify_op_modified(op)
 
 
-def relayout(op: Operation, encoding: DistributedEncoding) -> None:
+def relayout(rewriter: PatternRewriter, op: Operation, encoding: DistributedEncoding) -> None:
     """Make the op work in one encoding, between conversions."""
     for index in range(len(op.operands)):
-        convert_operand(op, index, encoding)
-    convert_results(op, encoding)
+        convert_operand(rewriter, op, index, encoding)
+    convert_results(rewriter, op, encoding)
 
 
-def duplicate(tie: Tie, types: Sequence[Attribute]) -> Tie:
+def duplicate(rewriter: PatternRewriter, tie: Tie, types: Sequence[Attribute]) -> Tie:
     """A second op, or a second carried value, with values of other types. The caller sets its operands."""
     if is_region_branch(tie.op):
         for op, index in tie.uses:
             op.operands = [*op.operands, op.operands[index]]
         values = [add_sibling(value, type) for value, type in zip(tie.values, types)]
+        rewriter.notify_op_modified(tie.op)
         return Tie(tie.op, [(op, len(op.operands) - 1) for op, _ in tie.uses], values)
     twin = tie.op.clone()
-    insert_before(tie.op, twin)
+    insert_before(rewriter, tie.op, twin)
     for result, type in zip(twin.results, types):
         retype(result, type)
     return Tie(twin, [(twin, index) for _, index in tie.uses], list(twin.results))
@@ -137,6 +166,10 @@ def drop_carried(op: Operation, dead: Sequence[Carried]) -> None:
     for value in values:
         if isinstance(value, BlockArgument):
             value.block.erase_arg(value, safe_erase=False)
-    op.results = SSAValues([result for result in op.results if result not in values])
-    for index, result in enumerate(op.results):
+    set_results(op, [result for result in op.results if result not in values])
+
+
+def set_results(op: Operation, results: Sequence[OpResult]) -> None:
+    op.results = SSAValues(results)
+    for index, result in enumerate(results):
         result.index = index

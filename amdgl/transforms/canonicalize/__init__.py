@@ -1,54 +1,73 @@
-"""Simplifies ops until none changes. Every rule makes the IR smaller or more uniform, so that ends."""
+"""Applies the folds and the canonicalization patterns that ops declare, until none changes anything."""
 
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.traits import Commutative, ConstantLike, HasCanonicalizationPatternsTrait, HasFolder
 
-from amdgl.transforms.base import Pass, rewrite
-from amdgl.transforms.canonicalize import arithmetic, control_flow, tensors  # noqa: F401
+from amdgl.dialects.folding import is_constant
+from amdgl.dialects.op import ArithConstants
+from amdgl.dialects.stock import adopt_stock_ops
+from amdgl.transforms.base import FirstMatch, Pass
 from amdgl.transforms.canonicalize.constants import share_constants
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
-from amdgl.transforms.canonicalize.rules import RULES
-from amdgl.transforms.editing import insert_before
 
 
-class ApplyRules(RewritePattern):
+@dataclass
+class Fold(RewritePattern):
+    folder: HasFolder
+
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        answers = (rule(op) for rule in RULES.get(type(op), ()))
-        answer = next((each for each in answers if each is not None), None)
-        if answer is None:
+        if (folded := self.folder.fold(op)) is None:
             return
-        if answer is op:
+        made = [
+            each if isinstance(each, SSAValue) else ArithConstants().materialize_constant(each, result.type)
+            for each, result in zip(folded, op.results, strict=True)
+        ]
+        if None not in made:
+            constants = [each for each in made if isinstance(each, Operation)]
+            rewriter.replace(op, constants, [SSAValue.get(each) for each in made if each is not None])
+
+
+class MoveConstantRight(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if [is_constant(each) for each in op.operands] == [True, False]:
+            op.operands = op.operands[::-1]
             rewriter.notify_op_modified(op)
-            return
-        values: list[SSAValue]
-        if isinstance(answer, Operation):
-            makers, values = [answer], list(answer.results)
-        else:
-            values = [answer] if isinstance(answer, SSAValue) else list(answer)
-            makers = [value.owner for value in values if isinstance(value.owner, Operation)]
-        for maker in makers:
-            if maker.parent is None:
-                insert_before(op, maker)
-        rewriter.replace(op, [], values)
+
+
+def _declared_patterns(cls: type[Operation]) -> list[RewritePattern]:
+    patterns: list[RewritePattern] = []
+    if (folder := cls.get_trait(HasFolder)) and not cls.get_trait(ConstantLike):
+        patterns.append(Fold(folder))
+    if cls.get_trait(Commutative):
+        patterns.append(MoveConstantRight())
+    for trait in cls.traits:
+        if isinstance(trait, HasCanonicalizationPatternsTrait):
+            patterns += trait.get_patterns(cls)
+    return patterns
 
 
 def canonicalize(root: Operation) -> None:
     """Simplify everything inside a module or a function."""
+    declared = FirstMatch(_declared_patterns)
     while True:
         remove_dead_code(root)
         share_constants(root)
-        if not rewrite(root, ApplyRules(), repeat=False):
+        if not declared.apply_once(list(root.walk())):
             return
+        patterns = (each for group in declared.patterns.values() for each in group)
+        if not all(type(each).__module__.startswith("amdgl.") for each in patterns):
+            adopt_stock_ops(root)  # A user's pattern may have made some.
 
 
 @dataclass(frozen=True)
 class CanonicalizePass(Pass):
     """Folds constants, applies algebraic identities, merges shape changes and layout conversions, takes
     constant branches, and removes dead code and unused loop-carried values. Each constant ends up once, at
-    the start of its function or warp partition."""
+    the start of its function or warp partition. Any op takes part by declaring a fold or patterns."""
 
     name = "canonicalize"
 

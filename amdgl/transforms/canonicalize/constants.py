@@ -2,30 +2,38 @@
 
 from collections.abc import Hashable, Iterator
 
-from xdsl.ir import Operation, Region
+from xdsl.ir import Block, Operation, Region
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import IsolatedFromAbove
 
 from amdgl.dialects import arith
+from amdgl.transforms.base import rewrite_each
+from amdgl.transforms.editing import move
+
+
+class ShareConstant(RewritePattern):
+    def __init__(self, entry: Block) -> None:
+        self.entry = entry
+        self.kept: dict[Hashable, arith.ConstantOp] = {}
+        self.leading: set[Operation | None] = {None}
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: arith.ConstantOp, rewriter: PatternRewriter, /) -> None:
+        first = self.kept.setdefault((op.properties["value"], *op.attributes.items()), op)
+        if first is not op:
+            rewriter.replace_all_uses_with(op.result, first.result)
+            rewriter.erase(op)
+            return
+        if op.parent is not self.entry or op.prev_op not in self.leading:
+            move(rewriter, op, InsertPoint.at_start(self.entry))
+        self.leading.add(op)
 
 
 def share_constants(root: Operation) -> None:
     for region in root.regions:
-        kept: dict[Hashable, arith.ConstantOp] = {}
-        leading: set[Operation | None] = {None}
-        for op in list(_constants_in(region)):
-            entry, first = (
-                region.blocks[0],
-                kept.setdefault((op.properties["value"], *op.attributes.items()), op),
-            )
-            if first is not op:
-                op.result.replace_all_uses_with(first.result)
-                op.detach()
-                op.erase()
-                continue
-            if op.parent is not entry or op.prev_op not in leading:
-                op.detach()
-                entry.insert_op_before(op, next(iter(entry.ops)))
-            leading.add(op)
+        if constants := list(_constants_in(region)):
+            rewrite_each(constants, ShareConstant(region.blocks[0]))
 
 
 def _constants_in(region: Region) -> Iterator[arith.ConstantOp]:

@@ -5,20 +5,26 @@ both must also be in one block, with nothing between them that may write or sync
 """
 
 from collections import ChainMap
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.traits import IsolatedFromAbove, MemoryEffectKind, get_effects
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.traits import Commutative, IsolatedFromAbove, MemoryEffectKind, get_effects
 
 from amdgl.dialects.queries import is_pure
-from amdgl.transforms.base import Pass
-from amdgl.transforms.canonicalize.arithmetic import COMMUTATIVE
+from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
 
 Known: TypeAlias = ChainMap[Hashable, Operation]
+
+
+@cache
+def _is_commutative(cls: type[Operation]) -> bool:
+    return cls.get_trait(Commutative) is not None
 
 
 def _key(op: Operation, local: dict[SSAValue, int]) -> Hashable:
@@ -26,7 +32,7 @@ def _key(op: Operation, local: dict[SSAValue, int]) -> Hashable:
     operands = tuple(local.get(value, value) for value in op.operands)
     return (
         type(op),
-        frozenset(operands) if isinstance(op, COMMUTATIVE) else operands,
+        frozenset(operands) if len(operands) == 2 and _is_commutative(type(op)) else operands,
         op.result_types,
         frozenset(op.properties.items()),
         frozenset(op.attributes.items()),
@@ -48,29 +54,40 @@ def _effects(op: Operation) -> set[MemoryEffectKind]:
     return {MemoryEffectKind.WRITE} if effects is None else {effect.kind for effect in effects}
 
 
-def _eliminate_inside(op: Operation, outer: Known) -> None:
-    for region in op.regions:
-        known: Known = ChainMap() if op.has_trait(IsolatedFromAbove) else outer.new_child()
-        for block in region.blocks:
-            # The entry block dominates the others.
-            _eliminate_in_block(block, known if block is region.first_block else known.new_child())
+@dataclass
+class ReuseEarlierOp(RewritePattern):
+    earlier: dict[Operation, Operation] = field(default_factory=dict)
 
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        for result, value in zip(op.results, self.earlier.pop(op).results):
+            rewriter.replace_all_uses_with(result, value)
+        rewriter.erase(op)
 
-def _eliminate_in_block(block: Block, known: Known) -> None:
-    reads: dict[Hashable, Operation] = {}
-    for op in block.ops:
-        _eliminate_inside(op, known)
-        effects = _effects(op)
-        if effects - {MemoryEffectKind.READ}:
-            reads.clear()
-        elif op.results and (first := (reads if effects else known).setdefault(_key(op, {}), op)) is not op:
-            for result, earlier in zip(op.results, first.results):
-                result.replace_all_uses_with(earlier)
-            block.erase_op(op)
+    def repeats_in(self, op: Operation, outer: Known) -> Iterator[Operation]:
+        """Each is to be replaced before the next is sought, as that makes its users equal to others."""
+        for region in op.regions:
+            known: Known = ChainMap() if op.has_trait(IsolatedFromAbove) else outer.new_child()
+            for block in region.blocks:
+                # The entry block dominates the others.
+                yield from self._in_block(block, known if block is region.first_block else known.new_child())
+
+    def _in_block(self, block: Block, known: Known) -> Iterator[Operation]:
+        reads: dict[Hashable, Operation] = {}
+        for op in block.ops:
+            yield from self.repeats_in(op, known)
+            effects = _effects(op)
+            if effects - {MemoryEffectKind.READ}:
+                reads.clear()
+            elif (
+                op.results and (first := (reads if effects else known).setdefault(_key(op, {}), op)) is not op
+            ):
+                self.earlier[op] = first
+                yield op
 
 
 def eliminate_common_subexpressions(root: Operation) -> None:
-    _eliminate_inside(root, ChainMap())
+    pattern = ReuseEarlierOp()
+    rewrite_each(pattern.repeats_in(root, ChainMap()), pattern)
     remove_dead_code(root)
 
 

@@ -5,13 +5,39 @@ itself is found too.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from amdgl.analysis.carried import carried_values
+from amdgl.analysis.carried import Carried, carried_values
 from amdgl.analysis.flow import reachable
 from amdgl.dialects.queries import may_write
-from amdgl.transforms.editing import drop_carried
+from amdgl.transforms.base import rewrite_each
+from amdgl.transforms.editing import EraseDeadOp, drop_carried
+
+
+@dataclass
+class DropDeadCarriedValues(RewritePattern):
+    dead: dict[Operation, list[Carried]]
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if self.dead[op]:
+            drop_carried(op, self.dead[op])
+            rewriter.notify_op_modified(op)
+
+
+class EraseUnreachableBlocks(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        for region in op.regions:
+            reached = reachable(
+                list(region.blocks)[:1], lambda block: block.last_op.successors if block.last_op else ()
+            )
+            for block in [block for block in region.blocks if block not in reached]:
+                for dead in reversed(list(block.ops)):
+                    rewriter.erase(dead, safe_erase=False)
+                region.erase_block(block, safe_erase=False)
+                rewriter.notify_op_modified(op)
 
 
 def remove_dead_code(root: Operation) -> None:
@@ -32,33 +58,22 @@ def remove_dead_code(root: Operation) -> None:
             yield from (block.last_op for region in each.regions for block in region.blocks if block.last_op)
             yield from (value for index, value in enumerate(each.operands) if (each, index) not in handed_on)
 
-    roots: list[Operation | Block | SSAValue] = list(filter(may_write, ops))
+    roots: list[Operation | Block | SSAValue] = [op for op in ops if may_write(op)]
     live = reachable(roots, needed_by)
-    for op in reversed(ops):
-        if op not in live and op.parent:
-            op.parent.erase_op(op, safe_erase=False)
-    for op, places in carried.items():
-        if op in live and (dead := [place for place in places if place.values[0] not in live]):
-            drop_carried(op, dead)
+    rewrite_each([op for op in reversed(ops[1:]) if op not in live], EraseDeadOp())
+    dead = {op: [each for each in places if each.values[0] not in live] for op, places in carried.items()}
+    rewrite_each(dead, DropDeadCarriedValues(dead))
 
 
 def _reachable_ops(op: Operation) -> Iterator[Operation]:
     """The op and all inside it, after erasing the blocks that no jump leads to."""
     yield op
+    if any(region.first_block is not region.last_block for region in op.regions):
+        rewrite_each([op], EraseUnreachableBlocks())
     for region in op.regions:
-        _erase_unreachable_blocks(region)
         for block in region.blocks:
             for inner in block.ops:
                 if inner.regions:
                     yield from _reachable_ops(inner)
                 else:
                     yield inner
-
-
-def _erase_unreachable_blocks(region: Region) -> None:
-    if region.first_block is region.last_block:
-        return
-    reached = reachable([region.blocks[0]], lambda block: block.last_op.successors if block.last_op else ())
-    for block in list(region.blocks):
-        if block not in reached:
-            region.erase_block(block, safe_erase=False)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import CallSiteLoc, ModuleOp
 from xdsl.ir import Block, Region
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
-from xdsl.rewriter import Rewriter
 
 from amdgl.dialects import scf, tt
 from amdgl.dialects.queries import attribute_of, callee_of, error, functions_of
-from amdgl.transforms.base import Pass, rewrite
+from amdgl.transforms.base import Pass, rewrite, rewrite_each
+from amdgl.transforms.editing import EraseDeadOp
 
 MAX_INLINED_OPS = 200_000
 
@@ -36,11 +36,11 @@ class InlineCall(RewritePattern):
             raise error(op, f"@{op.callee} is recursive, or inlining it makes over {MAX_INLINED_OPS} ops")
         entry: Block = body.blocks[0]
         for argument, value in reversed(list(zip(entry.args, op.args))):
-            argument.replace_all_uses_with(value)
-            entry.erase_arg(argument)
+            rewriter.replace_all_uses_with(argument, value)
+            rewriter.erase_block_argument(argument)
         for block in body.blocks:
             if isinstance(end := block.last_op, tt.ReturnOp):
-                Rewriter.replace_op(end, scf.YieldOp(end.srcs, location=end.location))
+                rewriter.replace(end, scf.YieldOp(end.srcs, location=end.location))
         rewriter.replace(op, scf.ExecuteRegionOp(op.result_types, body))
 
 
@@ -48,9 +48,8 @@ def inline_calls(module: ModuleOp, pattern: InlineCall) -> None:
     if len(functions_of(module)) == 1 or not rewrite(module, pattern):
         return
     called = {callee_of(op) for op in module.walk() if isinstance(op, tt.CallOp)}
-    for function in functions_of(module):
-        if not function.is_public and function not in called:
-            Rewriter.erase_op(function)
+    unused = [each for each in functions_of(module) if not each.is_public and each not in called]
+    rewrite_each(unused, EraseDeadOp())
 
 
 @dataclass(frozen=True)

@@ -8,17 +8,16 @@ is real exactly if the old loop had more than k trips.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import i32, i64
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.loop_schedule import LoopBody
 from amdgl.dialects import amdg, arith, kinds, scf, tt, ttg, ub
-from amdgl.dialects.types import PointerType, is_float, is_tensor, mask_like, with_element
-from amdgl.transforms.base import locate
-from amdgl.transforms.editing import add_carried, place_before
+from amdgl.dialects.types import PointerType, TensorDescType, is_float, is_tensor, mask_like, with_element
+from amdgl.transforms.editing import add_carried, defining_op, place_before
 from amdgl.transforms.loops.licm import may_run_early
 from amdgl.transforms.loops.schedule import Schedule
 
@@ -43,10 +42,8 @@ class _Part:
         self.expander, self.point, self.inherited = expander, point, inherited
         self.values: dict[tuple[SSAValue, int], SSAValue] = {}
 
-    def insert(self, op: Operation) -> Any:
-        locate(op, self.expander.old.location)
-        Rewriter.insert_op(op, self.point)
-        return op.results[0] if op.results else None
+    def insert(self, op: Operation) -> SSAValue:
+        return self.expander.rewriter.insert(op, self.point).results[0]
 
     def value(self, value: SSAValue, iteration: int) -> SSAValue:
         """What a value of the old loop is in an iteration."""
@@ -75,7 +72,7 @@ class _Part:
         twin = self.clone(op, iteration)
         if is_real is not None:
             twin = self._predicated(op, twin, iteration, is_real)
-        self.insert(twin)
+        self.expander.rewriter.insert(twin, self.point)
         self.values.update({(old, iteration): new for old, new in zip(op.results, twin.results)})
 
     def _predicated(self, op: Operation, twin: Operation, iteration: int, is_real: SSAValue) -> Operation:
@@ -103,20 +100,20 @@ class _Part:
         branches = Block([twin, scf.YieldOp(twin.results)]), Block([scf.YieldOp(otherwise)])
         return scf.IfOp(is_real, op.result_types, *branches, location=op.location)
 
-    def _filler(self, type: Any) -> SSAValue:
+    def _filler(self, type: Attribute) -> SSAValue:
         """A zero: poison could reach a mask or a predicate. It stands first, so that branches can merge."""
         filler: Operation
         if kinds.NUMBERS.accepts(type):
             filler = arith.ConstantOp(0, type)
         elif kinds.POINTERS.accepts(type):
             filler = tt.IntToPtrOp(self._filler(with_element(type, i64)), type)
-        elif kinds.DESCRIPTOR.accepts(type):
+        elif isinstance(type, TensorDescType):
             base, rank = self._filler(PointerType(type.element_type)), len(type.shape)
-            stride = place_before(self.expander.start, arith.ConstantOp(1, i64))
+            stride = place_before(self.expander.rewriter, self.expander.start, arith.ConstantOp(1, i64))
             filler = tt.MakeTensorDescOp(base, [self._filler(i32)] * rank, [stride] * rank, result=type)
         else:
             filler = ub.PoisonOp(result=type)
-        return place_before(self.expander.start, filler)
+        return place_before(self.expander.rewriter, self.expander.start, filler)
 
 
 class Expansion(NamedTuple):
@@ -128,6 +125,7 @@ class Expansion(NamedTuple):
 class _Expander:
     def __init__(self, schedule: Schedule) -> None:
         self.schedule, self.old, self.body = schedule, schedule.loop, LoopBody(schedule.loop)
+        self.rewriter = schedule.rewriter
         self.recomputed = self._find_recomputed()
         self.ops = [op for op in schedule.in_order() if op not in self.recomputed]
         self.accumulators = {
@@ -141,7 +139,7 @@ class _Expander:
         """For each tensor that the last stage computes and yields, the argument that it replaces."""
         self.prologue = _Part(self, InsertPoint.before(self.old), self._initial)
         self.is_real = self._test_trips()
-        self.start: Any = self.is_real[0].owner
+        self.start = defining_op(self.is_real[0])
         self.places: dict[tuple[SSAValue, int], int] = {}
         """Where the new loop carries each value of each iteration."""
 
@@ -150,15 +148,15 @@ class _Expander:
         lengths: dict[Operation, int] = {}
         for op in self.body.ops:
             if len(op.results) == 1 and is_tensor(op.results[0].type) and not is_float(op.results[0].type):
-                tensors: list[Any] = [each.owner for each in self.body.inputs(op) if is_tensor(each.type)]
+                tensors = [defining_op(each) for each in self.body.inputs(op) if is_tensor(each.type)]
                 length = 1 + max((lengths.get(each, _LONGEST_RECOMPUTATION) for each in tensors), default=0)
                 is_yielded = any(use.operation is self.old.yield_op for use in op.results[0].uses)
                 if may_run_early(op) and not is_yielded and length <= _LONGEST_RECOMPUTATION:
                     lengths[op] = length
         return lengths
 
-    def _initial(self, argument: Any, _iteration: int) -> SSAValue:
-        return [self.old.lower_bound, *self.old.init_args][argument.index]
+    def _initial(self, argument: SSAValue, _iteration: int) -> SSAValue:
+        return [self.old.lower_bound, *self.old.init_args][self.old.body.block.args.index(argument)]
 
     def _test_trips(self) -> list[SSAValue]:
         """For k up to the last stage, whether there are more than k trips. No test depends on an overflow."""
@@ -193,13 +191,13 @@ class _Expander:
                     epilogue.run(op, iteration, self.is_real[iteration])
         for argument, result in zip(old.iter_args, old.results):
             if result.first_use is not None:
-                result.replace_all_uses_with(self._final(argument, epilogue))
+                self.rewriter.replace_all_uses_with(result, self._final(argument, epilogue))
 
         # Yielding a value may call for carrying another.
         while (place := len(loop.yield_op.operands)) < len(self.places):
             value, iteration = list(self.places)[place]
             loop.yield_op.operands = [*loop.yield_op.operands, steady.value(value, iteration + 1)]
-        Rewriter.erase_op(old)
+        self.rewriter.erase(old)
         return Expansion(self.start, loop)
 
     def _shorter_loop(self) -> scf.ForOp:
@@ -211,8 +209,7 @@ class _Expander:
         loop = scf.ForOp(old.lower_bound, upper, old.step, [], body, unsigned_cmp=old.unsigned_cmp)
         loop.attributes = dict(old.attributes)
         loop.induction_var.name_hint = old.induction_var.name_hint
-        emit(loop)
-        return loop
+        return self.rewriter.insert(loop, self.prologue.point)
 
     def _carry(self, value: SSAValue, iteration: int) -> tuple[SSAValue, SSAValue]:
         """The new loop's argument and result for a value that an earlier step made."""

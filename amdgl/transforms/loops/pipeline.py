@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
@@ -11,11 +12,30 @@ from amdgl.analysis.global_memory.aliasing import Aliasing
 from amdgl.analysis.loop_schedule import LAST_STAGE, LoopBody
 from amdgl.dialects import scf
 from amdgl.dialects.queries import target_of
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite
 from amdgl.transforms.loops.expander import expand
 from amdgl.transforms.loops.schedule import Schedule
 from amdgl.transforms.loops.staging import stage_loads
 from amdgl.transforms.loops.stores import defer_stores
+
+
+@dataclass
+class PipelineScheduledLoop(RewritePattern):
+    module: ModuleOp
+    use_async_copy: bool | None
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, loop: scf.ForOp, rewriter: PatternRewriter, /) -> None:
+        if LAST_STAGE not in loop.attributes:
+            return
+        schedule = Schedule.take_from(loop, rewriter)
+        start: Operation = loop
+        if schedule.overlaps:
+            by_default = target_of(loop).pipelines_with_async_copy
+            use_async_copy = by_default if self.use_async_copy is None else self.use_async_copy
+            stage_loads(schedule, AxisAnalysis(self.module), use_async_copy)
+            start, loop = expand(schedule)
+        defer_stores(rewriter, LoopBody(loop), start, Aliasing(Flow(self.module)))
 
 
 @dataclass(frozen=True)
@@ -30,15 +50,4 @@ class PipelineLoops(Pass):
     """By default, what suits the target."""
 
     def run(self, module: ModuleOp) -> None:
-        for loop in [op for op in module.walk() if isinstance(op, scf.ForOp) and LAST_STAGE in op.attributes]:
-            self._pipeline(loop, module)
-
-    def _pipeline(self, loop: scf.ForOp, module: ModuleOp) -> None:
-        schedule = Schedule.take_from(loop)
-        start: Operation = loop
-        if schedule.overlaps:
-            by_default = target_of(loop).pipelines_with_async_copy
-            use_async_copy = by_default if self.use_async_copy is None else self.use_async_copy
-            stage_loads(schedule, AxisAnalysis(module), use_async_copy)
-            start, loop = expand(schedule)
-        defer_stores(LoopBody(loop), start, Aliasing(Flow(module)))
+        rewrite(module, PipelineScheduledLoop(module, self.use_async_copy), repeat=False)

@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.pattern_rewriter import PatternRewriter
 
 from amdgl.analysis.loop_schedule import LAST_STAGE, NUM_STAGES, STAGE, LoopBody, check_stages
 from amdgl.dialects import scf
 from amdgl.dialects.queries import attribute_of, error
-from amdgl.transforms.base import locate
+from amdgl.transforms.editing import insert_before
 
-AnyOp = TypeVar("AnyOp", bound=Operation)
+NewOp = TypeVar("NewOp", bound=Operation)
 
 
 class Turn(IntEnum):
@@ -31,12 +31,13 @@ class Turn(IntEnum):
 @dataclass
 class Schedule:
     loop: scf.ForOp
+    rewriter: PatternRewriter
     last: int
     stages: dict[Operation, int]
     turns: dict[Operation, Turn] = field(default_factory=dict)
 
     @staticmethod
-    def take_from(loop: scf.ForOp) -> "Schedule":
+    def take_from(loop: scf.ForOp, rewriter: PatternRewriter) -> "Schedule":
         """Read the marks on a loop and remove them. An op without a mark is in the last stage."""
         body, last = LoopBody(loop), check_stages(loop, attribute_of(loop, LAST_STAGE))
         stages = {op: attribute_of(op, STAGE, last) for op in body.ops}
@@ -51,8 +52,9 @@ class Schedule:
         for op in (loop, *body.ops):
             for key in (STAGE, LAST_STAGE, NUM_STAGES):
                 op.attributes.pop(key, None)
+            rewriter.notify_op_modified(op)
         turns = {op: Turn.COMPUTE if stage == last else Turn.LOAD for op, stage in stages.items()}
-        return Schedule(loop, last, stages, turns)
+        return Schedule(loop, rewriter, last, stages, turns)
 
     @property
     def overlaps(self) -> bool:
@@ -61,15 +63,14 @@ class Schedule:
     def in_order(self) -> list[Operation]:
         return sorted(LoopBody(self.loop).ops, key=self.turns.__getitem__)
 
-    def users(self, value: SSAValue) -> list[Any]:
+    def users(self, value: SSAValue) -> list[Operation]:
         """The ops directly inside the loop that use a value, the yield included, in the body's order."""
         block = self.loop.body.block
         found = {block.find_ancestor_op_in_block(use.operation) for use in value.uses}
         return [op for op in block.ops if op in found]
 
-    def add(self, op: AnyOp, before: Operation, stage: int, turn: Turn) -> AnyOp:
+    def add(self, op: NewOp, before: Operation, stage: int, turn: Turn) -> NewOp:
         """Insert an op into the body, with the source location of `before` unless it has one."""
-        locate(op, before.location)
-        Rewriter.insert_op(op, InsertPoint.before(before))
+        insert_before(self.rewriter, before, op)
         self.stages[op], self.turns[op] = stage, turn
         return op

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
@@ -12,7 +13,29 @@ from amdgl.analysis.loop_schedule import LAST_STAGE, NUM_STAGES, STAGE, LoopBody
 from amdgl.dialects import scf
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.queries import attribute_of
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite_each
+
+
+@dataclass
+class MarkStages(RewritePattern):
+    num_stages: int
+    axis: AxisAnalysis
+    conflicts: Conflicts
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, loop: scf.ForOp, rewriter: PatternRewriter, /) -> None:
+        if loop.attributes.pop(LAST_STAGE, None) is not None:
+            rewriter.notify_op_modified(loop)
+        last = check_stages(loop, attribute_of(loop, NUM_STAGES, self.num_stages)) - 1
+        body = LoopBody(loop)
+        if last < 1 or not body.is_pipelinable:
+            return
+        stages = assign_stages(body, last, self.axis, self.conflicts)
+        if stages or any(isinstance(op, DESCRIPTOR_STORES) for op in body.ops):
+            loop.attributes[LAST_STAGE] = to_attribute(last)
+            for op in body.ops:
+                op.attributes[STAGE] = to_attribute(stages.get(op, last))
+            rewriter.notify_op_modified(loop)
 
 
 @dataclass(frozen=True)
@@ -26,19 +49,6 @@ class ScheduleLoops(Pass):
     num_stages: int = 2
 
     def run(self, module: ModuleOp) -> None:
-        loops = [op for op in module.walk() if isinstance(op, scf.ForOp)]
-        if not loops:
-            return
-        axis = AxisAnalysis(module)
-        conflicts = Conflicts(Flow(module), axis)
-        for loop in loops:
-            loop.attributes.pop(LAST_STAGE, None)
-            last = check_stages(loop, attribute_of(loop, NUM_STAGES, self.num_stages)) - 1
-            body = LoopBody(loop)
-            if last < 1 or not body.is_pipelinable:
-                continue
-            stages = assign_stages(body, last, axis, conflicts)
-            if stages or any(isinstance(op, DESCRIPTOR_STORES) for op in body.ops):
-                loop.attributes[LAST_STAGE] = to_attribute(last)
-                for op in body.ops:
-                    op.attributes[STAGE] = to_attribute(stages.get(op, last))
+        if loops := [op for op in module.walk() if isinstance(op, scf.ForOp)]:
+            axis = AxisAnalysis(module)
+            rewrite_each(loops, MarkStages(self.num_stages, axis, Conflicts(Flow(module), axis)))

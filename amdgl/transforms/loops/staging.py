@@ -7,11 +7,10 @@ at the price of a barrier. Beside copies it has as many as they do, and their ba
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import reachable
@@ -22,7 +21,9 @@ from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import layout_of
 from amdgl.dialects.types import (
     MemDescType,
+    element_type,
     is_tensor,
+    shape_of,
     tensor_encoding,
     tensor_type,
     with_encoding,
@@ -31,17 +32,20 @@ from amdgl.layouts.encodings import DistributedEncoding
 from amdgl.transforms.editing import add_carried, conversion, place_before, retype
 from amdgl.transforms.loops.buffer_layout import Buffering, choose_buffering
 from amdgl.transforms.loops.schedule import Schedule, Turn
-from amdgl.transforms.optimize.convert_tensor_ops import buffer_type, start_transfer
+from amdgl.transforms.optimize.convert_tensor_ops import DescriptorLoad, buffer_type, start_transfer
+
+Load = tt.LoadOp | DescriptorLoad
+Wait = amdg.AsyncTDMWait | ttg.AsyncWaitOp
 
 
 def stage_loads(schedule: Schedule, axis: AxisAnalysis, use_async_copy: bool) -> None:
     """Loads that are not a dot's operands stay in registers."""
     body, last = LoopBody(schedule.loop), schedule.last
-    loads: list[Any] = [op for op in body.ops if isinstance(op, LOADS) and schedule.stages[op] < last]
+    loads = [op for op in body.ops if isinstance(op, LOADS) and schedule.stages[op] < last]
     for load in loads:
         _read_without_allocation(load.result, schedule)
     operands = _operand_makers(LoopBody(schedule.loop))
-    plans: dict[Operation, Buffering] = {}
+    plans: dict[Load, Buffering] = {}
     for load in loads:
         stages = {schedule.stages.get(user) for user in schedule.users(load.result)}
         if stages != {last}:
@@ -75,7 +79,7 @@ def _read_without_allocation(tensor: SSAValue, schedule: Schedule) -> None:
     block, last = schedule.loop.body.block, schedule.last
     views = (ttg.MemDescTransOp, ttg.MemDescReshapeOp)
 
-    def users(op: Any) -> list[Any]:
+    def users(op: Operation) -> list[Operation]:
         return (
             [use.operation for use in op.results[0].uses]
             if isinstance(op, (ttg.LocalAllocOp, *views))
@@ -83,26 +87,29 @@ def _read_without_allocation(tensor: SSAValue, schedule: Schedule) -> None:
         )
 
     for allocation in [user for user in schedule.users(tensor) if isinstance(user, ttg.LocalAllocOp)]:
-        ops: list[Any] = list(reachable([allocation], users))
-        if not all(isinstance(op, (ttg.LocalLoadOp, *views)) and op.parent is block for op in ops[1:]):
+        readers = list(reachable(users(allocation), users))
+        if not all(isinstance(op, (ttg.LocalLoadOp, *views)) and op.parent is block for op in readers):
             continue
-        held: dict[Any, Any] = {allocation.result: tensor}
-        for op in ops[1:]:
-            source, shape = held[op.src], op.result.type.get_shape()
-            plain: Any
+        held: dict[SSAValue, SSAValue] = {allocation.result: tensor}
+        for op in readers:
+            source, (result,) = held[op.operands[0]], op.results
+            plain: Operation
             if isinstance(op, ttg.LocalLoadOp):
-                plain = ttg.ConvertLayoutOp(source, op.result.type)
-                op.result.replace_all_uses_with(plain.result)
+                plain = ttg.ConvertLayoutOp(source, result.type)
+                schedule.rewriter.replace_all_uses_with(result, plain.result)
             else:
-                type = tensor_type(shape, source.type.element_type)
-                is_trans = isinstance(op, ttg.MemDescTransOp)
-                plain = tt.TransOp(source, op.order, type) if is_trans else tt.ReshapeOp(source, result=type)
+                type = tensor_type(shape_of(result.type), element_type(source.type))
+                if isinstance(op, ttg.MemDescTransOp):
+                    plain = tt.TransOp(source, op.order, type)
+                else:
+                    plain = tt.ReshapeOp(source, result=type)
                 retype(
-                    plain.result, with_encoding(type, result_encoding(plain, tensor_encoding(source.type)))
+                    plain.results[0],
+                    with_encoding(type, result_encoding(plain, tensor_encoding(source.type))),
                 )
-            held[op.result] = schedule.add(plain, op, last, Turn.COMPUTE).result
-        for op in reversed(ops):
-            Rewriter.erase_op(op)
+            held[result] = schedule.add(plain, op, last, Turn.COMPUTE).results[0]
+        for op in (*reversed(readers), allocation):
+            schedule.rewriter.erase(op)
 
 
 def _operand_makers(body: LoopBody) -> dict[Operation, None]:
@@ -144,13 +151,13 @@ class _Rings:
         self._slots: dict[tuple[int, int], SSAValue] = {}
         self._waits: dict[type, Operation] = {}
 
-    def add(self, load: Any, plan: Buffering) -> None:
+    def add(self, load: Load, plan: Buffering) -> None:
         """Replace a load by the filling of a buffer and, some stages later, its reading."""
         schedule, stage = self.schedule, self.schedule.stages[load]
         buffer = self._buffer(load, plan.buffer, self.read_stage - stage + self.has_copies)
         read = ttg.LocalLoadOp(buffer, load.result.type, location=load.location)
         schedule.add(read, self._place_to_read(load), self.read_stage, Turn.COMPUTE)
-        load.result.replace_all_uses_with(read.result)
+        schedule.rewriter.replace_all_uses_with(load.result, read.result)
         readers: list[Operation] = [read]
         for view in reachable(readers, self._views_of):
             schedule.stages[view], schedule.turns[view] = self.read_stage, Turn.COMPUTE
@@ -164,13 +171,13 @@ class _Rings:
             schedule.add(op, load, stage, Turn.COPY)
         kind = amdg.AsyncTDMWait if isinstance(load, DESCRIPTOR_LOADS) else ttg.AsyncWaitOp
         read.token = self._await(kind, ops[-1].results[0])
-        Rewriter.erase_op(load)
+        schedule.rewriter.erase(load)
 
-    def _place_to_read(self, load: Any) -> Operation:
+    def _place_to_read(self, load: Load) -> Operation:
         """An operand of a later dot is read late, so that it holds no registers during an earlier one."""
         user, ops = self.schedule.users(load.result)[0], LoopBody(self.schedule.loop).ops
         between = ops[ops.index(load) : ops.index(user)]
-        return user if any(isinstance(op, DOTS) for op in between) else load.next_op
+        return user if any(isinstance(op, DOTS) for op in between) else ops[ops.index(load) + 1]
 
     def _views_of(self, op: Operation) -> list[Operation]:
         return [user for user in self.schedule.users(op.results[0]) if isinstance(user, VIEWS)]
@@ -180,9 +187,11 @@ class _Rings:
         loop, stage = self.schedule.loop, self.schedule.stages[load]
         ring_type = MemDescType((count, *type.shape), type.element_type, type.encoding)
         allocation = ttg.LocalAllocOp(result=ring_type)
-        ring = place_before(loop, allocation)
+        ring = place_before(self.schedule.rewriter, loop, allocation)
         allocation.location = load.location
-        Rewriter.insert_op(ttg.LocalDeallocOp(ring, location=load.location), InsertPoint.after(loop))
+        self.schedule.rewriter.insert(
+            ttg.LocalDeallocOp(ring, location=load.location), InsertPoint.after(loop)
+        )
         if (count, stage) not in self._slots:
             self._slots[count, stage] = self._count_round(count, load)
         view = ttg.MemDescIndexOp(ring, self._slots[count, stage], type)
@@ -193,7 +202,7 @@ class _Rings:
         schedule, loop = self.schedule, self.schedule.loop
 
         def constant(number: int) -> SSAValue:
-            return place_before(loop, arith.ConstantOp(number, i32))
+            return place_before(self.schedule.rewriter, loop, arith.ConstantOp(number, i32))
 
         def add(op: Operation) -> SSAValue:
             return schedule.add(op, load, schedule.stages[load], Turn.LOAD).results[0]
@@ -207,7 +216,7 @@ class _Rings:
         loop.yield_op.operands = [*loop.yield_op.operands, slot]
         return slot
 
-    def _await(self, kind: Any, token: SSAValue) -> SSAValue:
+    def _await(self, kind: type[Wait], token: SSAValue) -> SSAValue:
         """One wait serves all copies of a kind."""
         if kind not in self._waits:
             end = self.schedule.loop.yield_op
@@ -221,18 +230,19 @@ def _is_copy(load: Operation, plan: Buffering) -> bool:
     return isinstance(load, DESCRIPTOR_LOADS) or plan.copy_encoding is not None
 
 
-def _start_copy(load: Any, buffer: SSAValue, plan: Buffering) -> list[Operation]:
+def _start_copy(load: Load, buffer: SSAValue, plan: Buffering) -> list[Operation]:
     """New ops, of which the last gives the token to wait for."""
-    if plan.copy_encoding is None:
+    if isinstance(load, DESCRIPTOR_LOADS):
         always = arith.ConstantOp(1, i32)
         return [always, *start_transfer(load, buffer, always.result)]
-    operands = {"src": load.ptr, "mask": load.mask, "other": load.other}
-    converted: dict[str, Any] = {
-        name: conversion(each, plan.copy_encoding) for name, each in operands.items() if each
-    }
-    if load.mask and not load.other:  # A load gives zeros there, but a copy would leave an older tile.
-        converted["other"] = arith.ConstantOp(0, with_encoding(load.result.type, plan.copy_encoding))
+    encoding = plan.copy_encoding
+    assert encoding is not None
+    pointers = conversion(load.ptr, encoding)
+    mask = conversion(load.mask, encoding) if load.mask else None
+    other: Operation | None = conversion(load.other, encoding) if load.other else None
+    if mask and not other:  # A load gives zeros there, but a copy would leave an older tile.
+        other = arith.ConstantOp(0, with_encoding(load.result.type, encoding))
     copy = ttg.AsyncCopyGlobalToLocalOp(
-        result=buffer, cache_policy=load.cache_policy, contiguity=plan.copy_elements, **converted
+        pointers, buffer, mask, other, cache_policy=load.cache_policy, contiguity=plan.copy_elements
     )
-    return [*converted.values(), copy, ttg.AsyncCommitGroupOp([copy.token])]
+    return [*filter(None, (pointers, mask, other)), copy, ttg.AsyncCommitGroupOp([copy.token])]

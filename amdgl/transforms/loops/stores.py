@@ -5,10 +5,9 @@ is awaited before the buffer is written again and after the loop. That orders th
 they stay as they are if another access of the loop may touch their memory, or an atomic releases them.
 """
 
-from typing import Any
-
 from xdsl.ir import Operation
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.pattern_rewriter import PatternRewriter
+from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.global_memory.aliasing import Aliasing
 from amdgl.analysis.global_memory.effects import accesses_in, releases
@@ -16,15 +15,14 @@ from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_STORES
 from amdgl.analysis.loop_schedule import LoopBody
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.types import MemDescType
-from amdgl.transforms.base import locate
 from amdgl.transforms.editing import add_carried, place_before
-from amdgl.transforms.optimize.convert_tensor_ops import buffer_type, start_transfer
+from amdgl.transforms.optimize.convert_tensor_ops import DescriptorStore, buffer_type, start_transfer
 
 
-def defer_stores(body: LoopBody, start: Operation, aliasing: Aliasing) -> None:
+def defer_stores(rewriter: PatternRewriter, body: LoopBody, start: Operation, aliasing: Aliasing) -> None:
     """The first tokens are made before `start`, where their waits have none of the loop's loads to await."""
     loop = body.loop
-    stores: dict[MemDescType, list[Any]] = {}
+    stores: dict[MemDescType, list[DescriptorStore]] = {}
     for op in body.ops:
         if isinstance(op, DESCRIPTOR_STORES):
             stores.setdefault(buffer_type(op), []).append(op)
@@ -37,17 +35,16 @@ def defer_stores(body: LoopBody, start: Operation, aliasing: Aliasing) -> None:
             for other in others
         ):
             continue
-        buffer = place_before(start, ttg.LocalAllocOp(result=type))
-        token = add_carried(loop, place_before(start, amdg.AsyncTDMWait(num=0)))
+        buffer = place_before(rewriter, start, ttg.LocalAllocOp(result=type))
+        token = add_carried(loop, place_before(rewriter, start, amdg.AsyncTDMWait(num=0)))
         for store in group:
             ops: list[Operation] = [amdg.AsyncTDMWait([token], 0), ttg.LocalStoreOp(store.src, buffer)]
             ops += start_transfer(store, buffer)
             for op in ops:
-                locate(op, store.location)
-            Rewriter.replace_op(store, ops, [])
+                op.location = store.location
+            rewriter.replace(store, ops, [])
             token = ops[-1].results[0]
         loop.yield_op.operands = [*loop.yield_op.operands, token]
         after += [amdg.AsyncTDMWait([loop.results[-1]], 0), ttg.LocalDeallocOp(buffer)]
-    for op in after:
-        locate(op, loop.location)
-    Rewriter.insert_op(after, InsertPoint.after(loop))
+    if after:
+        rewriter.insert(after, InsertPoint.after(loop))

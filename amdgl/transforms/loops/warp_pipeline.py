@@ -1,16 +1,19 @@
 """Outlines the stages of a warp pipeline. A front end marks the end of each with a *border* op."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import is_side_effect_free
 
 from amdgl.dialects import scf
 from amdgl.dialects.attributes import UNIT
-from amdgl.dialects.queries import error
-from amdgl.transforms.base import Pass
+from amdgl.dialects.queries import ancestors, error
+from amdgl.transforms.base import Pass, rewrite_each
+from amdgl.transforms.editing import move
 from amdgl.transforms.prepare.convert_warp_pipeline import (
     PIPELINED_LOOP,
     PRIORITY,
@@ -19,6 +22,39 @@ from amdgl.transforms.prepare.convert_warp_pipeline import (
 )
 
 BORDER = "triton.warp_pipeline.border"
+
+
+@dataclass
+class OutlineStage(RewritePattern):
+    """Matches a stage's last op. The stage takes that op's place, so arithmetic moves past a wait in it."""
+
+    stages: dict[Operation, list[Operation]]
+
+    def match_and_rewrite(self, last: Operation, rewriter: PatternRewriter, /) -> None:
+        ops = {op: None for op in self.stages[last] if not _stays_outside(op)}
+        results = [result for op in ops for result in op.results]
+        escaping = [each for each in results if not all(_is_in(use.operation, ops) for use in each.uses)]
+        body = Block()
+        stage = scf.ExecuteRegionOp([each.type for each in escaping], body, no_inline=True)
+        rewriter.insert(stage, InsertPoint.after(last))
+        for inner, outer in zip(escaping, stage.results):
+            rewriter.replace_uses_with_if(inner, outer, lambda use: not _is_in(use.operation, ops))
+        for op in ops:
+            move(rewriter, op, InsertPoint.at_end(body))
+        rewriter.insert(scf.YieldOp(escaping), InsertPoint.at_end(body))
+
+        stage.attributes[STAGE] = last.attributes.get(BORDER, StringAttr("last"))
+        if BORDER in last.attributes:
+            if PRIORITY in last.attributes:
+                stage.attributes[PRIORITY] = last.attributes[PRIORITY]
+            rewriter.erase(last)
+        if isinstance(loop := stage.parent_op(), scf.ForOp):
+            loop.attributes[PIPELINED_LOOP] = UNIT
+            rewriter.notify_op_modified(loop)
+
+
+def _is_in(op: Operation, stage: Container[Operation]) -> bool:
+    return any(each in stage for each in ancestors(op))
 
 
 @dataclass(frozen=True)
@@ -34,14 +70,12 @@ class WarpPipeline(Pass):
     def run(self, module: ModuleOp) -> None:
         blocks = dict.fromkeys(op.parent for op in module.walk() if BORDER in op.attributes)
         for block in filter(None, blocks):
-            loop = block.parent_op() if isinstance(block.parent_op(), scf.ForOp) else None
-            stages = _split(list(block.ops)[:-1] if loop else _unrolled_pipeline(block))
+            is_loop = isinstance(block.parent_op(), scf.ForOp)
+            stages = _split(list(block.ops)[:-1] if is_loop else _unrolled_pipeline(block))
             if len(stages) < 2:
                 raise error(stages[0][0], "a warp pipeline needs at least two stages")
-            for stage in stages:
-                _outline(stage)
-            if loop is not None:
-                loop.attributes[PIPELINED_LOOP] = UNIT
+            by_last_op = {stage[-1]: stage for stage in stages}
+            rewrite_each(by_last_op, OutlineStage(by_last_op))
 
 
 def _unrolled_pipeline(block: Block) -> list[Operation]:
@@ -63,39 +97,16 @@ def _feeds(op: Operation, user: Operation) -> bool:
 def _split(ops: list[Operation]) -> list[list[Operation]]:
     stages: list[list[Operation]] = [[]]
     for op in ops:
-        if not _stays_outside(op):
-            stages[-1].append(op)
-        elif isinstance(op, scf.LOOPS):
+        if isinstance(op, scf.LOOPS):
             raise error(op, "a loop cannot stand inside a warp pipeline; unroll it")
-        elif not all(is_side_effect_free(each) and not _feeds(each, op) for each in stages[-1]):
-            raise error(op, f"'{op.name}' cannot stand inside a stage of a warp pipeline; put it between two")
-        elif stages[-1]:
-            # Arithmetic that was written before the wait moves into the next stage.
-            op.detach()
-            Rewriter.insert_op(op, InsertPoint.before(stages[-1][0]))
+        if _stays_outside(op):
+            earlier = [each for each in stages[-1] if not _stays_outside(each)]
+            if not all(is_side_effect_free(each) and not _feeds(each, op) for each in earlier):
+                raise error(
+                    op, f"'{op.name}' cannot stand inside a stage of a warp pipeline; put it between two"
+                )
+        if stages[-1] or not _stays_outside(op):
+            stages[-1].append(op)
         if BORDER in op.attributes:
             stages.append([])
     return [stage for stage in stages if stage]
-
-
-def _outline(ops: list[Operation]) -> None:
-    last, body = ops[-1], Block()
-    point = InsertPoint.after(last)
-    for op in ops:
-        op.detach()
-        body.add_op(op)
-    results = [result for op in ops for result in op.results]
-    escaping = [each for each in results if not all(body.is_ancestor(use.operation) for use in each.uses)]
-    stage = scf.ExecuteRegionOp(
-        [each.type for each in escaping], body, no_inline=True, location=last.location
-    )
-    for inner, outer in zip(escaping, stage.results):
-        inner.replace_uses_with_if(outer, lambda use: not body.is_ancestor(use.operation))
-    body.add_op(scf.YieldOp(escaping, location=last.location))
-    Rewriter.insert_op(stage, point)
-
-    stage.attributes[STAGE] = last.attributes.get(BORDER, StringAttr("last"))
-    if BORDER in last.attributes:
-        if PRIORITY in last.attributes:
-            stage.attributes[PRIORITY] = last.attributes[PRIORITY]
-        Rewriter.erase_op(last)

@@ -7,6 +7,7 @@ from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.flow import reachable
 from amdgl.analysis.layout.inference import blocked_encoding
@@ -26,12 +27,27 @@ from amdgl.layouts.encodings import (
     step,
 )
 from amdgl.targets.matrix import FP4, Bit, Fragment, MatrixInstruction
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.editing import convert_operand, convert_results
 
 Dot: TypeAlias = tt.DotOp | tt.DotScaledOp
 
 _FMA_TILE = 4
+
+
+@dataclass
+class LayOutDot(RewritePattern):
+    feeders: dict[Operation, list[Operation]]
+    """For each dot whose A comes from other dots, those."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, dot: Dot, rewriter: PatternRewriter, /) -> None:
+        is_fed = dot in self.feeders
+        in_chain = is_fed or any(dot in behind for behind in self.feeders.values())
+        if instruction := _choose_instruction(dot, in_chain):
+            _use_instruction(rewriter, dot, instruction, in_chain, is_fed)
+        else:
+            _assign(rewriter, dot, _multiply_add_encoding(dot), (0, 0))
 
 
 @dataclass(frozen=True)
@@ -43,14 +59,7 @@ class AccelerateMatmul(Pass):
 
     def run(self, module: ModuleOp) -> None:
         dots = [op for op in module.walk() if isinstance(op, Dot)]
-        feeders = {dot: list(_dots_behind(dot.a)) for dot in dots}
-        chained = {each for dot in dots if feeders[dot] for each in (dot, *feeders[dot])}
-        for dot in dots:
-            instruction = _choose_instruction(dot, dot in chained)
-            if instruction is None:
-                _assign(dot, _multiply_add_encoding(dot), (0, 0))
-            else:
-                _use_instruction(dot, instruction, dot in chained, bool(feeders[dot]))
+        rewrite_each(dots, LayOutDot({dot: behind for dot in dots if (behind := list(_dots_behind(dot.a)))}))
 
 
 def _dots_behind(value: SSAValue) -> Iterator[Operation]:
@@ -95,7 +104,9 @@ def _deal_warps(shape: Shape, size: int, warps: int, by_rows: bool) -> Shape:
     return tuple(dealt)
 
 
-def _use_instruction(dot: Dot, instruction: MatrixInstruction, in_chain: bool, is_fed: bool) -> None:
+def _use_instruction(
+    rewriter: PatternRewriter, dot: Dot, instruction: MatrixInstruction, in_chain: bool, is_fed: bool
+) -> None:
     target, shape = target_of(dot), shape_of(dot.d.type)
     rank, warps = len(shape), _deal_warps(shape, instruction.shape[0], num_warps_of(dot), in_chain)
     encoding: DistributedEncoding
@@ -115,12 +126,12 @@ def _use_instruction(dot: Dot, instruction: MatrixInstruction, in_chain: bool, i
         and instruction.types[2] != "f64"
     ):
         a_width = b_width = _accumulator_run(instruction)
-    _assign(dot, encoding, (a_width, b_width))
+    _assign(rewriter, dot, encoding, (a_width, b_width))
     fragments = (instruction.b_scale, instruction.a_scale)
     for operand, (scale, fragment) in enumerate(zip(scales_of(dot), fragments)):
         if scale is not None and fragment is not None and instruction.scale_block:
             layout = _scale_layout(dot, operand, shape_of(scale.type), fragment, instruction.scale_block)
-            convert_operand(dot, len(dot.operands) - 1 if operand else 3, layout.to_encoding())
+            convert_operand(rewriter, dot, len(dot.operands) - 1 if operand else 3, layout.to_encoding())
 
 
 def _accumulator_run(instruction: MatrixInstruction) -> int:
@@ -130,11 +141,13 @@ def _accumulator_run(instruction: MatrixInstruction) -> int:
     return run
 
 
-def _assign(dot: Dot, encoding: DistributedEncoding, k_widths: tuple[int, int]) -> None:
+def _assign(
+    rewriter: PatternRewriter, dot: Dot, encoding: DistributedEncoding, k_widths: tuple[int, int]
+) -> None:
     for index, k_width in enumerate(k_widths):
-        convert_operand(dot, index, DotOperandEncoding(index, encoding, k_width))
-    convert_operand(dot, 2, encoding)
-    convert_results(dot, encoding)
+        convert_operand(rewriter, dot, index, DotOperandEncoding(index, encoding, k_width))
+    convert_operand(rewriter, dot, 2, encoding)
+    convert_results(rewriter, dot, encoding)
 
 
 def _scale_layout(dot: Dot, operand: int, shape: Shape, fragment: Fragment, block: int) -> DistributedLayout:

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.layout.inference import blocked_encoding
@@ -68,14 +67,13 @@ def _candidates(
 class ConvertToCoalescedLayout(RewritePattern):
     axis: AxisAnalysis
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if not isinstance(op, ttg.AsyncCopyGlobalToLocalOp):
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ttg.AsyncCopyGlobalToLocalOp, rewriter: PatternRewriter, /) -> None:
         encoding = tensor_encoding(op.src.type)
         coalesced, plan = coalesce(describe_copy(op, self.axis), encoding)
         if coalesced == encoding:
             return
-        relayout(op, coalesced)
+        relayout(rewriter, op, coalesced)
         op.contiguity = plan.elements
 
 

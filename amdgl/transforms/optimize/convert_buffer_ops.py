@@ -8,11 +8,11 @@ the axis analysis must bound each term.
 
 from dataclasses import dataclass
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i32
 from xdsl.ir import BlockArgument, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.traits import IsolatedFromAbove
 
 from amdgl.analysis.axis import AxisAnalysis
@@ -27,6 +27,8 @@ from amdgl.dialects.types import bit_width, element_type, is_pointer, is_tensor,
 from amdgl.transforms.base import Pass, rewrite
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
 from amdgl.transforms.editing import duplicate, place_after, place_before
+
+Access = tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp | ttg.AsyncCopyGlobalToLocalOp
 
 _BUFFER_BYTES = 2**31 - 2
 _PASS_POINTERS_ON = (tt.AddPtrOp, tt.SplatOp, arith.SelectOp, ttg.ConvertLayoutOp, RearrangingOp)
@@ -97,85 +99,93 @@ class _Offsets:
         least, most = self.axis[op.offset].bounds
         return _Origin(base, ceiling + most, may_go_back) if least >= 0 else _Origin(base, inf, True)
 
-    def of(self, pointers: SSAValue) -> SSAValue:
-        offsets = self._mirror(pointers)
+    def of(self, rewriter: PatternRewriter, pointers: SSAValue) -> SSAValue:
+        offsets = self._mirror(rewriter, pointers)
         while self._pending:
             op, index = self._pending.pop()
-            op.operands[index] = self._mirror(op.operands[index])
+            op.operands[index] = self._mirror(rewriter, op.operands[index])
         return offsets
 
-    def _mirror(self, pointers: SSAValue) -> SSAValue:
+    def _mirror(self, rewriter: PatternRewriter, pointers: SSAValue) -> SSAValue:
         """The offsets' op, whose own operands are still pointers and wait in `_pending`."""
         if pointers in self._made:
             return self._made[pointers]
         tie, type = self._makers.get(pointers), with_element(pointers.type, i32)
         if tie is None or (isinstance(tie.op, tt.SplatOp) and self._origins[pointers].base is tie.op.src):
-            self._made[pointers] = place_after(pointers, arith.ConstantOp(0, type))
+            self._made[pointers] = place_after(rewriter, pointers, arith.ConstantOp(0, type))
         elif isinstance(tie.op, tt.AddPtrOp):
-            total = arith.AddIOp(tie.op.ptr, _as_i32(tie.op, tie.op.offset), type)
-            self._made[pointers] = place_before(tie.op, total)
+            total = arith.AddIOp(tie.op.ptr, _as_i32(tie.op.offset), type)
+            self._made[pointers] = place_before(rewriter, tie.op, total)
             self._pending.append((total, 0))
         else:
-            twin = duplicate(tie, [with_element(value.type, i32) for value in tie.values])
+            twin = duplicate(rewriter, tie, [with_element(value.type, i32) for value in tie.values])
             self._made.update(zip(tie.values, twin.values))
             self._pending += twin.uses
         return self._made[pointers]
 
 
-def _as_i32(anchor: Operation, offset: SSAValue) -> SSAValue:
+def _as_i32(offset: SSAValue) -> SSAValue:
     if bit_width(offset.type) == 32:
         return offset
     resize = arith.TruncIOp if bit_width(offset.type) > 32 else arith.ExtSIOp
-    return place_before(anchor, resize(offset, with_element(offset.type, i32)))
+    return resize(offset, with_element(offset.type, i32)).result
 
 
 @dataclass
 class UseBuffer(RewritePattern):
     offsets: _Offsets
 
-    def match_and_rewrite(self, op: Any, rewriter: PatternRewriter, /) -> None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: Access, rewriter: PatternRewriter, /) -> None:
         pointers = _pointers_of(op)
         if pointers is None:
             return
         base, _, may_go_back = self.offsets.safe_origin(pointers)
         if base is None:
             return
-        address: dict[str, Any] = {"ptr": base, "offsets": self.offsets.of(pointers), "mask": op.mask}
+        offsets = self.offsets.of(rewriter, pointers)
         # Hints on the pointers do not reach the offsets, so the width that they prove is recorded.
         width = vector_width(self.offsets.axis, layout_of(pointers.type), pointers, mask=op.mask).elements
         contiguity = max(width, getattr(op, "contiguity", 1))
         if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) and not target_of(op).has_buffer_load_to_lds:
-            bases = place_before(op, tt.SplatOp(base, pointers.type))  # It can still take 32-bit offsets.
-            op.src = place_before(op, tt.AddPtrOp(bases, address["offsets"]))
+            bases = place_before(
+                rewriter, op, tt.SplatOp(base, pointers.type)
+            )  # It can still take 32-bit offsets.
+            op.src = place_before(rewriter, op, tt.AddPtrOp(bases, offsets))
             op.contiguity = contiguity
             rewriter.notify_op_modified(op)
             return
-        buffer_op = _buffer_form(op, address, contiguity)
+        buffer_op = _buffer_form(op, _Address(ptr=base, offsets=offsets, mask=op.mask), contiguity)
         if may_go_back:
             buffer_op.attributes[amdg.SIGNED_OFFSETS] = UnitAttr()
         rewriter.replace(op, buffer_op)
 
 
-def _buffer_form(op: Any, address: dict[str, Any], contiguity: int) -> Operation:
+class _Address(TypedDict):
+    ptr: SSAValue
+    offsets: SSAValue
+    mask: SSAValue | None
+
+
+def _buffer_form(op: Access, address: _Address, run: int) -> Operation:
     if isinstance(op, tt.AtomicRMWOp):
         return amdg.BufferAtomicRMWOp(op.atomic_rmw_op, value=op.val, sem=op.sem, scope=op.scope, **address)
-    access: dict[str, Any] = address | {"cache_policy": op.cache_policy, "contiguity": contiguity}
     if isinstance(op, tt.LoadOp):
-        return amdg.BufferLoadOp(other=op.other, **access)
+        return amdg.BufferLoadOp(other=op.other, cache_policy=op.cache_policy, contiguity=run, **address)
     if isinstance(op, tt.StoreOp):
-        return amdg.BufferStoreOp(value=op.value, **access)
-    # A masked lane of a buffer load writes zero by itself.
-    return amdg.BufferLoadToLocalOp(op.result, other=None if is_zero(op.other) else op.other, **access)
+        return amdg.BufferStoreOp(value=op.value, cache_policy=op.cache_policy, contiguity=run, **address)
+    other = None if is_zero(op.other) else op.other  # A masked lane of a buffer load writes zero by itself.
+    return amdg.BufferLoadToLocalOp(
+        op.result, other=other, cache_policy=op.cache_policy, contiguity=run, **address
+    )
 
 
-def _pointers_of(op: Operation) -> SSAValue | None:
+def _pointers_of(op: Access) -> SSAValue | None:
     """The addresses of an access that has a buffer form."""
     if getattr(op, "is_volatile", False) or getattr(op, "ignore_cta", False):
         return None
     if isinstance(op, ttg.AsyncCopyGlobalToLocalOp):
         return op.src
-    if not isinstance(op, tt.LoadOp | tt.StoreOp | tt.AtomicRMWOp):
-        return None
     narrowest = 32 if isinstance(op, tt.AtomicRMWOp) else 8
     return op.ptr if bit_width(element_type(op.ptr.type).pointee_type) >= narrowest else None
 

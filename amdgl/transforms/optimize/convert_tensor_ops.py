@@ -9,11 +9,9 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i32
 from xdsl.ir import Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.layout.descriptor_padding import (
-    DESCRIPTOR_LOADS,
-    DESCRIPTOR_STORES,
     cga_layout_of,
     moved_tensor,
     row_major_encoding,
@@ -26,7 +24,10 @@ from amdgl.layouts import shared_layout
 from amdgl.layouts.encodings import BlockedEncoding, SharedEncoding, SliceEncoding
 from amdgl.transforms.base import PatternPass
 
-DescriptorAccess = tt.DescriptorLoadOp | tt.DescriptorGatherOp | tt.DescriptorStoreOp | tt.DescriptorScatterOp
+DescriptorLoad = tt.DescriptorLoadOp | tt.DescriptorGatherOp
+DescriptorStore = tt.DescriptorStoreOp | tt.DescriptorScatterOp
+DescriptorAccess = DescriptorLoad | DescriptorStore
+RowAccess = tt.DescriptorGatherOp | tt.DescriptorScatterOp
 
 
 def buffer_type(access: DescriptorAccess) -> MemDescType:
@@ -69,7 +70,7 @@ def _placed(access: DescriptorAccess, offsets: Sequence[SSAValue], predicate: SS
     return placed
 
 
-def _convert_row_indices(access: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> list[ttg.ConvertLayoutOp]:
+def _convert_row_indices(access: RowAccess) -> list[ttg.ConvertLayoutOp]:
     """What it takes to give all lanes of a wave the same indices, in runs that fill an instruction."""
     run = ROW_INDEX_BITS // bit_width(access.x_offsets.type)
     rows_across_ctas = tuple((0, row) for row, _ in cga_layout_of(moved_tensor(access).type))
@@ -82,19 +83,18 @@ def _convert_row_indices(access: tt.DescriptorGatherOp | tt.DescriptorScatterOp)
 class ConvertRowIndicesFirst(RewritePattern):
     """The conversion's scratch can then share LDS with the access's buffer."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
-            for conversion in _convert_row_indices(op):
-                op.x_offsets = rewriter.insert(conversion).result
-                rewriter.notify_op_modified(op)
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: RowAccess, rewriter: PatternRewriter, /) -> None:
+        for conversion in _convert_row_indices(op):
+            op.x_offsets = rewriter.insert(conversion).result
+            rewriter.notify_op_modified(op)
 
 
 class LoadThroughBuffer(RewritePattern):
     """A conversion of the loaded tensor reads the buffer itself, which the padding was chosen for."""
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if not isinstance(op, DESCRIPTOR_LOADS):
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: DescriptorLoad, rewriter: PatternRewriter, /) -> None:
         buffer, always = ttg.LocalAllocOp(result=buffer_type(op)), arith.ConstantOp(1, i32)
         transfer = start_transfer(op, buffer.result, always.result)
         rewriter.insert([buffer, always, *transfer, amdg.AsyncTDMWait(num=0)])
@@ -110,11 +110,12 @@ class LoadThroughBuffer(RewritePattern):
 
 
 class StoreThroughBuffer(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: DescriptorStore | tt.DescriptorReduceOp, rewriter: PatternRewriter, /
+    ) -> None:
         if isinstance(op, tt.DescriptorReduceOp):
             raise error(op, "TDM cannot reduce into memory; use an atomic on pointers, such as tl.atomic_add")
-        if not isinstance(op, DESCRIPTOR_STORES):
-            return
         buffer = ttg.LocalAllocOp(op.src, result=buffer_type(op))
         rewriter.replace(op, [buffer, *start_transfer(op, buffer.result), amdg.AsyncTDMWait(num=0)], [])
 

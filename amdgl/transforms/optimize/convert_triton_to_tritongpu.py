@@ -1,10 +1,11 @@
 """Gives every tensor of TTIR a first, plain layout."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.flow import values_in
 from amdgl.analysis.layout.inference import blocked_encoding, operand_encoding, result_encoding
@@ -16,8 +17,48 @@ from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, locat
 from amdgl.dialects.types import is_tensor, shape_of, tensor_encoding, with_encoding
 from amdgl.layouts import distributed_layout
 from amdgl.layouts.encodings import DotOperandEncoding
-from amdgl.transforms.base import Pass, set_target
-from amdgl.transforms.editing import convert_operand, convert_results, retype
+from amdgl.transforms.base import Pass, rewrite_each, set_target
+from amdgl.transforms.editing import convert_operand, convert_results, set_types
+
+
+@dataclass
+class EncodeSignature(RewritePattern):
+    encoded: Callable[[Attribute], Attribute]
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.FuncOp, rewriter: PatternRewriter, /) -> None:
+        sides = op.function_type.inputs, op.function_type.outputs
+        op.function_type = FunctionType.from_lists(*(list(map(self.encoded, side)) for side in sides))
+        rewriter.notify_op_modified(op)
+
+
+class FitDot(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.DotOp | tt.DotScaledOp, rewriter: PatternRewriter, /) -> None:
+        for index in (0, 1):
+            convert_operand(rewriter, op, index, DotOperandEncoding(index, tensor_encoding(op.d.type)))
+
+
+class FitCat(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.CatOp, rewriter: PatternRewriter, /) -> None:
+        half = distributed_layout(tensor_encoding(op.lhs.type), shape_of(op.lhs.type))
+        whole = replace(half, shape=shape_of(op.result.type), register=(*half.register, half.shape[0]))
+        convert_results(rewriter, op, whole.to_encoding())
+
+
+class FitShapeChange(RewritePattern):
+    """The result's layout follows from the operand's or, failing that, the other way round."""
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: InfersLayouts, rewriter: PatternRewriter, /) -> None:
+        if not is_tensor(op.results[0].type):
+            return
+        source = tensor_encoding(op.operands[0].type)
+        if not isinstance(op, tt.BroadcastOp) and (result := result_encoding(op, source)):
+            convert_results(rewriter, op, result)
+        elif operand := operand_encoding(op, tensor_encoding(op.results[0].type)):
+            convert_operand(rewriter, op, 0, operand)
 
 
 @dataclass(frozen=True)
@@ -52,7 +93,7 @@ class ConvertTritonToTritonGpu(Pass):
                 raise error(
                     function, f"a workgroup of {target.name} has at most {most} warps, not {self.num_warps}"
                 )
-            holder: Any = function.parent_op()
+            holder = function.parent_op() or module
             sizes = {"num-ctas": 1, "num-warps": self.num_warps, "threads-per-warp": lanes}
             holder.attributes.update({f"ttg.{key}": integer_attr(size) for key, size in sizes.items()})
             self._encode(function, lanes)
@@ -65,32 +106,5 @@ class ConvertTritonToTritonGpu(Pass):
                 raise error(function, f"{type} has no dimension to lay out; use a scalar")
             return with_encoding(type, blocked_encoding(shape_of(type), lanes, self.num_warps))
 
-        signature = function.function_type
-        function.function_type = FunctionType.from_lists(
-            list(map(encoded, signature.inputs)), list(map(encoded, signature.outputs))
-        )
-        for value in values_in(function):
-            retype(value, encoded(value.type))
-        for op in list(function.walk()):
-            _fit(op)
-
-
-def _fit(op: Operation) -> None:
-    """Put conversions round an op whose layouts depend on each other."""
-    if isinstance(op, tt.DotOp | tt.DotScaledOp):
-        for index in (0, 1):
-            convert_operand(op, index, DotOperandEncoding(index, tensor_encoding(op.d.type)))
-    elif isinstance(op, tt.CatOp):
-        half = distributed_layout(tensor_encoding(op.lhs.type), shape_of(op.lhs.type))
-        whole = replace(half, shape=shape_of(op.result.type), register=(*half.register, half.shape[0]))
-        convert_results(op, whole.to_encoding())
-    elif isinstance(op, InfersLayouts) and is_tensor(op.results[0].type):
-        result = (
-            None
-            if isinstance(op, tt.BroadcastOp)
-            else result_encoding(op, tensor_encoding(op.operands[0].type))
-        )
-        if result is not None:
-            convert_results(op, result)
-        elif operand := operand_encoding(op, tensor_encoding(op.results[0].type)):
-            convert_operand(op, 0, operand)
+        set_types({value: encoded(value.type) for value in values_in(function) if is_tensor(value.type)})
+        rewrite_each(list(function.walk()), EncodeSignature(encoded), FitDot(), FitCat(), FitShapeChange())

@@ -1,7 +1,6 @@
 """Rewrites the dots of TTIR into types that the target can multiply."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp, bf16, f16, f32, i8, i16
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -19,14 +18,14 @@ from amdgl.dialects.types import (
     with_shape,
 )
 from amdgl.transforms.base import PatternPass
-from amdgl.transforms.editing import insert_before
+from amdgl.transforms.editing import defining_op, insert_before
 
 _NATIVE_FORMATS = {"e4m3", "e5m2", "e2m1"}
 _BF16_MANTISSA_BITS = 7
 _SMALLEST_SCALE, _BF16_NAN = 0x0040, 0x7FC0
 
 
-def _cast(value: Any, element: Attribute) -> SSAValue[Any]:
+def _cast(value: SSAValue, element: Attribute) -> SSAValue:
     source, result = element_type(value.type), with_element(value.type, element)
     if source == element:
         return value
@@ -37,8 +36,8 @@ def _cast(value: Any, element: Attribute) -> SSAValue[Any]:
     return (arith.ExtFOp if bit_width(element) > bit_width(source) else arith.TruncFOp)(value, result).result
 
 
-def _replace(op: Operation, rewriter: PatternRewriter, value: Any) -> None:
-    insert_before(op, value.owner)
+def _replace(op: Operation, rewriter: PatternRewriter, value: SSAValue) -> None:
+    insert_before(rewriter, op, defining_op(value))
     rewriter.replace(op, [], [value])
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.utils.disjoint_set import DisjointSet
 
 from amdgl.analysis.flow import Flow, exits, values_in
@@ -27,7 +27,16 @@ from amdgl.dialects.queries import functions_of, num_ctas_of
 from amdgl.dialects.types import TensorDescType, element_type, encoding_of, shape_of
 from amdgl.layouts.algebra import identity, log2
 from amdgl.layouts.encodings import Points, SharedEncoding
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite_each
+from amdgl.transforms.editing import set_types
+
+
+class UpdateSignature(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.FuncOp, rewriter: PatternRewriter, /) -> None:
+        returned = next((end.operand_types for end in exits(op.body)), op.function_type.outputs.data)
+        op.function_type = FunctionType.from_lists(op.body.blocks[0].arg_types, returned)
+        rewriter.notify_op_modified(op)
 
 
 @dataclass(frozen=True)
@@ -48,10 +57,8 @@ class OptimizeDescriptorEncoding(Pass):
             block = group[0].type
             encoding = self._encoding(group, num_ctas_of(functions[0]))
             chosen = TensorDescType(shape_of(block), element_type(block), encoding)
-            for descriptor in group:
-                Rewriter.replace_value_with_new_type(descriptor, chosen)
-        for function in functions:
-            _update_signature(function)
+            set_types(dict.fromkeys(group, chosen))
+        rewrite_each(functions, UpdateSignature())
 
     def _encoding(self, group: Sequence[SSAValue], num_ctas: int) -> SharedEncoding:
         users = (use.operation for descriptor in group for use in descriptor.uses)
@@ -85,8 +92,3 @@ def _groups(functions: Sequence[tt.FuncOp], flow: Flow) -> list[list[SSAValue]]:
     for descriptor in descriptors:
         groups.setdefault(sets.find(descriptor), []).append(descriptor)
     return list(groups.values())
-
-
-def _update_signature(function: tt.FuncOp) -> None:
-    returned = next((end.operand_types for end in exits(function.body)), function.function_type.outputs.data)
-    function.function_type = FunctionType.from_lists(function.body.blocks[0].arg_types, returned)

@@ -21,7 +21,8 @@ class StoreInAccumulatorLayout(RewritePattern):
         encoding = encoding_of(conversion.src.type)
         if isinstance(encoding, MfmaEncoding | WmmaEncoding):
             op.value = conversion.src
-            relayout(op, encoding)
+            relayout(rewriter, op, encoding)
+            rewriter.notify_op_modified(op)
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ A conversion keeps its scratch small, and pays two barriers a round for that. A 
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, OpResult, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.flow import reachable
 from amdgl.analysis.lds.aliasing import buffer_bytes
@@ -20,17 +19,15 @@ from amdgl.dialects import ttg
 from amdgl.dialects.queries import layout_of, target_of
 from amdgl.dialects.types import MemDescType, bit_width
 from amdgl.layouts import shared_linear_encoding
-from amdgl.transforms.base import Pass, rewrite
+from amdgl.transforms.base import Pass, rewrite_each
 
 
 @dataclass
 class ConvertInOneRound(RewritePattern):
-    operand_makers: dict[Operation, None]
     allocated_bytes: int
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if not isinstance(op, ttg.ConvertLayoutOp) or op not in self.operand_makers:
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ttg.ConvertLayoutOp, rewriter: PatternRewriter, /) -> None:
         plan, target = plan_convert_op(op), target_of(op)
         if not isinstance(plan, ThroughLds) or not plan.crosses_waves or len(plan.rounds.source) == 1:
             return
@@ -42,7 +39,7 @@ class ConvertInOneRound(RewritePattern):
             rewriter.replace(op, [buffer, ttg.LocalLoadOp(buffer, op.result.type)])
 
 
-def _makers(values: Iterable[SSAValue]) -> list[Any]:
+def _makers(values: Iterable[SSAValue]) -> list[Operation]:
     return [
         each.op for each in values if isinstance(each, OpResult) and isinstance(each.op, PASS_OPERANDS_ON)
     ]
@@ -60,4 +57,4 @@ class ReduceDataDuplication(Pass):
         factors = [factor for op in ops if isinstance(op, DOTS) for factor in factors_of(op)]
         if makers := reachable(_makers(factors), lambda op: _makers(op.operands)):
             allocated = sum(buffer_bytes(op.result.type) for op in ops if isinstance(op, ttg.LocalAllocOp))
-            rewrite(module, ConvertInOneRound(makers, allocated), repeat=False)
+            rewrite_each(makers, ConvertInOneRound(allocated))

@@ -1,10 +1,11 @@
 """Takes out every layout conversion, chooses layouts afresh, and puts back the conversions still needed."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
+from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.carried import Use
 from amdgl.analysis.flow import is_region_branch
@@ -14,9 +15,9 @@ from amdgl.dialects import ttg
 from amdgl.dialects.queries import functions_of
 from amdgl.dialects.types import encoding_of, is_tensor, tensor_encoding, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
-from amdgl.transforms.base import Pass
+from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
-from amdgl.transforms.editing import conversion, duplicate, place_after, retype
+from amdgl.transforms.editing import conversion, duplicate, move, place_after, set_types
 
 
 @dataclass(frozen=True)
@@ -28,74 +29,104 @@ class RemoveLayoutConversions(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions_of(module):
-            if any(isinstance(op, ttg.ConvertLayoutOp) for op in function.walk()):
-                _Rebuilder(LayoutChoice(function, _strip_conversions(function))).rebuild()
-                remove_dead_code(function)
-                _sink_conversions(function)
+            ops = list(function.walk())
+            if not any(isinstance(op, ttg.ConvertLayoutOp) for op in ops):
+                continue
+            encodings = _operand_encodings(ops)
+            rewrite_each(ops, BypassConversion())
+            choice = LayoutChoice(function, encodings)
+            set_types({value: with_encoding(value.type, chosen) for value, chosen in choice.chosen.items()})
+            supply = SupplyOperands(choice)
+            rewrite_each(supply.users, supply)
+            remove_dead_code(function)
+            positions = {op: position for position, op in enumerate(function.walk())}
+            rewrite_each(positions, SinkConversion(positions))
 
 
-def _strip_conversions(function: Operation) -> dict[Use, DistributedEncoding]:
-    """Gives the encoding that each remaining tensor operand had."""
-    ops = list(function.walk())
-    encodings = {
+def _operand_encodings(ops: list[Operation]) -> dict[Use, DistributedEncoding]:
+    return {
         (op, index): tensor_encoding(operand.type)
         for op in ops
         if not isinstance(op, ttg.ConvertLayoutOp)
         for index, operand in enumerate(op.operands)
         if is_tensor(operand.type)
     }
-    for op in ops:
-        if isinstance(op, ttg.ConvertLayoutOp):
-            op.result.replace_all_uses_with(op.src)
-            op.detach()
-            op.erase()
-    return encodings
 
 
-class _Rebuilder:
-    """The originals of remade values stay as patterns to copy, and are dead afterwards."""
+class BypassConversion(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ttg.ConvertLayoutOp, rewriter: PatternRewriter, /) -> None:
+        rewriter.replace_all_uses_with(op.result, op.src)
+        rewriter.erase(op)
+
+
+class SupplyOperands(RewritePattern):
+    """Gives an op each operand in the chosen layout: as it is, converted, or computed again.
+
+    The originals of remade values stay as models to copy, and are dead afterwards.
+    """
 
     def __init__(self, choice: LayoutChoice) -> None:
         self.choice = choice
         self.made: dict[Wish, SSAValue] = {}
-        self.pending = list(choice.operands.items())
+        self.wanted: dict[Operation, dict[int, DistributedEncoding]] = {}
+        self.users: list[Operation] = []
+        """The ops to match. A copy that is made on the way joins them."""
+        for use, encoding in choice.operands.items():
+            self._want(use, encoding)
 
-    def rebuild(self) -> None:
-        for value, encoding in self.choice.chosen.items():
-            retype(value, with_encoding(value.type, encoding))
-        for (op, index), encoding in self.pending:
-            op.operands[index] = self.in_layout(op.operands[index], encoding)
+    def _want(self, use: Use, encoding: DistributedEncoding) -> None:
+        op, index = use
+        if op not in self.wanted:
+            self.users.append(op)
+        self.wanted.setdefault(op, {})[index] = encoding
 
-    def in_layout(self, value: SSAValue, encoding: DistributedEncoding) -> SSAValue:
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        for index, encoding in self.wanted.pop(op).items():
+            if (supplied := self._in_layout(rewriter, op.operands[index], encoding)) is not op.operands[
+                index
+            ]:
+                op.operands[index] = supplied
+                rewriter.notify_op_modified(op)
+
+    def _in_layout(
+        self, rewriter: PatternRewriter, value: SSAValue, encoding: DistributedEncoding
+    ) -> SSAValue:
         if (value, encoding) not in self.made:
-            held = self._remake(value, encoding) if value in self.choice.remade else value
-            is_ready = encoding_of(held.type) == encoding
-            self.made[value, encoding] = held if is_ready else place_after(held, conversion(held, encoding))
+            held = self._remake(rewriter, value, encoding) if value in self.choice.remade else value
+            if encoding_of(held.type) != encoding:
+                held = place_after(rewriter, held, conversion(held, encoding))
+            self.made[value, encoding] = held
         return self.made[value, encoding]
 
-    def _remake(self, value: SSAValue, wanted: DistributedEncoding) -> SSAValue:
+    def _remake(self, rewriter: PatternRewriter, value: SSAValue, wanted: DistributedEncoding) -> SSAValue:
         """The value in the wanted layout, or in its own if its op cannot give that one."""
         tie = self.choice.remade[value]
         is_possible = self.choice.source_layout(value, wanted) is not None
         encoding = spelled_for_triton(tie.op, wanted if is_possible else self.choice.layout_of(value))
         if (value, encoding) not in self.made:
-            twin = duplicate(tie, [with_encoding(each.type, encoding) for each in tie.values])
+            twin = duplicate(rewriter, tie, [with_encoding(each.type, encoding) for each in tie.values])
             self.made.update({(old, encoding): new for old, new in zip(tie.values, twin.values)})
-            source: Any = self.choice.source_layout(value, encoding)
-            self.pending += [(use, source) for use in twin.uses]
+            if source := self.choice.source_layout(value, encoding):
+                for use in twin.uses:
+                    self._want(use, source)
         return self.made[value, encoding]
 
 
-def _sink_conversions(function: Operation) -> None:
-    """Move each conversion to just before its first use, unless that is in a loop or a branch.
+@dataclass
+class SinkConversion(RewritePattern):
+    """Moves a conversion to just before its first use, unless that is in a loop or a branch.
 
     Just before a pipelined loop, its scratch could not share LDS with the buffers that the prologue fills.
     """
-    ops = list(function.walk())
-    positions = {op: position for position, op in enumerate(ops)}
-    for op in ops:
-        if isinstance(op, ttg.ConvertLayoutOp) and isinstance(block := op.parent, Block):
-            users: list[Any] = [block.find_ancestor_op_in_block(use.operation) for use in op.result.uses]
-            if all(users) and not is_region_branch(first := min(users, key=positions.__getitem__)):
-                op.detach()
-                block.insert_op_before(op, first)
+
+    positions: dict[Operation, int]
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ttg.ConvertLayoutOp, rewriter: PatternRewriter, /) -> None:
+        block = rewriter.insertion_point.block
+        users = [block.find_ancestor_op_in_block(use.operation) for use in op.result.uses]
+        if all(users) and not is_region_branch(
+            first := min(filter(None, users), key=self.positions.__getitem__)
+        ):
+            move(rewriter, op, InsertPoint.before(first))

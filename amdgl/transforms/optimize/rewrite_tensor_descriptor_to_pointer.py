@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
 from math import nan
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     DictionaryAttr,
     FunctionType,
     IntegerType,
@@ -21,12 +22,12 @@ from xdsl.dialects.builtin import (
     i32,
     i64,
 )
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
-from xdsl.rewriter import Rewriter
+from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
+from amdgl.analysis.flow import values_in
 from amdgl.diagnostics import remark
 from amdgl.dialects import arith, tt
-from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.op import Op
 from amdgl.dialects.queries import (
     constant_of,
@@ -48,11 +49,12 @@ from amdgl.dialects.types import (
     with_element,
     with_shape,
 )
-from amdgl.transforms.base import Pass
-from amdgl.transforms.editing import insert_before, place_before
+from amdgl.transforms.base import Pass, rewrite_each
+from amdgl.transforms.editing import EraseDeadOp, defining_op, place_before, set_results
+from amdgl.transforms.optimize.convert_tensor_ops import DescriptorAccess, DescriptorLoad, RowAccess
 
-LOADS = tt.DescriptorLoadOp | tt.DescriptorGatherOp
-ACCESSES = LOADS | tt.DescriptorStoreOp | tt.DescriptorScatterOp | tt.DescriptorReduceOp
+Access = DescriptorAccess | tt.DescriptorReduceOp
+Maker = tt.MakeTensorDescOp | arith.SelectOp
 
 # The atomic for each kind of reduction, on floats, on signed and on unsigned integers.
 ATOMICS = {
@@ -78,7 +80,7 @@ class RewriteTensorDescriptorToPointer(Pass):
         for function in functions_of(module):
             has_tdm = inherited_attribute(function, "ttg.target") and target_of(function).has_tdm
             if not has_tdm or _must_do_without_tdm(function):
-                _Expansion().rewrite(function)
+                _expand(function)
 
 
 def _beyond_tdm(op: Operation) -> str | None:
@@ -125,126 +127,152 @@ def _expanded(types: Sequence[Attribute]) -> list[Attribute]:
     return [part for type in types for part in _part_types(type).values()]
 
 
-class _Expansion:
-    """Rewrites one function: first every descriptor gets its parts, then every use takes those."""
+def _expand(function: tt.FuncOp) -> None:
+    """First every descriptor gets its parts, then every use takes those, and then the descriptors go."""
+    ops, descriptors = list(function.walk()), _Descriptors()
+    rewrite_each([function], ExpandSignature())
+    found = [value for value in values_in(function) if _is_descriptor(value)]
+    owners = dict.fromkeys(map(defining_op, found))
+    rewrite_each(owners, DefineParts(descriptors))
+    rewrite_each(ops if found else (), AccessThroughPointers(descriptors), PassParts(descriptors))
+    rewrite_each([op for op in reversed(owners) if isinstance(op, Maker)], EraseDeadOp())
+    rewrite_each(owners, DropDescriptorArguments())
 
-    def __init__(self) -> None:
-        self.parts: dict[SSAValue, Sequence[SSAValue]] = {}
 
-    def rewrite(self, function: tt.FuncOp) -> None:
-        _expand_signature(function)
-        ops: list[Any] = list(function.walk())
-        blocks = [block for op in ops for region in op.regions for block in region.blocks]
-        makers = tt.MakeTensorDescOp | arith.SelectOp
-        for block in blocks:
-            self._expand_arguments(block)
-        for op in ops:
-            if not isinstance(op, makers) and any(map(_is_descriptor, op.results)):
-                self._expand_results(op)
-        for op in ops:
-            if isinstance(op, ACCESSES):
-                _Access(op, self._parts_of(op.desc)).rewrite()
-            elif not isinstance(op, makers) and any(map(_is_descriptor, op.operands)):
-                self._expand_operands(op)
-        for op in reversed(ops):
-            if isinstance(op, makers) and _is_descriptor(op.result):
-                Rewriter.erase_op(op, safe_erase=False)
-        for block in blocks:
-            for argument in filter(_is_descriptor, block.args):
-                block.erase_arg(argument)
+def _descriptor_arguments(op: Operation) -> list[BlockArgument]:
+    return [
+        each
+        for region in op.regions
+        for block in region.blocks
+        for each in filter(_is_descriptor, block.args)
+    ]
 
-    def _expand_arguments(self, block: Block) -> None:
-        for argument in filter(_is_descriptor, block.args):
-            parts = self.parts[argument] = []
-            for suffix, type in _part_types(argument.type).items():
-                parts.append(block.insert_arg(type, argument.index, argument.location))
-                parts[-1].name_hint = argument.name_hint and argument.name_hint + suffix
 
-    def _expand_results(self, op: Operation) -> None:
-        results: list[OpResult] = []
-        for old in op.results:
-            types = _part_types(old.type).values()
-            new = [OpResult(type, op, len(results) + place) for place, type in enumerate(types)]
-            results += new
-            if _is_descriptor(old):
-                self.parts[old] = new
-            else:
-                old.replace_all_uses_with(new[0])
-        op.results = SSAValues(results)
+class _Descriptors(dict[SSAValue, Sequence[SSAValue]]):
+    """The parts of each descriptor. Those of a `Maker` are built when they are first asked for."""
 
-    def _expand_operands(self, op: Op) -> None:
-        if op.dialect_name() not in ("scf", "cf", "tt"):
-            raise error(op, f"{op.name} needs a real descriptor, so it cannot be rewritten to pointers")
-        operands = iter(op.operands)
-        groups = [[next(operands) for _ in range(size)] for size in op.operand_sizes()]
-        op.set_operand_groups([[part for value in group for part in self._flat(value)] for group in groups])
-
-    def _flat(self, value: SSAValue) -> Sequence[SSAValue]:
+    def flat(self, rewriter: PatternRewriter, value: SSAValue) -> Sequence[SSAValue]:
         if not _is_descriptor(value):
             return [value]
-        if value not in self.parts:
-            self.parts[value] = self._make_parts(value.owner)
-        return self.parts[value]
+        if value not in self:
+            assert isinstance(value.owner, Maker)
+            self[value] = self._make(rewriter, value.owner)
+        return self[value]
 
-    def _make_parts(self, op: Any) -> Sequence[SSAValue]:
+    def _make(self, rewriter: PatternRewriter, op: Maker) -> Sequence[SSAValue]:
         if isinstance(op, arith.SelectOp):
-            pairs = zip(self._flat(op.true_value), self._flat(op.false_value))
-            return [place_before(op, arith.SelectOp(op.condition, *pair)) for pair in pairs]
-        sizes = [place_before(op, arith.ExtSIOp(size, i64)) for size in op.shape]
-        flags = [place_before(op, arith.ConstantOp(flag, i1)) for flag in (op.padding == "nan", False)]
+            pairs = zip(self.flat(rewriter, op.true_value), self.flat(rewriter, op.false_value))
+            return [place_before(rewriter, op, arith.SelectOp(op.condition, *pair)) for pair in pairs]
+        sizes = [place_before(rewriter, op, arith.ExtSIOp(size, i64)) for size in op.shape]
+        flags = [
+            place_before(rewriter, op, arith.ConstantOp(flag, i1)) for flag in (op.padding == "nan", False)
+        ]
         return [op.base, *sizes, *op.strides, *flags]
 
-    def _parts_of(self, descriptor: SSAValue) -> _Parts:
-        base, *extents, fills_with_nan, rounds_to_tf32 = self._flat(descriptor)
-        rank = len(extents) // 2
-        return _Parts(base, extents[:rank], extents[rank:], fills_with_nan, rounds_to_tf32)
+
+class ExpandSignature(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.FuncOp, rewriter: PatternRewriter, /) -> None:
+        inputs, outputs = op.function_type.inputs.data, op.function_type.outputs.data
+        op.arg_attrs, op.res_attrs = _spread(op.arg_attrs, inputs), _spread(op.res_attrs, outputs)
+        op.function_type = FunctionType.from_lists(_expanded(inputs), _expanded(outputs))
+        rewriter.notify_op_modified(op)
 
 
-def _expand_signature(function: tt.FuncOp) -> None:
-    inputs, outputs = function.function_type.inputs.data, function.function_type.outputs.data
-
-    def spread(attributes: Any, types: Sequence[Attribute]) -> Any:
-        """A descriptor's attributes say nothing about its parts."""
-        blank = DictionaryAttr({})
-        return attributes and to_attribute(
-            [
-                blank if isinstance(type, TensorDescType) else own
-                for own, type in zip(attributes, types)
-                for _ in _part_types(type)
-            ]
-        )
-
-    function.arg_attrs, function.res_attrs = (
-        spread(function.arg_attrs, inputs),
-        spread(function.res_attrs, outputs),
+def _spread(
+    attributes: ArrayAttr[DictionaryAttr] | None, types: Sequence[Attribute]
+) -> ArrayAttr[DictionaryAttr] | None:
+    """A descriptor's attributes say nothing about its parts."""
+    if attributes is None:
+        return None
+    return ArrayAttr(
+        DictionaryAttr({}) if isinstance(type, TensorDescType) else own
+        for own, type in zip(attributes, types)
+        for _ in _part_types(type)
     )
-    function.function_type = FunctionType.from_lists(_expanded(inputs), _expanded(outputs))
 
 
-class _Access:
-    """Replaces one access. Coordinates are 64-bit, and stay unbroadcast for as long as they can."""
+@dataclass
+class DefineParts(RewritePattern):
+    """Gives an op arguments and results for the parts of the descriptors that it receives."""
 
-    def __init__(self, op: Any, parts: _Parts) -> None:
-        self.op, self.parts = op, parts
-        self.type = (op.result if isinstance(op, LOADS) else op.src).type
+    descriptors: _Descriptors
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, Maker):
+            return
+        for argument in _descriptor_arguments(op):
+            parts = self.descriptors[argument] = []
+            for suffix, type in _part_types(argument.type).items():
+                parts.append(argument.block.insert_arg(type, argument.index, argument.location))
+                parts[-1].name_hint = argument.name_hint and argument.name_hint + suffix
+        results: list[OpResult] = []
+        for old in op.results:
+            if _is_descriptor(old):
+                new = self.descriptors[old] = [
+                    OpResult(type, op, 0) for type in _part_types(old.type).values()
+                ]
+            results += new if _is_descriptor(old) else [old]
+        set_results(op, results)
+        rewriter.notify_op_modified(op)
+
+
+@dataclass
+class PassParts(RewritePattern):
+    descriptors: _Descriptors
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: Op, rewriter: PatternRewriter, /) -> None:
+        if isinstance(op, Maker) or not any(map(_is_descriptor, op.operands)):
+            return
+        if op.dialect_name() not in ("scf", "cf", "tt"):
+            raise error(op, f"{op.name} needs a real descriptor, so it cannot be rewritten to pointers")
+        groups = [field.values(op) for field in op.operand_fields]
+        op.set_operand_groups(
+            [[part for value in group for part in self.descriptors.flat(rewriter, value)] for group in groups]
+        )
+        rewriter.notify_op_modified(op)
+
+
+class DropDescriptorArguments(RewritePattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        for argument in _descriptor_arguments(op):
+            rewriter.erase_block_argument(argument)
+
+
+@dataclass
+class AccessThroughPointers(RewritePattern):
+    descriptors: _Descriptors
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: Access, rewriter: PatternRewriter, /) -> None:
+        base, *extents, fills_with_nan, rounds_to_tf32 = self.descriptors.flat(rewriter, op.desc)
+        rank = len(extents) // 2
+        block = _Block(
+            op, _Parts(base, extents[:rank], extents[rank:], fills_with_nan, rounds_to_tf32), rewriter
+        )
+        pointers, mask = block.pointers_and_mask()
+        if isinstance(op, DescriptorLoad):
+            load = tt.LoadOp(pointers, mask, block.fill(), cache_policy=getattr(op, "cache_policy", None))
+            rewriter.replace_all_uses_with(op.result, block.rounded(rewriter.insert(load).result))
+        elif isinstance(op, tt.DescriptorReduceOp):
+            rewriter.insert(tt.AtomicRMWOp(_atomic(op), pointers, op.src, mask, "release", "gpu"))
+        else:
+            rewriter.insert(tt.StoreOp(pointers, op.src, mask))
+        rewriter.erase(op)
+
+
+class _Block:
+    """Builds what one access needs. Coordinates are 64-bit, and stay unbroadcast for as long as they can."""
+
+    def __init__(self, op: Access, parts: _Parts, rewriter: PatternRewriter) -> None:
+        self.op, self.parts, self.rewriter = op, parts, rewriter
+        self.type = (op.result if isinstance(op, DescriptorLoad) else op.src).type
         if encoding_of(self.type) is not None:
             raise error(op, "descriptors are rewritten to pointers in TTIR, before tensors have layouts")
 
-    def rewrite(self) -> None:
-        op, (pointers, mask) = self.op, self._pointers_and_mask()
-        if isinstance(op, LOADS):
-            loaded = self._emit(
-                tt.LoadOp(pointers, mask, self._fill(), cache_policy=getattr(op, "cache_policy", None))
-            )
-            op.result.replace_all_uses_with(self._rounded(loaded))
-        elif isinstance(op, tt.DescriptorReduceOp):
-            self._emit(tt.AtomicRMWOp(self._atomic(), pointers, op.src, mask, "release", "gpu"))
-        else:
-            insert_before(op, tt.StoreOp(pointers, op.src, mask))
-        Rewriter.erase_op(op)
-
     def _emit(self, new: Operation) -> SSAValue:
-        return place_before(self.op, new)
+        return self.rewriter.insert(new).results[0]
 
     def _splat(self, scalar: SSAValue, shape: Shape) -> SSAValue:
         return self._emit(tt.SplatOp(scalar, tensor_type(shape, scalar.type)))
@@ -255,7 +283,7 @@ class _Access:
     def _widen(self, value: SSAValue) -> SSAValue:
         return self._emit(arith.ExtSIOp(value, with_element(value.type, i64)))
 
-    def _pointers_and_mask(self) -> tuple[SSAValue, SSAValue]:
+    def pointers_and_mask(self) -> tuple[SSAValue, SSAValue]:
         shape = shape_of(self.type)
         pointers = self._splat(self.parts.base, shape)
         mask = None
@@ -276,7 +304,7 @@ class _Access:
     def _coordinates(self) -> list[SSAValue]:
         """For each of the descriptor's dimensions, the coordinates along it, in the tensor's rank."""
         op, shape = self.op, shape_of(self.type)
-        if isinstance(op, tt.DescriptorGatherOp | tt.DescriptorScatterOp):
+        if isinstance(op, RowAccess):
             return [self._along(self._widen(op.x_offsets), 0), self._range(op.y_offset, 1)]
         dropped = len(op.indices) - len(shape)
         if shape_of(op.desc.type)[dropped:] != shape:
@@ -295,13 +323,13 @@ class _Access:
                 vector = self._emit(tt.ExpandDimsOp(vector, axis))
         return vector
 
-    def _fill(self) -> SSAValue:
-        zeros = self._constant(0, self.op.result)
+    def fill(self) -> SSAValue:
+        zeros = self._emit(arith.ConstantOp(0, self.type))
         if not is_float(self.type) or constant_of(self.parts.fills_with_nan) is False:
             return zeros
         return self._emit(arith.SelectOp(self.parts.fills_with_nan, self._constant(nan, zeros), zeros))
 
-    def _rounded(self, loaded: SSAValue) -> SSAValue:
+    def rounded(self, loaded: SSAValue) -> SSAValue:
         """A host-made descriptor may ask for TF32: round to nearest even, but leave a NaN as it is."""
         if element_type(self.type) != f32 or constant_of(self.parts.rounds_to_tf32) is False:
             return loaded
@@ -315,15 +343,14 @@ class _Access:
         rounded = self._emit(arith.SelectOp(is_number, self._emit(tt.BitcastOp(cut, self.type)), loaded))
         return self._emit(arith.SelectOp(self.parts.rounds_to_tf32, rounded, loaded))
 
-    def _atomic(self) -> str:
-        element = element_type(self.op.desc.type)
-        on_floats, on_signed, on_unsigned = ATOMICS.get(self.op.kind, (None, None, None))
-        if is_float(element):
-            atomic = on_floats
-        else:
-            atomic = on_unsigned if element.signedness.data == Signedness.UNSIGNED else on_signed
-        if atomic is None:
-            raise error(
-                self.op, f"no atomic does the reduction '{self.op.kind}' on {element}; use tl.atomic_*"
-            )
-        return atomic
+
+def _atomic(op: tt.DescriptorReduceOp) -> str:
+    element = element_type(op.desc.type)
+    on_floats, on_signed, on_unsigned = ATOMICS.get(op.kind, (None, None, None))
+    if is_float(element):
+        atomic = on_floats
+    else:
+        atomic = on_unsigned if element.signedness.data == Signedness.UNSIGNED else on_signed
+    if atomic is None:
+        raise error(op, f"no atomic does the reduction '{op.kind}' on {element}; use tl.atomic_*")
+    return atomic

@@ -26,6 +26,14 @@ class SetOffset(RewritePattern):
         rewriter.notify_op_modified(op)
 
 
+class DropStaleOffset(RewritePattern):
+    """A dump from after Triton's allocator has an offset on its kernel, where lowering would write."""
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+        if op.attributes.pop("allocation.offset", None) is not None:
+            rewriter.notify_op_modified(op)
+
+
 @dataclass(frozen=True)
 class AllocateSharedMemory(Pass):
     """Places each `ttg.local_alloc`, and the scratch of each op that needs some, in LDS.
@@ -42,9 +50,7 @@ class AllocateSharedMemory(Pass):
         allocation = allocate(module, target)
         if allocation.size > target.lds_bytes:
             raise _too_large(allocation, target)
-        # A dump from after Triton's allocator has an offset on its kernel, where lowering would write.
-        for function in functions_of(module):
-            function.attributes.pop("allocation.offset", None)
+        rewrite_each(functions_of(module), DropStaleOffset())
         buffers = {buffer.op: buffer for buffer in allocation.buffers}
         rewrite_each(buffers, SetOffset(buffers))
         module.attributes["ttg.shared"] = to_attribute(allocation.size)

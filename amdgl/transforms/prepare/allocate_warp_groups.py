@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.plans.warp_specialize import specializations
 from amdgl.dialects import ttg
@@ -20,14 +19,14 @@ WORKER_MULTIPLE = 4
 class NumberWorkers(RewritePattern):
     first_worker: int
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if isinstance(op, ttg.WarpSpecializeOp):
-            sizes = op.partition_num_warps
-            starts, end = [0] * len(sizes), self.first_worker
-            for partition in sorted(range(len(sizes)), key=lambda partition: -sizes[partition]):
-                starts[partition], end = end, end + sizes[partition]
-            op.warp_group_start_ids = tuple(starts)
-            rewriter.notify_op_modified(op)
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: ttg.WarpSpecializeOp, rewriter: PatternRewriter, /) -> None:
+        sizes = op.partition_num_warps
+        starts, end = [0] * len(sizes), self.first_worker
+        for partition in sorted(range(len(sizes)), key=lambda partition: -sizes[partition]):
+            starts[partition], end = end, end + sizes[partition]
+        op.warp_group_start_ids = tuple(starts)
+        rewriter.notify_op_modified(op)
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from amdgl.analysis.lds.effects import LdsEffects
 from amdgl.analysis.lds.synchronization import is_barrier, is_wait
 from amdgl.dialects import amdg, arith, gpu, rocdl, scf, ttg
 from amdgl.dialects.queries import attribute_of, error, warp_size_of
-from amdgl.transforms.base import Pass, locate, rewrite_each
-from amdgl.transforms.editing import inline_before
+from amdgl.dialects.rewriting import inline_region
+from amdgl.transforms.base import Pass, rewrite_each
 
 STAGE = "triton.warp_pipeline.stage"
 PRIORITY = "triton.warp_pipeline.priority"
@@ -44,7 +44,7 @@ class ConvertWarpPipeline(Pass):
         pipelines: dict[Operation, list[Operation]] = {}
         for block in filter(None, dict.fromkeys(stage.parent for stage in stages)):
             loop = block.parent_op()
-            if loop is not None and loop.attributes.pop(PIPELINED_LOOP, None) is not None:
+            if loop is not None and PIPELINED_LOOP in loop.attributes:
                 pipelines[loop] = _loop_stages(loop, block)
             else:
                 pipelines |= {run[0]: run for run in _runs_of_stages(block)}
@@ -88,9 +88,10 @@ class StaggerStages(RewritePattern):
 
         def insert(ops: Sequence[Operation], point: InsertPoint, cause: Operation) -> None:
             for op in ops:
-                locate(op, cause.location)
+                op.location = cause.location
             rewriter.insert(ops, point)
 
+        first.attributes.pop(PIPELINED_LOOP, None)
         last = first if is_loop else stages[-1]
         thread, half = rocdl.ThreadIdXOp(), arith.ConstantOp(SIMDS * warp_size_of(first), i32)
         is_early, is_late = arith.CmpIOp("ult", thread, half), arith.CmpIOp("uge", thread, half)
@@ -126,4 +127,4 @@ class InlineStage(RewritePattern):
     def match_and_rewrite(self, stage: Operation, rewriter: PatternRewriter, /) -> None:
         if len(stage.regions[0].blocks) != 1:
             raise error(stage, "a stage of a warp pipeline must be one block; use scf inside it")
-        rewriter.replace(stage, [], inline_before(stage, stage.regions[0]))
+        rewriter.replace(stage, [], inline_region(rewriter, stage.regions[0], InsertPoint.before(stage)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.transfer_plan import plan_copy
@@ -18,9 +18,10 @@ from amdgl.transforms.base import Pass, rewrite
 class LoadAndStoreIllegalCopy(RewritePattern):
     axis: AxisAnalysis
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if not isinstance(op, ttg.AsyncCopyGlobalToLocalOp | amdg.BufferLoadToLocalOp):
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: ttg.AsyncCopyGlobalToLocalOp | amdg.BufferLoadToLocalOp, rewriter: PatternRewriter, /
+    ) -> None:
         if isinstance(op, amdg.BufferLoadToLocalOp) and not target_of(op).has_buffer_load_to_lds:
             return  # The lowering refuses it.
         plan = plan_copy(op, self.axis)

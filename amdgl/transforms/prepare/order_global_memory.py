@@ -12,7 +12,7 @@ from amdgl.analysis.global_memory.order import CLUSTER_WIDE, WAVE_ONLY, Ordering
 from amdgl.dialects import ttg
 from amdgl.dialects.attributes import UNIT
 from amdgl.dialects.queries import location_of
-from amdgl.transforms.base import Pass, rewrite
+from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.prepare.insert_barriers import REASON
 
 _MARKS = {Scope.WAVE: {WAVE_ONLY: UNIT}, Scope.WORKGROUP: {}, Scope.CLUSTER: {CLUSTER_WIDE: UNIT}}
@@ -23,10 +23,10 @@ class InsertPlannedBarrier(RewritePattern):
     plan: dict[Operation, Ordering]
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if ordering := self.plan.get(op):
-            for _ in range(ordering.meetings):
-                attributes = {REASON: reason_for_ordering(ordering), **_MARKS[ordering.scope]}
-                rewriter.insert(ttg.BarrierOp("global_read|global_write", attributes=attributes))
+        ordering = self.plan[op]
+        for _ in range(ordering.meetings):
+            attributes = {REASON: reason_for_ordering(ordering), **_MARKS[ordering.scope]}
+            rewriter.insert(ttg.BarrierOp("global_read|global_write", attributes=attributes))
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class OrderGlobalMemory(Pass):
     name = "amdgl-order-global-memory"
 
     def run(self, module: ModuleOp) -> None:
-        if plan := plan_global_order(module):
-            rewrite(module, InsertPlannedBarrier(plan), repeat=False)
+        plan = plan_global_order(module)
+        rewrite_each(plan, InsertPlannedBarrier(plan))
 
 
 def _describe(access: Access) -> str:

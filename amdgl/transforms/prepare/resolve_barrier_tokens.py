@@ -4,32 +4,39 @@ A token becomes two values: itself, as the `i32` parity, and its barrier. Wherev
 or arguments holds tokens, their barriers are appended in the same order, so lists that matched still match.
 """
 
+from abc import ABC
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp, i32
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
-from xdsl.rewriter import Rewriter
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.flow import Flow, worker_region_of
 from amdgl.analysis.lds.aliasing import Aliases
 from amdgl.analysis.lds.barrier_protocol import check_barrier_protocol
 from amdgl.dialects import amdg, arith, tt, ttg, ub
 from amdgl.dialects.op import Op
-from amdgl.dialects.queries import ancestors, error, num_ctas_of, num_warps_of, target_of, warp_size_of
+from amdgl.dialects.queries import (
+    ancestors,
+    error,
+    functions_of,
+    num_ctas_of,
+    num_warps_of,
+    target_of,
+    warp_size_of,
+)
 from amdgl.dialects.types import BARRIER_TOKEN, BarrierTokenType, barrier_type
-from amdgl.transforms.base import Pass, rewrite_each
-from amdgl.transforms.editing import add_sibling, place_before
+from amdgl.transforms.base import Pass, rewrite, rewrite_each
+from amdgl.transforms.editing import add_sibling, set_types
 
 _OWN_OPS = (amdg.AllocBarrierOp, amdg.ExpectBarrierOp, amdg.InvalBarrierOp)
 
 
 class AllocateBarrier(RewritePattern):
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if isinstance(op, amdg.AllocBarrierOp):
-            rewriter.replace(op, ttg.LocalAllocOp(result=op.result.type))
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: amdg.AllocBarrierOp, rewriter: PatternRewriter, /) -> None:
+        rewriter.replace(op, ttg.LocalAllocOp(result=op.result.type))
 
 
 @dataclass
@@ -37,11 +44,14 @@ class ResolveInitAndInval(RewritePattern):
     arrivals: list[amdg.ArriveBarrierOp]
     aliases: Aliases
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: amdg.InitBarrierOp | amdg.InvalBarrierOp, rewriter: PatternRewriter, /
+    ) -> None:
         if isinstance(op, amdg.InitBarrierOp):
             op.count = _arriving_warps(op, self.arrivals, self.aliases) * warp_size_of(op)
             rewriter.notify_op_modified(op)
-        elif isinstance(op, amdg.InvalBarrierOp):
+        else:
             reason = {"amdgl.reason": "inval_barrier waits for all waves"}
             rewriter.replace(op, ttg.BarrierOp("local", attributes=reason))
 
@@ -74,9 +84,13 @@ class ResolveBarrierTokens(Pass):
         aliases = Aliases(flow)
         check_barrier_protocol(flow, aliases)
         arrivals = [op for op in module.walk() if isinstance(op, amdg.ArriveBarrierOp)]
-        rewrite_each((op for op in ops if op.parent), ResolveInitAndInval(arrivals, aliases))
+        rewrite_each(ops, ResolveInitAndInval(arrivals, aliases))
         carried_type = arrivals[0].alloc.type if arrivals else barrier_type(num_ctas_of(module))
-        _TokenSplitter(carried_type).split(module)
+        barriers: dict[SSAValue, SSAValue] = {}
+        rewrite(module, DefineBarriers(barriers, carried_type), repeat=False)
+        rewrite(module, PassBarriers(barriers, carried_type), repeat=False)
+        set_types(dict.fromkeys(barriers, i32))
+        rewrite_each(functions_of(module), ExtendSignature(carried_type))
 
 
 def _tokens(values: Iterable[SSAValue]) -> list[SSAValue]:
@@ -110,60 +124,68 @@ def _arriving_warps(init: amdg.InitBarrierOp, arrivals: list[amdg.ArriveBarrierO
     return sum(warps.values()) or num_warps_of(init)
 
 
-class _TokenSplitter:
-    def __init__(self, carried_type: Attribute) -> None:
-        self._type = carried_type
-        """Tokens of any barriers can meet, so all travel as one type."""
-        self._barriers: dict[SSAValue, SSAValue] = {}
+@dataclass
+class _BarrierPattern(RewritePattern, ABC):
+    barriers: dict[SSAValue, SSAValue]
+    """The barrier of each token."""
+    type: Attribute
+    """Tokens of any barriers can meet, so all travel as one type."""
 
-    def split(self, module: ModuleOp) -> None:
-        for op in list(module.walk()):
-            self._define_barriers(op)
-        for op in list(module.walk()):
-            if isinstance(op, Op) and _tokens(op.operands):
-                self._pass_barriers(op)
-        for token in self._barriers:
-            Rewriter.replace_value_with_new_type(token, i32)
 
-    def _define_barriers(self, op: Operation) -> None:
+class DefineBarriers(_BarrierPattern):
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         for block in (block for region in op.regions for block in region.blocks):
             for token in _tokens(block.args):
-                self._barriers[token] = block.insert_arg(self._type, len(block.args))
-        if isinstance(op, tt.FuncOp):
-            self._extend_signature(op)
+                self.barriers[token] = rewriter.insert_block_argument(block, len(block.args), self.type)
         for token in _tokens(op.results):
-            self._barriers[token] = self._barrier_of(op, token)
+            self.barriers[token] = self._barrier_of(op, token, rewriter)
+            rewriter.notify_op_modified(op)
 
-    def _barrier_of(self, op: Operation, token: SSAValue) -> SSAValue:
+    def _barrier_of(self, op: Operation, token: SSAValue, rewriter: PatternRewriter) -> SSAValue:
         match op:
-            case amdg.ArriveBarrierOp() if op.alloc.type == self._type:
+            case amdg.ArriveBarrierOp() if op.alloc.type == self.type:
                 return op.alloc
             case amdg.ArriveBarrierOp():
-                twin: Op = ttg.MemDescReinterpretOp(op.alloc, self._type)
+                twin: Op = ttg.MemDescReinterpretOp(op.alloc, self.type)
             case arith.SelectOp():
                 # Its operands are tokens for now: their barriers may be in blocks that are yet to come.
-                twin = arith.SelectOp(op.condition, op.true_value, op.false_value, self._type)
+                twin = arith.SelectOp(op.condition, op.true_value, op.false_value, self.type)
             case ub.PoisonOp():
-                twin = ub.PoisonOp(self._type)
+                twin = ub.PoisonOp(self.type)
             case _:
-                return add_sibling(token, self._type)
-        return place_before(op, twin)
+                return add_sibling(token, self.type)
+        return rewriter.insert(twin).results[0]
 
-    def _pass_barriers(self, op: Op) -> None:
-        barriers = self._barriers
+
+class PassBarriers(_BarrierPattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: Op, rewriter: PatternRewriter, /) -> None:
+        if not _tokens(op.operands):
+            return
+        barriers = self.barriers
         if isinstance(op, amdg.WaitBarrierOp):
             op.operands = [barriers[op.alloc], op.alloc]
         elif not isinstance(op, arith.SelectOp):
             groups = [field.values(op) for field in op.operand_fields]
             op.set_operand_groups([[*each, *(barriers[token] for token in _tokens(each))] for each in groups])
-        elif op.result.type == self._type:
+        elif op.result.type == self.type:
             op.operands = [barriers.get(value, value) for value in op.operands]
+        rewriter.notify_op_modified(op)
 
-    def _extend_signature(self, function: Any) -> None:
-        signature, sides = function.function_type, []
+
+@dataclass
+class ExtendSignature(RewritePattern):
+    barrier_type: Attribute
+
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.FuncOp, rewriter: PatternRewriter, /) -> None:
+        signature, sides = op.function_type, []
         for key, types in (("arg_attrs", signature.inputs.data), ("res_attrs", signature.outputs.data)):
             added = types.count(BARRIER_TOKEN)
-            sides.append([i32 if each == BARRIER_TOKEN else each for each in types] + [self._type] * added)
-            if (attributes := getattr(function, key)) is not None:
-                setattr(function, key, ArrayAttr([*attributes, *[DictionaryAttr({})] * added]))
-        function.function_type = FunctionType.from_lists(*sides)
+            sides.append(
+                [i32 if each == BARRIER_TOKEN else each for each in types] + [self.barrier_type] * added
+            )
+            if (attributes := getattr(op, key)) is not None:
+                setattr(op, key, ArrayAttr([*attributes, *[DictionaryAttr({})] * added]))
+        op.function_type = FunctionType.from_lists(*sides)
+        rewriter.notify_op_modified(op)

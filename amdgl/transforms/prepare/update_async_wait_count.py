@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.lds.synchronization import wait_of
 from amdgl.analysis.lds.wait_counts import WaitCount, count_waits
@@ -21,9 +21,10 @@ IN_FLIGHT = "ttg.in_flight"
 class CountInstructions(RewritePattern):
     counts: dict[Operation, WaitCount]
 
-    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
-        if not isinstance(op, ttg.AsyncWaitOp | amdg.AsyncTDMWait):
-            return
+    @op_type_rewrite_pattern
+    def match_and_rewrite(
+        self, op: ttg.AsyncWaitOp | amdg.AsyncTDMWait, rewriter: PatternRewriter, /
+    ) -> None:
         instructions, in_flight = self.counts[op]
         is_tdm = isinstance(op, amdg.AsyncTDMWait)
         counted = (amdg.AsyncTDMIntrinsicWait if is_tdm else amdg.AsyncWaitOp)(
