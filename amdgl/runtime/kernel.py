@@ -24,6 +24,12 @@ A lane reports by one 16-byte store: the index into `Metadata.messages`, the row
 element in its tensor, and the element's bits as a 64-bit integer.
 """
 
+DISCARD_TAG, DISCARD_FIELD_BITS, DISCARD_GRANULE = 0b11, 15, 16
+"""`s_ttracedata` of a word with the tag on top tells the simulator that some LDS holds nothing of use.
+
+The word's other fields are the length and, lowest, the start, both in granules. Hardware ignores it.
+"""
+
 
 @dataclass(frozen=True)
 class Message:

@@ -1,22 +1,29 @@
 """A kernel's machine code, ready to run: decoded instructions, source lines and descriptor settings."""
 
-from collections.abc import Hashable
+import ctypes
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any
+
+import numpy as np
 
 from amdgl.diagnostics import Location, SimulationError
 from amdgl.machine import Instruction, KernelInfo, Program, Symbol, read_assembly
-from amdgl.simulator.decoder import Decoder
 from amdgl.simulator.families import FAMILIES, canonical_name
-from amdgl.simulator.instructions import find_row
-from amdgl.simulator.wave import Mode, Step
+from amdgl.simulator.forms import Refusal, Site, unknown, unsupported
+from amdgl.simulator.handlers import encode_step
+from amdgl.simulator.image import Image
+from amdgl.simulator.instructions import Row, find_row
+from amdgl.simulator.native.control import atomically
+from amdgl.simulator.native.functions import native
+from amdgl.simulator.native.loader import lock
+from amdgl.simulator.native.records import Array, array_of
+from amdgl.simulator.state import Step
 from amdgl.targets import TARGETS, Target
 
 ASSEMBLY_FILE = "<assembly>"
 DYNAMIC_STACK_BYTES = 4096
 REGISTER_GRANULE = 8
-_MOST_PATTERNS = 8192
 _MODE_FIELDS = {  # descriptor field: first bit, default
     "float_round_mode_32": (0, 0),
     "float_round_mode_16_64": (2, 0),
@@ -39,14 +46,11 @@ def find_kernel(program: Program, name: str | None) -> tuple[Target, KernelInfo]
     return TARGETS[program.arch], program.kernels[name]
 
 
-class Patterns(dict[Hashable, Any]):
-    """What has been worked out from LDS addresses, which loops, programs and launches repeat."""
-
-    def keep(self, key: Hashable, pattern: Any) -> Any:
-        if len(self) >= _MOST_PATTERNS:
-            self.clear()
-        self[key] = pattern
-        return pattern
+@native
+def _publish(steps: Array[Step | None], pc: int, step: Step) -> None:
+    """Other threads may be running the code."""
+    step.alternative = steps[pc]
+    atomically("xchg", steps + pc, step.as_integer())
 
 
 class Code:
@@ -58,8 +62,10 @@ class Code:
         self.family = FAMILIES[self.target.family]
         last_line = program.instructions[-1].line if program.instructions else 0
         self.instructions = [*program.instructions, Instruction("s_code_end", last_line)]
-        self._steps: dict[Mode, list[Step | None]] = {}
-        self.patterns = Patterns()
+        self.steps = np.zeros(len(self.instructions), np.uint64)
+        """For each instruction, the address of its first step."""
+        self._decoded: dict[tuple[int, int], ctypes.Array[ctypes.c_char]] = {}
+        self.image = Image(program)
         self.has_swap = any("atomic_cmpswap" in each.mnemonic for each in self.instructions)
 
         registers = self.setting("next_free_vgpr", self.target.vgprs_per_simd)
@@ -68,8 +74,8 @@ class Code:
         self.named_barriers = 4 * self.setting("named_barrier_count")
         self.scratch_bytes = self.setting("private_segment_fixed_size")
         self.scratch_bytes += DYNAMIC_STACK_BYTES * self.setting("uses_dynamic_stack")
-        self.initial_mode = Mode(
-            sum(self.setting(field, default) << first for field, (first, default) in _MODE_FIELDS.items())
+        self.initial_mode = sum(
+            self.setting(field, default) % 4 << first for field, (first, default) in _MODE_FIELDS.items()
         )
         self.entry = program.labels[name]
         if self.family.has_preload_prologue and self.setting("user_sgpr_kernarg_preload_length"):
@@ -88,31 +94,42 @@ class Code:
             return self.program.labels.get(label.name, entry)
         return entry
 
-    def steps_in(self, mode: Mode) -> list[Step | None]:
-        return self._steps.get(mode) or self._steps.setdefault(mode, [None] * len(self.instructions))
+    def _row(self, pc: int) -> Row | None:
+        return find_row(canonical_name(self.family, self.instructions[pc].opcode))
 
-    def decode(self, pc: int, mode: Mode) -> Step:
-        steps = self.steps_in(mode)
-        if step := steps[pc]:
-            return step
-        decoder = Decoder(self, pc, mode)
-        row = find_row(decoder.name)
-        if row is None:
-            raise decoder.unknown()
-        try:
-            run = row.decode(decoder)
-        except (ValueError, TypeError, LookupError, ArithmeticError) as error:
-            raise decoder.unsupported("these operands") from error
-        reads, writes = decoder.reads, decoder.writes
-        step = steps[pc] = Step(run, reads, writes, reads | writes, decoder.load_queue, row.run_in_doubt)
-        return step
+    def decode(self, pc: int, mode: int) -> None:
+        """Decode an instruction that a wave has reached, and those that it is sure to run next."""
+        with lock:
+            try:
+                row = self._decode_one(pc, mode)
+            except Refusal as refusal:
+                instruction = self.instructions[pc]
+                message = str(refusal).replace("{}", instruction.mnemonic, 1)
+                place = f"in `{instruction.text}`, line {instruction.line} of the assembly"
+                raise SimulationError(f"{message}\n  {place}", self.location(pc)) from refusal.__cause__
+            with suppress(Refusal):
+                while row.falls_through and (pc + 1, mode) not in self._decoded:
+                    pc += 1
+                    row = self._decode_one(pc, mode)
+
+    def _decode_one(self, pc: int, mode: int) -> Row:
+        if not (row := self._row(pc)):
+            raise unknown()
+        if (pc, mode) not in self._decoded:
+            try:
+                contents = encode_step(Site(self, pc, mode), row)
+            except (ValueError, TypeError, LookupError, ArithmeticError) as error:
+                raise unsupported() from error
+            step = self._decoded[pc, mode] = ctypes.create_string_buffer(contents)
+            _publish(array_of(self.steps), pc, Step(ctypes.addressof(step)))
+        return row
 
     @cached_property
     def instructions_by_name(self) -> dict[tuple[str, str], list[int]]:
         """By the mnemonic and the class that they count under."""
         groups: dict[tuple[str, str], list[int]] = {}
         for pc, instruction in enumerate(self.instructions):
-            row = find_row(canonical_name(self.family, instruction.opcode))
+            row = self._row(pc)
             mnemonic = instruction.mnemonic if instruction.pair else instruction.opcode
             groups.setdefault((mnemonic, row.counted_as if row else "unknown"), []).append(pc)
         return groups

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from amdgl.diagnostics import Location
 from amdgl.simulator.code import Code
-from amdgl.simulator.memory import GlobalMemory
+from amdgl.simulator.state import Cluster
+from amdgl.simulator.trace import WaveTrace
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Counts:
     """LDS cycles lost to bank conflicts, for each source line that has any. Columns are 0."""
     printed: tuple[str, ...]
     """The lines of `tt.print`."""
+    traces: tuple[WaveTrace, ...] = field(default=(), repr=False, compare=False)
+    """One for each wave that ran, if the launch asked for them."""
 
     @property
     def instructions(self) -> int:
@@ -55,18 +59,18 @@ class Counts:
 
 
 def tally(
-    code: Code,
-    visits: Sequence[int],
-    conflict_cycles: Sequence[int],
-    memory: GlobalMemory,
-    printed: Sequence[str],
+    code: Code, clusters: Sequence[Cluster], printed: Sequence[str], traces: Sequence[WaveTrace]
 ) -> Counts:
     """Sum up what was counted for each instruction."""
-    counts = Counts(Counter(), Counter(), memory.bytes_read, memory.bytes_written, Counter(), tuple(printed))
+    size = len(code.instructions)
+    visits = np.sum([each.visits.numpy(size) for each in clusters], axis=0).tolist()
+    conflict_cycles = np.sum([each.conflict_cycles.numpy(size) for each in clusters], axis=0)
+    read, written = sum(each.bytes_read for each in clusters), sum(each.bytes_written for each in clusters)
+    counts = Counts(Counter(), Counter(), read, written, Counter(), tuple(printed), tuple(traces))
     for (mnemonic, counted_as), pcs in code.instructions_by_name.items():
         if count := sum(map(visits.__getitem__, pcs)):
             counts.by_class[counted_as] += count
             counts.by_mnemonic[mnemonic] += count
-    for pc in compress(range(len(visits)), conflict_cycles):
-        counts.conflicts_by_line[code.source_line(pc)] += conflict_cycles[pc]
+    for pc in np.flatnonzero(conflict_cycles).tolist():
+        counts.conflicts_by_line[code.source_line(pc)] += int(conflict_cycles[pc])
     return counts

@@ -1,381 +1,252 @@
-"""Turns operands into closures that read or write a wave's registers.
+"""Writes the part of a handler that reads and writes operands.
 
-Every register that an instruction touches goes through its decoder, which notes it. The checks for registers
-in flight and in doubt rely on that, and know nothing else about the instruction. EXEC is the exception when
-it only selects lanes: it is never in flight or in doubt.
+Every register that an instruction touches goes through its decoder, and so is noted. The checks for registers
+in flight and for taint rely on that, and know nothing else about the instruction. EXEC is the exception when
+it only selects lanes: it is never in flight or tainted.
+
+Reads and writes happen in the order of the calls, so a handler reads all its sources first.
 """
 
-from __future__ import annotations
-
 import re
-from collections.abc import Callable
-from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
-from amdgl.diagnostics import SimulationError
-from amdgl.machine import Constant, Expression, Instruction, Operand, Register, Special, Symbol, evaluate
-from amdgl.simulator.families import Queue, canonical_name
-from amdgl.simulator.formats import DTYPES, MASK32, MASK64, Array, flush_denormals, narrow, signed, width
-from amdgl.simulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
-from amdgl.simulator.wave import (
-    EXEC,
-    FIRST_VECTOR,
-    M0,
-    NULL,
-    SCC,
-    TTMP,
-    VCC,
-    Mode,
-    Wave,
-    cell,
-    lane_bits,
-    lane_flags,
-)
+from amdgl.simulator.families import FAMILIES, canonical_name
+from amdgl.simulator.formats import NEAREST, decode, encode, flush_denormals, width
+from amdgl.simulator.forms import RESULT, SPECIAL_REGISTERS, Form, Half, Site, Slot, unsupported
+from amdgl.simulator.native.control import choose, copy_bytes, loop, stack, when
+from amdgl.simulator.native.functions import Static, native
+from amdgl.simulator.native.records import U32, Array
+from amdgl.simulator.native.values import Value, constant, where
+from amdgl.simulator.state import EXEC, MOST_PARAMETERS, Step, Wave
+from amdgl.targets import TARGETS
 
-if TYPE_CHECKING:
-    from amdgl.simulator.code import Code
-
-ScalarReader = Callable[[Wave], int]
-ScalarWriter = Callable[[Wave, int], None]
-Reader = Callable[[Wave], Array]
-Writer = Callable[[Wave, Array, Array | None], None]
-"""Writes the lanes whose flag is set, or all for None."""
-
-# The fields of an instruction, each of which can have its own register offset.
-SOURCE0, SOURCE1, SOURCE2, RESULT = range(4)
-UNBANKED = -1
-"""A field that always names one of the first 256 registers."""
-
-_SPECIAL_REGISTERS = {
-    "vcc": VCC,
-    "vcc_lo": VCC,
-    "vcc_hi": VCC + 1,
-    "exec": EXEC,
-    "exec_lo": EXEC,
-    "exec_hi": EXEC + 1,
-    "m0": M0,
-    "null": NULL,
-    "scc": SCC,
-    "src_scc": SCC,
-}
-_SPECIAL_VALUES = {
-    "off": 0,
-    "null": 0,
-    "src_shared_base": SHARED_APERTURE,
-    "src_shared_limit": SHARED_APERTURE | MASK32,
-    "src_private_base": PRIVATE_APERTURE,
-    "src_private_limit": PRIVATE_APERTURE | MASK32,
-    "src_flat_scratch_base_lo": PRIVATE_APERTURE,
-    "src_flat_scratch_base_hi": PRIVATE_APERTURE >> 32,
-}
-_LARGEST_INLINE_INTEGER = 64
+Recipe = tuple[Any, ...]
+"""The name of a function of a `Site`, and its further arguments."""
 
 
-def is_vector(operand: Operand) -> bool:
-    return isinstance(operand, Register) and operand.file in "va"
+def lane_flags(bits: Value, lanes: int) -> Value:
+    return bits.astype(f"u{lanes}").view("mask", lanes)
 
 
-def is_absent(operand: Operand) -> bool:
-    return isinstance(operand, Special) and operand.name in ("off", "null")
+def lane_bits(flags: Value) -> Value:
+    return flags.view(f"u{flags.lanes}", 0).astype("i64")
 
 
-def then(read: Reader, function: Callable[[Array], Array]) -> Reader:
-    return lambda wave: function(read(wave))
-
-
-@lru_cache(maxsize=4096)
-def _splat(bits: int, kind: str, lanes: int) -> Array:
-    values = np.full(lanes, bits, DTYPES[f"u{width(kind)}"]).view(DTYPES[kind])
-    values.flags.writeable = False
-    return values
-
-
-@cache
-def _cell_reader(key: int) -> Reader:
-    return lambda wave: wave.cells[key]
-
-
-@cache
-def _cell_writer(key: int) -> Writer:
-    def write(wave: Wave, values: Any, where: Array | None) -> None:
-        if where is None:
-            wave.cells[key][...] = values
-        else:
-            np.copyto(wave.cells[key], values, "unsafe", where)
-
-    return write
-
-
-@lru_cache(maxsize=4096)
-def _splat_reader(bits: int, kind: str, lanes: int) -> Reader:
-    values = _splat(bits, kind, lanes)
-    return lambda wave: values
+@native
+def _merge_lanes(target: Array[U32], source: Array[U32], count: int, bits: int, lanes: Static[int]) -> None:
+    flags = lane_flags(bits, lanes)  # type: ignore[arg-type]
+    for first in range(0, count * lanes, lanes):
+        target.store(first, where(flags, source.load(first, lanes), target.load(first, lanes)))
 
 
 class Decoder:
-    def __init__(self, code: Code, pc: int, mode: Mode) -> None:
-        self.code, self.pc, self.mode = code, pc, mode
-        self.family, self.lanes = code.family, code.target.wave_size
-        self.reads = self.writes = 0
-        self.load_queue: Queue | None = None
-        self.turn_to(code.instructions[pc])
+    def __init__(self, form: Form, wave: Wave, step: Step) -> None:
+        self.form, self.wave, self.step = form, wave, step
+        self.target = TARGETS[form.arch]
+        self.family, self.lanes = FAMILIES[self.target.family], self.target.wave_size
+        self.lane = np.arange(self.lanes)
+        self.file, self.request = wave.file(0), wave.request(0)
+        self.recipes: list[Recipe] = []
+        self.implied_reads = self.implied_writes = 0
+        self.load_queue = -1
+        self.turn_to(form.halves[0])
 
-    def turn_to(self, instruction: Instruction) -> None:
-        """Go on with this instruction, or half of a dual one."""
-        self.instruction = instruction
-        self.name = canonical_name(self.family, instruction.opcode)
-        self.operands, self.modifiers = instruction.operands, instruction.modifiers
+    def turn_to(self, half: Half) -> None:
+        self.half, self.name = half, canonical_name(self.family, half.opcode)
+        self.operands, self.modifiers = half.operands, dict(half.modifiers)
 
-    # Errors
+    def parameter(self, function: Callable[..., int], *arguments: Any) -> Value:
+        """What `function(site, *arguments)` gives for the instruction that the handler is running."""
+        recipe = f"{function.__module__}:{function.__qualname__}", *arguments
+        if recipe not in self.recipes:
+            if len(self.recipes) == MOST_PARAMETERS:
+                raise unsupported()
+            self.recipes.append(recipe)
+        return self.step.parameters.load(self.recipes.index(recipe), 0)
 
-    def error(self, message: str) -> SimulationError:
-        line = self.instruction.line
-        text = f"{message}\n  in `{self.instruction.text}`, line {line} of the assembly"
-        return SimulationError(text, self.code.location(self.pc))
-
-    def unknown(self) -> SimulationError:
-        return self.error(f"the simulator does not know the instruction {self.instruction.mnemonic}")
-
-    def unsupported(self, what: str) -> SimulationError:
-        return self.error(f"the simulator cannot run {self.instruction.mnemonic} with {what}")
+    @contextmanager
+    def each_run(self) -> Iterator[None]:
+        """Repeat work on registers and on the request in the shadow runs, when there are any."""
+        main = self.file, self.request
+        for run in loop(self.wave.runs):
+            self.file, self.request = self.wave.file(run), self.wave.request(run)  # type: ignore[arg-type]
+            yield
+        self.file, self.request = main
 
     # Modifiers and mode
 
     def number(self, modifier: str, default: int = 0) -> int:
         value = self.modifiers.get(modifier, default)
         if not isinstance(value, int):
-            raise self.unsupported(f"{modifier}:{value}")
+            raise unsupported(f"{modifier}:{value}")
         return value
+
+    def offset(self, modifier: str = "offset") -> Value:
+        return self.parameter(Site.number, modifier)
 
     def flags(self, modifier: str, default: int = 0) -> tuple[int, ...]:
         """A list such as `op_sel:[0,1]`, filled up to four entries."""
         given = self.modifiers.get(modifier)
-        given = given if isinstance(given, tuple) else ()
+        given = tuple(int(each != 0) for each in given) if isinstance(given, tuple) else ()
         return given + (default,) * (4 - len(given))
 
     def rounding(self, kind: str) -> int:
-        return self.mode.bits >> (0 if kind == "f32" else 2) & 3
+        return self.form.mode_bits >> (0 if kind == "f32" else 2) & 3
 
     @property
     def saturates(self) -> bool:
         """Whether f16 and fp8 results overflow to the largest finite value."""
-        return bool(self.mode.bits >> 23 & 1)
+        return bool(self.form.mode_bits >> 23 & 1)
 
     @property
     def clears_high_half(self) -> bool:
-        return bool(re.fullmatch(self.family.clears_high_half, self.instruction.opcode))
+        return bool(re.fullmatch(self.family.clears_high_half, self.half.opcode))
 
     def target_format(self, kind: str) -> str:
         """What the target means by `fp8` and `bf8`."""
-        return f"{kind}_fnuz" if kind in ("fp8", "bf8") and self.code.target.fp8_formats == "fnuz" else kind
-
-    # Registers
-
-    def _note(self, first: int, count: int, writes: bool) -> None:
-        if writes:
-            self.writes |= (1 << count) - 1 << first
-        else:
-            self.reads |= (1 << count) - 1 << first
-
-    def scalar_register(self, operand: Operand, count: int, writes: bool = False) -> int:
-        if isinstance(operand, Register) and not is_vector(operand):
-            first = operand.index + (TTMP if operand.file == "ttmp" else 0)
-        elif isinstance(operand, Special) and operand.name in _SPECIAL_REGISTERS:
-            first = _SPECIAL_REGISTERS[operand.name]
-        else:
-            raise self.unsupported("these operands")
-        if first + count > FIRST_VECTOR:
-            raise self.unsupported("these operands")
-        if first != NULL:
-            self._note(first, count, writes)
-        return first
-
-    def vector_bytes(self, operand: Operand, field: int, writes: bool = False) -> slice:
-        """Where a vector operand lies in a lane's row of register bytes."""
-        if not isinstance(operand, Register) or not is_vector(operand):
-            raise self.unsupported("these operands")
-        first = operand.index + (0 if field == UNBANKED else self.mode.register_offsets[field])
-        if operand.file == "a":
-            first += self.code.first_accumulator
-        limit = self.code.vector_registers if operand.file == "a" else self.code.first_accumulator
-        if first + operand.count > min(limit, self.code.vector_registers):
-            raise self.error("the instruction names a register beyond those that the kernel allocates")
-        self._note(FIRST_VECTOR + first, operand.count, writes)
-        if operand.half:
-            start = 4 * first + 2 * (operand.half == "h")
-            return slice(start, start + 2)
-        return slice(4 * first, 4 * (first + operand.count))
-
-    def _cell(self, operand: Operand, kind: str, field: int, part: int, writes: bool = False) -> int:
-        span, size = self.vector_bytes(operand, field, writes), width(kind) // 8
-        start = span.start if span.stop - span.start <= size else span.start + part * size
-        if start % size or start + size > span.stop:
-            raise self.unsupported("these registers")
-        return cell(kind, start // size)
+        return f"{kind}_fnuz" if kind in ("fp8", "bf8") and self.target.fp8_formats == "fnuz" else kind
 
     # Scalars
 
-    def constant(self, operand: Operand, kind: str) -> int | None:
-        """The 64 bits of a constant operand, when the instruction reads values of `kind` from it."""
-        if isinstance(operand, Special):
-            return _SPECIAL_VALUES.get(operand.name)
-        if not isinstance(operand, Constant):
-            return None
-        if isinstance(operand.value, int):
-            is_upper_half = kind == "f64" and _LARGEST_INLINE_INTEGER < operand.value <= MASK32
-            return operand.value << 32 if is_upper_half and not operand.is_wide else operand.value & MASK64
-        if width(kind) == 64:
-            kind = "f64"
-        elif kind not in ("f16", "bf16") or (kind == "bf16" and self.family.has_high_bf16_constants):
-            kind = "f32"
-        return int.from_bytes(np.array(operand.value, DTYPES[kind]).tobytes(), "little")
+    @property
+    def exec(self) -> Value:
+        """A bit for each active lane."""
+        return (self.file.scalars + EXEC).view(f"u{self.lanes}").load(0, 0).astype("i64")
 
-    def scalar(self, operand: Operand, kind: str = "u32") -> ScalarReader:
-        """Read 32 or 64 bits, with a sign if `kind` is a signed integer."""
-        bits, sign = max(width(kind), 32), 1 << width(kind) - 1
-        value = self.constant(operand, kind)
-        if value is not None:
-            fixed = signed(value, width(kind)) if kind[0] == "i" else value & (1 << bits) - 1
-            return lambda wave: fixed
-        if isinstance(operand, Symbol | Expression):
-            read = self._address(operand, bits)
+    @property
+    def active(self) -> Value:
+        return lane_flags(self.exec, self.lanes)
+
+    def is_every_lane(self, bits: Value) -> Value:
+        return bits == (1 << self.lanes) - 1
+
+    def scalar_number(self, operand: Slot, count: int, writes: bool = False) -> Value | int:
+        if not isinstance(operand.position, str):
+            return self.parameter(Site.scalar_register, operand.position, count, writes)
+        first = SPECIAL_REGISTERS[operand.position]
+        if writes:
+            self.implied_writes |= (1 << count) - 1 << first
         else:
-            first = self.scalar_register(operand, bits // 32)
-            if kind == "i32":
-                return lambda wave: (wave.scalars[first] ^ sign) - sign
-            if bits == 64:
-                read = lambda wave: wave.scalars[first] | wave.scalars[first + 1] << 32  # noqa: E731
-            else:
-                read = lambda wave: wave.scalars[first]  # noqa: E731
-        return (lambda wave: (read(wave) & 2 * sign - 1 ^ sign) - sign) if kind[0] == "i" else read
+            self.implied_reads |= (1 << count) - 1 << first
+        return first
 
-    def _address(self, operand: Symbol | Expression, bits: int) -> ScalarReader:
-        """Reading the program counter gives 0, so an address relative to it is simply the address."""
+    def scalar_registers(self, operand: Slot, count: int, writes: bool = False) -> Array[U32]:
+        return self.file.scalars + self.scalar_number(operand, count, writes)
 
-        def read(wave: Wave) -> int:
-            image = wave.launch.image
-            try:
-                if isinstance(operand, Expression):
-                    text = re.sub(r"\.Lpost_(get|add)pc\d+", "0", operand.text)
-                    return evaluate(text, image.addresses.__getitem__) & (1 << bits) - 1
-                return image.resolve(operand) & (1 << bits) - 1
-            except LookupError:
-                raise self.error("the instruction names a symbol that the code does not define") from None
+    def _scalar_bits(self, operand: Slot, kind: str, bits: int) -> Value:
+        if operand.is_absent:
+            return constant(0, f"u{bits}")
+        held = self.scalar_registers(operand, bits // 32).view(f"u{bits}").load(0, 0)
+        if isinstance(operand.position, str):
+            return held
+        return held | self.parameter(Site.constant, operand.position, kind).astype(held.kind)
 
-        return read
+    def scalar(self, operand: Slot, kind: str = "u32") -> Value:
+        """Read an integer. All but a `u64` come as an `i64`."""
+        value = self._scalar_bits(operand, kind, max(width(kind), 32)).astype(kind)
+        return value if kind == "u64" else value.astype("i64")
 
-    def scalar_writer(self, operand: Operand, bits: int = 32) -> ScalarWriter:
-        first = self.scalar_register(operand, bits // 32, writes=True)
-
-        def write_one(wave: Wave, value: int) -> None:
-            wave.scalars[first] = value & MASK32
-
-        def write_two(wave: Wave, value: int) -> None:
-            wave.scalars[first : first + 2] = value & MASK32, value >> 32 & MASK32
-
-        write = write_two if bits == 64 else write_one
-
-        def write_exec(wave: Wave, value: int) -> None:
-            write(wave, value)
-            wave.exec_changed()
-
-        if first == NULL:
-            return lambda wave, value: None
-        return write_exec if first in (EXEC, EXEC + 1) else write
+    def write_scalar(self, operand: Slot, value: Value | int, bits: int = 32) -> None:
+        if not operand.is_absent:
+            self.scalar_registers(operand, bits // 32, writes=True).view(f"u{bits}")[0] = value
 
     # Vectors
 
-    def stored(self, operand: Operand, kind: str, field: int, part: int = 0) -> Reader:
-        """Read the `part`th value of `kind` in an operand, as it is stored."""
-        if is_vector(operand):
-            return _cell_reader(self._cell(operand, kind, field, part))
-        lanes, shift, mask = self.lanes, part * width(kind), (1 << width(kind)) - 1
-        if (value := self.constant(operand, kind)) is not None:
-            return _splat_reader(value >> shift & mask, kind, lanes)
-        read = self.scalar(operand, "u64" if shift + width(kind) > 32 else "u32")
-        return lambda wave: _splat(read(wave) >> shift & mask, kind, lanes)
+    def registers(self, operand: Slot, field: int, dwords: int = 1, writes: bool = False) -> Array[U32]:
+        """A vector operand, of which the handler may touch so many registers."""
+        if not operand.is_vector:
+            raise unsupported()
+        if dwords > operand.registers:
+            raise unsupported("these registers")
+        return self.file.vectors + self.parameter(Site.vector_register, operand.position, field, writes)
 
-    def source(self, operand: Operand, kind: str, field: int, part: int = 0, negates: bool = False) -> Reader:
+    def _first_bit(self, operand: Slot, bits: int, part: int) -> int:
+        """Of the `part`th value in a vector operand. One that holds a single value has no parts."""
+        start, size = (16 * (operand.half == "h"), 16) if operand.half else (0, 32 * operand.registers)
+        first = part * bits if size > bits else 0
+        if first + bits > size:
+            raise unsupported("these registers")
+        return start + first
+
+    def stored(self, operand: Slot, kind: str, field: int, part: int = 0, constant_kind: str = "") -> Value:
+        """Read the `part`th value of `kind` in an operand, as the unsigned integers that hold it."""
+        bits = width(kind)
+        if not operand.is_vector:
+            word = self._scalar_bits(operand, constant_kind or kind, 64 if (part + 1) * bits > 32 else 32)
+            return (word >> part * bits).astype(f"u{bits}").splat(self.lanes)
+        index, shift = divmod(self._first_bit(operand, bits, part), 32)
+        registers = self.registers(operand, field) + index * self.lanes
+        low = registers.load(0, self.lanes)
+        if bits == 64:
+            return low.astype("u64") | registers.load(self.lanes, self.lanes).astype("u64") << 32
+        return (low >> shift).astype(f"u{bits}")
+
+    def field_at(self, operand: Slot, field: int, bits: int, count: int, index: Value) -> Value:
+        """Read one of `count` values that are packed in a vector operand. Other bits lie above it."""
+        dwords = -(-bits * count // 32)
+        registers, first = self.registers(operand, field, dwords), index * bits
+        low = registers.load((first >> 5) * self.lanes, self.lanes) >> (first & 31)
+        if bits <= 32 and 32 % bits == 0:
+            return low
+        high = registers.load((first + bits - 1 >> 5) * self.lanes, self.lanes)
+        return low.astype("u64") | high.astype("u64") << 32 - (first & 31)
+
+    def source(self, operand: Slot, kind: str, field: int, part: int = 0, negates: bool = False) -> Value:
         """Read an operand for arithmetic. The kind `mask` is a flag for each lane."""
         if kind == "mask":
-            read_bits, lanes = self.scalar(operand, f"u{self.lanes}"), self.lanes
-            return lambda wave: lane_flags(read_bits(wave), lanes)
+            return lane_flags(self.scalar(operand, f"u{self.lanes}"), self.lanes)
         return self.prepare(self.stored(operand, kind, field, part), operand, kind, negates)
 
-    def prepare(self, read: Reader, operand: Operand, kind: str, negates: bool = False) -> Reader:
-        """Apply sign modifiers and the denormal mode, and widen 16-bit floats to f64."""
-        if kind in ("f32", "f64") and not operand.absolute and operand.negate != negates:
-            read = then(read, np.negative)
-        elif operand.absolute or operand.negate != negates:
-            unsigned, dtype, sign = DTYPES[f"u{width(kind)}"], DTYPES[kind], 1 << width(kind) - 1
-            keep = np.array(sign - 1 if operand.absolute else 2 * sign - 1, unsigned)
-            flip = np.array(sign if operand.negate != negates else 0, unsigned)
-            read = then(read, lambda values: (values.view(unsigned) & keep ^ flip).view(dtype))
-        if kind in ("f16", "bf16"):
-            double = DTYPES["f64"]
-            return then(read, lambda values: values.astype(double))
-        if kind == "f32" and not self.mode.bits >> 4 & 1:
-            return then(read, flush_denormals)
-        return read
+    def prepare(self, codes: Value, operand: Slot, kind: str, negates: bool = False) -> Value:
+        """Apply sign modifiers and the denormal mode, and widen 16-bit floats to f32."""
+        sign = 1 << width(kind) - 1
+        codes = codes & sign - 1 if operand.absolute else codes
+        values = decode(codes ^ sign if operand.negate != negates else codes, kind)
+        return flush_denormals(values) if kind == "f32" and not self.form.mode_bits >> 4 & 1 else values
 
-    def rounder(self, kind: str) -> Callable[[Array], Array] | None:
-        """How results reach `kind`, where NumPy's own cast does not do it."""
-        saturates, rounding = self.saturates, self.rounding(kind)
-        if kind == "f32" and not self.mode.bits >> 5 & 1:
-            return lambda values: flush_denormals(narrow(values, kind, rounding=rounding))
-        if kind == "bf16" or (kind[0] == "f" and rounding) or (kind == "f16" and saturates):
-            return lambda values: narrow(values, kind, saturates, rounding)
-        return None
+    def rounded(self, values: Value, kind: str) -> Value:
+        """The unsigned integers that hold results, once they are rounded or wrapped to `kind`."""
+        codes = encode(values, kind, self.saturates, self.rounding(kind) if kind[0] == "f" else NEAREST)
+        if kind == "f32" and not self.form.mode_bits >> 5 & 1:
+            return flush_denormals(codes.view("f32")).view("u32")
+        return codes.astype(f"u{width(kind)}")
 
-    def writer(self, operand: Operand, kind: str, part: int = 0, field: int = RESULT) -> Writer:
-        """Write the `part`th value of `kind` in an operand, rounding or wrapping to it."""
+    def write(
+        self,
+        operand: Slot,
+        kind: str,
+        values: Value,
+        part: int = 0,
+        field: int = RESULT,
+        lanes: Value | None = None,
+    ) -> None:
+        """Write the `part`th value of `kind` in an operand. `lanes` are bits, by default EXEC."""
+        lanes = self.exec if lanes is None else lanes
         if kind == "mask":
-            write_bits = self.scalar_writer(operand, self.lanes)
-            if is_absent(operand):
-                return lambda wave, flags, where: None
-            return lambda wave, flags, where: write_bits(
-                wave, lane_bits(flags if where is None else flags & where)
-            )
-        write = _cell_writer(self._cell(operand, kind, field, part, writes=True))
-        if rounder := self.rounder(kind):
-            return lambda wave, values, where: write(wave, rounder(values), where)
-        return write
+            self.write_scalar(operand, lane_bits(values) & lanes, self.lanes)
+            return
+        codes, bits = self.rounded(values, kind), width(kind)
+        index, shift = divmod(self._first_bit(operand, bits, part), 32)
+        target = self.registers(operand, field, writes=True) + index * self.lanes
+        if bits < 32:
+            codes = target.load(0, self.lanes) & ~((1 << bits) - 1 << shift) | codes.astype("u32") << shift
+        words = [codes, codes >> 32] if bits == 64 else [codes]
+        room, is_whole = stack("u32", len(words) * self.lanes), self.is_every_lane(lanes)
+        for position, word in enumerate(words):
+            choose(is_whole, target, room).store(position * self.lanes, word)
+        with when(~is_whole):
+            _merge_lanes(target, room, len(words), lanes, self.lanes)
 
-    def rows(self, operand: Operand, field: int, first: int = 0, size: int | None = None) -> Reader:
-        """Read `size` bytes of an operand, from its byte `first` on, as a row for each lane."""
-        if not is_vector(operand):
-            read = self.stored(operand, "u32", field)
-            return lambda wave: read(wave).view(np.uint8).reshape(-1, 4)[:, first:][:, :size]
-        return self._view(self._within(self.vector_bytes(operand, field), first, size), "u8")
-
-    def values(
-        self, operand: Operand, kind: str, field: int, size: int | None = None, writes: bool = False
-    ) -> Reader:
-        """Give a view of the first `size` bytes of a vector operand, as a row of values for each lane."""
-        return self._view(self._within(self.vector_bytes(operand, field, writes), 0, size), kind)
-
-    def _view(self, span: slice, kind: str) -> Reader:
-        key = span.start, span.stop, kind
-        return lambda wave: wave.spans[key]
-
-    def rows_writer(self, operand: Operand, first: int = 0, size: int | None = None) -> Writer:
-        """The reverse of `rows`."""
-        span = self._within(self.vector_bytes(operand, RESULT, writes=True), first, size)
-        key = span.start, span.stop, "u8"
-
-        def write(wave: Wave, rows: Array, where: Array | None) -> None:
-            if where is None:
-                wave.spans[key][...] = rows
-            else:
-                wave.bytes[where, span] = rows[where]
-
-        return write
-
-    def _within(self, span: slice, first: int, size: int | None) -> slice:
-        if size is None or size == span.stop - span.start:
-            return span
-        if span.start + first + size > span.stop:
-            raise self.unsupported("these registers")
-        return slice(span.start + first, span.start + first + size)
+    def write_registers(
+        self, operand: Slot, source: Array[U32], count: int, lanes: Value | None = None
+    ) -> None:
+        lanes = self.exec if lanes is None else lanes
+        target, is_whole = self.registers(operand, RESULT, count, writes=True), self.is_every_lane(lanes)
+        with when(is_whole):
+            copy_bytes(target, source, 4 * count * self.lanes)
+        with when(~is_whole):
+            _merge_lanes(target, source, count, lanes, self.lanes)

@@ -7,25 +7,15 @@ that spelling, and says where the same operation behaves differently.
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cache
 
 import numpy as np
 
-from amdgl.simulator.formats import Array
+from amdgl.machine import Modifier
+from amdgl.simulator.state import Queue
 from amdgl.targets import Target
 
-
-class Queue(IntEnum):
-    """A wave's operations in flight. Each queue but `SCALAR` retires in order; queues are unordered."""
-
-    LDS = 0
-    MEMORY = 1
-    SCALAR = 2
-    ASYNC_LOAD = 3
-    ASYNC_STORE = 4
-    TENSOR = 5
-
+Array = np.ndarray
 
 Rename = tuple[str, str | Callable[[re.Match[str]], str]]
 
@@ -50,6 +40,8 @@ class Family:
     splats_packed_scalars: bool
     """Whether a packed f32 instruction takes the low dword of a scalar for both halves."""
     has_high_bf16_constants: bool
+    has_device_scope: Callable[[Mapping[str, Modifier]], bool]
+    """From its modifiers, whether an access or a cache operation reaches as far as other programs."""
     transposed_lanes: Callable[[int, Array, Array], tuple[Array, Array]]
     """From element bits, lane and element: the lane that loaded it, and its place in that lane's piece."""
     lds_passes: Callable[[Target, int, bool], tuple[int, Array]]
@@ -151,6 +143,7 @@ GFX9 = Family(
     has_wide_buffer_sizes=False,
     splats_packed_scalars=False,
     has_high_bf16_constants=False,
+    has_device_scope=lambda modifiers: "sc1" in modifiers,
     transposed_lanes=_gfx9_transposed_lanes,
     lds_passes=_gfx9_lds_passes,
 )
@@ -174,6 +167,7 @@ GFX12 = Family(
     has_wide_buffer_sizes=True,
     splats_packed_scalars=True,
     has_high_bf16_constants=True,
+    has_device_scope=lambda modifiers: modifiers.get("scope") in ("SCOPE_DEV", "SCOPE_SYS"),
     transposed_lanes=_gfx12_transposed_lanes,
     lds_passes=_gfx12_lds_passes,
 )

@@ -1,11 +1,12 @@
-"""One launch: what the runtime sets up for a kernel, and the order in which its programs run."""
+"""One launch: its options, and what the runtime sets up for a kernel."""
 
 import itertools
 import math
 import operator
 import random
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -13,21 +14,25 @@ import numpy as np
 from amdgl.diagnostics import SimulationError
 from amdgl.runtime.arguments import Slot, bind_arguments, pack_argument
 from amdgl.runtime.kernel import Kernel
-from amdgl.simulator.arrays import DeviceArrays
+from amdgl.simulator.arrays import GlobalMemory
+from amdgl.simulator.clusters import UNSET_BYTE
 from amdgl.simulator.code import load_code
-from amdgl.simulator.counts import Counts, tally
+from amdgl.simulator.counts import Counts
 from amdgl.simulator.formats import MASK32
-from amdgl.simulator.image import Image
-from amdgl.simulator.memory import PRIVATE_APERTURE, SHARED_APERTURE, GlobalMemory
-from amdgl.simulator.wave import RegisterFile
-from amdgl.simulator.workgroup import Cluster
+from amdgl.simulator.memory.device import PRIVATE_APERTURE, SHARED_APERTURE
+from amdgl.simulator.native.records import array_of
+from amdgl.simulator.scheduler import available_cores, run_launch
+from amdgl.simulator.state import EXEC, FIRST_VECTOR, SCC, SINK, TTMP, Dispatch, Queue
 
 Order = Literal["forward", "reverse", "random"]
 ORDERS: tuple[Order, ...] = ("forward", "reverse", "random")
 Ids = tuple[int, int, int]
 
 DEFAULT_LIMIT = 20_000_000
-MAX_WAITING_PROGRAMS = 1024
+IGNORABLE = ("race", "global-race", "uninitialized", "out-of-bounds")
+_MOST_SCRATCH_BYTES = 1 << 19
+_MOST_ARGUMENT_BYTES = 1 << 20
+_MOST_USER_SCALARS = 32
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 
 
@@ -36,6 +41,11 @@ def simulate(
     grid: int | Sequence[int],
     *arguments: Any,
     check: bool = True,
+    ignore: Collection[str] = (),
+    programs: Iterable[int | Sequence[int]] | None = None,
+    workers: int | None = None,
+    mapped: Sequence[np.ndarray] = (),
+    trace: bool = False,
     order: Order = "forward",
     seed: int = 0,
     limit: int = DEFAULT_LIMIT,
@@ -51,6 +61,12 @@ def simulate(
         grid: One to three counts of programs.
         arguments: Arrays, numbers and `TensorDescriptor`s, without the constexpr parameters.
         check: Whether to look for races and uninitialized bytes.
+        ignore: Hazards not to look for: "race", "global-race" (only those in global memory), "uninitialized",
+            or "out-of-bounds", whose loads then give zeros and whose stores are dropped.
+        programs: The ids of the only programs to run, each a number or up to three.
+        workers: The most threads to use; by default one for each core. The outcome does not depend on it.
+        mapped: Further arrays, which the kernel finds at their addresses on the host.
+        trace: Whether to keep each wave's instructions and addresses in the result's `traces`.
         order: The order in which programs start and waves take turns. `seed` picks the random one.
         limit: The instructions after which a program counts as endless.
         progress: Called with the programs that have finished and their total.
@@ -62,21 +78,57 @@ def simulate(
         )
     if order not in ORDERS:
         raise SimulationError(f"the order {order!r} is none of {', '.join(ORDERS)}")
-    launch = Launch(kernel, _read_grid(grid), arguments, check, limit, output)
-    with np.errstate(all="ignore"):
-        for finished in launch.run(order, random.Random(seed)):
-            if progress:
-                progress(finished, math.prod(launch.grid))
-    launch.arrays.copy_back()
-    return tally(launch.code, launch.visits, launch.conflict_cycles, launch.memory, launch.printed)
+    ignored = {ignore} if isinstance(ignore, str) else set(ignore)
+    if strangers := ignored - set(IGNORABLE):
+        raise SimulationError(
+            f"cannot ignore {min(map(repr, strangers))}; choose from {', '.join(IGNORABLE)}"
+        )
+    if not check:
+        ignored |= {"race", "uninitialized"}
+    if "race" in ignored:
+        ignored.add("global-race")
+    if workers is not None and not (isinstance(workers, int) and workers >= 1):
+        raise SimulationError(f"workers must be a number of threads, at least 1; got {workers!r}")
+    options = Options(ignored, workers or available_cores(), trace, order, seed, limit, progress, output)
+    return run_launch(Launch(kernel, _read_grid(grid), programs, arguments, mapped, options))
+
+
+@dataclass(frozen=True)
+class Options:
+    ignore: set[str]
+    workers: int
+    trace: bool
+    order: Order
+    seed: int
+    limit: int
+    progress: Callable[[int, int], object] | None
+    output: Callable[[str], object] | None
+
+
+def _read_counts(counts: Any) -> list[int]:
+    """One to three whole numbers that are not negative, or else none."""
+    try:
+        numbers = [operator.index(count) for count in (counts if np.iterable(counts) else [counts])]
+    except TypeError:
+        return []
+    return numbers if 1 <= len(numbers) <= 3 and min(numbers) >= 0 else []
+
+
+def _number_programs(programs: Any, grid: Ids) -> list[int]:
+    if not np.iterable(programs):
+        raise SimulationError(f"programs must be a list of program ids; got {programs!r}")
+    numbers = set()
+    for program in programs:
+        ids = _read_counts(program)
+        id_x, id_y, id_z = [*ids, 0, 0, 0][:3]
+        if not ids or any(map(operator.ge, (id_x, id_y, id_z), grid)):
+            raise SimulationError(f"the grid {grid} has no program {program!r}")
+        numbers.add(id_x + grid[0] * (id_y + grid[1] * id_z))
+    return sorted(numbers)
 
 
 def _read_grid(grid: Any) -> Ids:
-    try:
-        counts = [operator.index(count) for count in (grid if np.iterable(grid) else [grid])]
-    except TypeError:
-        counts = []
-    if not 1 <= len(counts) <= 3 or min(counts) < 0:
+    if not (counts := _read_counts(grid)):
         raise SimulationError(f"the grid must be one to three counts of programs; got {grid!r}")
     if any(map(operator.gt, counts, _MAX_GRID)):
         raise SimulationError(f"the grid {tuple(counts)} exceeds the largest, {_MAX_GRID}")
@@ -89,38 +141,54 @@ class Launch:
         self,
         kernel: Kernel,
         grid: Ids,
+        programs: Iterable[int | Sequence[int]] | None,
         arguments: Sequence[Any],
-        checks: bool,
-        limit: int,
-        output: Callable[[str], object] | None,
+        mapped: Sequence[np.ndarray],
+        options: Options,
     ) -> None:
-        self.metadata, self.grid, self.checks, self.limit, self.output = (
-            kernel.metadata,
-            grid,
-            checks,
-            limit,
-            output,
-        )
+        self.metadata, self.grid, self.options = kernel.metadata, grid, options
         self.code = load_code(kernel.asm["amdgcn"], self.metadata.name)
         self.num_warps, self.num_ctas = self.metadata.num_warps, self.metadata.num_ctas
         self.threads = self.num_warps * self.code.target.wave_size
         self.lds_bytes = self.code.setting("group_segment_fixed_size") + self.metadata.shared
         self._check_resources()
 
-        self.times = itertools.count(1)
-        self.visits = [0] * len(self.code.instructions)
-        self.conflict_cycles = [0] * len(self.code.instructions)
-        self.spare_registers: list[RegisterFile] = []
-        self.printed: list[str] = []
+        numbers = range(math.prod(grid)) if programs is None else _number_programs(programs, grid)
+        self.programs = len(numbers)
+        if options.order == "random":
+            numbers = random.Random(options.seed).sample(numbers, len(numbers))
+        self._numbers = None if isinstance(numbers, range) else np.array(numbers, np.int64)
 
-        self.memory = GlobalMemory(self.code.has_swap)
-        self.image = Image(self.code.program, self.memory)
         declared = [slot for slot in self.code.kernel.arguments if not slot.kind.startswith("hidden_")]
         slots = [Slot(slot.size, slot.kind == "global_buffer") for slot in declared]
         bound = bind_arguments(self.metadata, slots, arguments)
-        self.arrays = DeviceArrays(bound, self.memory)
-        packed = [pack_argument(argument, self.num_warps, self.arrays.address_of) for argument in bound]
-        self.user_scalars = self._user_scalars(self._argument_segment(packed))
+        self.memory = GlobalMemory(self.code.image, bound, mapped)
+        packed = [pack_argument(argument, self.num_warps, self.memory.address_of) for argument in bound]
+        self._first_scalars, self._id_places = self._scalars(
+            self._user_scalars(self._argument_segment(packed))
+        )
+        self._queue_depths = np.array([self.code.family.queue_depths[queue] for queue in Queue])
+
+    def describe(self, dispatch: Dispatch) -> None:
+        """Fill in what does not depend on the attempt."""
+        code, options = self.code, self.options
+        dispatch.code, dispatch.steps, dispatch.instructions = code, array_of(code.steps), len(code.steps)
+        dispatch.entry, dispatch.initial_mode = code.entry, code.initial_mode
+        dispatch.lanes, dispatch.vector_registers = code.target.wave_size, code.vector_registers
+        dispatch.scratch_bytes, dispatch.lds_bytes = code.scratch_bytes, self.lds_bytes
+        dispatch.num_warps, dispatch.num_ctas = self.num_warps, self.num_ctas
+        dispatch.named_barriers, dispatch.queue_depths = code.named_barriers, array_of(self._queue_depths)
+        dispatch.first_scalars, dispatch.id_places = array_of(self._first_scalars), array_of(self._id_places)
+        dispatch.has_swap, dispatch.has_messages = code.has_swap, bool(self.metadata.messages)
+        dispatch.grid_x, dispatch.grid_y, dispatch.programs = *self.grid[:2], self.programs
+        if self._numbers is not None:
+            dispatch.numbers = array_of(self._numbers)
+        dispatch.is_reversed, dispatch.is_random = options.order == "reverse", options.order == "random"
+        dispatch.seed = random.Random(options.seed).getrandbits(62) if dispatch.is_random else 0
+        dispatch.limit, dispatch.keeps_trace = int(min(options.limit, 1 << 62)), options.trace
+        dispatch.checks_races = "race" not in options.ignore
+        dispatch.checks_taint = "uninitialized" not in options.ignore
+        dispatch.checks_bounds = "out-of-bounds" not in options.ignore
 
     def _check_resources(self) -> None:
         """Refuse what a device would refuse."""
@@ -136,6 +204,8 @@ class Launch:
             problem = f"{self.num_warps} warps of {self.code.vector_registers} registers: they do not fit"
         elif not 1 <= self.num_ctas <= target.max_cluster_size or cluster != (self.num_ctas, 1, 1):
             problem = f"clusters of {self.num_ctas}: it was not compiled for them"
+        elif not 0 <= self.code.scratch_bytes <= _MOST_SCRATCH_BYTES:
+            problem = f"{self.code.scratch_bytes} bytes of scratch a lane"
         else:
             return
         raise SimulationError(f"cannot launch {self.metadata.name} with {problem}")
@@ -155,6 +225,8 @@ class Launch:
         }
         layout = self.code.kernel.arguments
         size = max([self.code.setting("kernarg_size"), *(slot.offset + slot.size for slot in layout)])
+        if size > _MOST_ARGUMENT_BYTES:
+            raise SimulationError(f"cannot launch {self.metadata.name} with {size} bytes of arguments")
         segment = bytearray(size + 64)  # Scalar loads are widened past the last argument.
         for slot, value in itertools.zip_longest(layout, packed):
             value = value or hidden.get(slot.kind, 0).to_bytes(slot.size, "little")
@@ -164,7 +236,7 @@ class Launch:
     def _user_scalars(self, segment: bytes) -> list[int]:
         """The scalar registers that every wave starts with."""
         code = self.code
-        segment_address = self.memory.add("the kernel's arguments", np.frombuffer(segment, np.uint8)).address
+        segment_address = self.memory.add_data("the kernel's arguments", segment)
         extents = self.grid[0] * self.num_ctas * self.threads & MASK32, *self.grid[1:]
         packet = struct.pack(
             "<2xH3H2x5I8xQ16x",
@@ -177,7 +249,7 @@ class Launch:
             self.lds_bytes,
             segment_address,
         )
-        packet_address = self.memory.add("the dispatch packet", np.frombuffer(packet, np.uint8)).address
+        packet_address = self.memory.add_data("the dispatch packet", packet)
         offered = {
             "private_segment_buffer": bytes(16),
             "dispatch_ptr": packet_address.to_bytes(8, "little"),
@@ -190,39 +262,27 @@ class Launch:
         chosen = b"".join(value for name, value in offered.items() if code.setting(f"user_sgpr_{name}"))
         preloaded = segment[4 * code.setting("user_sgpr_kernarg_preload_offset") :]
         chosen += preloaded[: 4 * code.setting("user_sgpr_kernarg_preload_length")]
-        return np.frombuffer(chosen.ljust(4 * code.setting("user_sgpr_count"), b"\0"), np.uint32).tolist()
+        count = max(len(chosen) // 4, min(code.setting("user_sgpr_count"), _MOST_USER_SCALARS))
+        if count > _MOST_USER_SCALARS:
+            raise SimulationError(f"cannot launch {self.metadata.name} with {count} preloaded registers")
+        return np.frombuffer(chosen.ljust(4 * count, b"\0"), np.uint32, count).tolist()
 
-    def run(self, order: Order, generator: random.Random) -> Iterator[int]:
-        """Run programs one after another, and yield how many have finished.
-
-        A program that waits for another steps aside, and goes on when global memory has changed.
-        """
-
-        def arrange(items: Any) -> Any:
-            if order == "random":
-                return generator.sample(items, len(items))
-            return items if order == "forward" else items[::-1]
-
-        count_x, count_y, _ = self.grid
-        unstarted = iter(arrange(range(math.prod(self.grid))))
-        waiting: dict[Cluster, int] = {}
-        finished = 0
-        while True:
-            cluster = next(
-                (each for each, version in waiting.items() if version != self.memory.version), None
-            )
-            if cluster:
-                del waiting[cluster]
-            elif len(waiting) < MAX_WAITING_PROGRAMS and (number := next(unstarted, None)) is not None:
-                cluster = Cluster(
-                    self, (number % count_x, number // count_x % count_y, number // count_x // count_y)
-                )
-            elif waiting:
-                raise next(iter(waiting)).deadlock()
-            else:
-                return
-            if cluster.run(arrange):
-                finished += 1
-                yield finished
-            else:
-                waiting[cluster] = self.memory.version
+    def _scalars(self, user: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The scalar registers of each wave of a program, and the bits at which the program's ids go."""
+        code, (rank, number) = self.code, np.indices((self.num_ctas, self.num_warps))
+        scalars = np.zeros((self.num_ctas, self.num_warps, FIRST_VECTOR), np.uint32)
+        scalars[..., :SCC] = UNSET_BYTE * 0x01010101
+        scalars[..., : len(user)] = user
+        scalars[..., EXEC : EXEC + 2] = MASK32, MASK32 * (code.target.wave_size > 32)
+        if code.family.has_ids_in_trap_registers:
+            last = self.num_ctas - 1
+            scalars[..., TTMP + 6], scalars[..., TTMP + 7] = rank | last << 12 | last << 24, 0
+            scalars[..., TTMP + 8], scalars[..., TTMP + 9] = number << 25 | 1 << 30, 0
+            return scalars, np.array([32 * (TTMP + 9), 32 * (TTMP + 7), 32 * (TTMP + 7) + 16])
+        free = itertools.count(len(user))
+        *ids, info = (
+            next(free) if code.setting(f"system_sgpr_workgroup_{name}") else SINK
+            for name in ("id_x", "id_y", "id_z", "info")
+        )
+        scalars[..., ids], scalars[..., info] = 0, number << 6 | self.num_warps | (number == 0) << 31
+        return scalars, 32 * np.array(ids)

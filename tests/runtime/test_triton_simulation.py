@@ -196,8 +196,8 @@ def test_simulations_nest_and_leave_nothing_behind():
         return [dict(vars(each)) for each in owners], torch.Generator, torch._C._len_torch_function_stack()
 
     def launch():
-        x = torch.ones(64, device="cuda")
-        compiled = scale[(1,)](x, x, 2.0)
+        x = torch.empty(64, device="cuda")  # In place, Triton's own code would race between its waves.
+        compiled = scale[(1,)](torch.ones_like(x), x, 2.0)
         assert (x == 2).all() and torch.cuda.get_device_properties(0).gcnArchName == compiled.metadata.arch
         return compiled.metadata.arch, "amdgl" in compiled.asm["llir"]
 

@@ -224,9 +224,9 @@ def test_a_named_barrier_counts_its_own_waves():
 def test_a_program_can_wait_for_a_later_one():
     lines = [
         "v_mov_b32 v1, 0 ; s_cmp_eq_u32 ttmp9, 2 ; s_cbranch_scc1 .Lset",
-        ".Lspin: ; global_load_b32 v3, v1, s[2:3] ; s_wait_loadcnt 0 ; v_cmp_eq_u32 vcc_lo, 0, v3",
-        "s_cbranch_vccnz .Lspin ; s_endpgm",
-        f".Lset: ; v_mov_b32 v3, 9 ; {STORE}",
+        ".Lspin: ; global_load_b32 v3, v1, s[2:3] scope:SCOPE_DEV ; s_wait_loadcnt 0",
+        "v_cmp_eq_u32 vcc_lo, 0, v3 ; s_cbranch_vccnz .Lspin ; s_endpgm",
+        f".Lset: ; v_mov_b32 v3, 9 ; {STORE} scope:SCOPE_DEV",
     ]
     assert passes(*lines, grid=3, warps=1)[0] == 9
     report("deadlock", *lines, grid=2, warps=1)

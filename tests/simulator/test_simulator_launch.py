@@ -63,9 +63,8 @@ def test_views_of_one_array_alias():
 def test_the_order_decides_who_writes_last():
     def last_writer(**options):
         data = np.zeros(1, np.uint32)
-        run(
-            "v_mov_b32 v1, 0 ; v_mov_b32 v2, ttmp9 ; global_store_b32 v1, v2, s[2:3]", data, grid=9, **options
-        )
+        body = "v_mov_b32 v1, 0 ; v_mov_b32 v2, ttmp9 ; global_store_b32 v1, v2, s[2:3]"
+        run(body, data, grid=9, ignore=["global-race"], **options)
         return int(data[0])
 
     assert (last_writer(), last_writer(order="reverse")) == (8, 0)

@@ -1,68 +1,77 @@
 """What atomics compute. The lanes of one instruction take effect in order."""
 
+import operator
 import re
-from collections.abc import Callable
-from typing import NamedTuple
 
-import numpy as np
-
-from amdgl.simulator.formats import DTYPES, Array
+from amdgl.simulator.formats import decode, encode, width
 from amdgl.simulator.instructions.floats import greater_number, lesser_number
+from amdgl.simulator.instructions.formulas import Function
+from amdgl.simulator.memory.rows import Rows
+from amdgl.simulator.native.functions import Static, native
+from amdgl.simulator.native.records import U8, Array
+from amdgl.simulator.native.values import Value, maximum, minimum, where
 
 _NAME = re.compile(r"(?:\w+_atomic|ds)_(?:pk_)?(\w+?)(?:_rtn)?_((?:[biuf]|bf)\d\d)")
 
 
-def _compare_and_swap(old: Array, new: Array, expected: Array) -> Array:
-    return np.where(old == expected, new, old)
+def _compare_and_swap(old: Value, new: Value, expected: Value) -> Value:
+    return where(old == expected, new, old)
 
 
-_UPDATES: dict[str, Callable[..., Array]] = {
-    "add": np.add,
-    "sub": np.subtract,
+_UPDATES: dict[str, Function] = {
+    "add": operator.add,
+    "sub": operator.sub,
     "rsub": lambda old, value: value - old,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-    "min": lesser_number,
-    "max": greater_number,
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "min": lambda old, value: (lesser_number if old.is_float else minimum)(old, value),
+    "max": lambda old, value: (greater_number if old.is_float else maximum)(old, value),
     "swap": lambda old, new: new,
     "storexchg": lambda old, new: new,
     "cmpswap": _compare_and_swap,
     "cmpstore": _compare_and_swap,
     "cmpst": lambda old, expected, new: _compare_and_swap(old, new, expected),
     "mskor": lambda old, mask, value: old & ~mask | value,
-    "inc": lambda old, limit: (old + 1) * (old < limit),
-    "dec": lambda old, limit: np.where((old == 0) | (old > limit), limit, old - 1),
-    "cond_sub": lambda old, value: np.where(old >= value, old - value, old),
-    "sub_clamp": lambda old, value: (old - value) * (old >= value),
+    "inc": lambda old, limit: where(old < limit, old + 1, 0),
+    "dec": lambda old, limit: where((old == 0) | (old > limit), limit, old - 1),
+    "cond_sub": lambda old, value: where(old >= value, old - value, old),
+    "sub_clamp": lambda old, value: where(old >= value, old - value, 0),
 }
 
 
-class Atomic(NamedTuple):
-    update: Callable[..., Array]
-    kind: str
-
-    def apply(self, addresses: Array, found: Array, operands: Array) -> Array:
-        """Give `[what each lane sees, what its address holds in the end]`, from rows of bytes."""
-        dtype = DTYPES[self.kind]
-        inputs = operands.view(dtype).reshape(len(found), -1, found.shape[1] // dtype.itemsize).swapaxes(0, 1)
-        if len(set(addresses.tolist())) == len(addresses):
-            new = self.update(found.view(dtype).ravel(), *[each.ravel() for each in inputs])
-            return np.array([found, new.astype(dtype).view(np.uint8).reshape(found.shape)])
-        _, first_lanes, cells = np.unique(addresses, return_index=True, return_inverse=True)
-        contents, seen = found[first_lanes].view(dtype), np.empty_like(found).view(dtype)
-        turns = np.tril(cells[:, None] == cells, -1).sum(axis=1)
-        for turn in range(turns.max() + 1):
-            lanes = (turns == turn).nonzero()[0]
-            seen[lanes] = old = contents[cells[lanes]]
-            contents[cells[lanes]] = self.update(
-                old.ravel(), *[each[lanes].ravel() for each in inputs]
-            ).reshape(old.shape)
-        return np.stack([seen, contents[cells]]).view(np.uint8)
-
-
-def find_atomic(name: str) -> Atomic | None:
+def find_atomic(name: str) -> tuple[str, str] | None:
+    """The update and the kind of its values."""
     match = _NAME.fullmatch(name)
     if not match or match[1] not in _UPDATES:
         return None
-    return Atomic(_UPDATES[match[1]], re.sub(r"^b(?=\d)", "u", match[2]))
+    return match[1], re.sub(r"^b(?=\d)", "u", match[2])
+
+
+def _update_row(cell: Array[U8], row: Array[U8], update: str, kind: str, size: int, operands: int) -> Value:
+    """The row gets what the cell held. Give whether that has changed."""
+    codes, count = f"u{width(kind)}", 8 * size // width(kind)
+    old = cell.view(codes).load(0, count)
+    inputs = [decode(row.view(codes).load(index * count, count), kind) for index in range(operands)]
+    new = encode(_UPDATES[update](decode(old, kind), *inputs), kind).astype(codes)
+    cell.view(codes).store(0, new)
+    row.view(codes).store(0, old)
+    return (new != old).reduce("or")
+
+
+@native
+def apply_atomic(
+    contents: Array[U8],
+    rows: Rows,
+    data: Array[U8],
+    update: str,
+    kind: str,
+    size: Static[int],
+    operands: Static[int],
+) -> bool:
+    """A mover."""
+    has_changed = False
+    for row in range(rows.count):
+        if _update_row(contents + rows.starts[row], data + rows.places[row], update, kind, size, operands):
+            has_changed = True
+    return has_changed

@@ -1,18 +1,32 @@
 """Branches, calls, waits, barriers and the MODE register."""
 
-from collections.abc import Callable
-
-from amdgl.machine import Call, Constant, Operand, Special, Symbol
-from amdgl.simulator.decoder import RESULT, SOURCE0, SOURCE1, SOURCE2, Decoder
-from amdgl.simulator.families import Queue
-from amdgl.simulator.formats import bit_field, signed
+from amdgl.machine import Special, Symbol
+from amdgl.simulator import barriers, engine, queues
+from amdgl.simulator.checks.lifetimes import note_mark
+from amdgl.simulator.decoder import Decoder
+from amdgl.simulator.formats import MASK32, bit_field, signed
+from amdgl.simulator.forms import (
+    ABSENT,
+    RESULT,
+    SOURCE0,
+    SOURCE1,
+    SOURCE2,
+    Refusal,
+    Site,
+    Slot,
+    unknown,
+    unsupported,
+)
 from amdgl.simulator.image import CODE_ADDRESS, INSTRUCTION_STRIDE, address_of_instruction
-from amdgl.simulator.wave import Mode, Run, Wave
-from amdgl.simulator.workgroup import CLUSTER_BARRIER, WORKGROUP_BARRIER
+from amdgl.simulator.native.control import when
+from amdgl.simulator.native.faults import stop
+from amdgl.simulator.native.functions import native
+from amdgl.simulator.native.values import Value, where
+from amdgl.simulator.state import MODE_BITS, Wave
 
 TRIPS_A_TURN = 32
 """How often a wave may loop before the others get their turn."""
-REGISTER_BANK = 256
+_NO_WAIT = -1
 _MODE_BANK_BITS = {RESULT: 12, SOURCE0: 14, SOURCE1: 16, SOURCE2: 18}
 _CONDITIONS = {  # the register, and whether the branch is taken when it is not zero
     "s_cbranch_scc0": ("scc", False),
@@ -24,266 +38,224 @@ _CONDITIONS = {  # the register, and whether the branch is taken when it is not 
 }
 
 
-def _immediate(decoder: Decoder, operand: Operand) -> int:
-    if not isinstance(operand, Constant) or not isinstance(operand.value, int):
-        raise decoder.unsupported("these operands")
-    return operand.value
+def no_effect(decoder: Decoder) -> None:
+    pass
 
 
-def no_effect(decoder: Decoder) -> Run:
-    return lambda wave: None
+def sleep(decoder: Decoder) -> None:
+    decoder.wave.gives_way = True
 
 
-def sleep(decoder: Decoder) -> Run:
-    return lambda wave: True
+def end(decoder: Decoder) -> None:
+    engine.end_wave(decoder.wave)
 
 
-def end(decoder: Decoder) -> Run:
-    def run(wave: Wave) -> bool:
-        wave.group.end_wave(wave)
-        return True
-
-    return run
+def trap(decoder: Decoder) -> None:
+    stop(decoder.wave.error, "runs past the end of the code" if decoder.name == "s_code_end" else "traps")
 
 
-def trap(decoder: Decoder) -> Run:
-    deed = "runs past the end of the code" if decoder.name == "s_code_end" else "traps"
-
-    def run(wave: Wave) -> None:
-        raise wave.error(deed)
-
-    return run
+def mark(decoder: Decoder) -> None:
+    note_mark(decoder.wave, decoder.scalar(Slot("m0")))
 
 
-def send_message(decoder: Decoder) -> Run:
-    if "MSG_DEALLOC_VGPRS" not in decoder.instruction.text:
-        raise decoder.unsupported("a message to the host")
-    return no_effect(decoder)
+def _require_message(decoder: Decoder, name: str) -> None:
+    if name not in str(decoder.operands[-1].call):
+        raise unsupported("a message to the host")
 
 
-def read_clock(decoder: Decoder) -> Run:
-    if "sendmsg" in decoder.name and "REALTIME" not in decoder.instruction.text:
-        raise decoder.unsupported("a message to the host")
-    write = decoder.scalar_writer(decoder.operands[0], 64)
-    return lambda wave: write(wave, next(wave.launch.times))
+def send_message(decoder: Decoder) -> None:
+    _require_message(decoder, "MSG_DEALLOC_VGPRS")
+
+
+def read_clock(decoder: Decoder) -> None:
+    if "sendmsg" in decoder.name:
+        _require_message(decoder, "REALTIME")
+    cluster = decoder.wave.cluster
+    decoder.write_scalar(decoder.operands[0], cluster.executed - cluster.program_start, 64)
 
 
 # Branches
 
 
-def _go_to(wave: Wave, pc: int) -> bool:
+@native
+def _go_to(wave: Wave, pc: int) -> None:
     wave.pc = pc
-    if pc > wave.current:
-        return False
-    wave.loop_trips += 1
-    return wave.loop_trips % TRIPS_A_TURN == 0
+    if pc <= wave.current:
+        wave.loop_trips += 1
+        wave.gives_way = wave.loop_trips % TRIPS_A_TURN == 0
 
 
-def _go_to_address(wave: Wave, address: int) -> bool:
-    pc, remainder = divmod(address - CODE_ADDRESS, INSTRUCTION_STRIDE)
-    if remainder or not 0 <= pc < len(wave.code.instructions):
+@native
+def _go_to_address(wave: Wave, address: int) -> None:
+    distance = address - CODE_ADDRESS
+    if distance % INSTRUCTION_STRIDE or not 0 <= distance < INSTRUCTION_STRIDE * wave.dispatch.instructions:
         raise wave.error(f"jumps to {address:#x}, where there is no instruction")
-    return _go_to(wave, pc)
+    _go_to(wave, distance // INSTRUCTION_STRIDE)
 
 
-def branch(decoder: Decoder) -> Run:
-    (label,) = decoder.operands
-    if decoder.name == "s_add_pc_i64":
-        return jump_to_address(decoder)
-    if not isinstance(label, Symbol) or label.name not in decoder.code.program.labels:
-        raise decoder.error("the branch names a label that the code does not define")
-    target = decoder.code.program.labels[label.name]
-    if decoder.name == "s_branch":
-        return lambda wave: _go_to(wave, target)
-    if decoder.name not in _CONDITIONS:
-        raise decoder.unknown()
-    register, if_set = _CONDITIONS[decoder.name]
-    read = decoder.scalar(Special(register), "u32" if register == "scc" else f"u{decoder.lanes}")
-    return lambda wave: bool(read(wave)) == if_set and _go_to(wave, target)
+def _branch_target(site: Site) -> int:
+    (label,) = site.instruction.operands
+    if not isinstance(label, Symbol) or label.name not in site.code.program.labels:
+        raise Refusal("the branch names a label that the code does not define")
+    return site.code.program.labels[label.name]
 
 
-def jump_to_address(decoder: Decoder) -> Run:
+def branch(decoder: Decoder) -> None:
+    is_taken: Value | bool = True
+    if decoder.name in _CONDITIONS:
+        register, if_set = _CONDITIONS[decoder.name]
+        is_set = decoder.scalar(Slot(register), "u32" if register == "scc" else f"u{decoder.lanes}") != 0
+        is_taken = is_set if if_set else ~is_set
+    elif decoder.name != "s_branch":
+        raise unknown()
+    with when(is_taken):
+        _go_to(decoder.wave, decoder.parameter(_branch_target))
+
+
+def jump_to_address(decoder: Decoder) -> None:
     """A call if there are two operands, of which the first gets the return address."""
     *link, target = decoder.operands
-    read, write = (
-        decoder.scalar(target, "u64"),
-        decoder.scalar_writer(link[0] if link else Special("null"), 64),
-    )
-    return_address = address_of_instruction(decoder.pc + 1)
-
-    def run(wave: Wave) -> bool:
-        address = read(wave)
-        write(wave, return_address)
-        return _go_to_address(wave, address)
-
-    return run
+    address = decoder.scalar(target, "i64")
+    decoder.write_scalar(link[0] if link else ABSENT, address_of_instruction(decoder.wave.pc), 64)
+    _go_to_address(decoder.wave, address)
 
 
-def read_program_counter(decoder: Decoder) -> Run:
+def read_program_counter(decoder: Decoder) -> None:
     """Code only adds a symbol's distance to this value, and here such a distance is the symbol's address."""
-    write = decoder.scalar_writer(decoder.operands[0], 64)
-    return lambda wave: write(wave, 0)
+    decoder.write_scalar(decoder.operands[0], 0, 64)
 
 
 # Waits and barriers
 
 
-def _wait_counts(decoder: Decoder) -> dict[str, int]:
-    if decoder.name == "s_wait_idle":
-        return dict.fromkeys(decoder.family.counters, 0)
-    if not decoder.operands:
-        return {counter: decoder.number(counter) for counter in decoder.modifiers}
-    fields = _immediate(decoder, decoder.operands[0])
-    if decoder.name == "s_waitcnt":
+def _wait_counts(site: Site) -> dict[str, int]:
+    instruction = site.instruction
+    if instruction.opcode == "s_wait_idle":
+        return dict.fromkeys(site.code.family.counters, 0)
+    if not instruction.operands:
+        return {counter: site.number(counter) for counter in instruction.modifiers}
+    fields = site.immediate(0)
+    if instruction.opcode == "s_waitcnt":
         vmcnt = bit_field(fields, 0, 4) | bit_field(fields, 14, 2) << 4
         return {"vmcnt": vmcnt, "lgkmcnt": bit_field(fields, 8, 4)}
-    match decoder.name.split("_")[2:]:
+    match instruction.opcode.split("_")[2:]:
         case [upper, lower]:
             return {upper: bit_field(fields, 8, 6), lower: bit_field(fields, 0, 6)}
         case [counter]:
             return {counter: fields}
-    raise decoder.unknown()
+    raise unknown()
 
 
-def wait(decoder: Decoder) -> Run:
+def _wait_count(site: Site, counter: str) -> int:
+    return _wait_counts(site).get(counter, _NO_WAIT)
+
+
+def wait(decoder: Decoder) -> None:
     """Counters that guard nothing in this model, such as that of stores, are ignored."""
-    counters = decoder.family.counters
-    bounds: list[tuple[Queue, int]] = [
-        (queue, allowed)
-        for name, allowed in _wait_counts(decoder).items()
-        for queue in counters.get(name, ())
-    ]
-
-    def run(wave: Wave) -> None:
-        for queue, allowed in bounds:
-            wave.wait(queue, allowed)
-
-    return run
+    for counter, bounded in decoder.family.counters.items():
+        allowed = decoder.parameter(_wait_count, counter)
+        with when(allowed != _NO_WAIT):
+            for queue in bounded:
+                queues.wait(decoder.wave, queue, allowed)
 
 
-def wait_at_barrier(decoder: Decoder) -> Run:
-    signals = decoder.name == "s_barrier"
-    number = WORKGROUP_BARRIER if signals else signed(_immediate(decoder, decoder.operands[0]), 16)
-
-    def run(wave: Wave) -> bool:
-        chosen = number if number < 0 else wave.joined_barrier
-        if chosen == 0 or (chosen == CLUSTER_BARRIER and wave.launch.num_ctas == 1):
-            return False
-        barrier = wave.group.barrier(wave, chosen)
-        if signals:
-            barrier.signal(wave)
-        barrier.wait(wave)
-        return True
-
-    return run
+def wait_at_barrier(decoder: Decoder) -> None:
+    wave = decoder.wave
+    if decoder.name == "s_barrier":
+        barriers.wait_at(wave, barriers.WORKGROUP_BARRIER, True)
+    else:
+        number = signed(decoder.parameter(Site.immediate, 0), 16)
+        barriers.wait_at(wave, where(number < 0, number, wave.joined_barrier), False)
 
 
-def use_barrier(decoder: Decoder) -> Run:
+def _is_m0(site: Site) -> int:
+    return site.operand(0) == Special("m0")
+
+
+def use_barrier(decoder: Decoder) -> None:
     """M0 names a barrier in its low half, and has the number of its waves above."""
-    operand = decoder.operands[0] if decoder.operands else Special("null")
-    read, read_m0 = decoder.scalar(operand), decoder.scalar(Special("m0")) if "init" in decoder.name else None
-    has_members = operand == Special("m0")
-    write_flag = decoder.scalar_writer(
-        Special("scc" if decoder.name.endswith(("isfirst", "leave")) else "null")
-    )
-
-    def signal(wave: Wave, number: int) -> None:
-        barrier = wave.group.barrier(wave, number)
-        if has_members and number > 0:
-            barrier.members = bit_field(read(wave), 16, 7) or barrier.members
-        write_flag(wave, barrier.signals == 0)
-        barrier.signal(wave)
-
-    def initialize(wave: Wave, number: int) -> None:
-        wave.group.barrier(wave, number).members = bit_field((read_m0 or read)(wave), 16, 7)
-
-    def join(wave: Wave, number: int) -> None:
-        wave.joined_barrier = number
-        if number:
-            barrier = wave.group.barrier(wave, number)
-            wave.barrier_waits[barrier] = len(barrier.rounds)
-
-    def leave(wave: Wave, _: int) -> None:
-        if wave.joined_barrier:
-            barrier, wave.joined_barrier = wave.group.barrier(wave, wave.joined_barrier), 0
-            barrier.leave(wave)
-            write_flag(wave, barrier.members == 0)
-
-    actions: dict[str, Callable[[Wave, int], None]] = {
-        "signal": signal,
-        "init": initialize,
-        "join": join,
-        "leave": leave,
-    }
-    action = actions[decoder.name.split("_")[2]]
-    return lambda wave: action(wave, signed(read(wave), 16))
+    wave, action = decoder.wave, decoder.name.removeprefix("s_barrier_")
+    if action == "leave":
+        with when(wave.joined_barrier):
+            decoder.write_scalar(Slot("scc"), barriers.leave_joined_barrier(wave))
+        return
+    control = decoder.scalar(decoder.operands[0])
+    number = signed(control, 16)
+    if action == "join":
+        barriers.join_barrier(wave, number)
+        return
+    barrier = barriers.find_barrier(wave, number)
+    if action == "init":
+        barrier.members = bit_field(decoder.scalar(Slot("m0")), 16, 7)
+        return
+    members = bit_field(control, 16, 7) * decoder.parameter(_is_m0)
+    with when((members != 0) & (number > 0)):
+        barrier.members = members
+    if action == "signal_isfirst":
+        decoder.write_scalar(Slot("scc"), barrier.signals == 0)
+    barriers.signal(wave, barrier)
 
 
 # Hardware registers
 
 
-def _banks(fields: int) -> tuple[int, ...]:
-    return tuple(REGISTER_BANK * bit_field(fields, 2 * field, 2) for field in range(4))
+def _mode_with_banks(site: Site) -> int:
+    fields = site.immediate(0)
+    banks = sum(bit_field(fields, 2 * field, 2) << 8 * field for field in range(4))
+    mode, previous = site.mode & MASK32 | banks << MODE_BITS, site.code.instructions[site.pc - 1]
+    if mode != site.mode and previous.mnemonic == "s_setreg_imm32_b32" and "_WAVE_MODE" in previous.text:
+        raise Refusal("the hardware drops an s_set_vgpr_msb that directly follows a write to MODE")
+    return mode
 
 
-def set_register_banks(decoder: Decoder) -> Run:
-    mode = decoder.mode._replace(register_offsets=_banks(_immediate(decoder, decoder.operands[0])))
-    previous = decoder.code.instructions[decoder.pc - 1]
-    if mode != decoder.mode and previous.mnemonic == "s_setreg_imm32_b32" and "_WAVE_MODE" in previous.text:
-        raise decoder.error("the hardware drops an s_set_vgpr_msb that directly follows a write to MODE")
-    return lambda wave: wave.set_mode(mode)
+def set_register_banks(decoder: Decoder) -> None:
+    decoder.wave.mode = decoder.parameter(_mode_with_banks)  # type: ignore[assignment]
 
 
-def index_registers(decoder: Decoder) -> Run:
+def index_registers(decoder: Decoder) -> None:
     """Offset the vector registers of some fields by a run-time index, until that is switched off."""
-    bits = decoder.mode.bits
-    if decoder.name.endswith("off"):
-        return lambda wave: wave.set_mode(Mode(bits))
-    read, fields = decoder.scalar(decoder.operands[0]), decoder.operands[1]
-    if not isinstance(fields, Call):
-        raise decoder.unsupported("these operands")
-    is_indexed = [name in fields.arguments for name in ("SRC0", "SRC1", "SRC2", "DST")]
-    return lambda wave: wave.set_mode(Mode(bits, tuple(read(wave) % 256 * each for each in is_indexed)))
+    decoder.wave.mode &= MASK32
+    if decoder.name.endswith("on"):
+        index, fields = decoder.scalar(decoder.operands[0]) & 0xFF, decoder.operands[1].call
+        if not fields:
+            raise unsupported()
+        for field, name in enumerate(("SRC0", "SRC1", "SRC2", "DST")):
+            if name in fields.arguments:
+                decoder.wave.mode |= index << MODE_BITS + 8 * field  # type: ignore[assignment]
 
 
-def _hardware_field(decoder: Decoder, operand: Operand) -> tuple[str, int, int]:
+def _hardware_field(operand: Slot) -> tuple[str, int, int]:
     """The register's name, and the field's first bit and width."""
-    if not isinstance(operand, Call):
-        raise decoder.unsupported("this register")
-    name, first, count = (*operand.arguments, 0, 32)[:3]
-    return str(name).removeprefix("HW_REG_").removeprefix("WAVE_"), int(first), int(count)
+    if not operand.call:
+        raise unsupported("this register")
+    name, first, count = (*operand.call.arguments, 0, 32)[:3]
+    return str(name).removeprefix("HW_REG_").removeprefix("WAVE_"), int(first) % 32, min(int(count), 32)
 
 
-def read_hardware_register(decoder: Decoder) -> Run:
-    name, first, count = _hardware_field(decoder, decoder.operands[1])
-    write, mode = decoder.scalar_writer(decoder.operands[0]), decoder.mode
-    banks = sum(
-        mode.register_offsets[field] // REGISTER_BANK << bit for field, bit in _MODE_BANK_BITS.items()
-    )
-    registers: dict[str, Callable[[Wave], int]] = {
-        "MODE": lambda wave: mode.bits | banks,
-        "IB_STS2": lambda wave: (wave.launch.num_ctas > 1) << 6 | wave.group.rank << 21,
-    }
-    if name not in registers:
-        raise decoder.unsupported(f"the register {name}")
-    return lambda wave: write(wave, bit_field(registers[name](wave), first, count))
+def read_hardware_register(decoder: Decoder) -> None:
+    (name, first, count), wave = _hardware_field(decoder.operands[1]), decoder.wave
+    if name == "MODE":
+        value = wave.mode & MASK32
+        for field, bit in _MODE_BANK_BITS.items() if decoder.family.has_register_banks else ():
+            value |= bit_field(wave.mode, MODE_BITS + 8 * field, 2) << bit
+    elif name == "IB_STS2":
+        value = (wave.dispatch.num_ctas > 1) * 64 | wave.group.rank << 21
+    else:
+        raise unsupported(f"the register {name}")
+    decoder.write_scalar(decoder.operands[0], bit_field(value, first, count))
 
 
-def write_hardware_register(decoder: Decoder) -> Run:
+def write_hardware_register(decoder: Decoder) -> None:
     short_forms = {"s_round_mode": ("MODE", 0, 4), "s_denorm_mode": ("MODE", 4, 4)}
-    name, first, count = short_forms.get(decoder.name) or _hardware_field(decoder, decoder.operands[0])
+    name, first, count = short_forms.get(decoder.name) or _hardware_field(decoder.operands[0])
     if name == "SCHED_MODE":
-        return no_effect(decoder)
+        return
     if name != "MODE":
-        raise decoder.unsupported(f"the register {name}")
-    read, old = decoder.scalar(decoder.operands[-1]), decoder.mode
-    sets_banks = decoder.name not in short_forms and decoder.family.has_register_banks
-
-    def run(wave: Wave) -> None:
-        value, offsets = read(wave), old.register_offsets
-        bits = old.bits & ~((1 << count) - 1 << first) | bit_field(value, 0, count) << first
-        if sets_banks:  # The value's own bank bits get through, whatever field is named.
-            offsets = tuple(REGISTER_BANK * bit_field(value, _MODE_BANK_BITS[field], 2) for field in range(4))
-        wave.set_mode(Mode(bits, offsets))
-
-    return run
+        raise unsupported(f"the register {name}")
+    value, changed = decoder.scalar(decoder.operands[-1]), (1 << count) - 1 << first & MASK32
+    mode = decoder.wave.mode & ~changed | value << first & changed
+    if decoder.name not in short_forms and decoder.family.has_register_banks:
+        mode &= MASK32  # The value's own bank bits get through, whatever field is named.
+        for field, bit in _MODE_BANK_BITS.items():
+            mode |= bit_field(value, bit, 2) << MODE_BITS + 8 * field
+    decoder.wave.mode = mode  # type: ignore[assignment]

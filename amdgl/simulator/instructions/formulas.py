@@ -1,19 +1,15 @@
 """What the vector ALU computes for each lane, whatever the instruction's encoding.
 
-A formula takes and returns NumPy arrays. Its result is wrapped or rounded to its kind afterwards, so it may
-compute in a wider type; 16-bit floats arrive as f64. It never returns one of its inputs, which may be views
-of registers. `integers` and `floats` fill the table.
+A formula takes and returns `Value`s, and is called once to compile it. Its result is wrapped or rounded to
+its kind afterwards, so it may compute in a wider one; 16-bit floats arrive as f32. `integers` and `floats`
+fill the table.
 """
 
 import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from amdgl.simulator.formats import (
-    Array,
-)
+from amdgl.simulator.native.values import Value
 
 Function = Callable[..., Any]
 
@@ -39,8 +35,12 @@ def define_alike(kind: str, arity: int, formulas: dict[str, Function]) -> None:
         define(names.replace("*", kind), f"{f'{kind} ' * arity}-> {kind}", compute)
 
 
-def wide(values: Array) -> Array:
-    return values.astype(np.int64)
+def wide(values: Value) -> Value:
+    return values.astype("i64")
+
+
+def same(values: Value) -> Value:
+    return values
 
 
 def swapped(function: Function) -> Function:
@@ -55,8 +55,8 @@ def median(lower: Function, higher: Function) -> Function:
     return lambda first, second, third: higher(lower(first, second), lower(higher(first, second), third))
 
 
-def pack_pair(low: Array, high: Array, bits: int = 16) -> Array:
-    return wide(low) & (1 << bits) - 1 | wide(high) << bits
+def pack_pair(low: Value, high: Value, bits: int = 16) -> Value:
+    return low.astype("u32") & (1 << bits) - 1 | high.astype("u32") << bits
 
 
 COMPARISONS: dict[str, Function] = {

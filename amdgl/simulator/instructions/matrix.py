@@ -3,208 +3,275 @@
 All their operands follow one scheme. Of a matrix with `side` rows (for A) or columns (for B and the
 accumulator), lane l holds number `l % side`. Along the other dimension, the groups of `side` lanes take
 turns, each for a *run* of consecutive elements.
+
+Operands are widened into arrays in the order of registers: element after element, each with all its lanes.
+The `side` values at one index of the other dimension are then neighbours, and a table says where they start.
 """
 
 import re
-from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from amdgl.machine import Constant, Operand
-from amdgl.simulator.decoder import RESULT, SOURCE2, UNBANKED, Decoder, Reader, is_vector
-from amdgl.simulator.formats import DTYPES, Array, decode, narrow, values_of, width
-from amdgl.simulator.wave import Run, Wave
+from amdgl.machine import Constant
+from amdgl.simulator.decoder import Decoder
+from amdgl.simulator.formats import decode, decode_scale, encode, limits_of, width
+from amdgl.simulator.forms import RESULT, SOURCE2, UNBANKED, Site, Slot, unknown, unsupported
+from amdgl.simulator.native.control import loop, stack, table, when
+from amdgl.simulator.native.faults import stop
+from amdgl.simulator.native.functions import Static, native
+from amdgl.simulator.native.records import F64, U16, Array
+from amdgl.simulator.native.values import Value, clip, constant, intrinsic, where
 
-_WMMA = re.compile(r"v_wmma_(scale_|scale16_)?(f32|f16|bf16|bf16f32|i32)_(16|32)x16x(\d+)_(\w+)")
-_MFMA = re.compile(r"v_mfma_(scale_)?([fi]\d\d)_(\d+)x\d+x(\d+)_(?:(\d+)b_)?(\w+)")
+_WMMA = re.compile(r"v_wmma_(scale_|scale16_)?(f32|f16|bf16|bf16f32|i32)_(16|32)x16x(4|32|64|128)_(\w+)")
+_MFMA = re.compile(r"v_mfma_(scale_)?(f32|f64|i32)_(4|16|32)x\d+x(1|2|4|8|16|32|64|128)_(?:(2|4|16)b_)?(\w+)")
 _MFMA_FORMATS = ("fp8", "bf8", "fp6", "bf6", "fp4")
 _SCALE_FORMATS = {"E8": "e8m0", "E4M3": "fp8"}
 _XF32_MASK = 0xFFFFE000
+_ROWS_AT_ONCE, _COLUMNS_AT_ONCE = 4, 8
 
 
-@cache
-def _positions(lanes: int, side: int, length: int, run: int, blocks: int = 1) -> Array:
-    """For `[block, row or column, other index]`, the position in an operand's `[lane, element]`."""
-    groups = lanes // (side * blocks)
-    by_lane = np.arange(blocks * side * length).reshape(groups, blocks, side, -1, run)
-    return by_lane.transpose(1, 2, 3, 0, 4).reshape(blocks, side, length)
+def _starts(lanes: int, side: int, length: int, run: int, blocks: int = 1) -> np.ndarray:
+    """For `[block, other index]`, where its row or column 0 lies."""
+    groups, index = lanes // (side * blocks), np.arange(length)
+    if length % (run * groups):
+        raise unknown()
+    element, group = index // (run * groups) * run + index % run, index // run % groups
+    return element * lanes + (group * blocks + np.arange(blocks)[:, None]) * side
 
 
-def _stacked(positions: Array, lanes: int, count: int) -> Array:
-    """The positions of `count` matrices that follow each other in every lane's elements."""
-    each = positions.size // lanes
-    first = positions // each * each * count + positions % each
-    return np.concatenate([first + each * index for index in range(count)])
+def _stacked(starts: np.ndarray, side: int, count: int) -> np.ndarray:
+    """The starts of `count` matrices that follow each other in every lane's elements."""
+    return np.concatenate([starts + index * starts.size * side for index in range(count)])
 
 
 class Factor(NamedTuple):
     """A or B."""
 
+    values: Array[F64]
+    starts: np.ndarray
+
+
+def _widen(
+    decoder: Decoder, field: int, kind: str, starts: np.ndarray, side: int, sources: np.ndarray | None = None
+) -> Factor:
+    """`sources` are the lanes that the values come from."""
+    lanes, stored = decoder.lanes, "f32" if kind == "xf32" else decoder.target_format(kind)
+    count = starts.size * side // lanes
+    values = stack("f64", count * lanes)
+    for index in loop(count):
+        codes = decoder.field_at(decoder.operands[1 + field], field, width(stored), count, index)
+        codes = codes & _XF32_MASK if kind == "xf32" else codes
+        values.store(index * lanes, decode(codes if sources is None else codes.shuffle(sources), stored))
+    return Factor(values, starts)
+
+
+def _apply_scales(factor: Factor, scales: Array[F64], side: int, block: int) -> None:
+    """`scales` has, for each `block` indices of each matrix, the scales of its `side` rows or columns."""
+    starts = table(factor.starts.astype(np.uint16))
+    for index in loop(factor.starts.size):
+        scaled = factor.values.load(starts[index], side) * scales.load(index // block * side, side)
+        factor.values.store(starts[index], scaled)
+
+
+def _multiply_add(left: Value, right: Value, addend: Value) -> Value:
+    return intrinsic("fmuladd", left.splat(right.lanes), right, addend)
+
+
+@native
+def _product(
+    result: Array[F64],
+    left: Array[F64],
+    right: Array[F64],
+    starts: Array[U16],
+    side: Static[int],
+    depth: Static[int],
+) -> None:
+    """Of one block. `starts` has those of A, then of B, and then of the result's rows."""
+    columns = min(side, _COLUMNS_AT_ONCE)
+    for row in range(0, side, _ROWS_AT_ONCE):
+        for column in range(0, side, columns):
+            first = second = third = fourth = constant(0.0, "f64", columns)
+            for index in range(depth):
+                factors, others = (
+                    left + starts[index] + row,
+                    right.load(starts[depth + index] + column, columns),
+                )
+                first = _multiply_add(factors.load(0, 0), others, first)
+                second = _multiply_add(factors.load(1, 0), others, second)
+                third = _multiply_add(factors.load(2, 0), others, third)
+                fourth = _multiply_add(factors.load(3, 0), others, fourth)
+            rows = starts + (2 * depth + row)
+            result.store(rows[0] + column, first)
+            result.store(rows[1] + column, second)
+            result.store(rows[2] + column, third)
+            result.store(rows[3] + column, fourth)
+
+
+class Accumulator(NamedTuple):
     kind: str
-    positions: Array
-    scale: Reader | None = None
+    addend_kind: str
+    starts: np.ndarray
+    """For `[block, row]`."""
+    negates_product: bool
+    negates_addend: bool
+    is_absolute: bool = False
 
 
-def _factor_reader(decoder: Decoder, field: int, factor: Factor) -> Reader:
-    kind, positions, scale = factor
-    stored = "f32" if kind == "xf32" else decoder.target_format(kind)
-    size = positions.size // decoder.lanes * width(stored) // 8
-    operand = decoder.operands[1 + field]
-    if kind in DTYPES and not scale:
-        read_values = decoder.values(operand, kind, field, size)
-        return lambda wave: read_values(wave).astype(np.float64).take(positions)
-    read = decoder.rows(operand, field, size=size)
+def _multiply(decoder: Decoder, left: Factor, right: Factor, accumulator: Accumulator) -> None:
+    """EXEC does not apply."""
+    (blocks, side), depth, lanes = accumulator.starts.shape, left.starts.shape[1], decoder.lanes
+    right_starts = np.broadcast_to(right.starts, left.starts.shape)
+    starts = table(np.hstack([left.starts, right_starts, accumulator.starts]).astype(np.uint16))
+    count, kind = blocks * side * side // lanes, accumulator.kind
+    products = stack("f64", count * lanes)
+    for block in loop(blocks):
+        _product(products, left.values, right.values, starts + block * (2 * depth + side), side, depth)
 
-    def read_factor(wave: Wave) -> Array:
-        rows = read(wave)
-        if kind == "xf32":
-            rows = (rows.view(np.uint32) & _XF32_MASK).view(np.uint8)
-        values = decode(rows, stored).take(positions)
-        return values * scale(wave) if scale else values
+    def total(index: Value) -> Value:
+        product, addend = products.load(index * lanes, lanes), _addend(decoder, accumulator, count, index)
+        values = addend - product if accumulator.negates_product else addend + product
+        if kind == "i32":
+            return (
+                clip(values, *limits_of(kind)).astype(kind)
+                if "clamp" in decoder.modifiers
+                else values.astype("i64")
+            )
+        return encode(values, kind)
 
-    return read_factor
-
-
-def _addend_reader(decoder: Decoder, kind: str) -> Reader:
-    operand = decoder.operands[3]
-    if is_vector(operand):
-        read = decoder.values(operand, kind, SOURCE2)
-        return lambda wave: read(wave).astype(np.float64)
-    read_one = decoder.stored(operand, "f32" if kind == "bf16" else kind, SOURCE2)
-    return lambda wave: read_one(wave).astype(np.float64)[:, None]
-
-
-def _multiply(
-    decoder: Decoder,
-    factors: list[Factor],
-    result: str,
-    result_positions: Array,
-    accumulate: Callable[[Wave, Array], Array],
-) -> Run:
-    """`result_positions` is indexed by block, column and row. EXEC does not apply."""
-    left, right = (_factor_reader(decoder, field, factor) for field, factor in enumerate(factors))
-    registers = decoder.values(decoder.operands[0], result, RESULT, writes=True)
-    by_lane = result_positions.ravel().argsort().reshape(decoder.lanes, -1)
-    clamps = "clamp" in decoder.modifiers
-
-    def run(wave: Wave) -> None:
-        total = accumulate(wave, (right(wave) @ left(wave).swapaxes(1, 2)).take(by_lane))
-        if result == "i32":
-            total = (total.clip(-(2**31), 2**31 - 1) if clamps else total).astype(np.int64)
-        registers(wave)[...] = narrow(total, result) if result == "bf16" else total
-
-    return run
+    dwords = count * width(kind) // 32
+    registers = decoder.registers(decoder.operands[0], RESULT, dwords, writes=True)
+    for index in loop(min(count, dwords)):
+        if width(kind) == 16:
+            registers.store(
+                index * lanes, total(2 * index).astype("u32") | total(2 * index + 1).astype("u32") << 16
+            )
+        elif width(kind) == 32:
+            registers.store(index * lanes, total(index))
+        else:
+            codes = total(index)
+            registers.store(2 * index * lanes, codes)
+            registers.store((2 * index + 1) * lanes, codes >> 32)
 
 
-def _wmma_scale(decoder: Decoder, field: int, rows: int, block: int) -> Reader | None:
+def _addend(decoder: Decoder, accumulator: Accumulator, count: int, index: Value) -> Value:
+    operand, kind = decoder.operands[3], accumulator.addend_kind
+    if operand.is_vector:
+        codes = decoder.field_at(operand, SOURCE2, width(kind), count, index)
+    else:
+        kind = "f32" if kind == "bf16" else kind
+        codes = decoder.stored(operand, kind, SOURCE2)
+    values = decode(codes, kind).astype("f64")
+    values = abs(values) if accumulator.is_absolute else values
+    return -values if accumulator.negates_addend else values
+
+
+def _is_zero(site: Site, position: int) -> int:
+    return site.operand(position) == Constant(0)
+
+
+def _scale_wmma_factor(decoder: Decoder, field: int, factor: Factor, block: int) -> None:
     """One lane holds the scales of a row or column, a byte for each `block` values."""
     operand, letter = decoder.operands[4 + field], "ab"[field]
     name = str(decoder.modifiers.get(f"matrix_{letter}_scale_fmt", "E8")).rpartition("_")[2]
     if name not in _SCALE_FORMATS:
-        raise decoder.unsupported(f"{name} scales")
-    values = values_of(_SCALE_FORMATS[name])
-    if operand == Constant(0):
-        return None
-    if not is_vector(operand):
-        read_scalar = decoder.scalar(operand)
-        return lambda wave: values[read_scalar(wave) & 0xFF]
-    first = 16 if rows == 16 and str(decoder.modifiers.get(f"matrix_{letter}_scale")).endswith("ROW1") else 0
-    read = decoder.rows(operand, UNBANKED)
-    return lambda wave: values[read(wave)[first : first + rows]].repeat(block, axis=1)
+        raise unsupported(f"{name} scales")
+    matrices, count = len(factor.starts), factor.starts.shape[1] // block
+    first = int(matrices == 1 and str(decoder.modifiers.get(f"matrix_{letter}_scale")).endswith("ROW1"))
+    scales = stack("f64", matrices * count * 16)
+    for index in loop(count):
+        if operand.is_vector:
+            values = decode_scale(decoder.field_at(operand, UNBANKED, 8, count, index), _SCALE_FORMATS[name])
+        else:
+            value = decode_scale(decoder.scalar(operand).astype("u32"), _SCALE_FORMATS[name])
+            values = where(decoder.parameter(_is_zero, operand.position), 1.0, value).splat(decoder.lanes)
+        for matrix in range(matrices):
+            scales.store((matrix * count + index) * 16, values.shuffle(np.arange(16) + 16 * (first + matrix)))
+    _apply_scales(factor, scales, 16, block)
 
 
-def wmma(decoder: Decoder) -> Run:
+def wmma(decoder: Decoder) -> None:
     if not (match := _WMMA.fullmatch(decoder.name)):
-        raise decoder.unknown()
+        raise unknown()
     scaled, rows, depth, inputs = match[1], int(match[3]), int(match[4]), match[5]
     result, addend = ("bf16", "f32") if match[2] == "bf16f32" else (match[2], match[2])
     negations, high_negations = decoder.flags("neg_lo"), decoder.flags("neg_hi")
-    sign = 1
     if inputs == "iu8":
         kinds = ["i8" if is_signed else "u8" for is_signed in negations[:2]]
     elif negations[:2] != high_negations[:2]:
-        raise decoder.unsupported("half of an operand negated")
+        raise unsupported("half of an operand negated")
     else:
-        sign = (-1) ** sum(negations[:2])
         formats = [str(decoder.modifiers.get(f"matrix_{letter}_fmt", "FP8"))[-3:].lower() for letter in "ab"]
         kinds = {"f8f6f4": formats, "f4": ["fp4", "fp4"]}.get(inputs, (inputs.split("_") * 2)[:2])
 
-    factors = []
-    for field, (kind, count) in enumerate(zip(kinds, (rows, 16))):
-        run = 32 if width(kind) < 8 else {4: 2, 128: 16}.get(depth, 8)
-        positions = _stacked(_positions(32, 16, depth, run), 32, count // 16).reshape(1, count, depth)
-        scale = _wmma_scale(decoder, field, count, 16 if scaled == "scale16_" else 32) if scaled else None
-        factors.append(Factor(kind, positions, scale))
-    read_addend = _addend_reader(decoder, addend)
-
-    def accumulate(wave: Wave, product: Array) -> Array:
-        start = abs(read_addend(wave)) if high_negations[2] else read_addend(wave)
-        return (product if sign > 0 else -product) + (-start if negations[2] else start)
-
-    multiply = _multiply(decoder, factors, result, _positions(32, 16, rows, 8), accumulate)
-
-    def run_whole_wave(wave: Wave) -> None:
-        if wave.where is None:
-            multiply(wave)
-        elif wave.exec:
-            raise wave.error("runs a WMMA instruction while some of its lanes are inactive")
-
-    return run_whole_wave
+    with when(decoder.exec):
+        with when(~decoder.is_every_lane(decoder.exec)):
+            stop(decoder.wave.error, "runs a WMMA instruction while some of its lanes are inactive")
+        factors = []
+        for field, (kind, count) in enumerate(zip(kinds, (rows, 16))):
+            run = 32 if width(kind) < 8 else {4: 2, 128: 16}.get(depth, 8)
+            starts = _stacked(_starts(decoder.lanes, 16, depth, run), 16, count // 16)
+            factors.append(_widen(decoder, field, kind, starts, 16))
+            if scaled:
+                _scale_wmma_factor(decoder, field, factors[-1], 16 if scaled == "scale16_" else 32)
+        starts = _stacked(_starts(decoder.lanes, 16, 16, 8), 16, rows // 16)
+        negates = inputs != "iu8" and negations[0] != negations[1]
+        accumulator = Accumulator(
+            result, addend, starts, negates, bool(negations[2]), bool(high_negations[2])
+        )
+        _multiply(decoder, factors[0], factors[1], accumulator)
 
 
-def _mfma_scale(decoder: Decoder, field: int, operand: Operand, side: int) -> Reader:
+def _is_inline_float(site: Site, position: int) -> int:
+    return isinstance(operand := site.operand(position), Constant) and isinstance(operand.value, float)
+
+
+def _scale_mfma_factor(decoder: Decoder, field: int, operand: Slot, factor: Factor, side: int) -> None:
     """A lane's byte scales 32 values of its row or column. An inline float gives its exponent."""
-    shift = 8 * (decoder.flags("op_sel")[field] + 2 * decoder.flags("op_sel_hi")[field])
-    if isinstance(operand, Constant) and isinstance(operand.value, float):
-        shift = 23
-    read, values = decoder.stored(operand, "u32", field), values_of("e8m0")
-    return lambda wave: values[read(wave) >> shift & 0xFF].reshape(-1, side).T.repeat(32, axis=1)
+    if factor.starts.size // 32 * side != decoder.lanes:
+        raise unknown()
+    byte = decoder.flags("op_sel")[field] + 2 * decoder.flags("op_sel_hi")[field]
+    shift = where(decoder.parameter(_is_inline_float, operand.position), 23, 8 * byte)
+    scales = stack("f64", decoder.lanes)
+    scales.store(0, decode_scale(decoder.stored(operand, "u32", field) >> shift, "e8m0"))
+    _apply_scales(factor, scales, side, 32)
 
 
-def mfma(decoder: Decoder) -> Run:
+def mfma(decoder: Decoder) -> None:
     if not (match := _MFMA.fullmatch(decoder.name)):
-        raise decoder.unknown()
+        raise unknown()
     result, side, depth, blocks, inputs = match[2], int(match[3]), int(match[4]), int(match[5] or 1), match[6]
-    broadcast, chosen_block, lane_pattern = (decoder.number(name) for name in ("cbsz", "abid", "blgp"))
-    is_mixed = inputs == "f8f6f4"
+    broadcast, chosen_block, lane_pattern = (decoder.number(name) % 16 for name in ("cbsz", "abid", "blgp"))
+    lanes, is_mixed = decoder.lanes, inputs == "f8f6f4"
     kinds = (
         [_MFMA_FORMATS[broadcast], _MFMA_FORMATS[lane_pattern]] if is_mixed else (inputs.split("_") * 2)[:2]
     )
-    each = side * depth * blocks // 64
+    if side * blocks > lanes or side * depth * blocks < lanes:
+        raise unknown()
 
     factors = []
     for field, kind in enumerate(kinds):
-        positions = _positions(64, side, depth, 16 if is_mixed and width(kind) == 8 else each, blocks)
+        run = 16 if is_mixed and kind in ("fp8", "bf8") else side * depth * blocks // lanes
+        sources = _lane_pattern(lane_pattern) if field == 1 and lane_pattern and not is_mixed else None
+        factor = _widen(decoder, field, kind, _starts(lanes, side, depth, run, blocks), side, sources)
+        if match[1]:
+            _scale_mfma_factor(decoder, field, decoder.operands[4 + field], factor, side)
         if field == 0 and not is_mixed:  # Groups of blocks share the A of one of them.
-            positions = positions[
-                np.arange(blocks) >> broadcast << broadcast | chosen_block % (1 << broadcast)
-            ]
-        elif not is_mixed:
-            positions = _lane_pattern(lane_pattern)[positions // each] * each + positions % each
-        scale = _mfma_scale(decoder, field, decoder.operands[4 + field], side) if match[1] else None
-        factors.append(Factor(kind, positions, scale))
+            shared = np.arange(blocks) >> broadcast << broadcast | chosen_block % (1 << broadcast)
+            factor = factor._replace(starts=factor.starts[shared])
+        factors.append(factor)
 
     run = 1 if result == "f64" else 4
     if side == 4:
-        result_positions = _positions(64, side, side, run, blocks)
+        starts = _starts(lanes, side, side, run, blocks)
     else:
-        result_positions = _stacked(_positions(64, side, side, run), 64, blocks)
-    read_addend, negations = _addend_reader(decoder, result), decoder.flags("neg")
-    sign, addend_sign = (-1) ** sum(negations[:2]), (-1) ** negations[2]
-
-    def accumulate(wave: Wave, product: Array) -> Array:
-        return (
-            sign * product + addend_sign * read_addend(wave)
-            if any(negations)
-            else product + read_addend(wave)
-        )
-
-    return _multiply(decoder, factors, result, result_positions, accumulate)
+        starts = _stacked(_starts(lanes, side, side, run), side, blocks)
+    negations = decoder.flags("neg")
+    accumulator = Accumulator(result, result, starts, negations[0] != negations[1], bool(negations[2]))
+    _multiply(decoder, factors[0], factors[1], accumulator)
 
 
-def _lane_pattern(pattern: int) -> Array:
+def _lane_pattern(pattern: int) -> np.ndarray:
     """The lanes that B comes from: unchanged, either half, rotated by 16, or one of the four quarters."""
     lane = np.arange(64)
     return [lane, lane % 32, lane % 32 + 32, (lane + 16) % 64, *(lane % 16 + 16 * each for each in range(4))][

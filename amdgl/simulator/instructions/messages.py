@@ -1,36 +1,44 @@
 """`tt.print` and `tt.assert`, which report by a store to an LDS address that hardware ignores."""
 
+import math
 import struct
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from amdgl.runtime.arguments import FLOAT_TYPES
 from amdgl.runtime.kernel import MESSAGE_PORT, Message
-from amdgl.simulator.formats import Array, signed
-from amdgl.simulator.wave import Wave
+from amdgl.simulator.formats import signed
+from amdgl.simulator.state import Wave
 
 RECORD = struct.Struct("<IIQ")
 """The message's number, the element's index, and its bits."""
 
 
-def listen(wave: Wave, addresses: Array, rows: Array) -> None:
-    """Print what the active lanes store to the port. A failed assertion ends the launch."""
-    launch = wave.launch
-    for row in rows[wave.active & (addresses == MESSAGE_PORT)]:
+class Sent(Exception):
+    """A wave has stored to the port. It can go on once its request has been read."""
+
+    def __init__(self, wave: Wave) -> None:
+        self.wave = wave
+
+
+def listen(wave: Wave, messages: Sequence[Message]) -> Iterator[str]:
+    """Give the lines that the lanes print. A failed assertion ends the launch."""
+    request, lanes = wave.request(0), wave.dispatch.lanes
+    rows = request.data.numpy(lanes * RECORD.size).reshape(lanes, -1)
+    for row in rows[request.addresses.numpy(lanes) == MESSAGE_PORT]:
         number, element, bits = RECORD.unpack(row.tobytes())
-        if number >= len(launch.metadata.messages):
+        if number >= len(messages):
             continue
-        message = launch.metadata.messages[number]
+        message = messages[number]
+        element %= math.prod(message.shape)
         coordinates = np.unravel_index(element, message.shape) if message.shape else ()
         index = ", ".join(
             f"{each:{len(str(extent - 1))}}" for each, extent in zip(coordinates, message.shape)
         )
         if message.kind == "assert":
             raise wave.error(f"fails an assertion{f' at idx ({index})' if index else ''}: {message.text}")
-        line = f"pid {wave.group.cluster.ids} idx ({index}) {message.text}{_format_value(message, bits)}"
-        launch.printed.append(line)
-        if launch.output:
-            launch.output(line)
+        yield f"pid {wave.cluster.program_ids()} idx ({index}) {message.text}{_format_value(message, bits)}"
 
 
 def _format_value(message: Message, bits: int) -> str:

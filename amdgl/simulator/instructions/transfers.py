@@ -1,272 +1,307 @@
 """Loads, stores and atomics, which move rows of bytes between registers and any address space."""
 
 import re
-import struct
-from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from amdgl.machine import Operand, Register
-from amdgl.simulator.decoder import RESULT, SOURCE0, SOURCE1, SOURCE2, Decoder, Reader, Writer
-from amdgl.simulator.families import Family, Queue
-from amdgl.simulator.footprints import steps
-from amdgl.simulator.formats import DTYPES, MASK32, Array, join_fields, split_fields
+from amdgl.machine import Constant
+from amdgl.runtime.kernel import MESSAGE_PORT
+from amdgl.simulator import queues
+from amdgl.simulator.checks.clocks import acquire_fence, release_fence
+from amdgl.simulator.checks.global_races import ORDINARY
+from amdgl.simulator.decoder import Decoder
+from amdgl.simulator.formats import MASK32
+from amdgl.simulator.forms import RESULT, SOURCE1, SOURCE2, Site, Slot, unknown, unsupported
 from amdgl.simulator.instructions import messages
-from amdgl.simulator.instructions.addressing import (
-    Locator,
-    access_size,
-    buffer_reader,
-    lds_locator,
-    memory_locator,
-)
-from amdgl.simulator.instructions.atomics import find_atomic
-from amdgl.simulator.memory import gather, rows_for, scatter
-from amdgl.simulator.wave import EVERY_LANE, NULL, Operation, Run, Wave
-from amdgl.simulator.worlds import Data, assign, certain_in_active_lanes, combine, evaluate
+from amdgl.simulator.instructions.addressing import access_memory, access_size, read_buffer, rows_in_lds
+from amdgl.simulator.instructions.atomics import apply_atomic, find_atomic
+from amdgl.simulator.memory import mbarriers
+from amdgl.simulator.memory.device import access_rows
+from amdgl.simulator.memory.local import access_lds
+from amdgl.simulator.memory.rows import LOAD, STORE, UPDATE, gather, scatter
+from amdgl.simulator.native.control import copy_bytes, fill_bytes, stack, table, when
+from amdgl.simulator.native.faults import stop
+from amdgl.simulator.native.functions import Routine, Static, native
+from amdgl.simulator.native.records import U8, U16, U32, Array
+from amdgl.simulator.native.values import Value, clip, constant, where
+from amdgl.simulator.state import Queue
+
+_LANES_AT_ONCE = 8
+_MOST_ATOMIC_DWORDS = 4
 
 
-class Transfer(NamedTuple):
-    """An instruction's operands by their role. A `2addr` instruction has two locators."""
-
-    result: Operand | None
-    data: list[tuple[Operand, int]]
-    """Each with its field."""
-    locators: list[Locator]
+def _transposed(values: Value, rows: int) -> Value:
+    return values.shuffle(np.arange(values.lanes).reshape(rows, -1).T.ravel())
 
 
-def _parse(decoder: Decoder, size: int, returns: bool, writes: bool) -> Transfer:
+@native
+def _registers_to_rows(
+    data: Array[U32], registers: Array[U32], count: Static[int], lanes: Static[int]
+) -> None:
+    tile = stack("u32", count * _LANES_AT_ONCE)
+    for lane in range(0, lanes, _LANES_AT_ONCE):
+        for index in tuple(range(count)):
+            tile.store(index * _LANES_AT_ONCE, registers.load(index * lanes + lane, _LANES_AT_ONCE))
+        data.store(lane * count, _transposed(tile.load(0, count * _LANES_AT_ONCE), count))
+
+
+@native
+def _rows_to_registers(
+    registers: Array[U32], data: Array[U32], count: Static[int], lanes: Static[int]
+) -> None:
+    tile = stack("u32", count * _LANES_AT_ONCE)
+    for lane in range(0, lanes, _LANES_AT_ONCE):
+        tile.store(0, _transposed(data.load(lane * count, count * _LANES_AT_ONCE), _LANES_AT_ONCE))
+        for index in tuple(range(count)):
+            registers.store(index * lanes + lane, tile.load(index * _LANES_AT_ONCE, _LANES_AT_ONCE))
+
+
+def _roles(decoder: Decoder, returns: bool, writes: bool) -> tuple[list[tuple[Slot, int]], list[Slot]]:
+    """The operands with data, each with its field, and those with the address. A result is the first."""
     operands = list(decoder.operands)
     if decoder.name.startswith("buffer_"):  # One operand is both the data and the result.
-        locator = memory_locator(decoder, operands[1:], size, writes)
-        return Transfer(operands[0] if returns else None, [(operands[0], RESULT)] * writes, [locator])
-    result = operands.pop(0) if returns else None
+        return [(operands[0], RESULT)] * writes, operands[1:]
+    del operands[: int(returns)]
     if not decoder.name.startswith("ds_"):
-        data = [(operands.pop(1), SOURCE1)] if writes else []
-        return Transfer(result, data, [memory_locator(decoder, operands, size, writes)])
+        return [(operands.pop(1), SOURCE1)] if writes else [], operands
     if "addtid" in decoder.name or "gds" in decoder.modifiers:
-        raise decoder.unknown()
-    offsets = [decoder.number("offset")]
-    if "_2addr" in decoder.name:
-        stride = size * (64 if "stride64" in decoder.name else 1)
-        offsets = [decoder.number(name) * stride for name in ("offset0", "offset1")]
-    locators = [lds_locator(decoder, operands[0], offset, size, not writes) for offset in offsets]
-    return Transfer(result, list(zip(operands[1:], (SOURCE1, SOURCE2))), locators)
+        raise unknown()
+    return list(zip(operands[1:], (SOURCE1, SOURCE2))), operands[:1]
 
 
-def _issuer(decoder: Decoder) -> Callable[[Wave], Operation]:
-    """Put the instruction on its queues. Call this once the decoder knows what the instruction writes."""
-    registers = decoder.writes
+def _lds_offsets(decoder: Decoder, size: int) -> list[Value]:
+    if "_2addr" not in decoder.name:
+        return [decoder.offset()]
+    stride = size * (64 if "stride64" in decoder.name else 1)
+    return [decoder.offset(name) * stride for name in ("offset0", "offset1")]
+
+
+def _issue(decoder: Decoder, returns: bool) -> None:
     queue = decoder.load_queue = Queue.LDS if decoder.name.startswith("ds_") else Queue.MEMORY
-    is_counted = queue == Queue.LDS or bool(registers) or decoder.family.counts_stores
-
-    def issue(wave: Wave) -> Operation:
-        return wave.issue(queue, registers, is_counted)
-
-    def issue_flat(wave: Wave) -> Operation:
-        issue(wave)
-        return wave.issue(Queue.LDS)
-
-    return issue_flat if decoder.name.startswith("flat_") else issue
+    queues.issue(decoder.wave, queue, queue == Queue.LDS or returns or decoder.family.counts_stores, returns)
+    if decoder.name.startswith("flat_"):
+        queues.issue(decoder.wave, Queue.LDS, True, False)
 
 
-def _side_by_side(*parts: Array) -> Array:
-    return np.concatenate(parts, axis=1)
+def short_kind(name: str, size: int) -> str:
+    return f"{'i' if '_i8' in name or '_i16' in name else 'u'}{8 * size}"
 
 
-def _short_type(name: str, size: int) -> np.dtype[Any]:
-    return DTYPES[f"{'i' if '_i8' in name or '_i16' in name else 'u'}{8 * size}"]
+def clear_data(decoder: Decoder, stride: int) -> None:
+    """Bytes that a load leaves out are zero."""
+    with decoder.each_run():
+        fill_bytes(decoder.request.data, 0, stride * decoder.lanes)
 
 
-def extend_to_dwords(rows: Array, name: str) -> Array:
-    """Widen bytes or halves as the type in a mnemonic says."""
-    return rows.view(_short_type(name, rows.shape[1])).astype(np.uint32).view(np.uint8)
+def _put_data(decoder: Decoder, operand: Slot, field: int, size: int) -> None:
+    with decoder.each_run():
+        data = decoder.request.data
+        if size >= 4:
+            registers = decoder.registers(operand, field, size // 4)
+            _registers_to_rows(data, registers, size // 4, decoder.lanes)
+        else:
+            part = 2 // size if "d16_hi" in decoder.name and not operand.half else 0
+            data.view(f"u{8 * size}").store(0, decoder.stored(operand, f"u{8 * size}", field, part))
 
 
-def _result_writer(decoder: Decoder, operand: Operand, size: int) -> Writer:
-    name = decoder.name
-    if size >= 4:
-        return decoder.rows_writer(operand, size=size)
-    half = int("d16_hi" in name)
-    keeps_other_half = "d16" in name and not decoder.clears_high_half
-    write = decoder.writer(operand, "u16", half) if keeps_other_half else decoder.writer(operand, "u32")
-    is_shifted = half and not keeps_other_half
-    read_type = _short_type(name, size)
-
-    def write_short(wave: Wave, rows: Array, where: Array | None) -> None:
-        values = rows.view(read_type)[:, 0]
-        if size == 1 and "d16" in name:
-            values = values.astype(np.uint16)
-        write(wave, values.astype(np.uint32) << 16 if is_shifted else values, where)
-
-    return write_short
+def _write_result(decoder: Decoder, size: int) -> None:
+    name, operand, lanes = decoder.name, decoder.operands[0], decoder.lanes
+    with decoder.each_run():
+        if size >= 4:
+            registers = stack("u32", size // 4 * lanes)
+            _rows_to_registers(registers, decoder.request.data, size // 4, lanes)
+            decoder.write_registers(operand, registers, size // 4)
+        else:
+            _write_short(decoder, operand, decoder.request.data.view(short_kind(name, size)).load(0, lanes))
 
 
-@cache
-def _transposed_positions(family: Family, lanes: int, bits: int, size: int, is_lds: bool) -> Array:
-    count = size * 8 // bits
-    lane, element = np.indices((lanes, count))
-    source, position = family.transposed_lanes(16 if bits == 8 and not is_lds else bits, lane, element)
-    return source * count + position
+def _write_short(decoder: Decoder, operand: Slot, values: Value) -> None:
+    half = int("d16_hi" in decoder.name)
+    if "d16" not in decoder.name:
+        decoder.write(operand, "u32", values)
+    elif decoder.clears_high_half:
+        decoder.write(operand, "u32", values.astype("u16").astype("u32") << 16 * half)
+    else:
+        decoder.write(operand, "u16", values, half)
 
 
-def _transposed_load(decoder: Decoder, bits: int, size: int, result: Operand, locate: Locator) -> Run:
-    """Each lane loads a piece, and then the lanes exchange elements. All lanes take part, or none."""
-    is_lds = decoder.name.startswith("ds_")
-    positions = _transposed_positions(decoder.family, decoder.lanes, bits, size, is_lds)
-    registers = decoder.values(result, f"u{max(bits, 8)}", RESULT, writes=True)
-    issue = _issuer(decoder)
-
-    def write(wave: Wave, rows: Array, _: Array | None) -> None:
-        elements = split_fields(rows, bits).take(positions)
-        registers(wave)[...] = elements if bits >= 8 else join_fields(elements, bits)
-
-    def run(wave: Wave) -> None:
-        operation = issue(wave)
-        if wave.exec:
-            assign(wave, write, gather(operation, locate(wave, EVERY_LANE), size))
-
-    return run
-
-
-def load(decoder: Decoder) -> Run:
-    size, is_lds = access_size(decoder.name), decoder.name.startswith("ds_")
-    locators = _parse(decoder, size, returns=True, writes=False).locators
-    if match := re.search(r"_tr(\d+)_", decoder.name):
-        return _transposed_load(decoder, int(match[1]), size, decoder.operands[0], locators[0])
-    write, issue = _result_writer(decoder, decoder.operands[0], size * len(locators)), _issuer(decoder)
-    may_poll = is_lds and size <= 8 and decoder.code.target.has_mbarriers
-
-    def run(wave: Wave) -> None:
-        operation, parts = issue(wave), []
-        for locate in locators:
-            places = locate(wave, wave.lanes)
-            parts.append(gather(operation, places, size))
-            if may_poll:
-                wave.group.lds.poll(operation, places[0].footprint)
-        assign(wave, write, parts[0] if len(parts) == 1 else combine(_side_by_side, parts))
-
-    return run
+def _transpose_elements(decoder: Decoder, bits: int, size: int) -> None:
+    """The lanes exchange the elements that they have loaded, on the way to the registers."""
+    if bits not in (4, 6, 8, 16) or size * 8 % bits or size < 4:
+        raise unknown()
+    lanes, count, is_lds = decoder.lanes, size * 8 // bits, decoder.name.startswith("ds_")
+    source, position = decoder.family.transposed_lanes(
+        16 if bits == 8 and not is_lds else bits, *np.indices((lanes, count))
+    )
+    if source.max() >= lanes or position.max() >= count:
+        raise unknown()
+    first_bits = table(((source * count + position) * bits).astype(np.uint16))
+    with decoder.each_run():
+        rows = stack("u8", size * lanes + 1)
+        _pick_fields(rows, decoder.request.data, first_bits, lanes * count, bits)
+        _rows_to_registers(
+            decoder.registers(decoder.operands[0], RESULT, size // 4, True), rows, size // 4, lanes
+        )
 
 
-def store(decoder: Decoder) -> Run:
-    size = access_size(decoder.name)
-    transfer = _parse(decoder, size, returns=False, writes=True)
-    first = 2 if "d16_hi" in decoder.name else 0
-    readers = [
-        decoder.rows(operand, field, 0 if isinstance(operand, Register) and operand.half else first, size)
-        for operand, field in transfer.data
-    ]
-    pairs, issue = list(zip(transfer.locators, readers, strict=True)), _issuer(decoder)
-    may_report = decoder.name.startswith("ds_") and size == messages.RECORD.size
-    read_address = decoder.stored(decoder.operands[0], "u32", SOURCE0) if may_report else None
-    offset = decoder.number("offset")
-
-    def run(wave: Wave) -> None:
-        operation = issue(wave)
-        for locate, read in pairs:
-            scatter(operation, locate(wave, wave.lanes), evaluate(wave, read))
-        if read_address and wave.launch.metadata.messages:
-            messages.listen(wave, read_address(wave) + offset, readers[0](wave))
-
-    return run
+@native
+def _pick_fields(
+    target: Array[U8], source: Array[U8], first_bits: Array[U16], count: int, bits: Static[int]
+) -> None:
+    held, length = 0, 0
+    for index in range(count):
+        word = (source + (first_bits[index] >> 3)).view("u16")[0]
+        if bits >= 8:
+            target.view(_unsigned(bits))[index] = word
+        else:
+            held |= (word >> (first_bits[index] & 7) & (1 << bits) - 1) << length
+            target[index * bits >> 3] = held
+            held, length = held >> 8 * (length + bits >> 3), length + bits & 7
+            target[(index + 1) * bits >> 3] = held
 
 
-def _all_rows(readers: Sequence[Reader]) -> Reader:
-    return lambda wave: _side_by_side(*[read(wave) for read in readers])
+def _unsigned(bits: int) -> str:
+    return f"u{bits}"
 
 
-def atomic(decoder: Decoder) -> Run:
-    name, size = decoder.name, access_size(decoder.name)
+def load(decoder: Decoder) -> None:
+    """All lanes take part in a transposing load, or none."""
+    size, wave = access_size(decoder.name), decoder.wave
+    transposes = re.search(r"_tr(\d+)_", decoder.name)
+    _, address = _roles(decoder, returns=True, writes=False)
+    offsets = _lds_offsets(decoder, size)
+    stride, lanes = size * len(offsets), constant(1, "mask", decoder.lanes) if transposes else None
+    if size < 4 and len(offsets) > 1:
+        raise unknown()
+    _issue(decoder, True)
+    with when(decoder.exec):
+        clear_data(decoder, stride)
+        if not decoder.name.startswith("ds_"):
+            access_memory(decoder, address, size, LOAD, gather.routine(), lanes=lanes)
+        for index, offset in enumerate(offsets if decoder.name.startswith("ds_") else ()):
+            rows = rows_in_lds(
+                decoder, address[0], offset, size, True, stride=stride, first_place=index * size, lanes=lanes
+            )
+            access_lds(wave, rows, LOAD, gather.routine())
+            if size <= 8 and decoder.target.has_mbarriers and not transposes:
+                mbarriers.poll(wave, rows)
+        if transposes:
+            _transpose_elements(decoder, int(transposes[1]), size)
+        else:
+            _write_result(decoder, stride)
+
+
+def store(decoder: Decoder) -> None:
+    size, wave = access_size(decoder.name), decoder.wave
+    data, address = _roles(decoder, returns=False, writes=True)
+    _issue(decoder, False)
+    if not decoder.name.startswith("ds_"):
+        _put_data(decoder, *data[0], size)
+        access_memory(decoder, address, size, STORE, scatter.routine())
+        return
+    for (operand, field), offset in zip(data, _lds_offsets(decoder, size), strict=True):
+        _put_data(decoder, operand, field, size)
+        access_lds(wave, rows_in_lds(decoder, address[0], offset, size, False), STORE, scatter.routine())
+    if size == messages.RECORD.size:
+        with when(wave.dispatch.has_messages):
+            is_sent = decoder.request.addresses.load(0, decoder.lanes) == MESSAGE_PORT
+            with when(is_sent.reduce("or")):
+                stop(messages.Sent, wave)
+
+
+def _put_operands(decoder: Decoder, data: Sequence[tuple[Slot, int]], dwords: int) -> None:
+    with decoder.each_run():
+        registers, position = stack("u32", dwords * decoder.lanes), 0
+        for operand, field in data:
+            size = operand.registers * decoder.lanes
+            copy_bytes(registers + position, decoder.registers(operand, field), 4 * size)
+            position += size
+        _registers_to_rows(decoder.request.data, registers, dwords, decoder.lanes)
+
+
+def _write_old_values(decoder: Decoder, size: int, dwords: int) -> None:
+    """They have taken the place of the first operand. A lane that dropped out gets zero."""
+    lanes = decoder.lanes
+    has_value = decoder.request.lengths.load(0, lanes)
+    with decoder.each_run():
+        registers = stack("u32", dwords * lanes)
+        _rows_to_registers(registers, decoder.request.data, dwords, lanes)
+        for first in range(0, size // 4 * lanes, lanes):
+            registers.store(first, where(has_value, registers.load(first, lanes), 0))
+        decoder.write_registers(decoder.operands[0], registers, size // 4)
+
+
+def atomic(decoder: Decoder) -> None:
+    name, size = decoder.name, access_size(decoder.name, (4, 8))
     if (action := find_atomic(name)) is None:
-        raise decoder.unknown()
-    returns = "_rtn_" in name or "RETURN" in str(decoder.modifiers.get("th"))
-    result, data, (locate,) = _parse(decoder, size, returns or "sc0" in decoder.modifiers, writes=True)
-    read = _all_rows([decoder.rows(operand, field) for operand, field in data])
-    write, issue = _result_writer(decoder, result, size) if result else None, _issuer(decoder)
-
-    def run(wave: Wave) -> None:
-        operation, operands = issue(wave), evaluate(wave, read)
-        seen = Data(np.zeros((wave.size, size), np.uint8))
-        for place in locate(wave, wave.lanes):
-            if not len(starts := place.footprint.starts):
-                continue
-            if np.count_nonzero(starts % size):
-                raise wave.error(f"runs an atomic on an address that is not a multiple of {size}")
-            found = place.space.begin_update(operation, place.footprint)
-            outcome = combine(partial(action.apply, starts), [found, rows_for(place, operands)])
-            place.space.end_update(operation, place.footprint, outcome.map(lambda both: both[1]))
-            if write:
-                seen = combine(partial(_with_rows, place.part), [seen, outcome.map(lambda both: both[0])])
-        if write:
-            assign(wave, write, seen)
-
-    return run
+        raise unknown()
+    returns = "_rtn_" in name or "RETURN" in str(decoder.modifiers.get("th")) or "sc0" in decoder.modifiers
+    data, address = _roles(decoder, returns, writes=True)
+    dwords = sum(operand.registers for operand, _ in data)
+    if not 0 < dwords <= _MOST_ATOMIC_DWORDS or 4 * dwords % size:
+        raise unsupported()
+    mover: Routine = apply_atomic.routine(*action, size, 4 * dwords // size)
+    _issue(decoder, returns)
+    _put_operands(decoder, data, dwords)
+    if name.startswith("ds_"):
+        rows = rows_in_lds(decoder, address[0], decoder.offset(), size, False, stride=4 * dwords)
+        access_lds(decoder.wave, rows, UPDATE, mover)
+    else:
+        access_memory(decoder, address, size, UPDATE, mover, 4 * dwords)
+    if returns:
+        _write_old_values(decoder, size, dwords)
 
 
-def _with_rows(part: Array, rows: Array, new_rows: Array) -> Array:
-    rows = rows.copy()
-    rows[part] = new_rows
-    return rows
-
-
-def arrive(decoder: Decoder) -> Run:
+def arrive(decoder: Decoder) -> None:
     """Each active lane arrives on an mbarrier: now, or after the wave's async loads."""
     is_async = "async" in decoder.name
-    result, data, (locate,) = _parse(decoder, 8, returns=not is_async, writes=True)
-    ones = np.ones(decoder.lanes, np.uint32)
-    read_counts: Reader = decoder.stored(data[0][0], "u32", SOURCE1) if data else lambda wave: ones
-    write, issue = _result_writer(decoder, result, 8) if result else None, _issuer(decoder)
-
-    def run(wave: Wave) -> None:
-        operation = wave.issue(Queue.ASYNC_LOAD) if is_async else issue(wave)
-        (place,), states = locate(wave, wave.lanes), np.zeros(wave.size, np.uint64)
-        counts = certain_in_active_lanes(wave, read_counts, "an mbarrier")[place.part].tolist()
-        states[place.part] = wave.group.lds.arrive(operation, place.footprint.starts.tolist(), counts)
-        if write:
-            assign(wave, write, Data(states.view(np.uint8).reshape(-1, 8)))
-
-    return run
+    data, address = _roles(decoder, returns=not is_async, writes=True)
+    if is_async:
+        queues.issue(decoder.wave, Queue.ASYNC_LOAD, True, False)
+    else:
+        _issue(decoder, True)
+    with decoder.each_run():
+        counts = decoder.stored(data[0][0], "u32", SOURCE1) if data else 1
+        decoder.request.data.view("u64").store(0, counts, decoder.lanes)
+    mbarriers.arrive(decoder.wave, rows_in_lds(decoder, address[0], decoder.offset(), 8, False))
+    if not is_async:
+        _write_old_values(decoder, 8, 2)
 
 
-def maintain_cache(decoder: Decoder) -> Run:
-    """There are no caches, but the instruction counts as a load or a store."""
-    is_counted = decoder.family.counts_stores or decoder.name == "global_inv"
+def maintain_cache(decoder: Decoder) -> None:
+    """There are no caches, but the instruction counts as a load or a store, and may be a fence."""
+    if decoder.family.counts_stores or decoder.name == "global_inv":
+        queues.issue(decoder.wave, Queue.MEMORY, True, False)
+    if decoder.family.has_device_scope(decoder.modifiers):
+        if "_wb" in decoder.name:
+            release_fence(decoder.wave)
+        if "inv" in decoder.name:
+            acquire_fence(decoder.wave)
 
-    def run(wave: Wave) -> None:
-        if is_counted:
-            wave.issue(Queue.MEMORY)
 
-    return run
+def _is_constant(site: Site, position: int) -> int:
+    return isinstance(site.operand(position), Constant)
 
 
-def scalar_load(decoder: Decoder) -> Run:
-    name, (result, base, extra) = decoder.name, decoder.operands
-    size, offset = access_size(name), decoder.number("offset")
+def scalar_load(decoder: Decoder) -> None:
+    name, (result, base, extra), wave = decoder.name, decoder.operands, decoder.wave
+    size = access_size(name, (1, 2, 4, 8, 12, 16, 32, 64))
     count, piece = max(size // 4, 1), min(size, 4)
-    first = decoder.scalar_register(result, count, writes=True)
-    is_register = decoder.constant(extra, "i32") is None
-    read_extra = decoder.scalar(extra, "u32" if is_register else "i32")
-    scale = size if is_register and "scale_offset" in decoder.modifiers else 1
-    read_pointer = decoder.scalar(base, "i64")
-    read_buffer = (
-        buffer_reader(decoder, base) if "buffer" in name else lambda wave: (read_pointer(wave), MASK32 << 8)
+    scaled = decoder.scalar(extra) * (size if "scale_offset" in decoder.modifiers else 1)
+    start = where(decoder.parameter(_is_constant, extra.position), decoder.scalar(extra, "i32"), scaled)
+    start += decoder.offset()
+    address, room = (
+        read_buffer(decoder, base) if "buffer" in name else (decoder.scalar(base, "i64"), MASK32 << 8)
     )
-    unpack = struct.Struct(f"<{count}{_short_type(name, piece).char}").unpack
-    decoder.load_queue, registers = Queue.SCALAR, decoder.writes
-
-    def run(wave: Wave) -> None:
-        operation, memory = wave.issue(Queue.SCALAR, registers), wave.launch.memory
-        (address, room), start = read_buffer(wave), read_extra(wave) * scale + offset
-        found = b""
-        if length := min(max(room - start, 0) // piece * piece, size):
-            # LLVM widens a scalar load as far as its alignment allows.
-            place = memory.place(
-                wave, address + start & -piece, steps(1), EVERY_LANE, length, False, min(size, 16)
-            )
-            found = memory.load(operation, place.footprint).value.tobytes()
-        if first != NULL:
-            wave.scalars[first : first + count] = [word & MASK32 for word in unpack(found.ljust(size, b"\0"))]
-
-    return run
+    decoder.load_queue = Queue.SCALAR
+    queues.issue(wave, Queue.SCALAR, True, True)
+    rows, data, length = wave.cluster.far, decoder.request.data, clip(room - start, 0, size) & -piece
+    fill_bytes(data, 0, size)
+    with when(length):
+        rows.clear(length, size)  # type: ignore[arg-type]
+        rows.append(address + start & -piece, 0)  # type: ignore[arg-type]
+        # LLVM widens a scalar load as far as its alignment allows.
+        access_rows(wave, rows, min(1 << (size - 1).bit_length(), 16), LOAD, ORDINARY, gather.routine())
+    words = data.view(short_kind(name, piece)).load(0, count)
+    decoder.scalar_registers(result, count, writes=True).store(0, words)

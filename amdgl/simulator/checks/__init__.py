@@ -1,0 +1,1 @@
+"""The checkers. Each keeps its own records and words its own reports; none changes what a kernel computes."""

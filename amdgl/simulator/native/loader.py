@@ -1,0 +1,105 @@
+"""Compiles functions for this CPU and links them into the process, each once.
+
+The cache has two kinds of entries. Machine code is found by its IR, so it outlasts changes to amdgl that
+leave the IR alone. An index entry, found by a function's symbol and amdgl's source, spares writing the IR.
+"""
+
+import json
+import os
+import threading
+from collections.abc import Callable
+from functools import cache
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from amdgl.simulator.native import cache as disk
+from amdgl.simulator.native.emitter import Source
+
+lock = threading.RLock()
+"""Guards the linker, and whatever else launches in different threads share."""
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+class Loaded(NamedTuple):
+    address: int
+    notes: Any
+
+
+_loaded: dict[str, Loaded] = {}
+
+
+@cache
+def _host() -> tuple[str, str]:
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def converts_halves() -> bool:
+    """Whether the CPU has instructions for f16. If not, LLVM would call a library that may be absent."""
+    return "-f16c" not in _host()[1]
+
+
+def _target_machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(*_host(), jit=True)
+
+
+_compiler = cache(_target_machine)
+
+
+@cache
+def _linker() -> Any:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
+
+
+def _key(*parts: bytes) -> bytes:
+    return disk.digest(f"{llvmlite.__version__} {llvm.get_process_triple()} {_host()}".encode(), *parts)
+
+
+def _compile(text: str) -> bytes:
+    machine = _compiler()
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_unrolling = options.loop_interleaving = False
+        options.loop_vectorization = True
+        with llvm.create_pass_builder(machine, options) as builder, builder.getModulePassManager() as passes:
+            passes.run(module, builder)
+        return machine.emit_object(module)
+
+
+def _link(symbol: str, code: bytes, notes: Any) -> Loaded:
+    _linker().add_object_file(llvm.ObjectFileRef.from_data(code))
+    _linker().finalize_object()
+    _loaded[symbol] = Loaded(_linker().get_function_address(symbol), notes)
+    return _loaded[symbol]
+
+
+def _load_cached(symbol: str) -> Loaded | None:
+    if symbol in _loaded:
+        return _loaded[symbol]
+    if not (entry := disk.read(_key(disk.source_digest(), symbol.encode()))):
+        return None
+    code_key, callees, notes = json.loads(entry)
+    code = disk.read(bytes.fromhex(code_key))
+    return _link(symbol, code, notes) if code and all(map(_load_cached, callees)) else None
+
+
+def load(symbol: str, make_source: Callable[[], Source]) -> Loaded:
+    """The symbol must say all that the source depends on. Functions cannot be recursive."""
+    with lock:
+        if loaded := _load_cached(symbol):
+            return loaded
+        source = make_source()
+        for callee in source.callees.items():
+            load(*callee)
+        text = source.text.replace("@NAME(", f'@"{symbol}"(')
+        code_key = _key(text.encode())
+        if not (code := disk.read(code_key)):
+            disk.write(code_key, code := _compile(text))
+        entry = json.dumps([code_key.hex(), list(source.callees), source.notes])
+        disk.write(_key(disk.source_digest(), symbol.encode()), entry.encode())
+        return _link(symbol, code, json.loads(entry)[2])
