@@ -3,7 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from inspect import isfunction, ismethod
+from inspect import getattr_static, isfunction, ismethod
 from types import MethodType
 from typing import Any, NoReturn
 
@@ -11,9 +11,11 @@ from amdgl.diagnostics import CompileError
 from amdgl.gluon import control_flow
 from amdgl.gluon.builder import current, require
 from amdgl.gluon.control_flow import Scope, Unusable
+from amdgl.gluon.from_triton import is_jit_function, is_unavailable
+from amdgl.gluon.language._aggregate import Aggregate
 from amdgl.gluon.language._tensor import is_number, tensor, to_tensor
 from amdgl.gluon.language._values import Tuple, base_value, like, name_after, unwrap
-from amdgl.gluon.namespace import adopted, belongs_to_triton, global_value
+from amdgl.gluon.namespace import adopted, global_value
 from amdgl.gluon.source import Source
 
 
@@ -143,6 +145,8 @@ class Evaluator(ast.NodeVisitor):
         found = self.apply(node, getattr, owner, node.attr)
         if isinstance(owner, base_value) and ismethod(found) and not isfunction(found.__func__):
             return MethodType(found.__func__, owner)  # A `__getattr__` may lend a field's jit method.
+        if isinstance(owner, Aggregate) and is_jit_function(getattr_static(type(owner), node.attr, None)):
+            return MethodType(found, owner)  # Triton's jit functions do not bind themselves.
         return found
 
     def visit_Subscript(self, node: ast.Subscript) -> object:
@@ -201,7 +205,7 @@ class Evaluator(ast.NodeVisitor):
         for keyword in node.keywords:
             value = self.visit(keyword.value)
             keywords.update({keyword.arg: value} if keyword.arg else value)
-        if belongs_to_triton(function):
+        if is_unavailable(function):
             self.at(node)
             raise CompileError(
                 f"only Triton can compile {ast.unparse(node.func)}; write it with amdgl's Gluon"

@@ -1,4 +1,4 @@
-"""What a kernel sees of the Python around it: builtins, globals, and objects of an installed Triton."""
+"""What a kernel sees of the Python around it: builtins and globals."""
 
 import builtins
 from collections.abc import Callable
@@ -7,10 +7,10 @@ from typing import Any
 
 from amdgl.diagnostics import CompileError
 from amdgl.gluon import language
+from amdgl.gluon.from_triton import counterpart
 from amdgl.gluon.language._program import Range
 from amdgl.gluon.language._tensor import tensor
-from amdgl.gluon.language._values import Tuple, unwrap
-from amdgl.gluon.language.extra import libdevice
+from amdgl.gluon.language._values import unwrap
 from amdgl.gluon.source import ABSENT, Source
 
 
@@ -33,7 +33,6 @@ _BUILTINS = {name: getattr(builtins, name) for name in _UNCHANGED.split()} | {
     "max": _extreme(max, language.maximum),
     "NotImplemented": NotImplemented,
 }
-_RENAMED = {"range": Range.of, "debug_barrier": language.barrier, "tuple": Tuple}
 
 
 def global_value(source: Source, name: str) -> object:
@@ -48,26 +47,8 @@ def global_value(source: Source, name: str) -> object:
 
 
 def adopted(value: object) -> Any:
-    """A value from outside as a kernel holds it. What belongs to `triton.language` becomes our namesake."""
+    """A value from outside as a kernel holds it."""
     value = unwrap(value)
-    kind = type(value)
-    if kind.__module__ == "numpy" and getattr(value, "ndim", None) == 0:
+    if type(value).__module__ == "numpy" and getattr(value, "ndim", None) == 0:
         return value.item()
-    home = getattr(value, "__module__", None)
-    if not isinstance(home, str) or not home.startswith(("triton.language", "triton._C")):
-        return value
-    if kind.__name__ == "constexpr":
-        return adopted(value.value)
-    if kind.__name__ == "dtype":
-        return language.dtype(value.name)
-    name = getattr(value, "__name__", "")
-    if home.endswith("libdevice"):
-        return getattr(libdevice, name, value)
-    return _RENAMED.get(name) or getattr(language, name, None) or getattr(tensor, name, value)
-
-
-def belongs_to_triton(function: object) -> bool:
-    """Whether this is one of Triton's builtins or jit functions, for which we have no namesake."""
-    kind = type(function)
-    is_jit = kind.__module__.startswith("triton.") and kind.__name__.endswith("JITFunction")
-    return is_jit or hasattr(function, "__triton_builtin__")
+    return value if isinstance(value, tensor | int) else unwrap(counterpart(value))

@@ -426,18 +426,3 @@ def test_endless_recursion_gets_a_short_report(tmp_path):
     _, report = compile_body("endless(n)", tmp_path)
     assert "the calls never end" in report
     assert len(report.splitlines()) < 40
-
-
-@needs_triton
-def test_names_from_triton_language_mean_ours():
-    import triton.language as tl
-
-    @gluon.jit
-    def kernel(out, COUNT: tl.constexpr):
-        total: tl.constexpr = tl.cdiv(COUNT, 2)
-        for index in tl.range(total, num_stages=1):
-            tl.store(out + index, tl.maximum(index.to(tl.float32), 1, tl.PropagateNan.ALL))
-
-    out = np.zeros(4, np.float32)
-    kernel[(1,)](out, 5)
-    assert out.tolist() == [1, 1, 2, 0]

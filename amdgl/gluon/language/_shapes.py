@@ -257,6 +257,16 @@ def join(a: TensorLike, b: TensorLike) -> tensor:
     return _rearranged(tt.JoinOp(a.handle, b.handle, tensor_type((*a.shape, 2), a.dtype.to_ir())), a)
 
 
+@builtin
+def cat(input: tensor, other: tensor, can_reorder: bool = False, dim: int = 0) -> tensor:
+    """One tensor after the other along a dimension. Both have one shape."""
+    require(input.shape == other.shape, f"cannot concatenate {input} and {other}; the shapes must match")
+    rank = len(input.shape)
+    dim = axis_of(dim, rank)
+    halves = permute(join(input, other), *range(dim), rank, *range(dim, rank))
+    return reshape(halves, *input.shape[:dim], 2 * input.shape[dim], *input.shape[dim + 1 :])
+
+
 @method
 def split(a: tensor) -> Tuple:
     """The two halves along a last dimension of size 2, which each thread must hold whole."""

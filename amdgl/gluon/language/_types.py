@@ -1,10 +1,11 @@
 """The types of scalars and tensors. The IR's integers have no sign, so only these know it."""
 
 import re
+import sys
 from collections.abc import Sequence
 from enum import Enum
 from math import prod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects import builtin as ir
 from xdsl.ir import Attribute
@@ -66,10 +67,19 @@ class dtype(base_type):
 
     def __eq__(self, other: object) -> bool:
         other = unwrap(other)
-        return isinstance(other, dtype) and self._brief == other._brief
+        return isinstance(other, dtype | self.__class__) and self.name == other.name
 
     def __hash__(self) -> int:
-        return hash(self._brief)
+        return hash((self.name,))
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """Pass for Triton's scalar type too, or Python code would find `tl.float16 == gl.float16` false."""
+        triton = sys.modules.get("triton.language.core")
+        return triton.dtype if triton and type(self) is dtype else type(self)
+
+    def __reduce__(self) -> Any:
+        return (dtype, (self.name,)) if type(self) is dtype else super().__reduce__()
 
     def __repr__(self) -> str:
         return self._brief
