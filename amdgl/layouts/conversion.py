@@ -8,6 +8,7 @@ tensor is held several times.
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache
+from operator import lt
 
 from amdgl.layouts.algebra import Bases, Shape, coordinates, flat_index, log2, stride
 from amdgl.layouts.distributed import DistributedLayout
@@ -223,11 +224,20 @@ def _explicit(encoding: PaddedSharedEncoding | SharedLinearEncoding, shape: Shap
     return SharedLayout(shape, offset, block, padding=tuple(pairs))
 
 
+def _for_piece(inner: SharedEncoding, shape: Shape, piece: Shape) -> SharedEncoding:
+    """Explicit bases may be written for the whole buffer. A piece takes those that stay within it."""
+    if not isinstance(inner, PaddedSharedEncoding | SharedLinearEncoding):
+        return inner
+    if extent_of(inner.offset + inner.block, inner.rank) != shape:
+        return inner
+    return replace(inner, offset=tuple(point for point in inner.offset if all(map(lt, point, piece))))
+
+
 def _partitioned(encoding: PartitionedSharedEncoding, shape: Shape) -> SharedLayout:
     dim, pieces = encoding.partition_dim, encoding.num_partitions * encoding.num_groups
     require(pieces <= shape[dim], f"cannot cut dimension {dim}, of size {shape[dim]}, into {pieces} pieces")
     piece_shape = (*shape[:dim], shape[dim] // pieces, *shape[dim + 1 :])
-    piece = shared_layout(encoding.partition_layout, piece_shape)
+    piece = shared_layout(_for_piece(encoding.partition_layout, shape, piece_shape), piece_shape)
     offset, block = (
         tuple(flat_index(shape, coordinates(piece_shape, basis)) for basis in bases)
         for bases in (piece.offset, piece.block)

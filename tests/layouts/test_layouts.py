@@ -146,6 +146,15 @@ def test_partitions_take_pieces_in_turn():
     assert [layout.place_of((row, 1))[:2] for row in range(0, 8, 2)] == [(1, 0), (1, 1), (9, 0), (9, 1)]
 
 
+@pytest.mark.parametrize(("dim", "piece"), [(0, (4, 8)), (1, (16, 2))])
+def test_a_partitions_padded_layout_may_be_written_for_the_whole_buffer(dim, piece):
+    whole, part = (enc.PaddedSharedEncoding.identity((4,), (2,), (1, 0), each) for each in ((16, 8), piece))
+    layouts = [
+        shared_layout(enc.PartitionedSharedEncoding(2, 2, dim, each), (16, 8)) for each in (whole, part)
+    ]
+    assert layouts[0] == layouts[1]
+
+
 def test_origin_bits_are_those_that_a_slice_can_share_with_its_elements():
     rng = random.Random(7)
     for _ in range(100):
