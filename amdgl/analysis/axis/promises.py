@@ -1,7 +1,7 @@
 """What a kernel's author adds to the proofs: hints, and `llvm.intr.assume`.
 
 A hint is read as the least that it can mean. `tt.divisibility` speaks of the start of each run that the
-author sees, and such a run may be longer than any that is proved.
+author sees. Unless `tt.contiguity` names that run, it may be longer than any that is proved.
 """
 
 from dataclasses import replace
@@ -22,11 +22,14 @@ def with_promises(value: SSAValue, info: AxisInfo) -> AxisInfo:
     sizes = sizes_of(value)
     if hint := _hint(value, "tt.constancy"):
         info = replace(info, constancy=tuple(map(max, info.constancy, map(gcd, hint, sizes))))
-    if hint := _hint(value, "tt.contiguity"):
-        contiguity = tuple(map(max, info.contiguity, map(gcd, hint, sizes)))
+    if runs := _hint(value, "tt.contiguity"):
+        contiguity = tuple(map(max, info.contiguity, map(gcd, runs, sizes)))
         info = replace(info, contiguity=contiguity, longest_run=max(contiguity))
     if hint := _hint(value, "tt.divisibility"):
-        divisors = [_at_proved_runs(info, dimension, divisor) for dimension, divisor in enumerate(hint)]
+        divisors = [
+            divisor if runs and runs[dimension] > 1 else _at_proved_runs(info, dimension, divisor)
+            for dimension, divisor in enumerate(hint)
+        ]
         info = replace(info, divisibility=tuple(map(max, info.divisibility, divisors)))
     return info.within(_assumed_bounds(value))
 
