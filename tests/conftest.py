@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 
 
@@ -10,6 +13,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: too slow for the default suite; runs with --thorough")
+    # The simulator's handlers last from run to run, since they are slow to make. Kernels do not.
+    cache = config.rootpath / ".pytest_cache" / "amdgl"
+    os.environ["AMDGL_CACHE_DIR"] = str(cache)
+    shutil.rmtree(cache / "kernels", ignore_errors=True)
 
 
 def pytest_collection_modifyitems(config, items):

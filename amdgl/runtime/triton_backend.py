@@ -4,7 +4,6 @@ Triton keeps its front end, its cache and its launcher. Its later stages are rep
 metadata that the launcher reads.
 """
 
-import hashlib
 import sys
 import warnings
 from collections.abc import Callable
@@ -13,6 +12,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self, Unpack
 
+from amdgl.cache import digest, source_digest
 from amdgl.codegen import start
 from amdgl.compiler import compile
 from amdgl.diagnostics import CompileError, TooMuchLds
@@ -88,8 +88,8 @@ class TritonHook:
     ) -> tuple[str, str] | None:
         """Without arguments, Triton asks for additions to the keys of its caches on disk and in memory."""
         if backend is None:
-            key, digest = self.previous() if self.previous else ("", "")
-            return f"{key}amdgl-{self.stages.digest}", f"{digest}{self.stages.digest}"
+            key, hashed = self.previous() if self.previous else ("", "")
+            return f"{key}amdgl-{self.stages.digest}", f"{hashed}{self.stages.digest}"
         if self.previous:
             self.previous(backend, stages, options, *others)
         if backend.target.backend == "hip":
@@ -133,11 +133,8 @@ class Stages:
         classes: list[type] = [type(step) for step in steps if not isinstance(step, str)]
         classes += [op for dialect in pipeline.dialects for op in dialect.operations]
         users = {getattr(sys.modules.get(each.__module__), "__file__", None) for each in classes}
-        files = [*sorted(Path(__file__).parents[1].rglob("*.py")), *map(Path, sorted(filter(None, users)))]
-        digest = hashlib.sha256(repr((self.start_from, steps, settings)).encode())
-        for file in filter(Path.is_file, files):
-            digest.update(file.read_bytes())
-        return digest.hexdigest()
+        files = [file.read_bytes() for file in map(Path, sorted(filter(None, users))) if file.is_file()]
+        return digest(source_digest(), repr((self.start_from, steps, settings)).encode(), *files).hex()
 
     def ttgir(self, ttir: object, metadata: TritonMetadata, options: "HIPOptions") -> str:
         counts: Options = {"num_warps": options.num_warps, "num_ctas": options.num_ctas}
