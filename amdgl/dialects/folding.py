@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType, bf16, f16, f32, f64
@@ -10,6 +9,7 @@ from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.traits import ConstantLike, HasFolder
 
 from amdgl.dialects.attributes import Number, number_attr, to_python
+from amdgl.dialects.traits import trait_of
 from amdgl.dialects.types import bit_width, element_type
 
 Folded: TypeAlias = Sequence[SSAValue | Attribute] | None
@@ -23,20 +23,11 @@ def numbers_in(attribute: Attribute) -> Number | tuple[Number, ...]:
     return to_python(attribute)
 
 
-@cache
-def _constant_folder(cls: type[Operation]) -> HasFolder | None:
-    return cls.get_trait(HasFolder) if cls.get_trait(ConstantLike) else None
-
-
-def is_constant(value: SSAValue) -> bool:
-    return type(value) is OpResult and _constant_folder(type(value.op)) is not None
-
-
 def number_of(value: SSAValue | None) -> Number | None:
     """The number that a constant-like op gives, if it is the same in every element."""
-    if type(value) is not OpResult or (folder := _constant_folder(type(value.op))) is None:
+    if type(value) is not OpResult or not trait_of(value.op, ConstantLike):
         return None
-    folded = folder.fold(value.op)
+    folded = folder.fold(value.op) if (folder := trait_of(value.op, HasFolder)) else None
     attribute = folded[value.index] if folded else None
     number = numbers_in(attribute) if isinstance(attribute, Attribute) else None
     return number if isinstance(number, int | float) else None

@@ -315,7 +315,9 @@ class ArithConstants(ConstantMaterializationInterface):
     def materialize_constant(self, value: Attribute, type: Attribute) -> Operation | None:
         from amdgl.dialects.arith import ConstantOp
 
-        return ConstantOp(numbers_in(value), type) if kinds.NUMBERS.accepts(type) else None
+        numbers = numbers_in(value)
+        is_numeric = isinstance(numbers, int | float | tuple) and kinds.NUMBERS.accepts(type)
+        return ConstantOp(numbers, type) if is_numeric else None
 
 
 def dialect(name: str, namespace: Mapping[str, object], *attributes: type[Attribute]) -> Dialect:

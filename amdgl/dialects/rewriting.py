@@ -11,6 +11,8 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import HasCanonicalizationPatternsTrait
 
+from amdgl.dialects.traits import attach
+
 Pattern = TypeVar("Pattern", bound=RewritePattern)
 
 
@@ -42,7 +44,7 @@ def canonicalization(pattern: type[Pattern]) -> type[Pattern]:
     """Add a pattern to the `HasCanonicalizationPatternsTrait` of each op that it matches."""
     for cls in roots_of(pattern):
         if (trait := cls.get_trait(_Canonicalized)) is None:
-            cls.traits.add_trait(trait := _Canonicalized())
+            attach(trait := _Canonicalized(), cls)
         trait.patterns.append(pattern())
     return pattern
 

@@ -64,6 +64,10 @@ class ForOp(RegionBranchOp):
     def yield_op(self) -> YieldOp:
         return cast(YieldOp, self.body.block.last_op)
 
+    def yielded_for(self, argument: SSAValue) -> SSAValue:
+        """What a carried value is in the next iteration."""
+        return self.yield_op.operands[self.iter_args.index(argument)]
+
     def targets_after(self, left: Region | None) -> Sequence[Region | Operation]:
         return self.body, self
 

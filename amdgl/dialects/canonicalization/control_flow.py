@@ -93,7 +93,7 @@ class ForwardInvariantValues(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: scf.ForOp, rewriter: PatternRewriter, /) -> None:
         for initial, argument, result in zip(op.init_args, op.iter_args, op.results):
-            if op.yield_op.operands[result.index] in (argument, initial):
+            if op.yielded_for(argument) in (argument, initial):
                 rewriter.replace_all_uses_with(argument, initial)
                 rewriter.replace_all_uses_with(result, initial)
 

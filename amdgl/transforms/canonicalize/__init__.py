@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import Commutative, ConstantLike, HasCanonicalizationPatternsTrait, HasFolder
 
-from amdgl.dialects.folding import is_constant
 from amdgl.dialects.op import ArithConstants
 from amdgl.dialects.stock import adopt_stock_ops
+from amdgl.dialects.traits import trait_of
 from amdgl.transforms.base import FirstMatch, Pass
 from amdgl.transforms.canonicalize.constants import share_constants
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
@@ -33,7 +33,10 @@ class Fold(RewritePattern):
 
 class MoveConstantRight(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
-        if [is_constant(each) for each in op.operands] == [True, False]:
+        are_constant = [
+            type(each) is OpResult and bool(trait_of(each.op, ConstantLike)) for each in op.operands
+        ]
+        if are_constant == [True, False]:
             op.operands = op.operands[::-1]
             rewriter.notify_op_modified(op)
 

@@ -7,7 +7,6 @@ both must also be in one block, with nothing between them that may write or sync
 from collections import ChainMap
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
@@ -16,15 +15,11 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import Commutative, IsolatedFromAbove, MemoryEffectKind, get_effects
 
 from amdgl.dialects.queries import is_pure
+from amdgl.dialects.traits import trait_of
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
 
 Known: TypeAlias = ChainMap[Hashable, Operation]
-
-
-@cache
-def _is_commutative(cls: type[Operation]) -> bool:
-    return cls.get_trait(Commutative) is not None
 
 
 def _key(op: Operation, local: dict[SSAValue, int]) -> Hashable:
@@ -32,7 +27,7 @@ def _key(op: Operation, local: dict[SSAValue, int]) -> Hashable:
     operands = tuple(local.get(value, value) for value in op.operands)
     return (
         type(op),
-        frozenset(operands) if len(operands) == 2 and _is_commutative(type(op)) else operands,
+        frozenset(operands) if len(operands) == 2 and trait_of(op, Commutative) else operands,
         op.result_types,
         frozenset(op.properties.items()),
         frozenset(op.attributes.items()),

@@ -54,7 +54,7 @@ class _Part:
             if value is old.induction_var and iteration:
                 found = self.insert(arith.AddIOp(self.value(value, iteration - 1), old.step))
             elif isinstance(value, BlockArgument) and iteration:
-                found = self.value(old.yield_op.operands[value.index - 1], iteration - 1)
+                found = self.value(old.yielded_for(value), iteration - 1)
             elif isinstance(owner, Operation) and owner in self.expander.recomputed:
                 found = self.insert(self.clone(owner, iteration))
             else:
@@ -221,7 +221,7 @@ class _Expander:
 
     def _final(self, argument: BlockArgument, epilogue: _Part) -> SSAValue:
         """What the last real iteration yields."""
-        if self.accumulators.get(self.old.yield_op.operands[argument.index - 1]) is argument:
+        if self.accumulators.get(self.old.yielded_for(argument)) is argument:
             return epilogue.value(argument, self.schedule.last)
         final = epilogue.value(argument, 0)
         for iteration in range(self.schedule.last):
