@@ -130,8 +130,8 @@ def _without_base_type(syntax: str) -> str:
 SIGNED_OFFSETS = "amdgl.signed_offsets"
 """Marks an op whose negative offsets are meant, as they were in the `tt` op that it stands for.
 
-Without it, the hardware's reading holds: a negative offset puts a buffer op's element, or a descriptor's
-whole block, out of bounds.
+A TDM transfer's are those of the update that gives its descriptor. Without the mark, the hardware's reading
+holds: a negative offset puts a buffer op's element, or a descriptor's whole block, out of bounds.
 """
 
 

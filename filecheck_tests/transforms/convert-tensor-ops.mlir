@@ -12,8 +12,8 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 2 : i32, ttg.targ
   // CHECK-LABEL: @load_then_store
   tt.func public @load_then_store(%frames: !tt.tensordesc<1x16x32xf32, #batched>, %from: i32, %to: i32) {
     // CHECK: %[[IN:.*]] = ttg.local_alloc : () -> !ttg.memdesc<16x32xf32, #[[$BUFFER]],
-    // CHECK: %[[SOURCE:.*]] = amdg.update_tensor_descriptor {{.*}} {amdgl.signed_offsets, clamp_bounds}
-    // CHECK-NEXT: amdg.async_tdm_copy_global_to_local %[[SOURCE]] into %[[IN]]
+    // CHECK: %[[SOURCE:.*]] = amdg.update_tensor_descriptor {{.*}} {clamp_bounds}
+    // CHECK-NEXT: amdg.async_tdm_copy_global_to_local %[[SOURCE]] into %[[IN]] {amdgl.signed_offsets}
     // CHECK-NEXT: amdg.async_tdm_wait {num = 0 : i32}
     // CHECK-NEXT: %[[BLOCK:.*]] = ttg.local_load %[[IN]]
     %block = tt.descriptor_load %frames[%from, %from, %from] : !tt.tensordesc<1x16x32xf32, #batched> -> tensor<16x32xf32, #rows>
@@ -30,7 +30,7 @@ module attributes {"ttg.num-ctas" = 1 : i32, "ttg.num-warps" = 2 : i32, ttg.targ
   // CHECK-LABEL: @gather_then_scatter
   tt.func public @gather_then_scatter(%table: !tt.tensordesc<1x32xf32, #one_row>, %picks: tensor<16xi16, #line>, %column: i32) {
     // CHECK: %[[PICKS:.*]] = ttg.convert_layout {{.*}} -> tensor<16xi16, #ttg.slice<{dim = 0, parent = #[[$BY_WAVE]]}>>
-    // CHECK: amdg.update_tensor_descriptor {{.*}}, %column] pred = {{.*}} {amdgl.signed_offsets, clamp_bounds}
+    // CHECK: amdg.update_tensor_descriptor {{.*}}, %column] pred = {{.*}} {clamp_bounds}
     // CHECK-NEXT: amdg.async_tdm_gather %{{.*}}[%[[PICKS]]] to {{.*}} !ttg.memdesc<16x32xf32, #[[$BUFFER]],
     %block = tt.descriptor_gather %table[%picks, %column] : (!tt.tensordesc<1x32xf32, #one_row>, tensor<16xi16, #line>, i32) -> tensor<16x32xf32, #rows>
     // CHECK: amdg.async_tdm_scatter

@@ -40,7 +40,7 @@ def lower_transfer(ctx: Context, op: Operation) -> None:
     policy = ctx.target.cache_bits.of(hints.modifier, plan.is_load)
     transfer = plan.transfers[-1]
     enabled = build.all_of(_is_among(ctx, transfer.waves), Descriptor.of(ctx, transfer.descriptor).enabled)
-    if overhang := Overhang.of(ctx, transfer):
+    if amdg.SIGNED_OFFSETS in op.attributes and (overhang := Overhang.of(ctx, transfer)):
         with build.when(build.and_(enabled, overhang.occurs)):
             _move_without_tdm(ctx, plan, overhang)
         enabled = build.and_(enabled, build.not_(overhang.occurs))

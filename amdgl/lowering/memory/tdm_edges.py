@@ -40,7 +40,7 @@ class Overhang:
             for offset, side in zip(placing.add_offsets, transfer.shape)
             if not ctx.axis[offset].is_non_negative and ctx.axis[offset].common_divisor < side
         ]
-        if amdg.SIGNED_OFFSETS not in placing.attributes or not unproved:
+        if not unproved:
             return None
         tensor, offsets = Descriptor.of(ctx, placing.desc), ctx.flatten(placing.add_offsets)
         return Overhang(ctx, transfer, tensor, offsets, build.not_(build.all_of(*unproved)))

@@ -50,6 +50,12 @@ def start_transfer(
     access: DescriptorAccess, buffer: SSAValue, predicate: SSAValue | None = None
 ) -> list[Operation]:
     """New ops that start the access's transfer if the `i32` predicate is set. The last gives its token."""
+    ops = _transfer_ops(access, buffer, predicate)
+    ops[-1].attributes[amdg.SIGNED_OFFSETS] = UnitAttr()
+    return ops
+
+
+def _transfer_ops(access: DescriptorAccess, buffer: SSAValue, predicate: SSAValue | None) -> list[Operation]:
     if isinstance(access, tt.DescriptorLoadOp | tt.DescriptorStoreOp):
         placed = _placed(access, access.indices, predicate)
         if isinstance(access, tt.DescriptorStoreOp):
@@ -65,9 +71,7 @@ def start_transfer(
 
 
 def _placed(access: DescriptorAccess, offsets: Sequence[SSAValue], predicate: SSAValue | None) -> Operation:
-    placed = amdg.UpdateTensorDescriptorOp(access.desc, offsets, pred=predicate, clamp_bounds=True)
-    placed.attributes[amdg.SIGNED_OFFSETS] = UnitAttr()
-    return placed
+    return amdg.UpdateTensorDescriptorOp(access.desc, offsets, pred=predicate, clamp_bounds=True)
 
 
 def _convert_row_indices(access: RowAccess) -> list[ttg.ConvertLayoutOp]:
