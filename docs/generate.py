@@ -9,9 +9,9 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, get_args
 
-from xdsl import irdl
+from xdsl import irdl, traits
 
-from amdgl.dialects import fields, properties
+from amdgl.dialects import effects, fields, properties
 from amdgl.dialects.registry import DIALECTS
 from amdgl.pipeline import Pipeline, Stage
 from amdgl.transforms import all_passes
@@ -22,7 +22,9 @@ OPS_INTRODUCTION = """\
 Each op is a class of the module `amdgl.dialects.DIALECT`. Its constructor takes the fields in the order
 shown, or by name. `%` marks an operand, `->` a result, `{}` a region and `^` a successor; the rest are
 properties, with their defaults. `?` means optional and `...` any number. [Input](input.md) describes the
-text form."""
+text form.
+
+The effects are the op's [traits](embedding.md#what-an-op-does). An op that shows none may have any."""
 
 PASSES_INTRODUCTION = """\
 `amdgl-opt -p 'NAME{option=value}'` runs one pass. Options are listed with their defaults; each pass also
@@ -55,15 +57,31 @@ def _field(field: Any) -> str:
     return f"`{mark.format(field.name + count)}`"
 
 
+def _effect(trait: traits.OpTrait) -> str | None:
+    name = type(trait).__name__
+    match trait:
+        case effects.Effect() | effects.ViewOf():
+            return f"{name}({trait.field})"
+        case effects.Async() | effects.Waits():
+            return f"{name}({trait.queue.name})"
+        case (
+            traits.MemoryEffect() | effects.WorkgroupBarrier() | effects.NoAccess() | effects.SchedulingHint()
+        ):
+            return name
+    return None
+
+
+def _row(op: Any) -> Iterator[str]:
+    yield from (f"`{op.name}`", f"`{op.__name__}`", ", ".join(map(_field, op.fields.values())))
+    yield ", ".join(f"`{each}`" for each in sorted(filter(None, map(_effect, op.traits))))
+    yield op.__doc__
+
+
 def ops_page() -> Iterator[str]:
     yield from ("# Ops", NOTICE, OPS_INTRODUCTION)
     for dialect in DIALECTS:
-        ops: list[Any] = sorted(dialect.operations, key=lambda op: op.name)
-        rows = (
-            (f"`{op.name}`", f"`{op.__name__}`", ", ".join(map(_field, op.fields.values())), op.__doc__)
-            for op in ops
-        )
-        yield from (f"## {dialect.name}", _table(["op", "class", "fields", "meaning"], rows))
+        rows = map(_row, sorted(dialect.operations, key=lambda op: op.name))
+        yield from (f"## {dialect.name}", _table(["op", "class", "fields", "effects", "meaning"], rows))
 
 
 def _field_docstrings(cls: type) -> dict[str, str]:

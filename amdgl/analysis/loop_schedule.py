@@ -8,19 +8,19 @@ overtakes a write that it may depend on.
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import product
-from typing import Any
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import reachable
 from amdgl.analysis.global_memory.conflicts import Conflicts
-from amdgl.analysis.global_memory.effects import Access, accesses_in
-from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_LOADS, DESCRIPTOR_STORES
+from amdgl.analysis.global_memory.effects import Access, accesses_in, accesses_of
+from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_LOADS
 from amdgl.analysis.plans.global_access import plan_global_access
 from amdgl.dialects import llvm, scf, tt, ttg
+from amdgl.dialects.effects import declared_effects, effects_on, is_memdesc, queue_of
 from amdgl.dialects.op import ElementwiseOp
-from amdgl.dialects.queries import attribute_of, error, is_pure, target_of
+from amdgl.dialects.queries import attribute_of, error, is_pure, may_write, target_of
 from amdgl.dialects.types import is_tensor
 
 STAGE = "loop.stage"
@@ -32,9 +32,8 @@ LOADS = (tt.LoadOp, *DESCRIPTOR_LOADS)
 VIEWS = (ttg.ConvertLayoutOp, tt.TransOp, tt.ReshapeOp)
 PASS_OPERANDS_ON = (*VIEWS, ElementwiseOp, ttg.Fp4ToFpOp, tt.JoinOp, tt.SplitOp)
 """What may stand between a load and the dot that it is an operand of."""
-_WRITES = (tt.StoreOp, tt.AtomicRMWOp, tt.DescriptorReduceOp, *DESCRIPTOR_STORES)
 _HOLDERS = (scf.IfOp, tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
-_KEPT_IN_PLACE = (*_WRITES, *DOTS, ttg.LocalAllocOp, ttg.LocalLoadOp, llvm.AssumeOp)
+_KEPT_IN_PLACE = (*DOTS, ttg.LocalAllocOp, ttg.LocalLoadOp, llvm.AssumeOp)
 _REGISTER_BITS = 32
 _MOST_STAGES = 64
 """Each stage copies the loop's body once more."""
@@ -46,7 +45,7 @@ def check_stages(loop: Operation, count: object) -> int:
     return count
 
 
-def factors_of(dot: Any) -> list[SSAValue]:
+def factors_of(dot: Operation) -> list[SSAValue]:
     """A dot's operands and their scales, without the accumulator."""
     return [*dot.operands[:2], *dot.operands[3:]]
 
@@ -69,8 +68,12 @@ class LoopBody:
         values = reachable(self.inputs(op), self._yielded_for)
         return self.makers(values)
 
-    def makers(self, values: Iterable[SSAValue]) -> list[Any]:
-        return [value.owner for value in values if value.owner.parent is self.loop.body.block]
+    def makers(self, values: Iterable[SSAValue]) -> list[Operation]:
+        return [
+            each.op
+            for each in values
+            if isinstance(each, OpResult) and each.op.parent is self.loop.body.block
+        ]
 
     def _yielded_for(self, value: SSAValue) -> list[SSAValue]:
         if isinstance(value, BlockArgument) and value in self.loop.iter_args:
@@ -87,9 +90,17 @@ class LoopBody:
         return all(map(_tolerates_reordering, self.loop.body.walk()))
 
 
+def _only_writes_global_memory(op: Operation) -> bool:
+    if not declared_effects(type(op)) or effects_on(op, is_memdesc) or queue_of(op):
+        return False
+    return any(access.writes for access in accesses_of(op))
+
+
 def _tolerates_reordering(op: Operation) -> bool:
-    if isinstance(op, tt.AtomicRMWOp):
-        return op.result.first_use is None  # One whose result is read may take a lock.
+    if _only_writes_global_memory(op):
+        return not any(
+            each.first_use for each in op.results
+        )  # An atomic whose result is read may take a lock.
     if isinstance(op, tt.LoadOp):
         return not op.is_volatile
     return is_pure(op) or isinstance(op, LOADS + _HOLDERS + _KEPT_IN_PLACE)
@@ -115,7 +126,7 @@ def assign_stages(
 
     @cache
     def may_run_early(op: Operation) -> bool:
-        is_kept = any(isinstance(inner, _KEPT_IN_PLACE) for inner in op.walk())
+        is_kept = any(isinstance(inner, _KEPT_IN_PLACE) or may_write(inner) for inner in op.walk())
         return not is_kept and not overtaken_write(op, body, last, conflicts)
 
     needs = {load: reachable(body.producers(load), body.producers) for load in _worth_moving(body, axis)}

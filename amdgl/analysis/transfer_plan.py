@@ -18,9 +18,11 @@ from xdsl.ir import SSAValue
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.axis.info import AxisInfo
 from amdgl.analysis.axis.transfer import offset_pointers
+from amdgl.analysis.global_memory.effects import accesses_of
 from amdgl.analysis.plans.vector_width import EXPLANATIONS
 from amdgl.diagnostics import counted
 from amdgl.dialects import amdg, ttg
+from amdgl.dialects.effects import effects_on, is_memdesc
 from amdgl.dialects.queries import is_zero, layout_of, shared_layout_of, target_of
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Bases, Span, identity, intersection, log2, lowest_bit, stride, union
@@ -304,11 +306,9 @@ class CopyOperands(NamedTuple):
 
 
 def operands_of(op: AsyncCopy) -> CopyOperands:
-    if isinstance(op, ttg.AsyncCopyGlobalToLocalOp):
-        return CopyOperands("load", op.result, op.src, None, op.mask, op.other)
-    if isinstance(op, amdg.BufferLoadToLocalOp):
-        return CopyOperands("buffer load", op.dest, op.ptr, op.offsets, op.mask, op.other)
-    return CopyOperands("store", op.src, op.dst, None, op.mask, None)
+    ((buffer, _),), (access,) = effects_on(op, is_memdesc), accesses_of(op)
+    kind: Kind = "store" if access.writes else "load" if access.offsets is None else "buffer load"
+    return CopyOperands(kind, buffer, access.address, access.offsets, access.mask, getattr(op, "other", None))
 
 
 def describe_copy(op: AsyncCopy, axis: AxisAnalysis, target: Target | None = None) -> Transfer:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
 from xdsl.ir import Operation, OpTraits, SSAValue
@@ -25,21 +24,22 @@ from xdsl.traits import (
 Trait = TypeVar("Trait", bound=OpTrait)
 
 
+_FOUND: dict[tuple[type, type], Any] = {}
+
+
 def trait_of(op: Operation, kind: type[Trait]) -> Trait | None:
     """As `op.get_trait`, which searches all of the op's traits each time."""
-    return _find(type(op), kind)
-
-
-@cache
-def _find(cls: type[Operation], kind: type[Trait]) -> Trait | None:
-    return cls.get_trait(kind)
+    key = type(op), kind
+    if key not in _FOUND:
+        _FOUND[key] = op.get_trait(kind)
+    return _FOUND[key]
 
 
 def attach(trait: OpTrait, *classes: type[Operation]) -> None:
     """Give ops a trait from outside their dialect, as one that needs a plan must be."""
     for cls in classes:
         cls.traits.add_trait(trait)
-    _find.cache_clear()
+    _FOUND.clear()
 
 
 def values_of(op: Operation, field: str) -> Sequence[SSAValue]:

@@ -19,6 +19,7 @@ from amdgl.dialects.registry import OPS
 from amdgl.dialects.traits import AxisTransfer, SameLayout, Scratch
 from amdgl.dialects.types import TOKEN
 from amdgl.lowering.builder.values import F32, VOID
+from amdgl.plugins import context_with
 
 SIZE = 512
 
@@ -132,8 +133,8 @@ def lower_reverse(ctx, op):
     ctx[op.result] = [ctx.build.load(F32, slot) for slot in slots(ctx, ctx.scratch(op), op.src)]
 
 
-PIPELINE = amdgl.Pipeline().with_dialects(dialect("my", globals()))
-OPTIONS = {"arch": "gfx1250", "pipeline": PIPELINE}
+MY = dialect("my", globals())
+OPTIONS = {"arch": "gfx1250", "pipeline": amdgl.Pipeline().with_dialects(MY)}
 LAYOUTS = """
 #b = #ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [4], order = [0]}>
 #s = #ttg.swizzled_shared<{vec = 1, perPhase = 1, maxPhase = 1, order = [0]}>
@@ -247,8 +248,7 @@ def test_an_op_gets_scratch_and_the_layout_of_its_neighbours():
 
 
 def find(body, kind):
-    context = PIPELINE.context()
-    module = amdgl.parse(kernel(body), context=context)
+    module = amdgl.parse(kernel(body), context=context_with([MY]))
     return module, next(op for op in module.walk() if isinstance(op, kind))
 
 

@@ -65,5 +65,5 @@ def _among(op: Operation, fields: list[str], uses: list[Use], values: list[SSAVa
     assert isinstance(op, IRDLOperation)
     names = [name for name, _ in op.get_irdl_definition().operands for _ in values_of(op, name)]
     named = {value for field in fields for value in values_of(op, field)}
-    own = [(op, index) for _, index in uses if names[index] in fields]
+    own = [use for use in uses if names[use[1]] in fields]
     return Tie(op, own, [value for value in values if value in named])

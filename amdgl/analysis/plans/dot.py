@@ -11,12 +11,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import prod
-from typing import Any
 
 from xdsl.ir import SSAValue
 
 from amdgl.dialects import tt
-from amdgl.dialects.queries import constant_of, element_type, error, layout_of, target_of
+from amdgl.dialects.queries import constant_of, element_type, error, layout_of, shape_of, target_of
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Bases, Span, images, log2
 from amdgl.layouts.encodings import MfmaEncoding, WmmaEncoding
@@ -174,29 +173,29 @@ def _operand(layout: DistributedLayout, dimensions: str, k_per_element: int = 1)
     return _Operand(register, lane, warp + block, visible=step(rows * columns - 1 if is_one_batch else -1))
 
 
-def _input(value: SSAValue[Any], dimensions: str, type: str) -> _Operand:
+def _input(value: SSAValue, dimensions: str, type: str) -> _Operand:
     if type != FP4:
         return _operand(layout_of(value.type), dimensions)
     operand = _operand(layout_of(value.type), dimensions, k_per_element=2)
     return replace(operand, visible=operand.visible | 1, is_packed=True)
 
 
-def scales_of(op: tt.DotOp | tt.DotScaledOp) -> tuple[SSAValue[Any] | None, SSAValue[Any] | None]:
+def scales_of(op: tt.DotOp | tt.DotScaledOp) -> tuple[SSAValue | None, SSAValue | None]:
     return (op.a_scale, op.b_scale) if isinstance(op, tt.DotScaledOp) else (None, None)
 
 
-def fed_scales(op: tt.DotOp | tt.DotScaledOp) -> list[SSAValue[Any] | None]:
+def fed_scales(op: tt.DotOp | tt.DotScaledOp) -> list[SSAValue | None]:
     """The scales as instructions read them. One that all batches share is read from before its broadcast."""
 
-    def source(scale: Any) -> Any:
-        is_repeated = scale is not None and isinstance(scale.owner, tt.BroadcastOp)
-        is_per_batch = is_repeated and scale.owner.src.type.get_shape()[-2:] == scale.type.get_shape()[-2:]
-        return scale.owner.src if is_per_batch else scale
+    def source(scale: SSAValue | None) -> SSAValue | None:
+        if scale is None or not isinstance(broadcast := scale.owner, tt.BroadcastOp):
+            return scale
+        return broadcast.src if shape_of(broadcast.src.type)[-2:] == shape_of(scale.type)[-2:] else scale
 
     return [source(scale) for scale in scales_of(op)]
 
 
-def _is_splat(value: SSAValue[Any]) -> bool:
+def _is_splat(value: SSAValue) -> bool:
     return isinstance(value.owner, tt.SplatOp) or isinstance(constant_of(value), int | float)
 
 
@@ -224,7 +223,7 @@ def scale_block(op: tt.DotOp | tt.DotScaledOp, types: tuple[str, str], depth: in
         )
         if not is_valid:
             raise error(op, "scales must be E8M0 in i8; WMMA also takes f8E4M3FN for all its fp4 operands")
-    blocks = {depth // scale.get_shape()[-1] for scale, _ in given}
+    blocks = {depth // shape_of(scale)[-1] for scale, _ in given}
     if len(blocks) > 1:
         raise error(op, "both scales must cover the same number of elements along K")
     return blocks.pop() if blocks else None
@@ -274,7 +273,7 @@ def _candidates(
 
 def plan_dot(op: tt.DotOp | tt.DotScaledOp) -> DotPlan:
     types = input_types(op)
-    depth = op.a.type.get_shape()[-1] * (2 if types[0] == FP4 else 1)
+    depth = shape_of(op.a.type)[-1] * (2 if types[0] == FP4 else 1)
     block = scale_block(op, types, depth)
     inputs = (_input(op.a, "mk", types[0]), _input(op.b, "kn", types[1]))
     for instruction, transposed in _candidates(op, types, block):

@@ -1,9 +1,11 @@
 """How a load, store or atomic groups a thread's registers into vectors."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+
+from xdsl.ir import Operation
 
 from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.global_memory.effects import accesses_of
 from amdgl.analysis.plans.vector_width import VectorWidth, vector_width
 from amdgl.dialects.queries import layout_of
 from amdgl.dialects.types import is_tensor, pointee_bytes
@@ -16,15 +18,17 @@ class GlobalAccess:
     """The registers of each vector, in the order of their addresses."""
 
 
-def plan_global_access(axis: AxisAnalysis, op: Any, max_bits: int = 128) -> GlobalAccess:
-    """For any op with a `ptr` and perhaps `offsets` and a `mask`. Vectors run along the best dimension."""
-    offsets, mask = getattr(op, "offsets", None), getattr(op, "mask", None)
-    addresses = (op.ptr if offsets is None else offsets).type
+def plan_global_access(axis: AxisAnalysis, op: Operation, max_bits: int = 128) -> GlobalAccess:
+    """For an op with one elementwise access. Vectors run along the best dimension."""
+    (access,) = accesses_of(op)
+    addresses, mask = (access.offsets or access.address).type, access.mask
     if not is_tensor(addresses):
         return GlobalAccess(VectorWidth(1, pointee_bytes(addresses), 0, "layout"), [(0,)])
     layout = layout_of(addresses)
     orders = dict.fromkeys([layout, *map(layout.with_run_first, range(len(layout.shape)))])
-    widths = {order: vector_width(axis, order, op.ptr, offsets, mask, max_bits) for order in orders}
+    widths = {
+        order: vector_width(axis, order, access.address, access.offsets, mask, max_bits) for order in orders
+    }
     # Triton's passes record here a width that they proved before they split the pointers.
     first = widths[layout]
     run = layout.contiguity(first.dimension)

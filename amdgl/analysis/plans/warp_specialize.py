@@ -6,7 +6,7 @@ arguments. Every other capture goes through the op's scratch.
 
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from amdgl.dialects import arith, ttg
+from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.queries import error, shared_layout_of
 from amdgl.dialects.traits import Scratch, attach
 from amdgl.dialects.types import TOKEN, MemDescType, TensorDescType, bit_width, is_tensor
@@ -26,7 +26,7 @@ def needs_dispatch(function: Operation) -> bool:
 def is_known_to_workers(value: SSAValue) -> bool:
     if isinstance(value, BlockArgument):
         owner = value.block.parent_op()
-        return owner is not None and owner.name == "tt.func" and value.block is owner.regions[0].first_block
+        return isinstance(owner, tt.FuncOp) and value.block is owner.regions[0].first_block
     return isinstance(value.owner, arith.ConstantOp | ttg.LocalAllocOp)
 
 
