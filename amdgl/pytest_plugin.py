@@ -46,10 +46,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     settings = early_config.stash[_SETTINGS] = {
         "arch": flags.amdgl_arch,
         "compiler": flags.amdgl_compiler,
+        "ignore": flags.amdgl_ignore,
         "autotune": not flags.amdgl_no_autotune,
     }
-    if flags.amdgl_ignore:
-        settings["ignore"] = flags.amdgl_ignore
     stack = ExitStack()
     early_config.add_cleanup(stack.close)
     try:
@@ -78,6 +77,9 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
         return (yield)
     settings = item.config.stash[_SETTINGS].copy()
     for marker in reversed(markers):
-        settings |= marker.kwargs
+        ignored = marker.kwargs.get("ignore", ())
+        settings |= marker.kwargs | {
+            "ignore": [*settings["ignore"], *([ignored] if isinstance(ignored, str) else ignored)]
+        }
     with amdgl.simulate_triton(**settings):
         return (yield)

@@ -23,7 +23,7 @@ def unwritten(dst):
     tile = gl.allocate_shared_memory(gl.float32, [256], gl.SwizzledSharedLayout(1, 1, 1, [0]))
     gl.store(dst + gl.arange(0, 256, layout), tile.load(layout))
 
-@pytest.mark.amdgl(check=False)
+@pytest.mark.amdgl(ignore="uninitialized")
 def test_excused():
     unwritten[(1,)](torch.empty(256, device="cuda"))
 

@@ -4,11 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakSet
 
 from amdgl.runtime.kernel import Kernel
+from amdgl.runtime.tensors import pointees
 from amdgl.simulator import simulate
 from amdgl.targets import Target
+
+if TYPE_CHECKING:
+    import torch
 
 COMPUTE_UNITS = 8
 """Far fewer than a chip has, so that a persistent kernel goes round its loop even on a test's small input."""
@@ -36,9 +41,12 @@ class SimulatedGpu:
 
     current: ClassVar["SimulatedGpu | None"] = None
     """That of the innermost `simulate_triton`."""
+    exposed: ClassVar["WeakSet[torch.UntypedStorage]"] = WeakSet()
+    """The storages whose `data_ptr()` was asked for, so that a kernel may get it in a table of pointers."""
 
     def launch(self, kernel: Kernel, grid: Sequence[int], *arguments: object, **settings: Any) -> None:
-        counts = simulate(kernel, grid, *arguments, **{**self.settings, **settings})
+        settings = {"mapped": pointees(arguments, self.exposed), **self.settings, **settings}
+        counts = simulate(kernel, grid, *arguments, **settings)
         self.launches[kernel.metadata.name] += 1
         self.milliseconds += counts.instructions * 1e-6
 

@@ -1,7 +1,7 @@
 """Torch tensors as NumPy arrays over the same memory. Torch is never imported here."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol, TypeGuard, cast
 
@@ -137,3 +137,17 @@ def from_torch(value: object) -> object:
         view = restrided(cast(View, base), value.shape, value.strides)
         return TensorDescriptor(view, value.block_shape, getattr(value, "layout", None), value.padding)
     return value
+
+
+def pointees(arguments: Iterable[object], storages: Iterable["torch.UntypedStorage"]) -> list[np.ndarray]:
+    """The storages that integer arguments, or elements of 64-bit integer tensors, hold addresses in."""
+    tables = [np.asarray(each) for each in map(from_torch, arguments) if isinstance(each, int | np.ndarray)]
+    words = [table.ravel() for table in tables if table.dtype in (np.int64, np.uint64)]
+    addresses = np.sort(np.concatenate([[0], *words], dtype=np.uint64, casting="unsafe"))
+
+    def is_pointed_to(storage: "torch.UntypedStorage") -> bool:
+        bounds = np.array([storage.data_ptr(), storage.data_ptr() + storage.nbytes()], np.uint64)
+        first, last = addresses.searchsorted(bounds)
+        return first < last
+
+    return [bytes_of(storage) for storage in storages if is_pointed_to(storage)]

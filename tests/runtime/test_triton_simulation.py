@@ -75,6 +75,32 @@ def test_autograd_launches_in_both_directions(gpu):
     assert gpu.launches == {"scale": 4}
 
 
+@triton.jit
+def increment_each(table):
+    pointers = tl.load(table + tl.program_id(0)).to(tl.pointer_type(tl.float32)) + tl.arange(0, 64)
+    tl.store(pointers, tl.load(pointers) + 1)
+
+
+def test_a_kernel_follows_a_table_of_pointers(gpu):
+    x, y = torch.zeros(64, device="cuda"), torch.zeros(100, device="cuda")
+    increment_each[(2,)](torch.tensor([x.data_ptr(), y[36:].data_ptr()], device="cuda"))
+    assert (x == 1).all() and (y[36:] == 1).all() and not y[:36].any()
+    with pytest.raises(amdgl.HazardError, match="out-of-bounds"):
+        increment_each[(1,)](torch.tensor([y[37:].data_ptr()], device="cuda"))
+
+
+def test_amdgls_gluon_is_launched_on_the_same_gpu(gpu):
+    from amdgl import gluon
+    from amdgl.gluon import language as gl
+
+    @gluon.jit
+    def one(out):
+        gl.store(out, 1.0)
+
+    out = torch.zeros(1, device="cuda")
+    assert one[(1,)](out).metadata.arch == "gfx950" and out == 1 and gpu.launches == {"one": 1}
+
+
 def test_a_transfer_copies_and_nothing_else_does(gpu):
     host = torch.ones(64)
     for move in (host.cuda, lambda: host.to("cuda:0"), lambda: torch.as_tensor(host.numpy(), device=0)):
@@ -157,7 +183,7 @@ def test_a_hazard_in_tritons_gluon_is_reported_at_its_line():
         early_read[(1,)](x, y)
     assert caught.value.location.line == early_read.fn.__code__.co_firstlineno + 7
     assert caught.value.location.file.endswith("test_triton_simulation.py")
-    with amdgl.simulate_triton("gfx1250", check=False):
+    with amdgl.simulate_triton("gfx1250", ignore=["race"]):
         early_read[(1,)](x, y)
     assert torch.equal(x, y)
 

@@ -17,6 +17,8 @@ from torch import Tensor
 from torch._ops import OpOverload, OpOverloadPacket
 from torch.overrides import TorchFunctionMode, _get_current_function_mode_stack, redispatch_function
 
+from amdgl.runtime.gpu import SimulatedGpu
+
 GPU, CPU = torch.device("cuda", 0), torch.device("cpu")
 GARBAGE = 0x55
 """Fills an `empty` tensor, which could otherwise hold the right result from an earlier run."""
@@ -112,6 +114,8 @@ class CudaOnCpu(TorchFunctionMode):
             return _on_cpu(func, args, kwargs)
         if func in _ANSWERS_ON_GPU and _any_on_gpu(args[0]):
             return _ANSWERS_ON_GPU[func]
+        if func is Tensor.data_ptr:
+            SimulatedGpu.exposed.update(each for each in _storages(args) if each.device == CPU)
         if func is Tensor.record_stream:
             return None
         if func in _AUTOGRAD or self._adopt_custom_op(func):
