@@ -167,6 +167,10 @@ class _TritonOptions(ctypes.Structure):
     ]
 
 
+_WHOLE_REGISTER_AS_HALF = re.compile(r"(v_cvt_pk_f32_[fb][fp]8)_e32(?= v\[\d+:\d+\].*, v\d+\b(?!\.))")
+"""Triton's LLVM prints this, but its assembler takes a whole register only in the long encoding."""
+
+
 class TritonBackend:
     """The LLVM in Triton's code generation library, which makes assembly and assembles it."""
 
@@ -179,7 +183,8 @@ class TritonBackend:
     def compile(self, source: Source) -> str:
         features, flags = (",".join(names).encode() for names in (source.features, source.options))
         options = _TritonOptions(1, self.triple, self.arch, features, b"", flags, b"")
-        return self._run("compile", _upgraded_text(source, self.job), ctypes.byref(options)).decode()
+        assembly = self._run("compile", _upgraded_text(source, self.job), ctypes.byref(options)).decode()
+        return _WHOLE_REGISTER_AS_HALF.sub(r"\1_e64", assembly)
 
     def assemble(self, assembly: str) -> bytes:
         return self._run("assemble", assembly.encode(), self.triple, self.arch, b"")

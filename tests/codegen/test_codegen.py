@@ -11,6 +11,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import elementwise
+import numpy as np
 import pytest
 from cases import CASES, ROOT, Case, needs_program, needs_triton
 from elftools.elf.elffile import ELFFile
@@ -32,6 +34,16 @@ define amdgpu_kernel void @"{name}"(ptr addrspace(1) %out, i32 %n) {{
 !llvm.module.flags = !{{!0}}
 !0 = !{{i32 1, !"amdhsa_code_object_version", i32 500}}
 """
+
+
+@needs_triton
+@pytest.mark.parametrize("arch", TARGETS)
+def test_tritons_llvm_widens_fp8(arch):
+    name = "f8E4M3FN" if TARGETS[arch].fp8_formats == "ocp" else "f8E4M3FNUZ"
+    values = np.arange(-8.0, 8.0).astype(elementwise.DTYPES[name])
+    cast = "tt.fp_to_fp %in0 : {0} -> {result}", "f32"
+    (wide,) = elementwise.run([cast], [values], arch, per_thread=4, code_generator="triton")
+    assert wide.tolist() == list(range(-8, 8))
 
 
 CALLS_AND_TABLES = kernel(

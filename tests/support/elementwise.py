@@ -22,7 +22,7 @@ DTYPES = {
 TYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 
 
-def run(ops, inputs, arch="gfx1250", per_thread=1):
+def run(ops, inputs, arch="gfx1250", per_thread=1, **options):
     """Run `ops`, pairs of an op's text and its result's type, on the same inputs, and give their results.
 
     The text reads `%in0`, `%in1`..., and spells their types `{0}`, `{1}`... and the result's `{result}`.
@@ -68,7 +68,7 @@ module attributes {{"ttg.num-warps" = 1 : i32, ttg.target = "hip:{arch}",
     tt.return
   }}
 }}"""
-    amdgl.simulate(amdgl.compile(source), (len(padded[0]) // block,), *padded, *outputs)
+    amdgl.simulate(amdgl.compile(source, **options), (len(padded[0]) // block,), *padded, *outputs)
     return [output[:count] for output in outputs]
 
 
