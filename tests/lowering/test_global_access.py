@@ -62,3 +62,22 @@ def test_extremes_of_mixed_signs_at_one_address(arch, through_buffer):
             text.value(f"tt.atomic_rmw {kind}, relaxed, gpu, {operands} -> {type}")
     arguments = [INDEX - 40, np.int32([-99]), np.int32([99])]
     assert_launch_gives(amdgl.compile(str(text)), (1,), arguments, {1: 23, 2: -40})
+
+
+def test_a_poll_with_no_timeout_gives_true_without_lds():
+    kernel = amdgl.compile(
+        """tt.func public @poll(%flag: !tt.ptr<i32>, %out: !tt.ptr<i32>) {
+          %one = arith.constant 1 : i32
+          %seen = tt.atomic_poll acquire, gpu, %flag, %one : !tt.ptr<i32>, i32 -> i1
+          %wide = arith.extui %seen : i1 to i32
+          %values = tt.splat %wide : i32 -> tensor<256xi32>
+          %bases = tt.splat %out : !tt.ptr<i32> -> tensor<256x!tt.ptr<i32>>
+          %range = tt.make_range {end = 256 : i32, start = 0 : i32} : tensor<256xi32>
+          %places = tt.addptr %bases, %range : tensor<256x!tt.ptr<i32>>, tensor<256xi32>
+          tt.store %places, %values : tensor<256x!tt.ptr<i32>>
+          tt.return
+        }""",
+        arch="gfx950",
+    )
+    amdgl.simulate(kernel, 1, np.ones(1, np.int32), out := np.zeros(256, np.int32))
+    assert (out == 1).all() and kernel.metadata.shared == 0

@@ -12,11 +12,21 @@ from amdgl.dialects.types import byte_width, is_tensor
 READ_MODIFY_WRITES = (tt.AtomicRMWOp, tt.AtomicCASOp, amdg.BufferAtomicRMWOp, amdg.BufferAtomicCASOp)
 
 
+def always_matches(op: Operation) -> bool:
+    """Whether the op is a poll that ends only with a match, so that every thread knows its result."""
+    return isinstance(op, tt.AtomicPollOp) and op.timeout is None
+
+
+def is_result_needed(op: Operation) -> bool:
+    """Whether threads that repeat an element must be told what the atomic found."""
+    return any(result.first_use for result in op.results) and not always_matches(op)
+
+
 def shared_result_bytes(op: Operation) -> int:
     """The LDS that hands the result to other waves: none if no one reads it, or no waves repeat."""
     (result,) = op.results
     waves_repeat = layout_of(result.type).repeats[1] if is_tensor(result.type) else num_warps_of(op) > 1
-    if not waves_repeat or result.first_use is None:
+    if not waves_repeat or not is_result_needed(op):
         return 0
     return prod(shape_of(result.type)) * byte_width(result.type)
 

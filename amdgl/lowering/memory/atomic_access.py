@@ -4,6 +4,7 @@ from functools import partial
 
 from llvmlite import ir
 
+from amdgl.analysis.plans.atomic import always_matches
 from amdgl.dialects import tt
 from amdgl.dialects.queries import error
 from amdgl.lowering.builder.values import I1, I64, Value
@@ -84,3 +85,5 @@ def lower_atomic_poll(ctx: Context, op: tt.AtomicPollOp) -> None:
     lower_in_order(
         ctx, op, lambda performs: build.guarded(performs, poll, [build.const(I1, 0)] * len(ctx[op.ptr]))
     )
+    if always_matches(op):
+        ctx[op.result] = [build.const(I1, 1)] * len(ctx[op.ptr])

@@ -11,7 +11,7 @@ from typing import Any
 from llvmlite import ir
 from xdsl.ir import Attribute
 
-from amdgl.analysis.plans.atomic import READ_MODIFY_WRITES, shared_result_bytes
+from amdgl.analysis.plans.atomic import READ_MODIFY_WRITES, is_result_needed, shared_result_bytes
 from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import bit_width, element_type, error, layout_of
 from amdgl.dialects.types import byte_width, is_tensor
@@ -115,7 +115,7 @@ def share_result(ctx: Context, op: Any, values: list[Value]) -> list[Value]:
     build, type = ctx.build, op.result.type
     lanes, warps, _ = ctx.repeats(type)
     if not shared_result_bytes(op):
-        return [move(ctx, value, Route(keep=~lanes)) for value in values] if op.result.first_use else values
+        return [move(ctx, value, Route(keep=~lanes)) for value in values] if is_result_needed(op) else values
     offsets = [build.mul(index, byte_width(type)) for index in ctx.element_indices(type)]
     places = [ctx.lds_pointer(build.add(ctx.scratch(op), offset)) for offset in offsets]
     with build.when(ctx.is_first(lanes, warps)):
@@ -128,7 +128,7 @@ def share_result(ctx: Context, op: Any, values: list[Value]) -> list[Value]:
 def lower_in_order(ctx: Context, op: Any, perform: Callable[[Value], list[Value]]) -> None:
     """Surround an atomic with its ordering. `perform` takes the condition on which a thread does it."""
     lanes, warps, ctas = checked_repeats(ctx, op, getattr(op, "offsets", op.ptr).type)
-    is_read = any(result.first_use for result in op.results)
+    is_read = is_result_needed(op)
     if ctas and is_read:
         raise error(op, "the result of an atomic cannot be shared between CTAs; give each its own elements")
     if op.sem in ("release", "acq_rel"):
