@@ -40,6 +40,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     """A conftest may import a library that looks for the GPU, so the simulation starts before any is read."""
+    # pytest would rewrite the asserts of the whole package that a plugin is in, which takes seconds.
+    getattr(early_config.pluginmanager.rewrite_hook, "_must_rewrite", set()).discard("amdgl")
     flags = early_config.known_args_namespace
     if not flags.amdgl_arch:
         return
