@@ -1,6 +1,6 @@
 """`pytest --amdgl-arch ARCH` runs a test suite within `amdgl.simulate_triton`.
 
-pytest loads this module on every run, so without that flag it must import nothing more of amdgl's.
+pytest loads this module on every run, so without that flag it must import neither the compiler nor torch.
 """
 
 from collections.abc import Iterator

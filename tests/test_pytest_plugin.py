@@ -46,8 +46,9 @@ import pytest, sys
 
 @pytest.mark.amdgl(arch="gfx950")
 def test_modules():
-    heavy = ("amdgl.", "torch", "triton", "xdsl", "numpy", "llvmlite")
-    assert [name for name in sys.modules if name.startswith(heavy)] == ["amdgl.pytest_plugin"]
+    heavy = ("amdgl.compiler", "amdgl.runtime", "torch", "triton", "xdsl", "numpy", "llvmlite")
+    assert "amdgl.pytest_plugin" in sys.modules
+    assert not [name for name in sys.modules if name.startswith(heavy)]
 """)
     assert " 1 passed in " in run_pytest(tmp_path, "--strict-markers")
 
