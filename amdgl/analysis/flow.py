@@ -157,7 +157,7 @@ class Flow:
         calls: dict[Operation, list[Operation]] = {}
         if len(self.functions) > 1:
             for op in self.module.walk():
-                if op.name == "tt.call" and (callee := self.callee(op)) is not None:
+                if isinstance(op, tt.CallOp) and (callee := self.callee(op)) is not None:
                     calls.setdefault(callee, []).append(op)
         return calls
 

@@ -4,15 +4,9 @@
 # Unlike in a dataclass, an optional field may precede a required one.
 
 from amdgl.dialects import kinds
-from amdgl.dialects.fields import (
-    Operand,
-    Operands,
-    Successor,
-)
+from amdgl.dialects.fields import Operand, Operands, Successor
 from amdgl.dialects.op import Op, dialect
-from amdgl.dialects.traits import (
-    TERMINATOR,
-)
+from amdgl.dialects.traits import TERMINATOR
 
 
 class BranchOp(Op):

@@ -3,14 +3,10 @@
 from xdsl.dialects.builtin import i64
 
 from amdgl.dialects import kinds
-from amdgl.dialects.fields import (
-    Operand,
-)
+from amdgl.dialects.fields import Operand
 from amdgl.dialects.op import Op, dialect
 from amdgl.dialects.properties import Choice, Text, numbered
-from amdgl.dialects.traits import (
-    WRITES,
-)
+from amdgl.dialects.traits import WRITES
 
 
 class AssumeOp(Op):

@@ -2,14 +2,9 @@
 
 from amdgl.dialects import kinds
 from amdgl.dialects.arith import FloatBinaryOp, FloatUnaryOp
-from amdgl.dialects.fields import (
-    Operand,
-    Result,
-)
+from amdgl.dialects.fields import Operand, Result
 from amdgl.dialects.op import ElementwiseOp, dialect
-from amdgl.dialects.properties import (
-    ArithFlags,
-)
+from amdgl.dialects.properties import ArithFlags
 
 
 class FmaOp(ElementwiseOp):

@@ -4,15 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import (
-    DenseArrayBase,
-    IntegerAttr,
-    IntegerType,
-    StringAttr,
-    SymbolRefAttr,
-    i1,
-    i32,
-)
+from xdsl.dialects.builtin import DenseArrayBase, IntegerAttr, IntegerType, StringAttr, SymbolRefAttr, i1, i32
 from xdsl.ir import Attribute, Operation
 from xdsl.irdl import OptPropertyDef, PropertyDef
 from xdsl.utils.exceptions import VerifyException

@@ -5,28 +5,13 @@ from typing import cast
 
 from xdsl.ir import Operation, Region, SSAValue
 from xdsl.irdl import traits_def
-from xdsl.traits import (
-    RecursivelySpeculatable,
-    RecursiveMemoryEffect,
-    RegionSuccessor,
-)
+from xdsl.traits import RecursivelySpeculatable, RecursiveMemoryEffect, RegionSuccessor
 
 from amdgl.dialects import kinds
-from amdgl.dialects.fields import (
-    Argument,
-    Body,
-    Operand,
-    Operands,
-    Results,
-)
+from amdgl.dialects.fields import Argument, Body, Operand, Operands, Results
 from amdgl.dialects.op import Op, RegionBranchOp, dialect
-from amdgl.dialects.properties import (
-    Flag,
-)
-from amdgl.dialects.traits import (
-    EFFECTS_OF_BODY,
-    returns_to,
-)
+from amdgl.dialects.properties import Flag
+from amdgl.dialects.traits import EFFECTS_OF_BODY, returns_to
 
 
 class YieldOp(Op):

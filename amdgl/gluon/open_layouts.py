@@ -21,12 +21,11 @@ from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.attributes import number_attr
 from amdgl.dialects.op import InfersLayouts
 from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, warp_size_of
+from amdgl.dialects.traits import OwnLayouts, SameLayout, trait_of
 from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
 from amdgl.layouts import distributed_layout, register_mapping
 from amdgl.layouts.encodings import BlockedEncoding, DistributedEncoding
 from amdgl.transforms.optimize.coalesce import coalesced_encodings
-
-_PARTLY_TIED = (tt.PrintOp, tt.HistogramOp, tt.GatherOp)
 
 
 def _is_open(value: SSAValue) -> bool:
@@ -35,7 +34,8 @@ def _is_open(value: SSAValue) -> bool:
 
 def _ties(op: Any) -> list[Tie]:
     """In Gluon, the tensors of most ops share one layout."""
-    if is_region_branch(op) or isinstance(op, _PARTLY_TIED):
+    trait = None if isinstance(op, InfersLayouts) else trait_of(op, SameLayout)
+    if is_region_branch(op) or isinstance(trait, OwnLayouts) or (trait and trait.groups):
         return [tie for tie in ties_of(op) if any(map(_is_open, tie.operands + tie.values))]
     uses = [(op, index) for index, operand in enumerate(op.operands) if _is_open(operand)]
     values = [each for each in op.results if _is_open(each)]

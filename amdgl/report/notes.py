@@ -26,9 +26,8 @@ from amdgl.analysis.transfer_plan import AsyncCopy, plan_copy
 from amdgl.diagnostics import Location, counted
 from amdgl.dialects import amdg, tt, ttg
 from amdgl.dialects.attributes import EncodingAttr
-from amdgl.dialects.effects import Queue, effects_on, is_address, is_memdesc, queue_of
+from amdgl.dialects.effects import AccessKind, Queue, declared_effects, is_memdesc, queue_of
 from amdgl.dialects.queries import attribute_of, target_of
-from amdgl.dialects.registry import OPS
 from amdgl.report.model import Note, lines_of
 from amdgl.report.sources import place_of
 from amdgl.report.suggest import Advisor, Suggestion, in_gluon
@@ -68,7 +67,7 @@ class Annotator:
             return Note("lds", f"{_short_name(op)}, an element at a time; conflicts depend on the indices")
         if size := scratch_size(op):
             return Note("scratch", f"{_short_name(op)} borrows {size} bytes of LDS", facts={"bytes": size})
-        return None if op.name in OPS else _declared(op)
+        return _declared(op)
 
     def _global_access(self, op: Operation) -> Note:
         plan = plan_global_access(self._axis, op)
@@ -216,11 +215,15 @@ class Annotator:
 
 
 def _declared(op: Operation) -> Note | None:
-    """A user's op has no plan to take figures from, but says what it touches."""
-    parts = [f"LDS {effect.kind.value}" for _, effect in effects_on(op, is_memdesc)]
-    parts += [f"global {effect.kind.value}" for _, effect in effects_on(op, is_address)]
-    how = f", {queue.value}" if (queue := queue_of(op)) else ""
-    return Note("memory", f"{op.name}: {' and '.join(dict.fromkeys(parts))}{how}") if parts else None
+    """For an op with no plan to take figures from: the data that it says it touches."""
+    accesses = (
+        f"{'LDS' if is_memdesc(value) else 'global'} {effect.kind.value}"
+        for effect in declared_effects(type(op))
+        for value in effect.values(op)
+        if effect.kind is not AccessKind.SIGNAL
+    )
+    what, queue = " and ".join(dict.fromkeys(accesses)), queue_of(op)
+    return Note("memory", f"{op.name}: {what}" + (f", {queue.value}" if queue else "")) if what else None
 
 
 def _tdm(op: Operation) -> Note:

@@ -12,7 +12,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from amdgl.analysis.axis.info import AxisInfo, power_of_two_in
 from amdgl.analysis.axis.intervals import ANY, Interval
 from amdgl.analysis.axis.transfer import sizes_of
-from amdgl.dialects import arith, tt
+from amdgl.dialects import arith, llvm, tt
 from amdgl.dialects.queries import attribute_of, constant_of
 
 _MIRRORED = {"slt": "sgt", "sle": "sge", "sgt": "slt", "sge": "sle"}
@@ -70,7 +70,7 @@ def _assumed_bounds(value: SSAValue) -> Interval:
             continue
         limit = constant_of(compare.operands[1 - use.index])
         users = (each.operation for each in compare.result.uses)
-        is_assumed = any(user.name == "llvm.intr.assume" and user.parent is block for user in users)
+        is_assumed = any(isinstance(user, llvm.AssumeOp) and user.parent is block for user in users)
         if not is_assumed or not isinstance(limit, int):
             continue
         predicate = _MIRRORED[compare.predicate] if use.index else compare.predicate

@@ -21,19 +21,16 @@ from amdgl.analysis.global_memory.effects import Access, accesses_in, accesses_o
 from amdgl.analysis.lds.scratch import scratch_has_barrier
 from amdgl.analysis.lds.synchronization import Wait, finished_at, is_barrier, is_wait, wait_of
 from amdgl.dialects import amdg, scf, tt, ttg
+from amdgl.dialects.effects import Arrives, queue_of
 from amdgl.dialects.queries import ancestors, num_ctas_of, target_of
+from amdgl.dialects.traits import trait_of
 
 WAVE_ONLY = "amdgl.wave_only"
 """On a `ttg.barrier`: each wave finishes its own accesses, and waits for no other."""
 CLUSTER_WIDE = "amdgl.cluster_wide"
 """On a `ttg.barrier`: the waves of all the cluster's workgroups meet."""
 
-_HAND_OVERS = (
-    ttg.WarpSpecializeOp,
-    amdg.ArriveBarrierOp,
-    amdg.ClusterBarrierArriveOp,
-    amdg.ClusterBarrierWaitOp,
-)
+_CLUSTER_BARRIER = (amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp)
 
 
 class Ordering(NamedTuple):
@@ -74,6 +71,11 @@ def _meets(op: Operation) -> bool:
     return isinstance(op, tt.AtomicPollOp) or acquires(op) or scratch_has_barrier(op)
 
 
+def _arrives(op: Operation) -> bool:
+    """Whether the waves themselves, and not a copy of theirs, arrive at an mbarrier."""
+    return trait_of(op, Arrives) is not None and queue_of(op) is None
+
+
 def _finishes_accesses(op: Operation) -> bool:
     """Whether each wave finishes its global accesses on entering the op."""
     spaces = finished_at(op)
@@ -99,9 +101,7 @@ class _Planner(ForwardAnalysis[State]):
         self.graph = FlowGraph(self._flow, self._matters)
         self._staggered = self.graph.between_pairs(amdg.CondBarrierOp)
         """Where half of the waves run a barrier behind."""
-        self._in_cluster_barrier = self.graph.between_pairs(
-            amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp
-        )
+        self._in_cluster_barrier = self.graph.between_pairs(*_CLUSTER_BARRIER)
         self._is_specialized = any(isinstance(node.op, ttg.WarpSpecializeOp) for node in self.graph.nodes)
 
     def _diverges_in(self, op: Operation) -> bool:
@@ -118,8 +118,9 @@ class _Planner(ForwardAnalysis[State]):
         return [] if self._flow.callee(op) else accesses_of(op)
 
     def _matters(self, op: Operation) -> bool:
+        synchronizes = is_wait(op) or is_barrier(op) or _arrives(op) or _meets(op)
         counts = (
-            is_wait(op) or is_barrier(op) or isinstance(op, _HAND_OVERS) or self._accesses(op) or _meets(op)
+            synchronizes or self._accesses(op) or isinstance(op, (ttg.WarpSpecializeOp, *_CLUSTER_BARRIER))
         )
         return bool(counts) and not any(map(self._diverges_in, ancestors(op.parent_op())))
 
@@ -207,7 +208,7 @@ class _Planner(ForwardAnalysis[State]):
 
     def _others_accesses(self, ops: Sequence[Operation]) -> list[Access]:
         """Those of other partitions, if one of the ops arrives at an mbarrier, which they may wait on."""
-        arrival = next((op for op in ops if isinstance(op, amdg.ArriveBarrierOp)), None)
+        arrival = next((op for op in ops if _arrives(op)), None)
         specialize = next((op for op in ancestors(arrival) if isinstance(op, ttg.WarpSpecializeOp)), None)
         if arrival is None or specialize is None:
             return []

@@ -14,7 +14,7 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
 from amdgl.analysis.lds.aliasing import stages_of
-from amdgl.dialects import arith, ttg
+from amdgl.dialects import arith, scf, ttg
 from amdgl.dialects.effects import StageOf, ViewOf, WindowOf, view_source
 from amdgl.dialects.queries import constant_of
 from amdgl.dialects.traits import trait_of
@@ -102,8 +102,7 @@ class Slots:
     def _derive(self, value: SSAValue, modulus: int, forms: Forms, depth: int) -> Slot | None:
         if isinstance(value, BlockArgument):
             loop = value.block.parent_op()
-            is_carried = loop is not None and loop.name == "scf.for"
-            return self._carried(value, loop, modulus, forms, depth) if loop and is_carried else None
+            return self._carried(value, loop, modulus, forms, depth) if isinstance(loop, scf.ForOp) else None
         assert isinstance(value, OpResult)
         op = value.op
 
@@ -116,24 +115,26 @@ class Slots:
         if isinstance(view := trait_of(op, ViewOf), StageOf | WindowOf):
             field = view.index if isinstance(view, StageOf) else view.field
             return self._form(getattr(op, field), modulus, forms, depth)
-        match op.name:
-            case "arith.extsi" | "arith.index_cast":
+        match op:
+            case arith.ExtSIOp() | arith.IndexCastOp():
                 return operand(0)
-            case "arith.addi" | "arith.subi":
-                return operand(0).plus(operand(1), 1 if op.name == "arith.addi" else -1)
-            case "arith.muli" if isinstance(right, int):
+            case arith.AddIOp() | arith.SubIOp():
+                return operand(0).plus(operand(1), 1 if isinstance(op, arith.AddIOp) else -1)
+            case arith.MulIOp() if isinstance(right, int):
                 return Slot(modulus).plus(operand(0), right)
-            case "arith.remui" if not is_power_of_two(modulus) and self._may_have_wrapped(op.operands[0]):
+            case arith.RemUIOp() if not is_power_of_two(modulus) and self._may_have_wrapped(op.operands[0]):
                 return None
-            case "arith.remsi" | "arith.remui" if isinstance(right, int) and right % modulus == 0:
+            case arith.RemSIOp() | arith.RemUIOp() if isinstance(right, int) and right % modulus == 0:
                 return operand(0)
-            case "arith.andi" if isinstance(right, int) and right & (right + 1) == 0 == (right + 1) % modulus:
+            case arith.AndIOp() if (
+                isinstance(right, int) and right & (right + 1) == 0 == (right + 1) % modulus
+            ):
                 return operand(0)
-            case "arith.xori" if modulus == 2:
+            case arith.XOrIOp() if modulus == 2:
                 return operand(0).plus(operand(1))
-            case "arith.select" if (counter := self._wrapped_counter(op, modulus)) is not None:
+            case arith.SelectOp() if (counter := self._wrapped_counter(op, modulus)) is not None:
                 return self._form(counter, modulus, forms, depth)
-            case "scf.for":
+            case scf.ForOp():
                 return self._form(op.regions[0].block.args[value.index + 1], modulus, forms, depth)
         return None
 
