@@ -92,13 +92,15 @@ class FirstMatch(RewritePattern):
                 self._failure = failure  # xDSL's walker would print the whole module into the error.
 
     def apply_once(self, ops: Iterable[Operation]) -> bool:
+        """Cheaper than xDSL's walker, as an op without patterns costs one look-up."""
         changed, rewriter = False, None
         for op in ops:
             if op.parent is not None and self._patterns_for(op):
                 if rewriter is None:
                     rewriter = PatternRewriter(op)
                     rewriter.extend_from_listener(self._listener)
-                rewriter.insertion_point, rewriter.has_done_action = InsertPoint.before(op), False
+                rewriter.current_operation, rewriter.insertion_point = op, InsertPoint.before(op)
+                rewriter.has_done_action, rewriter.name_hint = False, None
                 self.match_and_rewrite(op, rewriter)
                 changed |= rewriter.has_done_action
         return self._finish(changed)

@@ -31,7 +31,8 @@ class SevenOp(irdl.IRDLOperation, HasFolderInterface):
 
 class MultiplyBySelf(RewritePattern):
     def match_and_rewrite(self, op, rewriter):
-        rewriter.replace(op, stock_arith.MuliOp(op.input, op.input))
+        with pytest.deprecated_call():  # Many patterns still find their op in this way.
+            rewriter.replace_matched_op(stock_arith.MuliOp(op.input, op.input))
 
 
 @irdl.irdl_op_definition
@@ -87,7 +88,7 @@ def stored(body):
         ("%y = arith.addi %seven, %three : i32", 10),
         ('%y = "mine.distance"(%three, %seven) : (i32, i32) -> i32', 4),
         ('%y = "mine.distance"(%x, %x) : (i32, i32) -> i32', 0),
-        ('%y = "mine.square"(%seven) : (i32) -> i32', 49),
+        ('%z = arith.addi %seven, %three : i32  %y = "mine.square"(%z) : (i32) -> i32', 100),
     ],
 )
 def test_a_users_op_folds_by_what_it_declares(body, number):
