@@ -7,7 +7,7 @@ import pytest
 from cases import SHARED, needs_shared
 from generators.loops import Loop, Operand
 from generators.trial import assert_launch_gives
-from runlines import chunk_numbers, run_chunk, run_command
+from runlines import chunk_numbers, run_chunk, run_command, run_lines_of
 
 import amdgl
 
@@ -20,7 +20,10 @@ FILES = ("amd-pipeline-shared-layout-async-copy-gfx9.mlir", "amd-pipeline-tdm.ml
     ("file", "number"), [(file, each) for file in FILES for each in chunk_numbers(UPSTREAM / file)]
 )
 def test_upstream_run_lines(file, number):
-    run_chunk(UPSTREAM / file, number)
+    """Triton's pipeliner takes for granted that arguments do not overlap, which ours must be told."""
+    promise = "triton-opt -amdgl-promise-noalias=noalias=true"
+    lines = [line.replace("triton-opt", promise) for line in run_lines_of(UPSTREAM / file)]
+    run_chunk(UPSTREAM / file, number, lines=lines)
 
 
 def checked(loop):
