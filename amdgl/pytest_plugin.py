@@ -28,7 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="KIND",
         action="append",
         default=[],
-        help="do not report hazards of this kind; may be repeated",
+        help="do not report hazards of this kind, such as race; may be repeated",
     )
     group.addoption(
         "--amdgl-no-autotune",
@@ -79,6 +79,8 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
         return (yield)
     settings = item.config.stash[_SETTINGS].copy()
     for marker in reversed(markers):
+        if marker.args:
+            pytest.fail('the marker amdgl takes only keywords, such as ignore=["race"]', pytrace=False)
         ignored = marker.kwargs.get("ignore", ())
         settings |= marker.kwargs | {
             "ignore": [*settings["ignore"], *([ignored] if isinstance(ignored, str) else ignored)]

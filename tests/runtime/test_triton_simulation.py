@@ -133,6 +133,23 @@ def test_libraries_find_a_gpu(gpu):
     assert x.device == triton.runtime.driver.active.get_active_torch_device()
 
 
+def test_a_model_loads_and_trains_with_checkpoints(gpu, tmp_path):
+    from torch.utils.checkpoint import checkpoint
+
+    torch.save(torch.ones(64), tmp_path / "weight.pt")
+    assert not torch.load(tmp_path / "weight.pt").is_cuda
+    weight = torch.nn.Parameter(torch.load(tmp_path / "weight.pt", map_location="cuda"))
+    checkpoint(lambda x: Triple.apply(x).square(), weight, use_reentrant=False).sum().backward()
+    torch.optim.SGD([weight], lr=0.5).step()
+    assert (weight == -8).all() and gpu.launches == {"scale": 3}
+
+
+def test_tritons_interpreter_cannot_take_the_simulators_place(monkeypatch):
+    monkeypatch.setenv("TRITON_INTERPRET", "1")
+    with pytest.raises(amdgl.SimulationError, match="TRITON_INTERPRET"), amdgl.simulate_triton("gfx950"):
+        pass
+
+
 def test_a_custom_op_runs_its_cuda_kernel(gpu):
     @torch.library.custom_op("amdgl_tests::halve", mutates_args=(), device_types="cuda")
     def halve(x: torch.Tensor) -> torch.Tensor:

@@ -40,7 +40,20 @@ def simulate_triton(
         raise SimulationError(f"Triton's compiler does not take amdgl's options: {', '.join(options)}")
     stages = None if compiler == "triton" else Stages(compiler, chosen, is_simulated=True)
 
-    from amdgl.runtime.triton_simulation import compiling, driver, inductor, placement, timing, torch_cuda
+    import triton
+
+    if triton.knobs.runtime.interpret:
+        raise SimulationError("with TRITON_INTERPRET set, no kernel would reach the simulator; unset it")
+
+    from amdgl.runtime.triton_simulation import (
+        compiling,
+        driver,
+        inductor,
+        placement,
+        timing,
+        torch_cuda,
+        torch_features,
+    )
 
     with ExitStack() as stack:
         stack.enter_context(gpu.as_current())
@@ -48,6 +61,7 @@ def simulate_triton(
         stack.enter_context(driver.installed(gpu.target))
         stack.enter_context(timing.installed(autotune))
         stack.enter_context(torch_cuda.installed(gpu.target))
+        stack.enter_context(torch_features.installed())
         stack.enter_context(inductor.installed(gpu.target))
         stack.enter_context(placement.installed())
         yield gpu

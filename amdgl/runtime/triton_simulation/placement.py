@@ -7,9 +7,7 @@ origin, such as a gradient from the autograd engine, counts as the GPU's.
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import torch.utils._device
@@ -31,9 +29,6 @@ _ANSWERS_ON_GPU: dict[object, object] = {
 }
 _ALLOCATORS = (torch.empty, torch.empty_like, torch.empty_strided, Tensor.new_empty, Tensor.new_empty_strided)
 _AUTOGRAD = (Tensor.backward, torch.autograd.backward, torch.autograd.grad)
-_AUTOCAST_QUERIES = ("is_autocast_enabled", "get_autocast_dtype")
-
-_AUTOCAST = torch.autocast.__init__
 
 
 def _storages(values: Sequence[object]) -> Iterator[torch.UntypedStorage]:
@@ -156,24 +151,9 @@ def _with_default_device(function: object, kwargs: dict[str, Any]) -> dict[str, 
     return kwargs
 
 
-def _autocast(
-    self: torch.autocast, device_type: str, dtype: torch.dtype | None = None, *args: Any, **kwargs: Any
-) -> None:
-    if device_type == "cuda":
-        device_type, dtype = "cpu", dtype or torch.float16
-    _AUTOCAST(self, device_type, dtype, *args, **kwargs)
-
-
-def _ask_cpu(query: Callable[[str], object], device_type: str = "cuda") -> object:
-    return query("cpu" if device_type == "cuda" else device_type)
-
-
 @contextmanager
 def installed() -> Iterator[None]:
     with ExitStack() as stack:
         if not any(isinstance(mode, CudaOnCpu) for mode in _get_current_function_mode_stack()):
-            for name in _AUTOCAST_QUERIES:
-                stack.enter_context(patch.object(torch, name, partial(_ask_cpu, getattr(torch, name))))
-            stack.enter_context(patch.object(torch.autocast, "__init__", _autocast))
             stack.enter_context(CudaOnCpu(stack))
         yield

@@ -125,6 +125,7 @@ def installed(target: Target) -> Iterator[None]:
             get_rng_state=lambda device=None: torch.get_rng_state(),
             set_rng_state=lambda new_state, device=None: torch.set_rng_state(new_state),
         ),
+        patch.multiple(torch.cuda.nvtx, range_push=_giving(0), range_pop=_giving(0), mark=_giving(None)),
         patch.object(torch, "Generator", Generator),
         patch.multiple(torch.version, hip=ROCM_VERSION, cuda=None),
     ):
