@@ -27,7 +27,8 @@ def number_of(value: SSAValue | None) -> Number | None:
     """The number that a constant-like op gives, if it is the same in every element."""
     if type(value) is not OpResult or not trait_of(value.op, ConstantLike):
         return None
-    folded = folder.fold(value.op) if (folder := trait_of(value.op, HasFolder)) else None
+    folder = trait_of(value.op, HasFolder)  # type: ignore[type-abstract]
+    folded = folder.fold(value.op) if folder else None
     attribute = folded[value.index] if folded else None
     number = numbers_in(attribute) if isinstance(attribute, Attribute) else None
     return number if isinstance(number, int | float) else None
