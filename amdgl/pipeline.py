@@ -59,6 +59,7 @@ class Pipeline:
         "tritongpu-reduce-data-duplication",
         "tritonamdgpu-convert-buffer-ops",
         "canonicalize",
+        "amdgl-divide-among-cluster",
         "cse",
     )
     """From TTIR to optimized TTGIR. Input that already has layouts skips this stage."""
@@ -69,6 +70,7 @@ class Pipeline:
         "amdgl-resolve-barrier-tokens",
         "tritonamdgpu-optimize-descriptor-encoding",
         "tritonamdgpu-convert-tensor-ops",
+        "amdgl-merge-cluster",
         "tritongpu-allocate-warp-groups",
         "convert-warp-pipeline",
         "amdgl-copy-through-registers",

@@ -222,6 +222,15 @@ def with_encoding(of: Attribute, encoding: Encoding | Attribute | None) -> Attri
     return tensor_type(of.get_shape(), of.element_type, encoding) if type(of) is TensorType else of
 
 
+def with_layout(of: Attribute, encoding: Encoding) -> Attribute:
+    """As `with_encoding`, for memdescs and descriptors too."""
+    if isinstance(of, MemDescType):
+        return MemDescType(of.shape, of.element_type, encoding, of.mutable, of.alloc_shape)
+    if isinstance(of, TensorDescType):
+        return TensorDescType(of.shape, of.element_type, encoding)
+    return with_encoding(of, encoding)
+
+
 def with_shape(of: Attribute, shape: Iterable[int]) -> TensorType:
     return tensor_type(shape, element_type(of), encoding_of(of))
 

@@ -30,7 +30,7 @@ Start = Literal["ttir", "ttgir"]
 TritonMetadata = dict[str, object]
 Stage = Callable[..., str | bytes]
 
-_METADATA_FIELDS = ("name", "num_warps", "shared", "tensordesc_meta", "parameters", "messages")
+_METADATA_FIELDS = ("name", "num_warps", "num_ctas", "shared", "tensordesc_meta", "parameters", "messages")
 _NO_SCRATCH = {
     "global_scratch_size": 0,
     "global_scratch_align": 1,

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import TensorType, UnknownLoc
+from xdsl.dialects.builtin import FunctionType, TensorType, UnknownLoc
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, SSAValue, SSAValues
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
+from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.carried import Carried
-from amdgl.analysis.flow import is_region_branch
+from amdgl.analysis.flow import exits, is_region_branch
 from amdgl.analysis.layout.constraints import Tie
-from amdgl.dialects import arith, scf, ttg
+from amdgl.dialects import arith, scf, tt, ttg
 from amdgl.dialects.attributes import DenseAttr, dense_attr
 from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
@@ -50,6 +50,14 @@ def set_types(types: Mapping[SSAValue, Attribute]) -> None:
     for value, type in types.items():
         by_op.setdefault(defining_op(value), {})[value] = type
     rewrite_each(by_op, SetTypes(by_op))
+
+
+class UpdateSignature(RewritePattern):
+    @op_type_rewrite_pattern
+    def match_and_rewrite(self, op: tt.FuncOp, rewriter: PatternRewriter, /) -> None:
+        returned = next((end.operand_types for end in exits(op.body)), op.function_type.outputs.data)
+        op.function_type = FunctionType.from_lists(op.body.blocks[0].arg_types, returned)
+        rewriter.notify_op_modified(op)
 
 
 class EraseDeadOp(RewritePattern):

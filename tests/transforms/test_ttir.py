@@ -116,13 +116,6 @@ def test_a_configuration_that_cannot_be_is_refused(options, message):
         amdgl.compile(Case("tl_vector_add").ttir, **options)
 
 
-def test_a_cluster_becomes_one_workgroup():
-    case = Case("tl_softmax")
-    kernel = amdgl.compile(case.ttir, case.arch, num_ctas=2)
-    assert kernel.metadata.num_ctas == 1 and "one workgroup, not 2" in kernel.remarks[0].message
-    assert_right(case, kernel)
-
-
 def test_a_name_that_is_only_a_suffix_survives_inlining():
     source = """
     tt.func private @inner(%x: i32) -> i32 {

@@ -5,7 +5,7 @@ from math import prod
 from xdsl.ir import Operation
 
 from amdgl.dialects import amdg, tt, ttg
-from amdgl.dialects.queries import layout_of, num_warps_of, shape_of
+from amdgl.dialects.queries import error, layout_of, num_ctas_of, num_warps_of, shape_of
 from amdgl.dialects.traits import Scratch, attach
 from amdgl.dialects.types import byte_width, is_tensor
 
@@ -31,10 +31,18 @@ def shared_result_bytes(op: Operation) -> int:
     return prod(shape_of(result.type)) * byte_width(result.type)
 
 
+def _global_result_bytes(op: Operation) -> int:
+    (result,) = op.results
+    ctas_repeat = layout_of(result.type).repeats[2] if is_tensor(result.type) else num_ctas_of(op) > 1
+    if ctas_repeat and is_result_needed(op):
+        raise error(op, "the result of an atomic cannot be shared between CTAs; give each its own elements")
+    return shared_result_bytes(op)
+
+
 attach(
-    Scratch(shared_result_bytes, has_barrier=lambda op: True),
+    Scratch(_global_result_bytes, has_barrier=lambda op: True),
     *READ_MODIFY_WRITES,
     tt.AtomicLoadOp,
     tt.AtomicPollOp,
-    ttg.LocalAtomicScatterRMWOp,
 )
+attach(Scratch(shared_result_bytes, has_barrier=lambda op: True), ttg.LocalAtomicScatterRMWOp)

@@ -129,8 +129,6 @@ def lower_in_order(ctx: Context, op: Any, perform: Callable[[Value], list[Value]
     """Surround an atomic with its ordering. `perform` takes the condition on which a thread does it."""
     lanes, warps, ctas = checked_repeats(ctx, op, getattr(op, "offsets", op.ptr).type)
     is_read = is_result_needed(op)
-    if ctas and is_read:
-        raise error(op, "the result of an atomic cannot be shared between CTAs; give each its own elements")
     if op.sem in ("release", "acq_rel"):
         ctx.barrier(orders_global=True)
         ctx.build.fence("release", SCOPES[op.scope])

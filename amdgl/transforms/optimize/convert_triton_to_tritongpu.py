@@ -9,11 +9,10 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 
 from amdgl.analysis.flow import values_in
 from amdgl.analysis.layout.inference import blocked_encoding, operand_encoding, result_encoding
-from amdgl.diagnostics import remark
 from amdgl.dialects import tt
 from amdgl.dialects.attributes import integer_attr
 from amdgl.dialects.op import InfersLayouts
-from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, location_of, target_of
+from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, target_of
 from amdgl.dialects.types import is_tensor, shape_of, tensor_encoding, with_encoding
 from amdgl.layouts import distributed_layout
 from amdgl.layouts.encodings import DotOperandEncoding
@@ -82,12 +81,6 @@ class ConvertTritonToTritonGpu(Pass):
             if self.num_ctas > target.max_cluster_size:
                 most = target.max_cluster_size
                 raise error(function, f"num_ctas is at most {most} on {target.name}, not {self.num_ctas}")
-            if self.num_ctas > 1:
-                remark(
-                    f"each program runs in one workgroup, not {self.num_ctas}, and the metadata says so; "
-                    "to spread it over a cluster, write its layouts in Gluon or TTGIR",
-                    location_of(function),
-                )
             if self.num_warps * lanes > target.max_threads:
                 most = target.max_threads // lanes
                 raise error(

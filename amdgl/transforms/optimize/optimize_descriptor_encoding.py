@@ -7,12 +7,11 @@ so they form a group, and the group's accesses decide its encoding together.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.utils.disjoint_set import DisjointSet
 
-from amdgl.analysis.flow import Flow, exits, values_in
+from amdgl.analysis.flow import Flow, values_in
 from amdgl.analysis.layout.descriptor_padding import (
     DESCRIPTOR_LOADS,
     DESCRIPTOR_STORES,
@@ -28,15 +27,7 @@ from amdgl.dialects.types import TensorDescType, element_type, encoding_of, shap
 from amdgl.layouts.algebra import identity, log2
 from amdgl.layouts.encodings import Points, SharedEncoding
 from amdgl.transforms.base import Pass, rewrite_each
-from amdgl.transforms.editing import set_types
-
-
-class UpdateSignature(RewritePattern):
-    @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: tt.FuncOp, rewriter: PatternRewriter, /) -> None:
-        returned = next((end.operand_types for end in exits(op.body)), op.function_type.outputs.data)
-        op.function_type = FunctionType.from_lists(op.body.blocks[0].arg_types, returned)
-        rewriter.notify_op_modified(op)
+from amdgl.transforms.editing import UpdateSignature, set_types
 
 
 @dataclass(frozen=True)
