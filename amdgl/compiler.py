@@ -22,10 +22,10 @@ from amdgl.dialects.queries import (
     num_ctas_of,
     target_of,
 )
+from amdgl.dialects.signature import signature_name
 from amdgl.dialects.stock import adopt_stock_ops
 from amdgl.dialects.types import TensorDescType
 from amdgl.lowering.memory.descriptors import descriptor_metadata
-from amdgl.lowering.messages import signature_name
 from amdgl.lowering.module import LoweredModule, is_kernel, lower_module, total_warps
 from amdgl.options import Options, checked_options
 from amdgl.pipeline import CODE_GENERATION, LOWERING, Pipeline
@@ -85,21 +85,32 @@ def compile_to(stop: str, source: Source, **options: Unpack[Options]) -> str:
 def to_ttgir(source: Source, **options: Unpack[Options]) -> ModuleOp:
     """The first half of `compile`: a module of its own, with layouts, that holds one kernel."""
     pipeline = options.get("pipeline") or Pipeline()
+    module = read_module(source, options)
     if isinstance(source, FrontEnd):
-        module = source.to_module(**options)
         pipeline.run("gluon", module, options)
-    else:
-        module = _read(source, pipeline)
-    function = _choose_kernel(module, options.get("name"))
-    _drop_unreachable(module, function)
-    if (arch := options.get("arch")) is not None:
-        set_target(module, arch)
+    function = isolate_kernel(module, options)
     target_of(function)
     if inherited_attribute(function, "ttg.num-warps") is None:
         pipeline.run("optimize", module, options)
     else:
         _check_agreement(function, options.get("num_warps"), options.get("num_ctas"))
     return module
+
+
+def read_module(source: Source, options: Options) -> ModuleOp:
+    """A module of its own, on which no pass has run."""
+    if isinstance(source, FrontEnd):
+        return source.to_module(**options)
+    return _read(source, options.get("pipeline") or Pipeline())
+
+
+def isolate_kernel(module: ModuleOp, options: Options) -> tt.FuncOp:
+    """Leave the module with the kernel and the target that the options name."""
+    function = _choose_kernel(module, options.get("name"))
+    _drop_unreachable(module, function)
+    if (arch := options.get("arch")) is not None:
+        set_target(module, arch)
+    return function
 
 
 def _lower(module: ModuleOp, pipeline: Pipeline, options: Options) -> LoweredModule:
@@ -191,9 +202,8 @@ def _check_agreement(function: tt.FuncOp, num_warps: int | None, num_ctas: int |
             )
 
 
-def _metadata(function: tt.FuncOp, messages: tuple[Message, ...]) -> Metadata:
-    target, types = target_of(function), [argument.type for argument in function.args]
-    parameters = tuple(
+def parameters_of(function: tt.FuncOp) -> tuple[Parameter, ...]:
+    return tuple(
         Parameter(
             argument.name_hint or f"arg{argument.index}",
             signature_name(argument.type),
@@ -202,6 +212,10 @@ def _metadata(function: tt.FuncOp, messages: tuple[Message, ...]) -> Metadata:
         )
         for argument in function.args
     )
+
+
+def _metadata(function: tt.FuncOp, messages: tuple[Message, ...]) -> Metadata:
+    target, types = target_of(function), [argument.type for argument in function.args]
     return Metadata(
         name=function.sym_name,
         arch=target.name,
@@ -210,7 +224,7 @@ def _metadata(function: tt.FuncOp, messages: tuple[Message, ...]) -> Metadata:
         warp_size=target.wave_size,
         shared=inherited_attribute(function, "ttg.shared", 0),
         tensordesc_meta=[descriptor_metadata(each) for each in types if isinstance(each, TensorDescType)],
-        parameters=parameters,
+        parameters=parameters_of(function),
         messages=messages,
     )
 

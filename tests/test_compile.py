@@ -174,7 +174,21 @@ def test_each_element_is_printed_once():
     text.line(f'tt.print "x: " {{hex = false, isSigned = array<i32: 1>}} : {values} : {type}')
     counts = amdgl.simulate(amdgl.compile(str(text)), (1,), np.int32([5, -6, 7, 8]))
     wanted = [f"pid (0, 0, 0) idx ({index}) x: {value}" for index, value in enumerate([5, -6, 7, 8])]
-    assert sorted(counts.printed) == wanted
+    assert list(counts.printed) == wanted
+
+
+@pytest.mark.parametrize("order", ["forward", "reverse"])
+def test_a_tensor_is_printed_in_index_order_and_as_an_array(order):
+    text, tile = KernelText("gfx1250", 4), np.arange(256, dtype=np.float16).reshape(16, 16)
+    threads = "threadsPerWarp = [8, 4], warpsPerCTA = [2, 2]"
+    layout = f"#ttg.blocked<{{sizePerThread = [1, 2], {threads}, order = [0, 1]}}>"
+    values, type = text.load([16, 16], "f16", layout), tensor([16, 16], "f16", layout)
+    for prefix in "ab":
+        text.line(f'tt.print "{prefix} " {{hex = false, isSigned = array<i32: 0>}} : {values} : {type}')
+    counts = amdgl.simulate(amdgl.compile(str(text)), 1, tile, order=order, output=None)
+    assert [float(line.split()[-1]) for line in counts.printed] == 2 * list(range(256))
+    assert [each.prefix for each in counts.printouts] == ["a ", "b "]
+    np.testing.assert_array_equal(counts.printouts[1].value, tile, strict=True)
 
 
 def test_a_failed_assert_traps_with_its_message():

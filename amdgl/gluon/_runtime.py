@@ -113,15 +113,28 @@ class GluonJITFunction:
         take(_IGNORED_OPTIONS)
         options.pop("num_stages", None)  # Gluon has no pipeliner, so it must not cause another compilation.
         given = self._bind(arguments, keywords, SimulationError)
-        specialized = tuple(self._specialize(name, value) for name, value in given.items())
-        parameters = dict(zip(given, with_aliasing(specialized, tuple(given.values()))))
+        parameters, values = self._specialize_all(given)
         with showing_source():
             kernel = self._compile(parameters, options)
             if not warmup:
-                values = run_time_values(specialized, tuple(given.values()))
                 launch = gpu.launch if gpu else simulate
                 launch(kernel, adopted(grid(dict(given)) if callable(grid) else grid), *values, **settings)
         return kernel
+
+    def specialized_for(self, arguments: Sequence[object], options: Options) -> "tuple[_Built, list[object]]":
+        """The source that a launch with these arguments and `constexprs` compiles, and what it passes."""
+        given = self._bind(arguments, options.get("constexprs") or {}, SimulationError)
+        parameters, values = self._specialize_all(given)
+        builder = self._builder(options)
+        try:
+            return _Built(self._build(builder, parameters)), values
+        finally:
+            builder.show_printed()
+
+    def _specialize_all(self, given: Scope) -> tuple[Scope, list[object]]:
+        values = tuple(given.values())
+        specialized = tuple(self._specialize(name, value) for name, value in given.items())
+        return dict(zip(given, with_aliasing(specialized, values))), run_time_values(specialized, values)
 
     def _specialize(self, name: str, value: object) -> object:
         if name in self.constants:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from amdgl.diagnostics import Location
+from amdgl.runtime.printing import Printout
 from amdgl.simulator.code import Code
+from amdgl.simulator.instructions.messages import Port
 from amdgl.simulator.state import Cluster
 from amdgl.simulator.trace import WaveTrace
 
@@ -28,6 +30,8 @@ class Counts:
     """The lines of `tt.print`."""
     traces: tuple[WaveTrace, ...] = field(default=(), repr=False, compare=False)
     """One for each wave that ran, if the launch asked for them."""
+    printouts: tuple[Printout, ...] = field(default=(), repr=False, compare=False)
+    """What `tt.print` showed, as arrays."""
 
     @property
     def instructions(self) -> int:
@@ -58,15 +62,22 @@ class Counts:
         return "\n".join(lines)
 
 
-def tally(
-    code: Code, clusters: Sequence[Cluster], printed: Sequence[str], traces: Sequence[WaveTrace]
-) -> Counts:
+def tally(code: Code, clusters: Sequence[Cluster], port: Port, traces: Sequence[WaveTrace]) -> Counts:
     """Sum up what was counted for each instruction."""
     size = len(code.instructions)
     visits = np.sum([each.visits.numpy(size) for each in clusters], axis=0).tolist()
     conflict_cycles = np.sum([each.conflict_cycles.numpy(size) for each in clusters], axis=0)
     read, written = sum(each.bytes_read for each in clusters), sum(each.bytes_written for each in clusters)
-    counts = Counts(Counter(), Counter(), read, written, Counter(), tuple(printed), tuple(traces))
+    counts = Counts(
+        Counter(),
+        Counter(),
+        read,
+        written,
+        Counter(),
+        tuple(port.lines),
+        tuple(traces),
+        tuple(port.printouts),
+    )
     for (mnemonic, counted_as), pcs in code.instructions_by_name.items():
         if count := sum(map(visits.__getitem__, pcs)):
             counts.by_class[counted_as] += count

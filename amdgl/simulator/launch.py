@@ -1,8 +1,6 @@
 """One launch: its options, and what the runtime sets up for a kernel."""
 
 import itertools
-import math
-import operator
 import random
 import struct
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -13,6 +11,7 @@ import numpy as np
 
 from amdgl.diagnostics import SimulationError
 from amdgl.runtime.arguments import Slot, bind_arguments, pack_argument
+from amdgl.runtime.grid import Ids, number_programs, read_grid
 from amdgl.runtime.kernel import Kernel
 from amdgl.simulator.arrays import GlobalMemory
 from amdgl.simulator.clusters import UNSET_BYTE
@@ -26,14 +25,12 @@ from amdgl.simulator.state import EXEC, FIRST_VECTOR, SCC, SINK, TTMP, Dispatch,
 
 Order = Literal["forward", "reverse", "random"]
 ORDERS: tuple[Order, ...] = ("forward", "reverse", "random")
-Ids = tuple[int, int, int]
 
 DEFAULT_LIMIT = 20_000_000
 IGNORABLE = ("race", "global-race", "uninitialized", "out-of-bounds")
 _MOST_SCRATCH_BYTES = 1 << 19
 _MOST_ARGUMENT_BYTES = 1 << 20
 _MOST_USER_SCALARS = 32
-_MAX_GRID = (2**31 - 1, 65535, 65535)
 
 
 def simulate(
@@ -90,7 +87,7 @@ def simulate(
     if workers is not None and not (isinstance(workers, int) and workers >= 1):
         raise SimulationError(f"workers must be a number of threads, at least 1; got {workers!r}")
     options = Options(ignored, workers or available_cores(), trace, order, seed, limit, progress, output)
-    return run_launch(Launch(kernel, _read_grid(grid), programs, arguments, mapped, options))
+    return run_launch(Launch(kernel, read_grid(grid), programs, arguments, mapped, options))
 
 
 @dataclass(frozen=True)
@@ -103,37 +100,6 @@ class Options:
     limit: int
     progress: Callable[[int, int], object] | None
     output: Callable[[str], object] | None
-
-
-def _read_counts(counts: Any) -> list[int]:
-    """One to three whole numbers that are not negative, or else none."""
-    try:
-        numbers = [operator.index(count) for count in (counts if np.iterable(counts) else [counts])]
-    except TypeError:
-        return []
-    return numbers if 1 <= len(numbers) <= 3 and min(numbers) >= 0 else []
-
-
-def _number_programs(programs: Any, grid: Ids) -> list[int]:
-    if not np.iterable(programs):
-        raise SimulationError(f"programs must be a list of program ids; got {programs!r}")
-    numbers = set()
-    for program in programs:
-        ids = _read_counts(program)
-        id_x, id_y, id_z = [*ids, 0, 0, 0][:3]
-        if not ids or any(map(operator.ge, (id_x, id_y, id_z), grid)):
-            raise SimulationError(f"the grid {grid} has no program {program!r}")
-        numbers.add(id_x + grid[0] * (id_y + grid[1] * id_z))
-    return sorted(numbers)
-
-
-def _read_grid(grid: Any) -> Ids:
-    if not (counts := _read_counts(grid)):
-        raise SimulationError(f"the grid must be one to three counts of programs; got {grid!r}")
-    if any(map(operator.gt, counts, _MAX_GRID)):
-        raise SimulationError(f"the grid {tuple(counts)} exceeds the largest, {_MAX_GRID}")
-    count_x, count_y, count_z = [*counts, 1, 1][:3]
-    return count_x, count_y, count_z
 
 
 class Launch:
@@ -153,7 +119,7 @@ class Launch:
         self.lds_bytes = self.code.setting("group_segment_fixed_size") + self.metadata.shared
         self._check_resources()
 
-        numbers = range(math.prod(grid)) if programs is None else _number_programs(programs, grid)
+        numbers = number_programs(programs, grid)
         self.programs = len(numbers)
         if options.order == "random":
             numbers = random.Random(options.seed).sample(numbers, len(numbers))

@@ -19,7 +19,7 @@ from amdgl.simulator.checks.global_races import GlobalHistory, NeedsFinerShadow,
 from amdgl.simulator.checks.progress import deadlock
 from amdgl.simulator.clusters import new_cluster
 from amdgl.simulator.counts import Counts, tally
-from amdgl.simulator.instructions.messages import Sent, listen
+from amdgl.simulator.instructions.messages import Port, Sent
 from amdgl.simulator.memory.device import PADDING
 from amdgl.simulator.native.heap import Arena, Heap, new, new_array
 from amdgl.simulator.native.records import U32, array_of
@@ -74,11 +74,12 @@ def run_launch(launch: "Launch") -> Counts:
             except (AmdglError, NeedsOneThread) as error:
                 is_wanted = "global-race" not in options.ignore or not isinstance(error, HazardError)
                 if plan.workers == 1 or (not attempt.dispatch.is_parallel and is_wanted):
+                    attempt.tell_remaining_lines()
                     raise
                 plan = _first_plan(launch, 1)
             for span, region in zip(launch.memory.spans, attempt.regions):
                 if region.is_written:
-                    span.load()
+                    launch.memory.load(span)
 
 
 class _Listener:
@@ -104,7 +105,7 @@ class _Attempt:
     def __init__(self, launch: "Launch", plan: _Plan, listener: _Listener, cleanup: ExitStack) -> None:
         self.launch, self.plan, self.listener, self.cleanup = launch, plan, listener, cleanup
         self.clusters: list[Cluster] = []
-        self.printed: list[str] = []
+        self.port = Port(launch.metadata.messages)
         self.traces: list[WaveTrace] = []
         arena = self._new_arena()
         dispatch = self.dispatch = new(arena, Dispatch)
@@ -152,7 +153,8 @@ class _Attempt:
         for span, region in zip(self.launch.memory.spans, self.regions):
             if region.is_written:
                 span.copy_back()
-        return tally(self.launch.code, self.clusters, self.printed, self.traces)
+        self.tell_remaining_lines()
+        return tally(self.launch.code, self.clusters, self.port, self.traces)
 
     def _serving(self, action: Callable[[], int | None]) -> int | None:
         """Call the engine again and again, until it needs nothing more of Python."""
@@ -162,8 +164,12 @@ class _Attempt:
             except engine.Undecoded as request:
                 self.launch.code.decode(request.pc, request.mode)
             except Sent as message:
-                self.printed += listen(message.wave, self.launch.metadata.messages)
-                self.listener.tell_lines(self.printed)
+                self.port.listen(message.wave)
+                self.listener.tell_lines(self.port.lines)
+
+    def tell_remaining_lines(self) -> None:
+        self.port.flush()
+        self.listener.tell_lines(self.port.lines)
 
     def _run_slice(self, cluster: Cluster, stops_after_program: bool = False) -> int | None:
         try:

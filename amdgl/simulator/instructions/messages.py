@@ -2,13 +2,14 @@
 
 import math
 import struct
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Sequence
 
 import numpy as np
 
-from amdgl.runtime.arguments import FLOAT_TYPES
+from amdgl.runtime.grid import Ids
 from amdgl.runtime.kernel import MESSAGE_PORT, Message
-from amdgl.simulator.formats import signed
+from amdgl.runtime.printing import Printout, failed_assertion
 from amdgl.simulator.state import Wave
 
 RECORD = struct.Struct("<IIQ")
@@ -22,33 +23,48 @@ class Sent(Exception):
         self.wave = wave
 
 
-def listen(wave: Wave, messages: Sequence[Message]) -> Iterator[str]:
-    """Give the lines that the lanes print. A failed assertion ends the launch."""
-    request, lanes = wave.request(0), wave.dispatch.lanes
-    rows = request.data.numpy(lanes * RECORD.size).reshape(lanes, -1)
-    for row in rows[request.addresses.numpy(lanes) == MESSAGE_PORT]:
-        number, element, bits = RECORD.unpack(row.tobytes())
-        if number >= len(messages):
-            continue
-        message = messages[number]
-        element %= math.prod(message.shape)
-        coordinates = np.unravel_index(element, message.shape) if message.shape else ()
-        index = ", ".join(
-            f"{each:{len(str(extent - 1))}}" for each, extent in zip(coordinates, message.shape)
-        )
-        if message.kind == "assert":
-            raise wave.error(f"fails an assertion{f' at idx ({index})' if index else ''}: {message.text}")
-        yield f"pid {wave.cluster.program_ids()} idx ({index}) {message.text}{_format_value(message, bits)}"
+class Port:
+    """Puts tensors together from the elements that lanes send, in whatever order the waves run."""
 
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self.messages = messages
+        self.printouts: list[Printout] = []
+        self.lines: list[str] = []
+        self._unfinished: deque[Printout] = deque()
+        self._by_turn: dict[tuple[Ids, int, int], Printout] = {}
+        self._turns: Counter[tuple[Ids, int, int]] = Counter()
+        """How often a program has sent an element of a message."""
 
-def _format_value(message: Message, bits: int) -> str:
-    if message.type is None:
-        return ""
-    dtype, is_pointer = FLOAT_TYPES.get(message.type), message.type.startswith("*")
-    count = 64 if is_pointer else int(message.type[1:]) if dtype is None else 8 * dtype.itemsize
-    bits %= 1 << count
-    if message.hex or is_pointer:
-        return f"0x{bits:0{-(-count // 4)}x}"
-    if dtype is not None:
-        return f"{float(np.frombuffer(bits.to_bytes(dtype.itemsize, 'little'), dtype)[0]):f}"
-    return str(signed(bits, count) if message.type.startswith("i") and count > 1 else bits)
+    def listen(self, wave: Wave) -> None:
+        """A failed assertion ends the launch."""
+        request, lanes = wave.request(0), wave.dispatch.lanes
+        rows = request.data.numpy(lanes * RECORD.size).reshape(lanes, -1)
+        for row in rows[request.addresses.numpy(lanes) == MESSAGE_PORT]:
+            number, element, bits = RECORD.unpack(row.tobytes())
+            if number >= len(self.messages):
+                continue
+            message = self.messages[number]
+            element %= math.prod(message.shape)
+            if message.kind == "assert":
+                raise wave.error(failed_assertion(message, element))
+            printout = self._printout_for(wave.cluster.program_ids(), number, element)
+            printout.bits.flat[element], printout.is_printed.flat[element] = bits, True
+        while self._unfinished and self._unfinished[0].is_printed.all():
+            self._finish_oldest()
+
+    def flush(self) -> None:
+        while self._unfinished:
+            self._finish_oldest()
+
+    def _printout_for(self, program: Ids, number: int, element: int) -> Printout:
+        self._turns[program, number, element] += 1
+        key, message = (program, number, self._turns[program, number, element]), self.messages[number]
+        if key not in self._by_turn:
+            blank = np.zeros(message.shape, np.uint64), np.zeros(message.shape, bool)
+            self._by_turn[key] = Printout(message, program, *blank)
+            self._unfinished.append(self._by_turn[key])
+        return self._by_turn[key]
+
+    def _finish_oldest(self) -> None:
+        self.printouts.append(self._unfinished.popleft())
+        self.lines += self.printouts[-1].lines()
