@@ -54,6 +54,10 @@ class Builder:
 _current: ContextVar[Builder | None] = ContextVar("builder", default=None)
 
 
+def is_building() -> bool:
+    return _current.get() is not None
+
+
 def current() -> Builder:
     if (builder := _current.get()) is None:
         raise CompileError(

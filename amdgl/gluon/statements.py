@@ -14,6 +14,7 @@ from amdgl.gluon.builder import require
 from amdgl.gluon.control_flow import RESULT, RETURNED, Scope, Unusable
 from amdgl.gluon.errors import excerpt
 from amdgl.gluon.expressions import OPERATORS, Evaluator, at_run_time
+from amdgl.gluon.language._layouts import Layout
 from amdgl.gluon.language._program import Range, device_assert
 from amdgl.gluon.language._tensor import TensorLike, is_number, tensor
 from amdgl.gluon.language._values import constexpr, flatten, unwrap
@@ -106,7 +107,8 @@ class _Frame(Evaluator):
 
     def visit_Expr(self, node: ast.Expr) -> None:
         if isinstance(node.value, ast.Call):
-            self.visit_Call(node.value, is_dropped=True)
+            if isinstance(result := self.visit_Call(node.value, is_dropped=True), Layout):
+                hash(result)  # No later use would report its faults.
         else:
             self.visit(node.value)
 

@@ -349,6 +349,18 @@ def test_descriptors_of_other_constant_sizes_may_meet(how):
     assert (out == np.pad(INTEGERS[:6:2, :4], ((0, 29), (0, 4))) + 4).all()
 
 
+def test_a_malformed_layout_that_is_not_used_is_no_error():
+    @gluon.jit
+    def kernel(out, EXTRA: gl.constexpr):
+        tiles: gl.constexpr = gl.BlockedLayout([1, EXTRA // 128], [1, 32], [1, 4], [1, 0])
+        row: gl.constexpr = gl.SliceLayout(0, tiles)
+        gl.store(out, gl.sum(gl.arange(0, EXTRA, row)) if EXTRA else 7)
+
+    out = np.zeros(1, np.int32)
+    kernel[(1,)](out, 0)
+    assert out[0] == 7
+
+
 def test_print_and_assert(capsys):
     @gluon.jit
     def kernel(number):
@@ -392,6 +404,7 @@ FAULTS = {
     "x.to(gl.int8) + 300  # here": "out of the range of int8",
     "gl.arange(0, 256, gl.BlockedLayout([1], [32], [2], [0]))  # here": "warps",
     "gl.BlockedLayout([3], [32], [4], [0])  # here": "power of two",
+    "a = gl.BlockedLayout([0], [32], [4], [0])  # here\ngl.arange(0, 256, a)": "power of two",
     "gl.static_assert(1 > 2, 'no')  # here": "static assertion failed: no",
     "async_copy.shared_to_global(p, tile)  # here": "must be a tensor with a shape and a layout",
     "async_copy.shared_to_global(p + gl.arange(0, 128, row), tile)  # here": "the pointer has [128]",

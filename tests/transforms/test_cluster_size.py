@@ -25,7 +25,7 @@ THOROUGH = pytest.mark.thorough
         pytest.param("tl_flash_attention", 4, 4, marks=THOROUGH),
         pytest.param("tl_matmul_mx", 2, 2, marks=THOROUGH),
         pytest.param("tl_desc_gather_scatter", 2, 1, marks=THOROUGH),
-        pytest.param("tl_matmul_split_k", 2, 1, marks=THOROUGH),
+        pytest.param("tl_matmul_split_k", 2, 2, marks=THOROUGH),
     ],
 )
 def test_ttir_is_divided_as_far_as_its_parts_are_independent(name, asked, given):

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from amdgl.diagnostics import CompileError
-from amdgl.gluon.builder import require
+from amdgl.gluon.builder import current, is_building, require
+from amdgl.gluon.errors import excerpt
 from amdgl.gluon.language._values import builtin, unwrap
 from amdgl.layouts import encodings
 from amdgl.layouts.encodings import extent_of, split_across_ctas
@@ -44,7 +45,16 @@ class Layout:
         vars(self).update(
             {name: value for name, value in self._defaults().items() if getattr(self, name) is None}
         )
-        hash(self)  # A malformed layout is reported where it is written.
+        try:
+            hash(self)
+        except CompileError as fault:
+            # A kernel may define a layout for an input that it was not given, with a size of 0.
+            if not is_building():
+                raise
+            if fault.location is None:
+                fault.location = current().location
+                fault.message += excerpt(fault.location)
+            vars(self)["_fault"] = fault
 
     def _defaults(self) -> dict[str, object]:
         """What the fields that are None stand for."""
@@ -55,6 +65,9 @@ class Layout:
 
     @cached_property
     def encoding(self) -> Any:
+        """In a kernel, a malformed layout is an error only once it is used, at the line that defines it."""
+        if "_fault" in vars(self):
+            raise self._fault
         return self._encode(*(_as_tuples(getattr(self, each.name)) for each in fields(self)))
 
     def __eq__(self, other: object) -> bool:
