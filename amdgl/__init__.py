@@ -8,6 +8,7 @@ from amdgl.notebook import Drawable
 if TYPE_CHECKING:
     from amdgl.compiler import compile as compile
     from amdgl.compiler import compile_to as compile_to
+    from amdgl.debugging.interpreting import interpret as interpret
     from amdgl.diagnostics import AmdglError as AmdglError
     from amdgl.diagnostics import CompileError as CompileError
     from amdgl.diagnostics import HazardError as HazardError
@@ -48,6 +49,7 @@ _HOMES = {
     "simulate_triton": "runtime.triton_simulation",
     "progress_bar": "progress",
     "simulate": "simulator",
+    "interpret": "debugging.interpreting",
     "load_kernel": "simulator",
     "Kernel": "runtime.kernel",
     "TensorDescriptor": "runtime.kernel",
