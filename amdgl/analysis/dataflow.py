@@ -25,7 +25,7 @@ from amdgl.analysis.flow import (
     region_edges,
 )
 from amdgl.dialects import tt
-from amdgl.dialects.queries import error
+from amdgl.dialects.queries import error, walk
 
 State = TypeVar("State")
 
@@ -85,7 +85,7 @@ class FlowGraph:
         self.flow = flow
         self.nodes: list[Node] = []
         self._expand_calls = expand_calls
-        wanted = filter(matters, flow.module.walk())
+        wanted = filter(matters, walk(flow.module))
         self._kept = reachable(wanted, lambda op: [op.parent_op() or op, *flow.calls_to(op)])
         functions = flow.entry_points if expand_calls else flow.functions
         self.starts: list[Node] = []

@@ -17,7 +17,7 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 from xdsl.traits import RegionBranchOpTrait, RegionBranchTerminatorOpTrait
 
 from amdgl.dialects import arith, scf, tt, ttg
-from amdgl.dialects.queries import ancestors, callee_of, constant_of, functions_of
+from amdgl.dialects.queries import ancestors, callee_of, constant_of, functions_of, ops_in, walk
 
 Fact = TypeVar("Fact")
 Node = TypeVar("Node")
@@ -48,7 +48,7 @@ def yielded(region: Region) -> Sequence[SSAValue]:
 
 
 def values_in(root: Operation) -> Iterator[SSAValue]:
-    for op in root.walk():
+    for op in walk(root):
         yield from op.results
         yield from (argument for region in op.regions for block in region.blocks for argument in block.args)
 
@@ -156,8 +156,8 @@ class Flow:
     def _calls(self) -> dict[Operation, list[Operation]]:
         calls: dict[Operation, list[Operation]] = {}
         if len(self.functions) > 1:
-            for op in self.module.walk():
-                if isinstance(op, tt.CallOp) and (callee := self.callee(op)) is not None:
+            for op in ops_in(self.module, tt.CallOp):
+                if (callee := self.callee(op)) is not None:
                     calls.setdefault(callee, []).append(op)
         return calls
 

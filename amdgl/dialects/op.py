@@ -1,6 +1,6 @@
 """The base of every op: an IRDL operation whose constructor and text form follow from its fields."""
 
-from abc import abstractmethod
+from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import field
@@ -37,6 +37,12 @@ class MissingField(TypeError):
     """An op is built without a field that it cannot do without."""
 
 
+class _OpClass(ABCMeta):
+    """No op is a virtual subclass, so `isinstance` can skip the slow search for those."""
+
+    __instancecheck__ = type.__instancecheck__
+
+
 @dataclass_transform(
     eq_default=False,
     # A constructor needs a field of these classes, unless it has a `default=`.
@@ -54,7 +60,7 @@ class MissingField(TypeError):
         properties.Text,
     ),
 )
-class _Typed(irdl.IRDLOperation):
+class _Typed(irdl.IRDLOperation, metaclass=_OpClass):
     """Has a type checker derive each op's constructor from its annotated fields."""
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import lru_cache
 from math import copysign
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from xdsl.dialects.builtin import ArrayAttr, CallSiteLoc, FileLineColLoc, FusedLoc, ModuleOp, NameLoc
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.traits import MemoryEffectKind, RecursiveMemoryEffect, get_effects
 
 from amdgl.diagnostics import CompileError, Location
@@ -22,6 +22,7 @@ from amdgl.dialects.types import tensor_encoding
 from amdgl.layouts import DistributedLayout, SharedLayout, distributed_layout, shared_layout
 from amdgl.targets import DEFAULT_TARGET, Target, find_target
 
+SomeOp = TypeVar("SomeOp", bound=Operation)
 DEFAULT_NUM_WARPS = 4
 
 
@@ -74,6 +75,35 @@ def ancestors(op: Operation | None) -> Iterator[Operation]:
     while op is not None:
         yield op
         op = op.parent_op()
+
+
+def walk(root: Operation) -> list[Operation]:
+    """The ops of `root.walk()`, found several times faster, as a list that edits leave alone."""
+    found = [root]
+    for region in root.regions:
+        for block in region.blocks:
+            op = block.first_op
+            while op is not None:
+                found += walk(op) if op.regions else (op,)
+                op = op.next_op
+    return found
+
+
+def ops_in(root: Operation, *kinds: type[SomeOp]) -> list[SomeOp]:
+    return [op for op in walk(root) if isinstance(op, kinds)]
+
+
+def is_argument(value: SSAValue) -> bool:
+    """Whether the value is an argument of a function."""
+    function = value.owner.parent_op()
+    return isinstance(function, tt.FuncOp) and value.owner is function.body.first_block
+
+
+def argument_attribute(value: SSAValue, key: str) -> Any:
+    """The plain value of an attribute of a function's argument. Other values have none."""
+    if not isinstance(value, BlockArgument) or not is_argument(value):
+        return None
+    return cast(tt.FuncOp, value.block.parent_op()).argument_attribute(value.index, key)
 
 
 def function_of(op: Operation) -> tt.FuncOp | None:

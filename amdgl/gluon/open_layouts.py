@@ -20,7 +20,7 @@ from amdgl.analysis.layout.inference import blocked_encoding, operand_encoding, 
 from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.attributes import number_attr
 from amdgl.dialects.op import InfersLayouts
-from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, warp_size_of
+from amdgl.dialects.queries import error, num_ctas_of, num_warps_of, walk, warp_size_of
 from amdgl.dialects.traits import OwnLayouts, SameLayout, trait_of
 from amdgl.dialects.types import encoding_of, is_tensor, shape_of, with_encoding
 from amdgl.layouts import distributed_layout, register_mapping
@@ -54,7 +54,7 @@ def _crossing(
 
 class _Resolver:
     def __init__(self, module: ModuleOp) -> None:
-        self.ties = [tie for op in module.walk() for tie in _ties(op) if tie.uses or tie.values]
+        self.ties = [tie for op in walk(module) for tie in _ties(op) if tie.uses or tie.values]
         self.ties_with: dict[SSAValue, list[Tie]] = defaultdict(list)
         for tie in self.ties:
             for value in tie.operands + tie.values:
@@ -133,7 +133,7 @@ def resolve_layouts(module: ModuleOp, pins: list[Any]) -> None:
     for op in sorted(pins, key=lambda each: not _is_open(each.result)):
         if module.is_ancestor(op):
             resolver.pin(op)
-    accesses = [op for op in module.walk() if isinstance(op, tt.LoadOp | tt.StoreOp) and _is_open(op.ptr)]
+    accesses = [op for op in walk(module) if isinstance(op, tt.LoadOp | tt.StoreOp) and _is_open(op.ptr)]
     if undecided := [op for op in accesses if op.ptr not in resolver.decided]:
         for access, encoding in coalesced_encodings(AxisAnalysis(module), undecided).items():
             resolver.spread(access.operands[0], _in_cluster(encoding, access))

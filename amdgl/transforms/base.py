@@ -18,6 +18,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 
 from amdgl.diagnostics import CompileError
+from amdgl.dialects.queries import walk
 from amdgl.dialects.rewriting import roots_of
 from amdgl.targets import find_target
 
@@ -124,7 +125,7 @@ def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = True) -> 
     """Apply patterns to the ops inside `root` until none matches, or else once to each; say if any did."""
     if repeat:
         return FirstMatch(partial(_matching, patterns)).apply_until_done(root)
-    return rewrite_each(list(root.walk())[1:], *patterns)
+    return rewrite_each(walk(root)[1:], *patterns)
 
 
 def rewrite_each(ops: Iterable[Operation], *patterns: RewritePattern) -> bool:

@@ -5,7 +5,6 @@ of existing values alone.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
@@ -36,34 +35,31 @@ class AxisAnalysis:
         return is_tensor(op.results[0].type) and presumes_sign(op, *(self[each] for each in op.operands))
 
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
-        if (loop := _loop_counted_by(value)) is not None:
-            return loop.operands[:3]
         if isinstance(value, OpResult) and transfer_function(value.op):
             return value.op.operands
-        return self._flow.sources(value)
+        loop = _loop_counted_by(value)
+        return self._flow.sources(value) if loop is None else loop.operands[:3]
 
     def _transfer(self, value: SSAValue) -> AxisInfo | None:
         inputs = self._inputs(value)
         facts = [self._known[each] for each in inputs if each in self._known]
-        op = value.op if isinstance(value, OpResult) and transfer_function(value.op) else None
-        loop = _loop_counted_by(value)
-        if (op is not None or loop is not None) and len(facts) < len(inputs):
-            return None
-        if op is not None:
-            return with_promises(value, result_info(op, facts))
-        if loop is not None:
-            return with_promises(value, _counter(loop, *facts))
-        if not inputs:
-            return with_promises(value, unknown(value))
-        return with_promises(value, self._merge(value, facts)) if facts else None
+        has_all = len(facts) == len(inputs)
+        if isinstance(value, OpResult) and transfer_function(value.op):
+            info = result_info(value.op, facts) if has_all else None
+        elif (loop := _loop_counted_by(value)) is not None:
+            info = _counter(loop, *facts) if has_all else None
+        elif inputs:
+            info = self._merge(value, facts) if facts else None
+        else:
+            info = unknown(value)
+        return info and with_promises(value, info)
 
     def _merge(self, value: SSAValue, facts: list[AxisInfo]) -> AxisInfo:
         merged = reduce(AxisInfo.join, facts)
         if (before := self._known.get(value)) is None:
             return merged
         bits = integer_bits(value)
-        return replace(
-            merged.join(before),
+        return merged.join(before)._replace(
             bounds=before.bounds.widened(merged.bounds, bits),
             usual_bounds=before.usual_bounds.widened(merged.usual_bounds, bits),
         )

@@ -10,7 +10,7 @@ to a pointer. One that starts at a multiple of its length cannot, so addresses r
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from amdgl.analysis.axis.intervals import ANY, Interval
 
@@ -26,8 +26,7 @@ def power_of_two_in(number: int) -> int:
     return min(number & -number, MAX_DIVISIBILITY) if number else MAX_DIVISIBILITY
 
 
-@dataclass(frozen=True)
-class AxisInfo:
+class AxisInfo(NamedTuple):
     """One figure a dimension; a scalar has one dimension."""
 
     contiguity: tuple[int, ...]
@@ -54,7 +53,7 @@ class AxisInfo:
         """The same elements, arranged in another way."""
         contiguity, divisibility, constancy = zip(*axes)
         divisibility = tuple(min(divisor, MAX_DIVISIBILITY) for divisor in divisibility)
-        return replace(self, contiguity=contiguity, divisibility=divisibility, constancy=constancy)
+        return self._replace(contiguity=contiguity, divisibility=divisibility, constancy=constancy)
 
     @staticmethod
     def uniform(shape: tuple[int, ...], value: int) -> "AxisInfo":
@@ -73,9 +72,10 @@ class AxisInfo:
 
     def within(self, bounds: Interval, usual_bounds: Interval = ANY) -> "AxisInfo":
         """With what these bounds add to its own."""
-        bounds = self.bounds.meet(bounds).multiples_of(self.common_divisor)
-        usual_bounds = bounds.meet(self.usual_bounds).meet(usual_bounds).multiples_of(self.common_divisor)
-        return replace(self, bounds=bounds, usual_bounds=usual_bounds)
+        divisor = self.common_divisor
+        bounds = self.bounds.meet(bounds).multiples_of(divisor)
+        usual_bounds = bounds.meet(self.usual_bounds).meet(usual_bounds).multiples_of(divisor)
+        return self._replace(bounds=bounds, usual_bounds=usual_bounds)
 
     @property
     def dimensions(self) -> range:
@@ -111,12 +111,10 @@ class AxisInfo:
         axes = []
         for dimension in self.dimensions:
             run = min(self.contiguity[dimension], other.contiguity[dimension])
-            contiguity, divisibility, constancy = map(
-                min, self.axis(dimension, run), other.axis(dimension, run)
-            )
+            own, others = self.axis(dimension, run), other.axis(dimension, run)
+            contiguity, divisibility, constancy = map(min, own, others)
             axes.append((contiguity, divisibility, constancy))
-        return replace(
-            self.with_axes(axes),
+        return self.with_axes(axes)._replace(
             bounds=self.bounds.join(other.bounds),
             usual_bounds=self.usual_bounds.join(other.usual_bounds),
             longest_run=max(self.longest_run, other.longest_run),

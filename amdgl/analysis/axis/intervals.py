@@ -7,6 +7,7 @@ overflow.
 
 import operator
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ class Interval(NamedTuple):
     """Included."""
 
     @staticmethod
+    @cache
     def of_type(bits: int) -> "Interval":
         return Interval(-1 << bits - 1, (1 << bits - 1) - 1)
 
@@ -35,6 +37,8 @@ class Interval(NamedTuple):
 
     def meet(self, other: "Interval") -> "Interval":
         """Bounds that contradict each other are those of code that never runs, so either will do."""
+        if other.low <= self.low and self.high <= other.high:
+            return self
         both = Interval(max(self.low, other.low), min(self.high, other.high))
         return both if both.low <= both.high else self
 
@@ -140,7 +144,7 @@ def result_interval(op: Operation, operands: Sequence[Interval]) -> Interval | N
         return None
     bits = integer_bits(op.operands[0])
     reads_unsigned = isinstance(op, arith.CmpIOp) and op.predicate.startswith("u")
-    if reads_unsigned or isinstance(op, (*_UNSIGNED, arith.ExtUIOp)):
+    if reads_unsigned or type(op) in _UNSIGNED or isinstance(op, arith.ExtUIOp):
         operands = [each.unsigned(bits) for each in operands]
     exact: Interval | None = None
     match op:

@@ -4,16 +4,15 @@ A hint is read as the least that it can mean. `tt.divisibility` speaks of the st
 author sees. Unless `tt.contiguity` names that run, it may be longer than any that is proved.
 """
 
-from dataclasses import replace
 from math import gcd
 
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from amdgl.analysis.axis.info import AxisInfo, power_of_two_in
 from amdgl.analysis.axis.intervals import ANY, Interval
 from amdgl.analysis.axis.transfer import sizes_of
-from amdgl.dialects import arith, llvm, tt
-from amdgl.dialects.queries import attribute_of, constant_of
+from amdgl.dialects import arith, llvm
+from amdgl.dialects.queries import argument_attribute, attribute_of, constant_of
 
 _MIRRORED = {"slt": "sgt", "sle": "sge", "sgt": "slt", "sge": "sle"}
 
@@ -21,16 +20,16 @@ _MIRRORED = {"slt": "sgt", "sle": "sge", "sgt": "slt", "sge": "sle"}
 def with_promises(value: SSAValue, info: AxisInfo) -> AxisInfo:
     sizes = sizes_of(value)
     if hint := _hint(value, "tt.constancy"):
-        info = replace(info, constancy=tuple(map(max, info.constancy, map(gcd, hint, sizes))))
+        info = info._replace(constancy=tuple(map(max, info.constancy, map(gcd, hint, sizes))))
     if runs := _hint(value, "tt.contiguity"):
         contiguity = tuple(map(max, info.contiguity, map(gcd, runs, sizes)))
-        info = replace(info, contiguity=contiguity, longest_run=max(contiguity))
+        info = info._replace(contiguity=contiguity, longest_run=max(contiguity))
     if hint := _hint(value, "tt.divisibility"):
         divisors = [
             divisor if runs and runs[dimension] > 1 else _at_proved_runs(info, dimension, divisor)
             for dimension, divisor in enumerate(hint)
         ]
-        info = replace(info, divisibility=tuple(map(max, info.divisibility, divisors)))
+        info = info._replace(divisibility=tuple(map(max, info.divisibility, divisors)))
     return info.within(_assumed_bounds(value))
 
 
@@ -44,13 +43,10 @@ def _at_proved_runs(info: AxisInfo, dimension: int, divisor: int) -> int:
 
 def _hint(value: SSAValue, name: str) -> list[int] | None:
     """A power of two for each dimension."""
-    hint = None
-    if isinstance(value, OpResult) and len(value.op.results) == 1:
-        hint = attribute_of(value.op, name)
-    elif isinstance(value, BlockArgument):
-        function = value.block.parent_op()
-        if isinstance(function, tt.FuncOp) and value.block is function.body.first_block:
-            hint = function.argument_attribute(value.index, name)
+    if isinstance(value, OpResult):
+        hint = attribute_of(value.op, name) if len(value.op.results) == 1 else None
+    else:
+        hint = argument_attribute(value, name)
     if hint is None:
         return None
     rank = len(sizes_of(value))

@@ -10,7 +10,6 @@ the sign as it runs: see `presumes_sign`.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from xdsl.dialects.builtin import IntegerType, TensorType
 from xdsl.ir import Operation, SSAValue
@@ -63,7 +62,7 @@ def _scattered(
         max(min(lhs.constancy[dimension], rhs.constancy[dimension]), runs(dimension) if runs else 1)
         for dimension in lhs.dimensions
     ]
-    return replace(AxisInfo.from_axes((1, divisor, run) for run in constancy), longest_run=1)
+    return AxisInfo.from_axes((1, divisor, run) for run in constancy)._replace(longest_run=1)
 
 
 def _runs_between_multiples(counting: AxisInfo, bound: AxisInfo, dimension: int) -> int:
@@ -79,7 +78,7 @@ def elementwise(op: Operation, *operands: AxisInfo) -> AxisInfo:
     for value, operand in zip(op.operands, operands):
         if isinstance(value.type, TensorType):
             constancy = tuple(map(min, constancy, operand.constancy))
-    return replace(result, constancy=constancy)
+    return result._replace(constancy=constancy)
 
 
 @transfer_of(arith.ConstantOp)
@@ -289,7 +288,7 @@ def _rounded_down(lhs: AxisInfo, rhs: AxisInfo, rounds_down: bool) -> AxisInfo:
 def _within_type(op: Operation, dividend: AxisInfo) -> AxisInfo:
     """Drop divisibility beyond the type's range: there it says that the value wrapped to zero, no more."""
     limit = 1 << (integer_bits(op.results[0]) - 1)
-    return replace(dividend, divisibility=tuple(min(divisor, limit) for divisor in dividend.divisibility))
+    return dividend._replace(divisibility=tuple(min(divisor, limit) for divisor in dividend.divisibility))
 
 
 def _rounds_down(op: Operation, dividend: AxisInfo) -> bool:
@@ -393,10 +392,10 @@ def transfer_function(op: Operation) -> TransferFunction | None:
 def result_info(op: Operation, operands: list[AxisInfo]) -> AxisInfo:
     """What the op's transfer function gives, with the bounds that interval arithmetic gives."""
     info = (transfer_function(op) or elementwise)(op, *operands)
-    if operands:
-        made_from = max(each.longest_run for each in operands)
-        info = replace(info, longest_run=min(info.longest_run, made_from))
-    bounds = result_interval(op, [each.bounds for each in operands])
-    usual_bounds = result_interval(op, [each.usual_bounds for each in operands])
-    info = info.within(bounds or unknown(op.results[0]).bounds, usual_bounds or ANY)
+    if operands and (made_from := max(each.longest_run for each in operands)) < info.longest_run:
+        info = info._replace(longest_run=made_from)
+    proved, usual = [each.bounds for each in operands], [each.usual_bounds for each in operands]
+    bounds = result_interval(op, proved)
+    usual_bounds = bounds if usual == proved else result_interval(op, usual)
+    info = info.within(bounds or Interval.of_type(integer_bits(op.results[0])), usual_bounds or ANY)
     return info if info.constant is None else _uniform(op, info.constant)

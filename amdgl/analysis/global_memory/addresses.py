@@ -17,7 +17,7 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow, reachable, solve
 from amdgl.analysis.global_memory.effects import Access
 from amdgl.dialects import arith, rocdl, scf, tt, ttg
-from amdgl.dialects.queries import constant_of
+from amdgl.dialects.queries import constant_of, ops_in
 from amdgl.dialects.types import bit_width, is_integer, is_pointer, is_tensor, pointee_bytes, shape_of
 
 EXACT_BITS = 32
@@ -139,7 +139,7 @@ class Addresses:
             results = [result for op in holders for result in op.results]
             return [*results, *(argument for block in blocks for argument in block.args)]
 
-        numbers = (op for op in self._flow.module.walk() if isinstance(op, ttg.WarpIdOp | rocdl.ThreadIdXOp))
+        numbers = ops_in(self._flow.module, ttg.WarpIdOp, rocdl.ThreadIdXOp)
         return reachable((op.results[0] for op in numbers), dependents)
 
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:

@@ -6,12 +6,12 @@ memory or made from an integer may lie in any array.
 
 from itertools import product
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from amdgl.analysis.flow import Flow, solve
-from amdgl.dialects import tt, ttg
+from amdgl.dialects import ttg
 from amdgl.dialects.effects import is_address
-from amdgl.dialects.queries import is_pure
+from amdgl.dialects.queries import argument_attribute, is_argument, is_pure
 
 NOALIAS = "amdgl.noalias"
 """On an argument: no other argument overlaps its array."""
@@ -19,22 +19,11 @@ OVERLAPS = "amdgl.overlaps"
 """On an argument: it may be a view that starts anywhere in the array of another."""
 
 
-def is_argument(value: SSAValue) -> bool:
-    function = value.owner.parent_op()
-    return isinstance(function, tt.FuncOp) and value.owner is function.body.first_block
-
-
-def is_marked(argument: SSAValue, mark: str) -> bool:
-    function = argument.owner.parent_op()
-    assert isinstance(argument, BlockArgument) and isinstance(function, tt.FuncOp)
-    return bool(function.argument_attribute(argument.index, mark))
-
-
 def _are_apart(first: SSAValue, second: SSAValue) -> bool:
     if first is second:
         return False
     if is_argument(first) and is_argument(second):
-        return is_marked(first, NOALIAS) or is_marked(second, NOALIAS)
+        return any(argument_attribute(each, NOALIAS) for each in (first, second))
     return all(is_argument(each) or type(each.owner) is ttg.GlobalScratchAllocOp for each in (first, second))
 
 

@@ -15,10 +15,17 @@ from xdsl.ir import Operation, SSAValue
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
 from amdgl.analysis.global_memory.addresses import EXACT_BITS, Addresses, Monomial, Polynomial, changes_in
-from amdgl.analysis.global_memory.aliasing import OVERLAPS, Aliasing, is_argument, is_marked
+from amdgl.analysis.global_memory.aliasing import OVERLAPS, Aliasing
 from amdgl.analysis.global_memory.effects import Access
 from amdgl.dialects import scf
-from amdgl.dialects.queries import layout_of, num_ctas_of, num_warps_of, warp_size_of
+from amdgl.dialects.queries import (
+    argument_attribute,
+    is_argument,
+    layout_of,
+    num_ctas_of,
+    num_warps_of,
+    warp_size_of,
+)
 from amdgl.dialects.types import element_type, is_pointer, is_tensor, pointee_bytes, shape_of
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Shape, images, log2
@@ -210,7 +217,7 @@ def _is_array(monomial: Monomial) -> bool:
 def _is_whole_array(monomial: Monomial) -> bool:
     """Whether this is such an argument, and starts where any other that it overlaps does."""
     values = (each for each in monomial if isinstance(each, SSAValue))
-    return _is_array(monomial) and not any(is_marked(each, OVERLAPS) for each in values)
+    return _is_array(monomial) and not any(argument_attribute(each, OVERLAPS) for each in values)
 
 
 def _commute(first: Operation, second: Operation) -> bool:

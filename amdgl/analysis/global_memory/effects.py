@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.ir import Operation, SSAValue
 
 from amdgl.dialects.effects import AccessKind, Effect, Queue, effects_on, is_address, queue_of
+from amdgl.dialects.queries import walk
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +40,7 @@ def _access(op: Operation, address: SSAValue, effect: Effect) -> Access:
 
 
 def accesses_in(root: Operation) -> list[Access]:
-    return [access for op in root.walk() for access in accesses_of(op)]
+    return [access for op in walk(root) for access in accesses_of(op)]
 
 
 def releases(op: Operation) -> bool:

@@ -22,7 +22,7 @@ from amdgl.analysis.lds.scratch import scratch_has_barrier
 from amdgl.analysis.lds.synchronization import Wait, finished_at, is_barrier, is_wait, wait_of
 from amdgl.dialects import amdg, scf, tt, ttg
 from amdgl.dialects.effects import Arrives, queue_of
-from amdgl.dialects.queries import ancestors, num_ctas_of, target_of
+from amdgl.dialects.queries import ancestors, num_ctas_of, target_of, walk
 from amdgl.dialects.traits import trait_of
 
 WAVE_ONLY = "amdgl.wave_only"
@@ -97,7 +97,7 @@ class _Planner(ForwardAnalysis[State]):
         self._between = cache(self._conflicts.between)
         self._accesses = cache(self._find_accesses)
         self._widest = Scope.CLUSTER if num_ctas_of(module) > 1 else Scope.WORKGROUP
-        self._positions = {op: position for position, op in enumerate(module.walk())}
+        self._positions = {op: position for position, op in enumerate(walk(module))}
         self.graph = FlowGraph(self._flow, self._matters)
         self._staggered = self.graph.between_pairs(amdg.CondBarrierOp)
         """Where half of the waves run a barrier behind."""

@@ -20,7 +20,7 @@ from amdgl.analysis.layout.constraints import Tie, ties_of
 from amdgl.analysis.layout.inference import is_view, operand_encoding, result_encoding
 from amdgl.dialects import scf, tt
 from amdgl.dialects.op import RearrangingOp
-from amdgl.dialects.queries import ancestors
+from amdgl.dialects.queries import ancestors, walk
 from amdgl.dialects.types import bit_width, shape_of, tensor_encoding
 from amdgl.layouts import distributed_layout, register_mapping
 from amdgl.layouts.encodings import DistributedEncoding
@@ -48,7 +48,7 @@ class _Group:
 class LayoutChoice:
     def __init__(self, function: Operation, anchors: dict[Use, DistributedEncoding]) -> None:
         """`anchors` has the encoding that each tensor operand had before conversions were taken out."""
-        ties = [tie for op in function.walk() for tie in ties_of(op)]
+        ties = [tie for op in walk(function) for tie in ties_of(op)]
         self.remade = _remade_values(ties)
         """The tie that makes each value which has no layout of its own."""
         self.chosen: dict[SSAValue, DistributedEncoding] = {}

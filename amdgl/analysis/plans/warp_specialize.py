@@ -4,10 +4,10 @@ Workers idle while the default warps run the rest of the kernel, so they know on
 arguments. Every other capture goes through the op's scratch.
 """
 
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from amdgl.dialects import arith, tt, ttg
-from amdgl.dialects.queries import error, shared_layout_of
+from amdgl.dialects import arith, ttg
+from amdgl.dialects.queries import error, is_argument, ops_in, shared_layout_of
 from amdgl.dialects.traits import Scratch, attach
 from amdgl.dialects.types import TOKEN, MemDescType, TensorDescType, bit_width, is_tensor
 
@@ -15,7 +15,7 @@ WORD_BYTES = 4
 
 
 def specializations(function: Operation) -> list[ttg.WarpSpecializeOp]:
-    return [op for op in function.walk() if isinstance(op, ttg.WarpSpecializeOp)]
+    return ops_in(function, ttg.WarpSpecializeOp)
 
 
 def needs_dispatch(function: Operation) -> bool:
@@ -24,10 +24,7 @@ def needs_dispatch(function: Operation) -> bool:
 
 
 def is_known_to_workers(value: SSAValue) -> bool:
-    if isinstance(value, BlockArgument):
-        owner = value.block.parent_op()
-        return isinstance(owner, tt.FuncOp) and value.block is owner.regions[0].first_block
-    return isinstance(value.owner, arith.ConstantOp | ttg.LocalAllocOp)
+    return is_argument(value) or isinstance(value.owner, arith.ConstantOp | ttg.LocalAllocOp)
 
 
 def _words(op: Operation, value: SSAValue) -> int:

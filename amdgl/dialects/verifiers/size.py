@@ -5,7 +5,7 @@ from math import prod
 from xdsl.ir import Attribute, Operation
 
 from amdgl.dialects import limits, tt
-from amdgl.dialects.queries import error, layout_of
+from amdgl.dialects.queries import error, layout_of, walk
 from amdgl.dialects.types import encoding_of, is_tensor, shape_of
 from amdgl.layouts.encodings import BlockedEncoding
 
@@ -29,7 +29,7 @@ def check_size(module: Operation) -> None:
     """Each op counts once for each of its registers, times K for a dot without matrix cores."""
     total = 0
     registers: dict[int, int] = {}
-    for op in module.walk():
+    for op in walk(module):
         arguments = [argument for region in op.regions for block in region.blocks for argument in block.args]
         cost = 1
         for value in (*op._operands, *op.results, *arguments):

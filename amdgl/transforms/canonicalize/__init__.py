@@ -8,6 +8,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.traits import Commutative, ConstantLike, HasCanonicalizationPatternsTrait, HasFolder
 
 from amdgl.dialects.op import ArithConstants
+from amdgl.dialects.queries import walk
 from amdgl.dialects.stock import adopt_stock_ops
 from amdgl.dialects.traits import trait_of
 from amdgl.transforms.base import FirstMatch, Pass
@@ -59,7 +60,7 @@ def canonicalize(root: Operation) -> None:
     while True:
         remove_dead_code(root)
         share_constants(root)
-        if not declared.apply_once(list(root.walk())):
+        if not declared.apply_once(walk(root)):
             return
         patterns = (each for group in declared.patterns.values() for each in group)
         if not all(type(each).__module__.startswith("amdgl.") for each in patterns):

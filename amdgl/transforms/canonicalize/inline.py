@@ -7,7 +7,7 @@ from xdsl.ir import Block, Region
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.dialects import scf, tt
-from amdgl.dialects.queries import attribute_of, callee_of, error, functions_of
+from amdgl.dialects.queries import attribute_of, callee_of, error, functions_of, ops_in
 from amdgl.transforms.base import Pass, rewrite, rewrite_each
 from amdgl.transforms.editing import EraseDeadOp
 
@@ -47,7 +47,7 @@ class InlineCall(RewritePattern):
 def inline_calls(module: ModuleOp, pattern: InlineCall) -> None:
     if len(functions_of(module)) == 1 or not rewrite(module, pattern):
         return
-    called = {callee_of(op) for op in module.walk() if isinstance(op, tt.CallOp)}
+    called = set(map(callee_of, ops_in(module, tt.CallOp)))
     unused = [each for each in functions_of(module) if not each.is_public and each not in called]
     rewrite_each(unused, EraseDeadOp())
 

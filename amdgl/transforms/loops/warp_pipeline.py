@@ -11,7 +11,7 @@ from xdsl.traits import is_side_effect_free
 
 from amdgl.dialects import scf
 from amdgl.dialects.attributes import UNIT
-from amdgl.dialects.queries import ancestors, error
+from amdgl.dialects.queries import ancestors, error, walk
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.editing import move
 from amdgl.transforms.prepare.convert_warp_pipeline import (
@@ -68,7 +68,7 @@ class WarpPipeline(Pass):
     name = "tritonamdgpu-warp-pipeline"
 
     def run(self, module: ModuleOp) -> None:
-        blocks = dict.fromkeys(op.parent for op in module.walk() if BORDER in op.attributes)
+        blocks = dict.fromkeys(op.parent for op in walk(module) if BORDER in op.attributes)
         for block in filter(None, blocks):
             is_loop = isinstance(block.parent_op(), scf.ForOp)
             stages = _split(list(block.ops)[:-1] if is_loop else _unrolled_pipeline(block))

@@ -11,7 +11,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.layout.inference import blocked_encoding
 from amdgl.dialects import tt
-from amdgl.dialects.queries import num_warps_of, warp_size_of
+from amdgl.dialects.queries import num_warps_of, walk, warp_size_of
 from amdgl.dialects.types import bit_width, is_tensor, shape_of
 from amdgl.layouts.algebra import Shape
 from amdgl.layouts.encodings import BlockedEncoding
@@ -51,7 +51,7 @@ class Coalesce(Pass):
     name = "tritongpu-coalesce"
 
     def run(self, module: ModuleOp) -> None:
-        ops = list(module.walk())
+        ops = walk(module)
         accesses = [op for op in ops if isinstance(op, Access) and is_tensor(op.ptr.type)]
         rewrite_each(
             ops, LayOutAccess(coalesced_encodings(AxisAnalysis(module), accesses)), ReadBlockByRows()

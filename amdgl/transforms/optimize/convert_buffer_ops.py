@@ -22,7 +22,7 @@ from amdgl.analysis.layout.constraints import Tie, carried_ties
 from amdgl.analysis.plans.vector_width import vector_width
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.op import RearrangingOp
-from amdgl.dialects.queries import is_zero, layout_of, target_of
+from amdgl.dialects.queries import is_zero, layout_of, target_of, walk
 from amdgl.dialects.types import bit_width, element_type, is_pointer, is_tensor, with_element
 from amdgl.transforms.base import Pass, rewrite
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
@@ -58,7 +58,7 @@ class _Offsets:
         self._made: dict[SSAValue, SSAValue] = {}
         self._pending: list[Use] = []
         self._makers: dict[SSAValue, Tie] = {}
-        for op in module.walk():
+        for op in walk(module):
             ties = carried_ties(op)
             if isinstance(op, _PASS_POINTERS_ON):
                 uses: list[Use] = [

@@ -16,7 +16,7 @@ from amdgl.analysis.lds.bank_conflicts import Use, choose_shared_layout
 from amdgl.analysis.loop_schedule import DOTS, PASS_OPERANDS_ON, factors_of
 from amdgl.analysis.plans.convert import ThroughLds, plan_convert_op
 from amdgl.dialects import ttg
-from amdgl.dialects.queries import layout_of, target_of
+from amdgl.dialects.queries import layout_of, target_of, walk
 from amdgl.dialects.types import MemDescType, bit_width
 from amdgl.layouts import shared_linear_encoding
 from amdgl.transforms.base import Pass, rewrite_each
@@ -53,7 +53,7 @@ class ReduceDataDuplication(Pass):
     name = "tritongpu-reduce-data-duplication"
 
     def run(self, module: ModuleOp) -> None:
-        ops = list(module.walk())
+        ops = walk(module)
         factors = [factor for op in ops if isinstance(op, DOTS) for factor in factors_of(op)]
         if makers := reachable(_makers(factors), lambda op: _makers(op.operands)):
             allocated = sum(buffer_bytes(op.result.type) for op in ops if isinstance(op, ttg.LocalAllocOp))

@@ -12,7 +12,7 @@ from amdgl.analysis.flow import is_region_branch
 from amdgl.analysis.layout.choice import LayoutChoice, Wish
 from amdgl.analysis.layout.inference import spelled_for_triton
 from amdgl.dialects import ttg
-from amdgl.dialects.queries import functions_of
+from amdgl.dialects.queries import functions_of, walk
 from amdgl.dialects.types import encoding_of, is_tensor, tensor_encoding, with_encoding
 from amdgl.layouts.encodings import DistributedEncoding
 from amdgl.transforms.base import Pass, rewrite_each
@@ -29,7 +29,7 @@ class RemoveLayoutConversions(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions_of(module):
-            ops = list(function.walk())
+            ops = walk(function)
             if not any(isinstance(op, ttg.ConvertLayoutOp) for op in ops):
                 continue
             encodings = _operand_encodings(ops)
@@ -39,7 +39,7 @@ class RemoveLayoutConversions(Pass):
             supply = SupplyOperands(choice)
             rewrite_each(supply.users, supply)
             remove_dead_code(function)
-            positions = {op: position for position, op in enumerate(function.walk())}
+            positions = {op: position for position, op in enumerate(walk(function))}
             rewrite_each(positions, SinkConversion(positions))
 
 

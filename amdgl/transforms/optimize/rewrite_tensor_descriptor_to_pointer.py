@@ -36,6 +36,7 @@ from amdgl.dialects.queries import (
     inherited_attribute,
     location_of,
     target_of,
+    walk,
 )
 from amdgl.dialects.types import (
     PointerType,
@@ -91,10 +92,10 @@ def _beyond_tdm(op: Operation) -> str | None:
 
 def _must_do_without_tdm(function: tt.FuncOp) -> bool:
     """A descriptor that comes from the host or crosses a call has to stay one."""
-    obstacle = next((op for op in function.walk() if _beyond_tdm(op)), None)
+    obstacle = next((op for op in walk(function) if _beyond_tdm(op)), None)
     if obstacle is None:
         return False
-    calls = [op for op in function.walk() if isinstance(op, tt.CallOp | tt.ReturnOp)]
+    calls = [op for op in walk(function) if isinstance(op, tt.CallOp | tt.ReturnOp)]
     if any(map(_is_descriptor, chain(function.args, *((*op.operands, *op.results) for op in calls)))):
         return False
     remark(f"TDM cannot {_beyond_tdm(obstacle)}, so descriptors become pointers", location_of(obstacle))
@@ -129,7 +130,7 @@ def _expanded(types: Sequence[Attribute]) -> list[Attribute]:
 
 def _expand(function: tt.FuncOp) -> None:
     """First every descriptor gets its parts, then every use takes those, and then the descriptors go."""
-    ops, descriptors = list(function.walk()), _Descriptors()
+    ops, descriptors = walk(function), _Descriptors()
     rewrite_each([function], ExpandSignature())
     found = [value for value in values_in(function) if _is_descriptor(value)]
     owners = dict.fromkeys(map(defining_op, found))

@@ -8,6 +8,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from amdgl.analysis.lds.in_flight import UNCOMMITTED, CopiesInFlight
 from amdgl.dialects import ttg
+from amdgl.dialects.queries import ops_in
 from amdgl.transforms.base import Pass, rewrite_each
 
 
@@ -26,9 +27,7 @@ class CommitBeforeWait(Pass):
     name = "amdgl-commit-before-wait"
 
     def run(self, module: ModuleOp) -> None:
-        waits = {
-            op for op in module.walk() if isinstance(op, ttg.AsyncWaitOp) and op.num == 0 and not op.operands
-        }
+        waits = {op for op in ops_in(module, ttg.AsyncWaitOp) if op.num == 0 and not op.operands}
         if not waits:
             return
         before = CopiesInFlight(module).before.items()

@@ -15,7 +15,7 @@ from xdsl.rewriter import InsertPoint
 from amdgl.analysis.lds.effects import LdsEffects
 from amdgl.analysis.lds.synchronization import is_barrier, is_wait
 from amdgl.dialects import amdg, arith, gpu, rocdl, scf, ttg
-from amdgl.dialects.queries import attribute_of, error, warp_size_of
+from amdgl.dialects.queries import attribute_of, error, walk, warp_size_of
 from amdgl.dialects.rewriting import inline_region
 from amdgl.transforms.base import Pass, rewrite_each
 
@@ -40,7 +40,7 @@ class ConvertWarpPipeline(Pass):
     name = "convert-warp-pipeline"
 
     def run(self, module: ModuleOp) -> None:
-        stages = [op for op in module.walk() if STAGE in op.attributes]
+        stages = [op for op in walk(module) if STAGE in op.attributes]
         pipelines: dict[Operation, list[Operation]] = {}
         for block in filter(None, dict.fromkeys(stage.parent for stage in stages)):
             loop = block.parent_op()

@@ -23,7 +23,9 @@ from amdgl.dialects.queries import (
     functions_of,
     num_ctas_of,
     num_warps_of,
+    ops_in,
     target_of,
+    walk,
     warp_size_of,
 )
 from amdgl.dialects.types import BARRIER_TOKEN, BarrierTokenType, barrier_type
@@ -74,7 +76,7 @@ class ResolveBarrierTokens(Pass):
     name = "amdgl-resolve-barrier-tokens"
 
     def run(self, module: ModuleOp) -> None:
-        ops = [op for op in module.walk() if _is_token_form(op)]
+        ops = [op for op in walk(module) if _is_token_form(op)]
         if not ops:
             return
         if not (target := target_of(ops[0])).has_mbarriers:
@@ -83,7 +85,7 @@ class ResolveBarrierTokens(Pass):
         flow = Flow(module)
         aliases = Aliases(flow)
         check_barrier_protocol(flow, aliases)
-        arrivals = [op for op in module.walk() if isinstance(op, amdg.ArriveBarrierOp)]
+        arrivals = ops_in(module, amdg.ArriveBarrierOp)
         rewrite_each(ops, ResolveInitAndInval(arrivals, aliases))
         carried_type = arrivals[0].alloc.type if arrivals else barrier_type(num_ctas_of(module))
         barriers: dict[SSAValue, SSAValue] = {}

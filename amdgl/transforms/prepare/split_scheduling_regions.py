@@ -8,6 +8,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from amdgl.analysis.lds.synchronization import wait_of
 from amdgl.dialects import rocdl
+from amdgl.dialects.queries import walk
 from amdgl.transforms.base import Pass, rewrite_each
 
 MOST_WAITS = 32
@@ -26,7 +27,7 @@ class SplitSchedulingRegions(Pass):
     name = "amdgl-split-scheduling-regions"
 
     def run(self, module: ModuleOp) -> None:
-        waits = filter(wait_of, module.walk())
+        waits = filter(wait_of, walk(module))
         for block in filter(None, dict.fromkeys(wait.parent for wait in waits)):
             firsts = list(filter(wait_of, block.ops))[MOST_WAITS::MOST_WAITS]
             if firsts and not any(isinstance(op, _HINTS) for op in block.ops):

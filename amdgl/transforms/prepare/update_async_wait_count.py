@@ -10,7 +10,7 @@ from amdgl.analysis.lds.synchronization import wait_of
 from amdgl.analysis.lds.wait_counts import WaitCount, count_waits
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.attributes import to_attribute
-from amdgl.dialects.queries import location_of
+from amdgl.dialects.queries import location_of, walk
 from amdgl.transforms.base import Pass, rewrite_each
 
 IN_FLIGHT = "ttg.in_flight"
@@ -51,7 +51,7 @@ class UpdateAsyncWaitCount(Pass):
     """Count as Triton does, as if loads and stores retired in one order. That is not safe where they mix."""
 
     def run(self, module: ModuleOp) -> None:
-        waits = (wait for wait in map(wait_of, module.walk()) if wait and wait.counts_groups)
+        waits = (wait for wait in map(wait_of, walk(module)) if wait and wait.counts_groups)
         for queue in dict.fromkeys(wait.queue for wait in waits):
             counts = count_waits(module, queue, self.single_queue)
             rewrite_each(counts, CountInstructions(counts))
