@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable
 from functools import cache, update_wrapper
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 from amdgl.gluon import language
 from amdgl.gluon.builder import current, require
@@ -59,7 +59,7 @@ def counterpart(value: Any) -> Any:
     if (namesake := _namesake(value)) is not None:
         return namesake
     if isinstance(value, type):
-        return _aggregate(value) if "__aggregate_fields__" in vars(value) else value
+        return _aggregate(cast(Any, value)) if "__aggregate_fields__" in vars(value) else value
     if hasattr(type(value), "__aggregate_fields__"):
         fields = [counterpart(getattr(value, name)) for name in value.__aggregate_fields__]
         return with_parts(object.__new__(_aggregate(type(value))), fields)
@@ -134,7 +134,7 @@ def _jit_function(function: FunctionType, text: str, noinline: bool | None) -> o
 
 
 @cache
-def _aggregate(kind: type) -> Any:
+def _aggregate(kind: Any) -> Any:
     # Triton's class copies only some members of the user's, which it keeps nowhere else.
     written = inspect.getclosurevars(kind.__setattr__).nonlocals["cls"]
     members = {name: each for name, each in vars(written).items() if name not in ("__dict__", "__weakref__")}

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from math import prod
 
 from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsTerminator
 from xdsl.utils.disjoint_set import DisjointSet
 
 from amdgl.analysis.flow import is_region_branch, values_in
@@ -16,11 +17,12 @@ from amdgl.analysis.layout.constraints import carried_ties
 from amdgl.analysis.plans.dot import scales_of
 from amdgl.dialects import tt, ttg
 from amdgl.dialects.op import RearrangingOp
+from amdgl.dialects.traits import trait_of
 from amdgl.dialects.types import encoding_of, shape_of
 
 Dimension = dict[SSAValue, int]
 """For each value that has it, its place among the dimensions of that value's encoding."""
-Labelled = list[tuple[SSAValue, Sequence[Hashable]]]
+Labelled = Sequence[tuple[SSAValue, Sequence[Hashable]]]
 """Values, each with labels for its last dimensions. None marks one that a workgroup must hold whole."""
 
 
@@ -61,7 +63,7 @@ def _labels(op: Operation) -> Iterator[Labelled]:
         yield [(value, whole if len(tile_of(value)) == len(whole) else kept) for value in values]
     elif isinstance(op, RearrangingOp | ttg.MemDescReshapeOp) and not isinstance(op, tt.BroadcastOp):
         yield _regrouped(op)
-    elif not op.is_terminator:
+    elif not trait_of(op, IsTerminator):
         yield _from_the_end(values)
 
 

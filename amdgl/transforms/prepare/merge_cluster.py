@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
+from amdgl.analysis.flow import Flow
 from amdgl.analysis.plans.cluster import obstacle_in
 from amdgl.diagnostics import remark
 from amdgl.dialects.effects import BytesOf, Signals, effects_on, is_memdesc
@@ -26,6 +27,10 @@ class MergeCluster(Pass):
         count = num_ctas_of(module)
         if count == 1 or any(map(_depends_on_the_division, module.walk())):
             return
+        if any(
+            is_memdesc(each) for kernel in Flow(module).entry_points for each in kernel.body.blocks[0].args
+        ):
+            return  # Whoever passes that buffer has laid it out for the cluster.
         obstacle = obstacle_in(module)
         if obstacle and try_resizing(module, 1, lambda _, encoding: merged(encoding)):
             message = f"each program runs in one workgroup, not {count}, and the metadata says so"
