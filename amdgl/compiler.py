@@ -11,7 +11,7 @@ from typing import Any, Protocol, Unpack, runtime_checkable
 from xdsl.dialects.builtin import ModuleOp
 
 from amdgl.analysis.global_memory.aliasing import NOALIAS
-from amdgl.codegen import MachineCode, generate, start
+from amdgl.codegen import generate, start
 from amdgl.diagnostics import CompileError, collect_remarks, reporting_faults
 from amdgl.dialects import parse, print_module, read_source, tt, verify
 from amdgl.dialects.queries import (
@@ -19,16 +19,18 @@ from amdgl.dialects.queries import (
     error,
     functions_of,
     inherited_attribute,
+    location_of,
     num_ctas_of,
     target_of,
 )
 from amdgl.dialects.signature import signature_name
 from amdgl.dialects.stock import adopt_stock_ops
 from amdgl.dialects.types import TensorDescType
+from amdgl.fitting import optimize_to_fit
 from amdgl.lowering.memory.descriptors import descriptor_metadata
-from amdgl.lowering.module import LoweredModule, is_kernel, lower_module, total_warps
-from amdgl.options import Options, checked_options
-from amdgl.pipeline import CODE_GENERATION, LOWERING, Pipeline
+from amdgl.lowering.module import LoweredModule, LoweringOptions, is_kernel, lower_module, total_warps
+from amdgl.options import Language, Options, checked_options, remark_on_idle_options
+from amdgl.pipeline import CODE_GENERATION, LOWERING, Pipeline, configured
 from amdgl.plugins import context_with, installed
 from amdgl.runtime.kernel import Kernel, Message, Metadata, Parameter
 from amdgl.transforms.base import set_target
@@ -60,7 +62,7 @@ def compile(source: Source, *leading: object, **options: Unpack[Options]) -> Ker
         with pipeline.observing(CODE_GENERATION, module):
             code = generate(lowered.text, target_of(function), options.get("code_generator"))
         metadata = _metadata(function, lowered.messages)
-    return Kernel(metadata, _Stages(ttgir, lowered.text, code), tuple(remarks))
+    return Kernel(metadata, KernelStages(ttgir, lowered.text, code), tuple(remarks))
 
 
 def compile_to(stop: str, source: Source, **options: Unpack[Options]) -> str:
@@ -90,10 +92,12 @@ def to_ttgir(source: Source, **options: Unpack[Options]) -> ModuleOp:
         pipeline.run("gluon", module, options)
     function = isolate_kernel(module, options)
     target_of(function)
-    if inherited_attribute(function, "ttg.num-warps") is None:
-        pipeline.run("optimize", module, options)
-    else:
-        _check_agreement(function, options.get("num_warps"), options.get("num_ctas"))
+    has_layouts = inherited_attribute(function, "ttg.num-warps") is not None
+    language: Language = "Gluon" if isinstance(source, FrontEnd) else "TTGIR" if has_layouts else "TTIR"
+    remark_on_idle_options(options, language, location_of(function))
+    if not has_layouts:
+        return optimize_to_fit(module, pipeline, options)
+    _check_agreement(function, options.get("num_warps"), options.get("num_ctas"))
     return module
 
 
@@ -115,7 +119,7 @@ def isolate_kernel(module: ModuleOp, options: Options) -> tt.FuncOp:
 
 def _lower(module: ModuleOp, pipeline: Pipeline, options: Options) -> LoweredModule:
     with pipeline.observing(LOWERING, module):
-        return lower_module(module, enable_fp_fusion=options.get("enable_fp_fusion") is not False)
+        return lower_module(module, options=configured(LoweringOptions, options))
 
 
 @contextmanager
@@ -229,13 +233,21 @@ def _metadata(function: tt.FuncOp, messages: tuple[Message, ...]) -> Metadata:
     )
 
 
+class Code(Protocol):
+    @property
+    def hsaco(self) -> bytes: ...
+
+    @property
+    def assembly(self) -> str: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class _Stages(Mapping[str, Any]):
+class KernelStages(Mapping[str, Any]):
     """`Kernel.asm`. The assembly costs a second run of LLVM, so it is made when it is first read."""
 
     ttgir: str
     llir: str
-    code: MachineCode
+    code: Code
 
     def __getitem__(self, stage: str) -> Any:
         if stage == "amdgcn":

@@ -1,6 +1,6 @@
 """Errors and remarks, each tied to a place in the user's source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -106,6 +106,11 @@ def remark(message: str, location: Location | None) -> None:
     collected = _remarks.get()
     if collected is not None and (new := Remark(message, location)) not in collected:
         collected.append(new)
+
+
+def repeat_remarks(collected: Iterable[Remark]) -> None:
+    for each in collected:
+        remark(each.message, each.location)
 
 
 @contextmanager

@@ -1,26 +1,37 @@
 """The options of a compilation, for every way to start one.
 
 A field of `CodeOptions` is a keyword of `compile`, `compile_to`, `sweep`, `explain`, `use_in_triton` and a
-Gluon launch, and a flag of the commands. A pass gets those that it has fields for, and holds their defaults.
+Gluon launch, and a flag of the commands. A pass, or lowering, gets those that it has fields for, and holds
+their defaults.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from numbers import Integral
-from typing import TYPE_CHECKING, Annotated, TypedDict, cast, get_args, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Literal, TypedDict, cast, get_args, get_type_hints
 
-from amdgl.diagnostics import CompileError
+from amdgl.diagnostics import CompileError, Location, remark
 from amdgl.targets import TARGETS
 
 if TYPE_CHECKING:
     from amdgl.pipeline import Pipeline
 
+Language = Literal["TTIR", "TTGIR", "Gluon"]
+
 
 @dataclass(frozen=True)
-class Text:
+class Option:
     help: str
+    only_for: Language | None = field(default=None, kw_only=True)
+    """On a kernel in another language, the option gets a remark."""
 
+    def checked(self, name: str, value: object) -> object:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Text(Option):
     def checked(self, name: str, value: object) -> object:
         if not isinstance(value, str):
             raise CompileError(f"{name} must be a string, not {value!r}")
@@ -28,9 +39,26 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Switch:
-    help: str
+class Pairs(Option):
+    """Names with values, also written as `name=value,name`."""
 
+    def checked(self, name: str, value: object) -> object:
+        if isinstance(value, str):
+            value = [
+                tuple(map(str.strip, each.partition("=")[::2])) for each in value.split(",") if each.strip()
+            ]
+        if not isinstance(value, Sequence):
+            raise CompileError(f"{name} must be a string or a list of pairs, not {value!r}")
+        for pair in value:
+            match pair:
+                case (str(key), str()) if key:
+                    continue
+            raise CompileError(f"each of {name} must be a name and a value, both strings, not {pair!r}")
+        return tuple(map(tuple, value))
+
+
+@dataclass(frozen=True)
+class Switch(Option):
     def checked(self, name: str, value: object) -> object:
         if value not in (True, False):
             raise CompileError(f"{name} must be True or False, not {value!r}")
@@ -38,8 +66,7 @@ class Switch:
 
 
 @dataclass(frozen=True)
-class Count:
-    help: str
+class Count(Option):
     least: int = 1
     is_power_of_two: bool = False
 
@@ -56,12 +83,27 @@ class CodeOptions(TypedDict, total=False):
 
     arch: Annotated[str | None, Text(f"{', '.join(TARGETS)}; by default, what the module says")]
     num_warps: Annotated[int | None, Count("warps a workgroup", is_power_of_two=True)]
-    num_stages: Annotated[int | None, Count("stages of a pipelined loop (TTIR)", least=0)]
+    num_stages: Annotated[int | None, Count("stages of a pipelined loop", least=0, only_for="TTIR")]
+    max_stages: Annotated[int | None, Count("most stages of any loop, whatever it asks", only_for="TTIR")]
     num_ctas: Annotated[int | None, Count("workgroups a cluster", is_power_of_two=True)]
-    use_async_copy: Annotated[bool | None, Switch("pipeline with async copies (TTIR)")]
+    use_async_copy: Annotated[bool | None, Switch("pipeline with async copies", only_for="TTIR")]
+    waves_per_eu: Annotated[int | None, Count("waves a SIMD that the registers must allow", least=0)]
+    matrix_instr_nonkdim: Annotated[
+        int | None, Count("rows of a matrix instruction", least=0, only_for="TTIR")
+    ]
+    kpack: Annotated[
+        int | None,
+        Count("matrix instructions that one LDS read feeds", is_power_of_two=True, only_for="TTIR"),
+    ]
     enable_fp_fusion: Annotated[bool | None, Switch("let a product be added before it is rounded")]
+    allow_flush_denorm: Annotated[bool | None, Switch("let f32 arithmetic take subnormals for zero")]
+    llvm_fn_attrs: Annotated[
+        str | Sequence[tuple[str, str]] | None, Pairs("LLVM attributes of the kernel, as 'name=value,name'")
+    ]
+    schedule_hint: Annotated[str | None, Text("has no effect, as in Triton 3.9")]
     noalias: Annotated[bool | None, Switch("promise that no two arguments overlap")]
-    debug: Annotated[bool | None, Switch("check asserts and integer overflow (Gluon)")]
+    debug: Annotated[bool | None, Switch("check asserts and integer overflow", only_for="Gluon")]
+    sanitize_overflow: Annotated[bool | None, Switch("whether debug checks overflow", only_for="Gluon")]
 
 
 class Options(CodeOptions, total=False):
@@ -78,7 +120,7 @@ class Options(CodeOptions, total=False):
     """`llvmlite`, `triton` or the path of an `llc`."""
 
 
-CODE_OPTIONS: dict[str, Text | Switch | Count] = {
+CODE_OPTIONS: dict[str, Option] = {
     name: get_args(hint)[1] for name, hint in get_type_hints(CodeOptions, include_extras=True).items()
 }
 _BY_POSITION = ("arch", "num_warps", "num_stages", "num_ctas", "use_async_copy", "signature", "constexprs")
@@ -91,9 +133,23 @@ def checked_options(given: Mapping[str, object], leading: Sequence[object] = ())
     options, known = {}, list(Options.__annotations__)
     for name, value in [*zip(_BY_POSITION, leading), *given.items()]:
         if name not in known:
-            close = get_close_matches(str(name), known, n=1)
-            advice = f"did you mean '{close[0]}'?" if close else f"the options are {', '.join(known)}"
-            raise CompileError(f"there is no option '{name}'; {advice}")
+            raise CompileError(f"there is no option '{name}'; {advice_on(str(name), known, 'options')}")
         if value is not None:
             options[name] = CODE_OPTIONS[name].checked(name, value) if name in CODE_OPTIONS else value
     return cast(Options, options)
+
+
+def advice_on(unknown: str, known: Sequence[str], things: str) -> str:
+    close = get_close_matches(unknown, known, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"the {things} are {', '.join(known)}"
+
+
+def remark_on_idle_options(options: Options, language: Language, location: Location | None) -> None:
+    """Say which options can do nothing to a kernel in this language."""
+    for name, value in options.items():
+        if name == "schedule_hint" and value not in ("", "none", None):
+            remark(f"schedule_hint {CODE_OPTIONS[name].help}", location)
+        elif (
+            value and name in CODE_OPTIONS and (needed := CODE_OPTIONS[name].only_for) not in (None, language)
+        ):
+            remark(f"{name} has no effect on {language}, only on {needed}", location)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -17,8 +17,10 @@ from amdgl.diagnostics import CompileError, reporting_faults
 from amdgl.dialects import check_size, print_module, verify
 from amdgl.dialects.queries import target_of
 from amdgl.dialects.stock import adopt_stock_ops
-from amdgl.lowering.module import lower_module
+from amdgl.lowering.context import lowerings
+from amdgl.lowering.module import LoweringOptions, lower_module
 from amdgl.plugins import apply_foreign_pass, context_with, find_pass
+from amdgl.transforms import PASSES
 
 Step = str | ModulePass
 """A pass, or the name of one, which then takes the compile options that it has fields for."""
@@ -27,6 +29,8 @@ Steps = tuple[Step, ...]
 Stage = Literal["optimize", "prepare", "gluon"]
 Observer = Callable[[str, ModuleOp, float], object]
 """Called after each pass with its name, the module and the seconds that it took."""
+
+Configured = TypeVar("Configured", bound=ModulePass | LoweringOptions)
 
 LOWERING, CODE_GENERATION = "lowering", "code-generation"
 """The names under which observers hear of the two steps after the passes. Neither changes the module."""
@@ -43,6 +47,7 @@ class Pipeline:
         "amdgl-legalize-dots",
         "canonicalize",
         "triton-licm",
+        "triton-loop-unroll",
         "cse",
         "convert-triton-to-tritongpu",
         "tritongpu-coalesce",
@@ -50,6 +55,7 @@ class Pipeline:
         "tritongpu-remove-layout-conversions",
         "tritonamdgpu-optimize-epilogue",
         "tritonamdgpu-optimize-descriptor-encoding",
+        "tritongpu-fuse-nested-loops",
         "tritonamdgpu-schedule-loops",
         "tritonamdgpu-pipeline",
         "tritonamdgpu-coalesce-async-copy",
@@ -89,6 +95,7 @@ class Pipeline:
     observers: tuple[Observer, ...] = ()
 
     gluon: Steps = (
+        "triton-loop-unroll",
         "canonicalize",
         "cse",
         "tritonamdgpu-warp-pipeline",
@@ -100,6 +107,18 @@ class Pipeline:
     def names(self) -> list[str]:
         """The passes that TTIR goes through, in order."""
         return [_name_of(step) for step in self.optimize + self.prepare]
+
+    def foreign_code(self) -> list[Callable[..., object]]:
+        """The passes, ops and lowerings from outside amdgl that a compile may run."""
+        steps = (*self.optimize, *self.gluon, *self.prepare)
+        ops = [op for dialect in self.dialects for op in dialect.operations]
+        # Finding amdgl's own passes by name would import them all.
+        others = [step for step in steps if not isinstance(step, str) or step not in PASSES]
+        code: list[Callable[..., object]] = [
+            find_pass(step) if isinstance(step, str) else type(step) for step in others
+        ]
+        code += [lowering for op, lowering in lowerings().items() if _is_own(op) or op in ops]
+        return [each for each in (*code, *ops) if not _is_own(each)]
 
     def replace(self, name: str, *steps: Step) -> "Pipeline":
         """Put `steps` in the place of each pass of that name."""
@@ -192,7 +211,7 @@ def print_time(name: str, module: ModuleOp, seconds: float) -> None:
 
 def apply_pass(each: ModulePass, context: Context, module: ModuleOp, verified: bool = True) -> None:
     """A user's pass may make xDSL's stock ops, or break a rule, so its output is adopted and verified."""
-    if type(each).__module__.startswith("amdgl."):
+    if _is_own(type(each)):
         with reporting_faults(f"running {each.name}"):
             return each.apply(context, module)
     apply_foreign_pass(each, context, module)
@@ -210,6 +229,10 @@ def blaming(each: ModulePass) -> Iterator[None]:
         raise CompileError(f"after the pass '{each.name}': {fault.message}", fault.location) from None
 
 
+def _is_own(code: object) -> bool:
+    return getattr(code, "__module__", "").startswith("amdgl.")
+
+
 def _checked(steps: Steps) -> Steps:
     for step in steps:
         if not isinstance(step, str | ModulePass):
@@ -222,9 +245,11 @@ def _name_of(step: Step) -> str:
 
 
 def _instantiate(step: Step, options: Mapping[str, Any]) -> ModulePass:
-    if not isinstance(step, str):
-        return step
-    kind = find_pass(step)
+    return configured(find_pass(step), options) if isinstance(step, str) else step
+
+
+def configured(kind: type[Configured], options: Mapping[str, object]) -> Configured:
+    """An instance of a dataclass, with the options that it has fields for."""
     return kind(**{field.name: options[field.name] for field in fields(kind) if field.name in options})
 
 

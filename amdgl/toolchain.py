@@ -24,6 +24,8 @@ class Generator:
     kind: Literal["llvmlite", "llc", "triton"]
     llvm_version: int
     path: str = ""
+    assembler: str = ""
+    """The file that assembles its output, if there is one. Inline assembly needs it."""
 
 
 @cache
@@ -88,14 +90,15 @@ def find_objdump() -> str | None:
     return _find_tool("llvm-objdump", LLVMLITE_VERSION) or _find_tool("llvm-objdump", 0)
 
 
-def find_generator(choice: str) -> Generator:
+def find_generator(choice: str | os.PathLike[str] | None = None) -> Generator:
+    choice = os.fspath(choice or os.environ.get("AMDGL_CODE_GENERATOR") or "llvmlite")
     if choice == "llvmlite":
         return Generator("llvmlite", LLVMLITE_VERSION)
     if choice == "triton":
         folder = _triton_libraries()
         if not folder or not (library := folder / "libtriton_amd_codegen.so").is_file():
             raise CompileError("the code generator 'triton' needs Triton 3.9: pip install triton==3.9.0")
-        return Generator("triton", TRITON_LLVM_VERSION, str(library.absolute()))
+        return Generator("triton", TRITON_LLVM_VERSION, str(library.absolute()), str(library.absolute()))
     llc = _which(choice)
     if not llc:
         raise CompileError(
@@ -103,19 +106,22 @@ def find_generator(choice: str) -> Generator:
         )
     if (version := _major_version(llc)) < LLVMLITE_VERSION:
         raise CompileError(f"'{choice}' is not an llc of LLVM {LLVMLITE_VERSION} or later")
-    return Generator("llc", version, llc)
+    return Generator("llc", version, llc, _which("llvm-mc", os.path.dirname(os.path.realpath(llc))) or "")
+
+
+def ocml_candidates() -> list[Path]:
+    if chosen := os.environ.get("AMDGL_OCML"):
+        return [Path(chosen)]
+    return [folder / "ocml.bc" for folder in (_rocm() / "amdgcn" / "bitcode", _triton_libraries()) if folder]
 
 
 def find_ocml(function: str, location: Location | None = None) -> Path:
+    for candidate in filter(Path.is_file, ocml_candidates()):
+        return candidate.absolute()
     if chosen := os.environ.get("AMDGL_OCML"):
-        if not Path(chosen).is_file():
-            raise CompileError(
-                f"'{function}' needs ocml.bc, but AMDGL_OCML is '{chosen}', which is no file", location
-            )
-        return Path(chosen).absolute()
-    for folder in (_rocm() / "amdgcn" / "bitcode", _triton_libraries()):
-        if folder and (folder / "ocml.bc").is_file():
-            return (folder / "ocml.bc").absolute()
+        raise CompileError(
+            f"'{function}' needs ocml.bc, but AMDGL_OCML is '{chosen}', which is no file", location
+        )
     raise CompileError(
         f"'{function}' needs ROCm's ocml.bc; install ROCm or Triton, or set AMDGL_OCML to that file's path",
         location,

@@ -19,13 +19,13 @@ from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_LOADS
 from amdgl.analysis.plans.global_access import plan_global_access
 from amdgl.dialects import llvm, scf, tt, ttg
 from amdgl.dialects.effects import declared_effects, effects_on, is_memdesc, queue_of
+from amdgl.dialects.loop_hints import NUM_STAGES
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import attribute_of, error, is_pure, may_write, target_of
 from amdgl.dialects.types import is_tensor
 
 STAGE = "loop.stage"
 LAST_STAGE = "tt.scheduled_max_stage"
-NUM_STAGES = "tt.num_stages"
 
 DOTS = (tt.DotOp, tt.DotScaledOp)
 LOADS = (tt.LoadOp, *DESCRIPTOR_LOADS)

@@ -4,6 +4,7 @@ LLVM runs once for a code object: its listing of that run is scanned for errata,
 Only an erratum that no patch can mend makes it run again, on guarded IR.
 """
 
+import re
 import zlib
 from contextlib import closing
 from dataclasses import replace
@@ -40,7 +41,7 @@ def build_code_object(job: Job) -> Product:
         first = source = _source(job)
         repairs: dict[str, int] = {}
         while True:
-            draft = _TextDraft(job, source) if job.generator.kind == "triton" else _ObjectDraft(job, source)
+            draft = _TextDraft(job, source) if _needs_assembler(job) else _ObjectDraft(job, source)
             plan = errata.plan_repairs(draft.program, source, job, guarded=repairs)
             repairs |= plan.counts
             if not plan.guarded:
@@ -56,6 +57,11 @@ def build_assembly(job: Job, recipe: Recipe) -> str:
     if _fingerprint(draft.program) != recipe.fingerprint:
         raise CompileError("LLVM's assembly differs from the code object that it made before; compile again")
     return patch_assembly(draft.text, draft.program, recipe.patches)
+
+
+def _needs_assembler(job: Job) -> bool:
+    """Triton's LLVM gives only text, and the listing of an object leaves out inline assembly."""
+    return job.generator.kind == "triton" or bool(re.search(r' asm (?:sideeffect )?"[^"]', job.llvm_ir))
 
 
 def _fingerprint(program: Program) -> int:
@@ -89,4 +95,4 @@ class _TextDraft:
 
     def link(self, recipe: Recipe, linker: Linker) -> bytes:
         assembly = patch_assembly(self.text, self.program, recipe.patches)
-        return linker.link(read_elf(llvm.TritonBackend(self.job).assemble(assembly)))
+        return linker.link(read_elf(llvm.assemble(assembly, self.job)))

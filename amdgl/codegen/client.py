@@ -103,6 +103,9 @@ def call(function: str, *arguments: object) -> Any:
             f"LLVM failed: {summarize(messages) or 'its process ended without a message'}"
         ) from None
     if isinstance(result, CompileError):
+        result.message = (
+            f"{result.message}\n{summarize(messages)}".rstrip()
+        )  # An assembler prints its reasons.
         raise result
     return result
 

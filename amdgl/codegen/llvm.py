@@ -24,6 +24,7 @@ SIGNATURE_CHANGES = (
     (23, r"(?m)^declare void @llvm\.amdgcn\.tensor\..*", ""),
     (23, _TDM + r"\((.*, )(i32 \d+\))", rf"\1(\2{_ZERO8}\3"),
     (23, _TDM + r"\.d2\((.*, )(i32 \d+\))", rf"\1(\2{_ZERO4}{_ZERO4}{_ZERO8}\3"),
+    (23, r'"denormal-fp-math-f32"="preserve-sign"', "denormal_fpenv(float: preservesign)"),
     (24, r'addrspace\(3\)( global target\("amdgcn\.named\.barrier")', r"addrspace(15)\1"),
     (24, _NAMED_BARRIER + r"addrspace\(3\)", r"\1addrspace(15)"),
 )
@@ -39,6 +40,8 @@ PASSES = (
 """Lowering has folded and shared expressions, and code generation hoists them, so -O2 would add only time."""
 
 _SIGNATURE = re.compile(r"^define .*\)", re.MULTILINE)
+_ASKS_FOR_AGPRS = re.compile(r' asm (?:sideeffect )?"[^"]*", "[^"]*a')
+"""Inline assembly with an accumulator register among its constraints."""
 _HIDDEN_ARGUMENTS = "completion-action default-queue heap-ptr hostcall-ptr implicitarg-ptr multigrid-sync-arg"
 _LAUNCH_INPUTS = {
     # Each input, and text without which a module cannot read it.
@@ -101,7 +104,8 @@ def _declare_unused_inputs(llvm_ir: str, job: Job) -> str:
     if not job.target.packs_workgroup_ids:
         inputs |= {f"workgroup-id-{axis}": f"workgroup.id.{axis}" for axis in "yz"}
     attributes = [f'"amdgpu-no-{name}"' for name, reader in inputs.items() if reader not in llvm_ir]
-    attributes.append('"amdgpu-agpr-alloc"="0"')  # no accumulator register is needed by name
+    if not _ASKS_FOR_AGPRS.search(llvm_ir):
+        attributes.append('"amdgpu-agpr-alloc"="0"')
     return _SIGNATURE.sub(rf"\g<0> {' '.join(attributes)}", llvm_ir)
 
 
@@ -142,9 +146,20 @@ def emit(source: Source, job: Job, form: Literal["obj", "asm"]) -> bytes:
         return bytes(machine.emit_object(module) if form == "obj" else machine.emit_assembly(module).encode())
     options += [f"-mcpu={job.target.name}", f"-mattr={','.join(source.features)}", f"-filetype={form}"]
     command = [job.generator.path, *options, "-relocation-model=pic", _DWARF_VERSION]
-    result = subprocess.run(command, input=_upgraded_text(source, job), capture_output=True)
+    return _run_tool(command, _upgraded_text(source, job))
+
+
+def assemble(assembly: str, job: Job) -> bytes:
+    if job.generator.kind == "triton":
+        return TritonBackend(job).assemble(assembly)
+    options = [f"-triple={TRIPLE}", f"-mcpu={job.target.name}", "-filetype=obj", _DWARF_VERSION]
+    return _run_tool([job.generator.assembler, *options], assembly.encode())
+
+
+def _run_tool(command: list[str], source: bytes) -> bytes:
+    result = subprocess.run(command, input=source, capture_output=True)
     if result.returncode:
-        raise CompileError(f"{job.generator.path} failed: {summarize(result.stderr)}")
+        raise CompileError(f"{command[0]} failed: {summarize(result.stderr)}")
     return result.stdout
 
 

@@ -50,7 +50,7 @@ def generate(
     job = Job(
         llvm_ir,
         target,
-        find_generator(os.fspath(generator or os.environ.get("AMDGL_CODE_GENERATOR") or "llvmlite")),
+        find_generator(generator),
         find_lld(),
         str(find_ocml(library_call[1])) if library_call else None,
         ignored_errata,

@@ -11,7 +11,15 @@ from typing import Any, Unpack
 from xdsl.dialects.builtin import ModuleOp
 
 from amdgl.compiler import compile
-from amdgl.diagnostics import CompileError, Location, SimulationError, reporting_faults
+from amdgl.diagnostics import (
+    CompileError,
+    Location,
+    Remark,
+    SimulationError,
+    collect_remarks,
+    repeat_remarks,
+    reporting_faults,
+)
 from amdgl.dialects import print_module
 from amdgl.gluon.builder import Builder, current
 from amdgl.gluon.control_flow import Scope
@@ -22,14 +30,14 @@ from amdgl.gluon.namespace import adopted
 from amdgl.gluon.signature import from_argument, from_spelling, run_time_values, with_aliasing
 from amdgl.gluon.source import Source
 from amdgl.gluon.statements import run_function
-from amdgl.options import CODE_OPTIONS, Options, checked_options
+from amdgl.options import CODE_OPTIONS, Options, advice_on, checked_options
+from amdgl.pipeline import Pipeline
 from amdgl.runtime.kernel import Kernel
+from amdgl.runtime.kernel_cache import cached_kernel
 
 _COMPILE_OPTIONS = (*CODE_OPTIONS, "pipeline", "code_generator")
 _ALSO_PARAMETERS = ("arch", "num_warps", "num_ctas", "debug")
 """Options that still take effect if the kernel has a parameter of the same name."""
-_IGNORED_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack", "schedule_hint", "llvm_fn_attrs")
-"""Triton's, for passes and devices that a Gluon kernel in the simulator does not meet."""
 
 Grid = Sequence[int] | Callable[[Scope], Sequence[int]]
 
@@ -58,7 +66,7 @@ class GluonJITFunction:
             for names in (do_not_specialize, do_not_specialize_on_alignment)
         )
         self.debug, self.noinline = bool(debug), bool(noinline)
-        self._compiled: dict[tuple[str, ...], tuple[Options, Kernel]] = {}
+        self._compiled: dict[tuple[object, ...], tuple[Options, Kernel]] = {}
 
     def __repr__(self) -> str:
         return f"<gluon function {self.fn.__qualname__}>"
@@ -110,8 +118,7 @@ class GluonJITFunction:
         options, settings = checked_options(shared | take(_COMPILE_OPTIONS)), take(SETTINGS)
         if gpu := SimulatedGpu.current:
             options.setdefault("arch", gpu.target.name)
-        take(_IGNORED_OPTIONS)
-        options.pop("num_stages", None)  # Gluon has no pipeliner, so it must not cause another compilation.
+        self._check_keywords(keywords, [*_COMPILE_OPTIONS, *SETTINGS])
         given = self._bind(arguments, keywords, SimulationError)
         parameters, values = self._specialize_all(given)
         with showing_source():
@@ -136,6 +143,14 @@ class GluonJITFunction:
         specialized = tuple(self._specialize(name, value) for name, value in given.items())
         return dict(zip(given, with_aliasing(specialized, values))), run_time_values(specialized, values)
 
+    def _check_keywords(self, keywords: Iterable[str], options: Sequence[str]) -> None:
+        for name in keywords:
+            if name not in self.arg_names:
+                advice = advice_on(name, [*self.arg_names, *options], "parameters and options")
+                raise SimulationError(
+                    f"{self.fn.__name__} has no parameter or option '{name}'; {advice}", self.location
+                )
+
     def _specialize(self, name: str, value: object) -> object:
         if name in self.constants:
             return adopted(value)
@@ -149,16 +164,21 @@ class GluonJITFunction:
         """Python can reach a constant in ways that no key could list, so the key holds the IR itself."""
         builder = self._builder(options)
         try:
-            module = self._build(builder, parameters)
-            texts = (text for text, _ in builder.printed)
-            key = repr((sorted(options.items()), parameters)), print_module(module), *texts
+            with collect_remarks() as remarks:
+                module = self._build(builder, parameters)
+            ir, texts = print_module(module) + str(remarks), (text for text, _ in builder.printed)
+            foreign = (options.get("pipeline") or Pipeline()).foreign_code()
+            key = repr((sorted(options.items()), parameters)), ir, *foreign, *texts
             if key in self._compiled:
                 builder.printed.clear()
         finally:
             builder.show_printed()
         if key not in self._compiled:
             # The options stay alive, so that no other object takes an address that their text shows.
-            self._compiled[key] = options, compile(_Built(module), **options)
+            self._compiled[key] = (
+                options,
+                cached_kernel(ir, options, partial(compile, _Built(module, remarks), **options)),
+            )
         return self._compiled[key][1]
 
     def _builder(self, options: Options) -> Builder:
@@ -211,8 +231,10 @@ class _Built:
     """A source for `amdgl.compile` whose function has already run."""
 
     module: ModuleOp
+    remarks: Sequence[Remark] = ()
 
     def to_module(self, **options: Unpack[Options]) -> ModuleOp:
+        repeat_remarks(self.remarks)
         return self.module
 
 

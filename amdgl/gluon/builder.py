@@ -30,6 +30,7 @@ class Builder:
     num_warps: int
     num_ctas: int
     debug: bool
+    checks_overflow: bool
     block: Block
     place: Place
     in_partition: bool = False

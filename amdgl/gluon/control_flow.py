@@ -12,10 +12,11 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import scf, ub
+from amdgl.dialects.loop_hints import ANNOTATION, NO_LICM
 from amdgl.gluon.builder import emit, inside, require
 from amdgl.gluon.language._arithmetic import binary
 from amdgl.gluon.language._casts import cast, common_type
-from amdgl.gluon.language._program import Range
+from amdgl.gluon.language._program import Condition, Range
 from amdgl.gluon.language._shapes import item
 from amdgl.gluon.language._tensor import TensorLike, constant, holds, in_layout, is_number, tensor, to_tensor
 from amdgl.gluon.language._types import dtype, int1
@@ -195,16 +196,18 @@ def counted_loop(bounds: Range, start: Scope, body: Callable[[tensor, Scope], Sc
     initial = flatten(list(start.values()))
     is_unsigned = counter_type.is_int_unsigned() and not counts_down
     loop = emit(scf.ForOp(lower.handle, upper.handle, step.handle, initial, block, unsigned_cmp=is_unsigned))
+    loop.attributes.update(bounds.attributes)
     return _rebuilt(start, loop.results)
 
 
 def conditional_loop(
-    start: Scope, test: Callable[[Scope], TensorLike], body: Callable[[Scope], Scope]
+    start: Scope, test: Callable[[Scope], TensorLike | Condition], body: Callable[[Scope], Scope]
 ) -> Scope:
     """Run `body` on the carried variables while `test` holds for them."""
     before, carried = _loop_block(start)
     with inside(before):
-        emit(scf.ConditionOp(as_condition(to_tensor(test(carried))), before.args))
+        condition = found if isinstance(found := test(carried), Condition) else Condition(found)
+        emit(scf.ConditionOp(as_condition(to_tensor(condition.arg1)), before.args))
     after, carried = _loop_block(start)
     with inside(after):
         end = body(carried)
@@ -215,4 +218,7 @@ def conditional_loop(
     with inside(after):
         emit(scf.YieldOp(_handed_on(start, end)))
     initial = flatten(list(start.values()))
-    return _rebuilt(start, emit(scf.WhileOp(initial, [each.type for each in initial], before, after)).results)
+    loop = emit(scf.WhileOp(initial, [each.type for each in initial], before, after))
+    if condition.disable_licm:
+        loop.attributes[ANNOTATION] = NO_LICM
+    return _rebuilt(start, loop.results)

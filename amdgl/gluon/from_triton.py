@@ -14,7 +14,7 @@ from typing import Any, cast
 from amdgl.gluon import language
 from amdgl.gluon.builder import current, require
 from amdgl.gluon.language._aggregate import aggregate
-from amdgl.gluon.language._program import Range
+from amdgl.gluon.language._program import Condition, Range
 from amdgl.gluon.language._shapes import cat, reshape
 from amdgl.gluon.language._values import Tuple, builtin, constexpr, like, with_parts
 from amdgl.gluon.language.extra import libdevice
@@ -30,7 +30,7 @@ _LIBRARY = ("triton.language", "triton._C")
 _RENAMED: dict[str, object] = {
     "PROPAGATE_NAN": language.PropagateNan,
     "cat": cat,
-    "condition": lambda test, **hints: test,
+    "condition": Condition,
     "current_target": _current_target,
     "debug_barrier": language.barrier,
     "range": Range.of,

@@ -34,7 +34,8 @@ def new_builder(source: Source, options: Options) -> Builder:
     module = ModuleOp([], {key: to_attribute(value) for key, value in settings.items()})
     place = source.place_of(source.tree)
     module.location = location_attr(*place)
-    return Builder(module, target, num_warps, num_ctas, debug, module.body.block, place)
+    checks_overflow = debug and options.get("sanitize_overflow") is not False
+    return Builder(module, target, num_warps, num_ctas, debug, checks_overflow, module.body.block, place)
 
 
 def build_kernel(

@@ -5,7 +5,7 @@ one for a scalar, none for a token.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -41,6 +41,10 @@ def lowers(*op_types: type[Operation]) -> Callable[[Lowering], Lowering]:
     return register
 
 
+def lowerings() -> Mapping[type[Operation], Callable[..., None]]:
+    return _LOWERINGS
+
+
 @dataclass(frozen=True)
 class WarpGroup:
     """The warps that run a region together: the workgroup, or one partition of it."""
@@ -66,6 +70,8 @@ class Context:
         """The warps of the workgroup, those of all partitions included."""
         self.messages: list[Message] = []
         """The texts of the module's prints and asserts, which its code names by number."""
+        self.has_assembler = False
+        """Whether the code generator takes inline assembly."""
         self.labels: dict[Block, Label] = {}
         self._lines = lines
         self._values: dict[SSAValue, list[Value]] = {}

@@ -9,6 +9,7 @@ from xdsl.ir.post_order import PostOrderIterator
 
 from amdgl.analysis.flow import exits
 from amdgl.dialects import cf, scf, tt
+from amdgl.dialects.loop_hints import disables_licm
 from amdgl.dialects.queries import callee_of, error
 from amdgl.lowering.builder.emitter import Label
 from amdgl.lowering.builder.integers import all_ones, is_nonnegative, possible_bits
@@ -101,6 +102,17 @@ def lower_execute_region(ctx: Context, op: scf.ExecuteRegionOp) -> None:
     bind(ctx, op.results, evaluate_region(ctx, op.region))
 
 
+def _loop_metadata(ctx: Context, loop: scf.ForOp | scf.WhileOp) -> dict[str, ir.Value]:
+    """For the branch that goes back. LLVM tells loops apart by a node that starts with itself."""
+    if not disables_licm(loop):
+        return {}
+    module = ctx.build.function.module
+    option = module.add_metadata(["llvm.licm.disable"])
+    node = ir.MDValue(module, (), name=str(len(module.metadata)))
+    node.operands = (node, option)
+    return {"llvm.loop": node}
+
+
 @lowers(scf.ForOp)
 def lower_for(ctx: Context, op: scf.ForOp) -> None:
     """The test stands before the loop and at its end, so that an iteration is one block with one branch."""
@@ -119,7 +131,14 @@ def lower_for(ctx: Context, op: scf.ForOp) -> None:
         bind(ctx, op.iter_args, carried)
         yielded = ctx.flatten(ctx.lower_body(op.body.block))
         following = build.add(counter, step)
-        build.branch(build.icmp(below, following, end), body, after, [following, *yielded], yielded)
+        build.branch(
+            build.icmp(below, following, end),
+            body,
+            after,
+            [following, *yielded],
+            yielded,
+            _loop_metadata(ctx, op),
+        )
     bind(ctx, op.results, build.enter(after))
 
 
@@ -133,7 +152,7 @@ def lower_while(ctx: Context, op: scf.WhileOp) -> None:
     build.branch(condition, body, after)
     build.enter(body)
     bind(ctx, op.after.block.args, passed)
-    lower_blocks(ctx, op.after, lambda values: build.jump(test, values))
+    lower_blocks(ctx, op.after, lambda values: build.jump(test, values, _loop_metadata(ctx, op)))
     build.enter(after)
     bind(ctx, op.results, passed)
 

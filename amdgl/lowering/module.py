@@ -1,5 +1,7 @@
 """Lowers a module: its kernels in Triton's launch ABI, and the device functions that they call."""
 
+import re
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -8,7 +10,7 @@ from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.diagnostics import Location, reporting_faults
+from amdgl.diagnostics import Location, remark, reporting_faults
 from amdgl.dialects import tt
 from amdgl.dialects.queries import (
     error,
@@ -24,7 +26,7 @@ from amdgl.dialects.queries import (
 from amdgl.dialects.types import BarrierTokenType, MemDescType, TensorDescType, is_tensor
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.builder.line_table import FunctionLines, add_compile_unit
-from amdgl.lowering.builder.values import GLOBAL_POINTER, I32, VOID, Value
+from amdgl.lowering.builder.values import GLOBAL_POINTER, I32, VOID, Value, quoted
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.control_flow import bind, flat_types, lower_blocks, returned_type
 from amdgl.lowering.memory.descriptors import parameter_type, read_parameter
@@ -33,6 +35,7 @@ from amdgl.lowering.sync.warp_specialize import dismiss_workers, worker_warps
 from amdgl.lowering.types import scalar_type
 from amdgl.runtime.kernel import Message
 from amdgl.targets import Target
+from amdgl.toolchain import find_generator
 
 _CODE_OBJECT_VERSION = 500
 _SCRATCH_POINTERS = [GLOBAL_POINTER, GLOBAL_POINTER]  # Triton's launcher passes them after the arguments.
@@ -42,6 +45,17 @@ _SCRATCH_POINTERS = [GLOBAL_POINTER, GLOBAL_POINTER]  # Triton's launcher passes
 class LoweredModule:
     text: str
     messages: tuple[Message, ...]
+
+
+@dataclass(frozen=True)
+class LoweringOptions:
+    """The compile options that lowering reads."""
+
+    enable_fp_fusion: bool = True
+    allow_flush_denorm: bool = False
+    waves_per_eu: int = 0
+    llvm_fn_attrs: tuple[tuple[str, str], ...] = ()
+    code_generator: str | None = None
 
 
 class _FunctionAttributes(ir.FunctionAttributes):
@@ -70,7 +84,10 @@ def total_warps(function: tt.FuncOp) -> int:
     return max(inherited_attribute(function, "ttg.total-num-warps", 0), num_warps_of(function))
 
 
-def lower_module(module: ModuleOp, keep_unused: bool = False, enable_fp_fusion: bool = True) -> LoweredModule:
+def lower_module(
+    module: ModuleOp, keep_unused: bool = False, options: LoweringOptions | None = None
+) -> LoweredModule:
+    options = options or LoweringOptions()
     import_lowerings()
     output = ir.Module("amdgl")
     output.triple = "amdgcn-amd-amdhsa"
@@ -80,7 +97,7 @@ def lower_module(module: ModuleOp, keep_unused: bool = False, enable_fp_fusion: 
     )
     nowhere = Location("<unknown>", 0)
     unit = add_compile_unit(output, location_of(module) or nowhere)
-    declared = {function: _declare(output, function) for function in functions_of(module)}
+    declared = {function: _declare(output, function, options) for function in functions_of(module)}
     axis, messages = AxisAnalysis(module), list[Message]()
     for function, definition in declared.items():
         if not function.body.blocks:
@@ -88,7 +105,8 @@ def lower_module(module: ModuleOp, keep_unused: bool = False, enable_fp_fusion: 
         lines = FunctionLines(definition, unit, location_of(function) or nowhere)
         ctx = Context(function, Builder(definition), target_of(function), axis, lines)
         ctx.messages, ctx.total_warps = messages, total_warps(function)
-        ctx.build.may_contract = enable_fp_fusion
+        ctx.build.may_contract = options.enable_fp_fusion
+        ctx.has_assembler = bool(find_generator(options.code_generator).assembler)
         with reporting_faults(f"lowering @{function.sym_name}"):
             _bind_arguments(ctx, function)
             with worker_warps(ctx, function):
@@ -107,6 +125,7 @@ LOWERING_MODULES = (
     "compute.dot",
     "compute.gather",
     "compute.histogram",
+    "compute.inline_assembly",
     "compute.reduce",
     "compute.scaled_casts",
     "compute.scan",
@@ -138,7 +157,7 @@ def import_lowerings() -> None:
         import_module(f"{__package__}.{module}")
 
 
-def _declare(output: ir.Module, function: tt.FuncOp) -> ir.Function:
+def _declare(output: ir.Module, function: tt.FuncOp, options: LoweringOptions) -> ir.Function:
     name, target, signature = function.sym_name, target_of(function), function.function_type
     if name in output.globals or name.startswith("llvm.") or not name.isprintable() or not name:
         raise error(function, f"the name '{name}' is taken, or cannot be a symbol; rename the function")
@@ -156,13 +175,13 @@ def _declare(output: ir.Module, function: tt.FuncOp) -> ir.Function:
         type_ = ir.FunctionType(returned_type(signature.outputs.data), flat_types(signature.inputs.data))
         definition = _Function(output, type_, name)
         definition.linkage = "internal" if function.body.blocks and not function.is_public else ""
-    definition.attributes = _FunctionAttributes(_attributes(function, target))
+    definition.attributes = _FunctionAttributes(_attributes(function, target, options))
     if is_kernel(function):
         _make_kernel(definition, total_warps(function) * target.wave_size, target)
     return definition
 
 
-def _attributes(function: tt.FuncOp, target: Target) -> list[str]:
+def _attributes(function: tt.FuncOp, target: Target, options: LoweringOptions) -> list[str]:
     threads, ctas = total_warps(function) * target.wave_size, num_ctas_of(function)
     if threads > target.max_threads:
         raise error(
@@ -172,16 +191,40 @@ def _attributes(function: tt.FuncOp, target: Target) -> list[str]:
         raise error(
             function, f"a cluster on {target.name} has at most {target.max_cluster_size} CTAs, not {ctas}"
         )
-    attributes = ["nounwind", f'"amdgpu-flat-work-group-size"="{threads},{threads}"']
-    attributes.append('"uniform-work-group-size"="true"')
+    launch = {"amdgpu-flat-work-group-size": f"{threads},{threads}", "uniform-work-group-size": "true"}
     if target.max_cluster_size > 1:
-        attributes.append(f'"amdgpu-cluster-dims"="{ctas},1,1"')
-    if not is_kernel(function):
-        attributes += [
+        launch["amdgpu-cluster-dims"] = f"{ctas},1,1"
+    settings = launch | _tuning(function, target, options)
+    keywords = ["nounwind"]
+    if is_kernel(function):
+        settings |= _users_attributes(function, options, launch)
+    else:
+        keywords += [
             "convergent",
             "noinline" if inherited_attribute(function, "noinline") else "alwaysinline",
         ]
-    return attributes
+    return keywords + [f"{quoted(name)}={quoted(value)}" for name, value in settings.items()]
+
+
+def _tuning(function: tt.FuncOp, target: Target, options: LoweringOptions) -> dict[str, str]:
+    """Device functions get these too, since they share the kernel's registers and its float mode."""
+    settings = {"denormal-fp-math-f32": "preserve-sign"} if options.allow_flush_denorm else {}
+    if waves := min(options.waves_per_eu, target.max_waves_per_simd):
+        settings["amdgpu-waves-per-eu"] = f"{waves},{waves}"
+    if waves < options.waves_per_eu and is_kernel(function):
+        remark(f"waves_per_eu is {waves}, the most that {target.name} runs", location_of(function))
+    return settings
+
+
+def _users_attributes(kernel: tt.FuncOp, options: LoweringOptions, launch: Container[str]) -> dict[str, str]:
+    for name, _ in options.llvm_fn_attrs:
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII):  # LLVM would print it without escapes.
+            raise error(kernel, f"{name!r} in llvm_fn_attrs is not the name of an attribute")
+        if name in launch or name in ("target-cpu", "target-features"):
+            raise error(
+                kernel, f"llvm_fn_attrs cannot set '{name}', which follows from the target and the launch"
+            )
+    return dict(options.llvm_fn_attrs)
 
 
 def _make_kernel(definition: ir.Function, threads: int, target: Target) -> None:

@@ -2,15 +2,12 @@
 
 from xdsl.ir import Operation
 
-from amdgl.dialects import tt, ttg
+from amdgl.dialects import ttg
 from amdgl.dialects.queries import error
 from amdgl.lowering.context import Context, lowers
 
-_NO_ASSEMBLER = "llvmlite has no assembler; write it with Triton's own operations"
 _HALF_PIPELINED = "it is left from Triton's pipeliner; give the IR from before or after that pass"
 _REASONS: dict[type[Operation], str] = {
-    tt.ElementwiseInlineAsmOp: _NO_ASSEMBLER,
-    ttg.InlineAsmOp: _NO_ASSEMBLER,
     ttg.GlobalScratchAllocOp: "kernels get no global scratch memory; pass a buffer as an argument",
     ttg.PredicateStageOp: _HALF_PIPELINED,
     ttg.MaskOp: _HALF_PIPELINED,

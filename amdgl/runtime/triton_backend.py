@@ -37,7 +37,6 @@ _NO_SCRATCH = {
     "profile_scratch_size": 0,
     "profile_scratch_align": 1,
 }
-_TUNING_OPTIONS = ("waves_per_eu", "llvm_fn_attrs", "allow_flush_denorm")
 
 
 def use_in_triton(
@@ -130,9 +129,9 @@ class Stages:
         settings = self.options.copy()
         pipeline = settings.pop("pipeline", None) or Pipeline()
         steps = (*pipeline.optimize, *pipeline.prepare)
-        classes: list[type] = [type(step) for step in steps if not isinstance(step, str)]
-        classes += [op for dialect in pipeline.dialects for op in dialect.operations]
-        users = {getattr(sys.modules.get(each.__module__), "__file__", None) for each in classes}
+        users = {
+            getattr(sys.modules.get(each.__module__), "__file__", None) for each in pipeline.foreign_code()
+        }
         files = [file.read_bytes() for file in map(Path, sorted(filter(None, users))) if file.is_file()]
         return digest(source_digest(), repr((self.start_from, steps, settings)).encode(), *files).hex()
 
@@ -165,14 +164,16 @@ class Stages:
         if threads > target.max_threads:  # Triton's autotuner skips a configuration that raises this.
             raise OutOfResources(threads, target.max_threads, "threads")
         given = {"use_async_copy": knobs.amd.use_async_copy, **vars(options)}
-        names = CODE_OPTIONS.keys() - {"num_warps", "num_ctas"}
-        launch = checked_options({name: given.get(name) for name in names})
+        # Triton has already applied the options of the stages that it ran itself.
+        languages = (None, "TTIR") if counts else (None,)
+        names = {name for name, each in CODE_OPTIONS.items() if each.only_for in languages}
+        launch = checked_options({name: given.get(name) for name in names - {"num_warps", "num_ctas"}})
         try:
             kernel = compile(str(module), **(launch | counts | self.options))
         except TooMuchLds as fault:
             raise OutOfResources(fault.needed, fault.available, "shared memory") from fault
-        if not self.is_simulated:
-            _warn(kernel, options)
+        for note in () if self.is_simulated else kernel.remarks:
+            warnings.warn(f"amdgl, compiling {kernel.metadata.name}: {note}", stacklevel=1)
         return kernel
 
 
@@ -180,10 +181,3 @@ def _kernel_behind(output: object, stage: str) -> Kernel:
     if not isinstance(output, _Output):
         raise CompileError(f"amdgl cannot go on from an overridden {stage}; override the TTGIR instead")
     return output.kernel
-
-
-def _warn(kernel: Kernel, options: "HIPOptions") -> None:
-    ignored = [name for name in _TUNING_OPTIONS if getattr(options, name) and name not in CODE_OPTIONS]
-    notes = [f"the option {name} is ignored" for name in ignored]
-    for note in [*notes, *kernel.remarks]:
-        warnings.warn(f"amdgl, compiling {kernel.metadata.name}: {note}", stacklevel=1)

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
+from amdgl.cache import digest
 from amdgl.simulator.checks import taint
 from amdgl.simulator.decoder import Decoder
 from amdgl.simulator.formats import MASK64
 from amdgl.simulator.forms import Form, Half, Site, halves_of
 from amdgl.simulator.instructions import ITSELF, REPLAY, Row
-from amdgl.simulator.native.cache import digest
 from amdgl.simulator.native.control import when
 from amdgl.simulator.native.emitter import Source, emitting
 from amdgl.simulator.native.loader import load

@@ -18,12 +18,13 @@ def add_source_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("compile options")
     for name, option in CODE_OPTIONS.items():
         flags = [f"--{name.replace('_', '-')}", *_SHORT_FLAGS.get(name, ())]
+        help = f"{option.help} ({option.only_for})" if option.only_for else option.help
         if isinstance(option, Switch):
-            group.add_argument(*flags, action=BooleanOptionalAction, help=option.help)
+            group.add_argument(*flags, action=BooleanOptionalAction, help=help)
         elif isinstance(option, Count):
-            group.add_argument(*flags, type=int, metavar="N", help=option.help)
+            group.add_argument(*flags, type=int, metavar="N", help=help)
         else:
-            group.add_argument(*flags, help=option.help)
+            group.add_argument(*flags, help=help)
     group.add_argument(
         "--code-generator", metavar="G", help="llvmlite (the default), triton, or the path of an llc"
     )

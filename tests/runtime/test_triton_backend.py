@@ -103,8 +103,10 @@ def test_options_are_honoured_or_named(triton_compile):
     with amdgl.use_in_triton():
         assert "contract" in triton_compile(enable_fp_fusion=True).asm["llir"]
         assert "contract" not in triton_compile(enable_fp_fusion=False).asm["llir"]
-        with pytest.warns(UserWarning, match="waves_per_eu is ignored"):
-            triton_compile(waves_per_eu=2)
+        tuned = triton_compile(waves_per_eu=2, llvm_fn_attrs="a=b", allow_flush_denorm=True).asm["llir"]
+        assert all(each in tuned for each in ('waves-per-eu"="2,2"', '"a"="b"', "preserve-sign"))
+        with pytest.warns(UserWarning, match="schedule_hint has no effect"):
+            triton_compile(schedule_hint="attention")
         with pytest.raises(amdgl.CompileError, match="does not instrument"):
             triton_compile(instrumentation_mode="consan")
 

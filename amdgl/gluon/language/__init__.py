@@ -4,6 +4,7 @@
 from amdgl.gluon.language import amd, extra
 from amdgl.gluon.language._aggregate import aggregate_replace
 from amdgl.gluon.language._arithmetic import PropagateNan, add, cdiv, clamp, maximum, minimum, mul, sub, where
+from amdgl.gluon.language._assembly import inline_asm, inline_asm_elementwise
 from amdgl.gluon.language._casts import cast
 from amdgl.gluon.language._dots import dot_fma
 from amdgl.gluon.language._layouts import (
@@ -58,8 +59,6 @@ from amdgl.gluon.language._program import (
     device_assert,
     device_print,
     expect_zero,
-    inline_asm,
-    inline_asm_elementwise,
     max_constancy,
     max_contiguous,
     multiple_of,

@@ -75,7 +75,7 @@ def compare(relation: str, left: TensorLike, right: TensorLike) -> tensor:
 
 def _wrapping(operation: str, left: TensorLike, right: TensorLike, is_checked: bool) -> tensor:
     """A sum, difference or product. A debug build traps if an integer narrower than 64 bits wraps."""
-    if not (is_checked and current().debug):
+    if not (is_checked and current().checks_overflow):
         return binary(operation, left, right)
     left, right = promoted(left, right)
     result = binary(operation, left, right)

@@ -1,15 +1,16 @@
 """The grid, loops, synchronization, hints for the compiler, and debugging."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TextIO
 
 from xdsl.dialects.builtin import i32
-from xdsl.ir import Block, BlockArgument, Region
+from xdsl.ir import Attribute, Block, BlockArgument, Region
 
-from amdgl.diagnostics import CompileError
+from amdgl.diagnostics import remark
 from amdgl.dialects import amdg, llvm, tt, ttg
-from amdgl.dialects.attributes import number_attr
+from amdgl.dialects.attributes import integer_attr, number_attr
+from amdgl.dialects.loop_hints import ANNOTATION, NO_LICM, UNROLL_FACTOR
 from amdgl.dialects.types import tensor_type
 from amdgl.gluon.builder import current, emit, inside, require
 from amdgl.gluon.language._arithmetic import compare, where
@@ -52,19 +53,44 @@ def static_range(arg1: int, arg2: int | None = None, step: int | None = None) ->
 
 
 @dataclass(frozen=True, eq=False)
+class Condition:
+    """The test of a `while`, with the options of `tl.condition`."""
+
+    arg1: TensorLike
+    disable_licm: bool = False
+
+
+@dataclass(frozen=True, eq=False)
 class Range:
     """What `range` gives in a kernel. A `for` over it is a loop at run time."""
 
     start: TensorLike
     stop: TensorLike
     step: TensorLike
+    attributes: Mapping[str, Attribute]
 
     @staticmethod
     def of(
-        arg1: TensorLike, arg2: TensorLike | None = None, step: TensorLike | None = None, **hints: object
+        arg1: TensorLike,
+        arg2: TensorLike | None = None,
+        step: TensorLike | None = None,
+        num_stages: int | None = None,
+        loop_unroll_factor: int | None = None,
+        disallow_acc_multi_buffer: bool = False,
+        flatten: bool = False,
+        warp_specialize: bool = False,
+        disable_licm: bool = False,
     ) -> "Range":
+        """Takes the options of `tl.range`. An accumulator never has several buffers."""
+        idle = {"num_stages": num_stages, "flatten": flatten, "warp_specialize": warp_specialize}
+        for name in filter(idle.get, idle):
+            remark(f"{name} has no effect on a loop in Gluon", current().location)
+        attributes: dict[str, Attribute] = {ANNOTATION: NO_LICM} if disable_licm else {}
+        if loop_unroll_factor is not None:
+            (factor,) = whole_numbers([loop_unroll_factor], "loop_unroll_factor")
+            attributes[UNROLL_FACTOR] = integer_attr(factor)
         start, stop = (0, arg1) if arg2 is None else (arg1, arg2)
-        return Range(start, stop, 1 if step is None else step)
+        return Range(start, stop, 1 if step is None else step, attributes)
 
     def __iter__(self) -> Iterator[int]:
         return iter(range(*whole_numbers((self.start, self.stop, self.step), "the bounds of a static_range")))
@@ -203,22 +229,3 @@ def expect_zero(x: TensorLike, mask: TensorLike) -> TensorLike:
     if current().debug:
         device_assert(compare("eq", x, 0), "expect_zero found a value that is not zero", mask)
     return x
-
-
-_NO_ASSEMBLER = "amdgl has no assembler for inline assembly; write it with the language's own operations"
-
-
-@builtin
-def inline_asm(
-    asm: str, constraints: str = "", args: object = (), result_types: object = (), is_pure: bool = False
-) -> None:
-    """Not available: always an error."""
-    raise CompileError(_NO_ASSEMBLER)
-
-
-@builtin
-def inline_asm_elementwise(
-    asm: str, constraints: str, args: object, dtype: object, is_pure: bool, pack: int
-) -> None:
-    """Not available: always an error."""
-    raise CompileError(_NO_ASSEMBLER)

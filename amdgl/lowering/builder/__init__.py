@@ -224,8 +224,8 @@ class Builder(IntegerBuilder):
         not over what may store. This costs no instruction."""
         self.emit(VOID, 'call void asm sideeffect "", "~{memory}"()')
 
-    def opaque(self, value: Value, file: Literal["s", "v"]) -> Value:
-        """The same value in scalar or vector registers, about which LLVM knows nothing. It costs nothing."""
+    def opaque(self, value: Value, file: Literal["s", "v", "a"]) -> Value:
+        """The same value in SGPRs, VGPRs or AGPRs, about which LLVM knows nothing. It costs nothing."""
         text = f'call {value.type} asm "", "={file},0"({value.typed}) nounwind willreturn memory(none)'
         return self.emit(value.type, text, value, pure=True)
 

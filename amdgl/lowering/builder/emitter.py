@@ -184,8 +184,10 @@ class Emitter:
         label.edges.append((self.block, values))
         return f"label {label.block.get_reference()}"
 
-    def jump(self, label: Label, values: Sequence[Value] = ()) -> None:
-        self.emit(VOID, f"br {self._edge(label, values)}")
+    def jump(
+        self, label: Label, values: Sequence[Value] = (), metadata: Mapping[str, ir.Value] | None = None
+    ) -> None:
+        self.emit(VOID, f"br {self._edge(label, values)}", metadata=metadata)
 
     def branch(
         self,

@@ -1,6 +1,7 @@
 """The LLVM types and values that lowering makes, where `llvmlite.ir` has none or a slow one."""
 
 import math
+import re
 import struct
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -138,3 +139,12 @@ def float_literal(type: ir.Type, bits: int) -> str:
     elif type == F32:
         bits = float_bits(F64, float_from_bits(F32, bits))
     return f"0x{bits:016X}"
+
+
+def quoted(text: str) -> str:
+    """A string of LLVM IR. All that could be taken for syntax, here or by an edit of the text, is escaped."""
+    plain = re.compile(r"[\w =,.:$&~+-]", re.ASCII)
+    escaped = (
+        chr(byte) if plain.match(chr(byte)) else f"\\{byte:02X}" for byte in text.encode(errors="replace")
+    )
+    return f'"{"".join(escaped)}"'

@@ -14,7 +14,7 @@ from xdsl.ir import SSAValue
 
 from amdgl.analysis.plans.dot import DotPlan, fed_scales, plan_dot, scales_of
 from amdgl.dialects import tt
-from amdgl.dialects.queries import element_type, error
+from amdgl.dialects.queries import attribute_of, element_type, error
 from amdgl.lowering.builder.values import I8, I16, I32, I64, VOID, Value, bits_of, is_float, vector_type
 from amdgl.lowering.compute.casts import convert_floats
 from amdgl.lowering.compute.fp8 import UNIT_SCALE
@@ -39,6 +39,7 @@ def lower_dot(ctx: Context, op: tt.DotOp | tt.DotScaledOp) -> None:
         [origin ^ register for register in feed.registers if register is not None] for origin in feed.tiles
     ]
     totals = [build.vector([accumulator[register] for register in registers]) for registers in tiles]
+    totals = _in_register_class(ctx, op, totals)
     calls = list(product(range(len(tiles)), range(len(feed.steps))))
     # Triton's ping-pong schedule counts on a barrier between the two halves of K.
     halfway = len(calls) // 2 if "pingpong_2step" in op.attributes else None
@@ -50,10 +51,20 @@ def lower_dot(ctx: Context, op: tt.DotOp | tt.DotScaledOp) -> None:
         for part in range(plan.instruction.parts):
             arguments = first.arguments(tile, step) | second.arguments(tile, step, part)
             totals[tile] = _call(ctx, plan, arguments | {"c": totals[tile], "part": part})
-    for registers, total in zip(tiles, totals):
+    for registers, total in zip(tiles, _in_register_class(ctx, op, totals)):
         for register, value in zip(registers, build.elements(total)):
             accumulator[register] = value
     ctx[op.d] = convert_floats(ctx, accumulator, f32, element) if is_widened else accumulator
+
+
+def _in_register_class(ctx: Context, op: tt.DotOp | tt.DotScaledOp, tiles: list[Value]) -> list[Value]:
+    """`cd_regclass` puts the accumulator in AGPRs or in VGPRs."""
+    file = attribute_of(op, "amdg.cd_regclass")
+    if file is None:
+        return tiles
+    if file not in ("a", "v") or ctx.target.matrix_cores != "mfma":
+        raise error(op, f"cd_regclass must be 'a' or 'v', on a target with MFMA; it is {file!r}")
+    return [ctx.build.opaque(tile, file) for tile in tiles]
 
 
 def _meet_in_place(ctx: Context) -> None:

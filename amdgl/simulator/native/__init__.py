@@ -3,5 +3,5 @@
 - `values`: arithmetic on a `Value` writes LLVM IR, so a plain function of values is compiled by calling it.
 - `records`: structures that Python and host code share.
 - `functions`: `@native` compiles a function's own `if`, `for`, `while` and `raise` as well.
-- `loader` and `cache`: machine code is made once, and kept on disk.
+- `loader`: machine code is made once, and kept on disk.
 """

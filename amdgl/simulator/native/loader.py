@@ -14,8 +14,12 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-from amdgl.simulator.native import cache as disk
+from amdgl.cache import DiskCache, digest, source_digest
 from amdgl.simulator.native.emitter import Source
+
+_DISK = DiskCache("simulator")
+_SOURCES = ("simulator", "machine", "targets", "runtime/kernel")
+"""What compiled code is made from, as folders or modules of amdgl."""
 
 lock = threading.RLock()
 """Guards the linker, and whatever else launches in different threads share."""
@@ -55,7 +59,7 @@ def _linker() -> Any:
 
 
 def _key(*parts: bytes) -> bytes:
-    return disk.digest(f"{llvmlite.__version__} {llvm.get_process_triple()} {_host()}".encode(), *parts)
+    return digest(f"{llvmlite.__version__} {llvm.get_process_triple()} {_host()}".encode(), *parts)
 
 
 def _compile(text: str) -> bytes:
@@ -81,10 +85,10 @@ def _link(symbol: str, code: bytes, notes: Any) -> Loaded:
 def _load_cached(symbol: str) -> Loaded | None:
     if symbol in _loaded:
         return _loaded[symbol]
-    if not (entry := disk.read(_key(disk.source_digest(), symbol.encode()))):
+    if not (entry := _DISK.read(_key(source_digest(*_SOURCES), symbol.encode()))):
         return None
     code_key, callees, notes = json.loads(entry)
-    code = disk.read(bytes.fromhex(code_key))
+    code = _DISK.read(bytes.fromhex(code_key))
     return _link(symbol, code, notes) if code and all(map(_load_cached, callees)) else None
 
 
@@ -98,8 +102,8 @@ def load(symbol: str, make_source: Callable[[], Source]) -> Loaded:
             load(*callee)
         text = source.text.replace("@NAME(", f'@"{symbol}"(')
         code_key = _key(text.encode())
-        if not (code := disk.read(code_key)):
-            disk.write(code_key, code := _compile(text))
+        if not (code := _DISK.read(code_key)):
+            _DISK.write(code_key, code := _compile(text))
         entry = json.dumps([code_key.hex(), list(source.callees), source.notes])
-        disk.write(_key(disk.source_digest(), symbol.encode()), entry.encode())
+        _DISK.write(_key(source_digest(*_SOURCES), symbol.encode()), entry.encode())
         return _link(symbol, code, json.loads(entry)[2])

@@ -89,8 +89,13 @@ class _Part:
         is_harmless = isinstance(op, _HARMLESS) or (
             may_run_early(op) and not isinstance(op, _INDEXED_BY_DATA)
         )
-        if is_harmless and accumulators.keys().isdisjoint(op.results):
-            return twin
+        if accumulators.keys().isdisjoint(op.results):
+            if is_harmless:
+                return twin
+            if isinstance(twin, scf.IfOp) and twin.results and len(twin.else_region.ops) == 1:
+                # What it passes on keeps its contiguity, which a filler would lose.
+                twin.condition = self.insert(arith.AndIOp(twin.condition, is_real))
+                return twin
         otherwise = [
             self.value(accumulators[result], iteration)
             if result in accumulators

@@ -8,6 +8,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from xdsl.rewriter import InsertPoint
 
 from amdgl.dialects import arith, scf
+from amdgl.dialects.loop_hints import disables_licm
 from amdgl.dialects.queries import constant_of, is_pure
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.editing import move
@@ -16,6 +17,8 @@ from amdgl.transforms.editing import move
 class HoistOutOfLoop(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, loop: scf.ForOp | scf.WhileOp, rewriter: PatternRewriter, /) -> None:
+        if disables_licm(loop):
+            return
         for op in [op for region in loop.regions for op in region.block.ops]:
             if may_run_early(op) and not any(loop.is_ancestor(each.owner) for each in op.operands):
                 move(rewriter, op, InsertPoint.before(loop))
@@ -23,7 +26,8 @@ class HoistOutOfLoop(RewritePattern):
 
 @dataclass(frozen=True)
 class HoistInvariants(Pass):
-    """Moves out of each loop the pure ops whose operands come from outside it."""
+    """Moves out of each loop the pure ops whose operands come from outside it, unless the loop's
+    `llvm.loop_annotation` disables that."""
 
     name = "triton-licm"
 

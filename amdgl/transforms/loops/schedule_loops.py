@@ -9,16 +9,19 @@ from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
 from amdgl.analysis.global_memory.conflicts import Conflicts
 from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_STORES
-from amdgl.analysis.loop_schedule import LAST_STAGE, NUM_STAGES, STAGE, LoopBody, assign_stages, check_stages
+from amdgl.analysis.loop_schedule import LAST_STAGE, STAGE, LoopBody, assign_stages, check_stages
+from amdgl.diagnostics import remark
 from amdgl.dialects import scf
 from amdgl.dialects.attributes import to_attribute
-from amdgl.dialects.queries import attribute_of
+from amdgl.dialects.loop_hints import DEFAULT_STAGES, NUM_STAGES, WARP_SPECIALIZE
+from amdgl.dialects.queries import attribute_of, location_of
 from amdgl.transforms.base import Pass, rewrite_each
 
 
 @dataclass
 class MarkStages(RewritePattern):
     num_stages: int
+    max_stages: int | None
     axis: AxisAnalysis
     conflicts: Conflicts
 
@@ -26,7 +29,10 @@ class MarkStages(RewritePattern):
     def match_and_rewrite(self, loop: scf.ForOp, rewriter: PatternRewriter, /) -> None:
         if loop.attributes.pop(LAST_STAGE, None) is not None:
             rewriter.notify_op_modified(loop)
-        last = check_stages(loop, attribute_of(loop, NUM_STAGES, self.num_stages)) - 1
+        if WARP_SPECIALIZE in loop.attributes:
+            remark("warp_specialize has no effect on a loop; Gluon has gl.warp_specialize", location_of(loop))
+        asked = check_stages(loop, attribute_of(loop, NUM_STAGES, self.num_stages))
+        last = min(asked, self.max_stages or asked) - 1
         body = LoopBody(loop)
         if last < 1 or not body.is_pipelinable:
             return
@@ -46,9 +52,13 @@ class ScheduleLoops(Pass):
 
     name = "tritonamdgpu-schedule-loops"
 
-    num_stages: int = 2
+    num_stages: int = DEFAULT_STAGES
+    max_stages: int | None = None
+    """A bound on every loop, even one with `tt.num_stages`."""
 
     def run(self, module: ModuleOp) -> None:
         if loops := [op for op in module.walk() if isinstance(op, scf.ForOp)]:
             axis = AxisAnalysis(module)
-            rewrite_each(loops, MarkStages(self.num_stages, axis, Conflicts(Flow(module), axis)))
+            rewrite_each(
+                loops, MarkStages(self.num_stages, self.max_stages, axis, Conflicts(Flow(module), axis))
+            )

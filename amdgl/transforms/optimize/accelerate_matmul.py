@@ -12,9 +12,10 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from amdgl.analysis.flow import reachable
 from amdgl.analysis.layout.inference import blocked_encoding
 from amdgl.analysis.plans.dot import input_types, scale_block, scales_of
+from amdgl.diagnostics import remark
 from amdgl.dialects import tt, ttg
 from amdgl.dialects.op import ElementwiseOp
-from amdgl.dialects.queries import num_warps_of, target_of, warp_size_of
+from amdgl.dialects.queries import bit_width, location_of, num_warps_of, target_of, warp_size_of
 from amdgl.dialects.types import element_type, shape_of
 from amdgl.layouts import DistributedLayout, distributed_layout
 from amdgl.layouts.algebra import Shape, Span, log2
@@ -33,19 +34,28 @@ from amdgl.transforms.editing import convert_operand, convert_results
 Dot: TypeAlias = tt.DotOp | tt.DotScaledOp
 
 _FMA_TILE = 4
+_LDS_READ_BITS = 128
 
 
 @dataclass
 class LayOutDot(RewritePattern):
     feeders: dict[Operation, list[Operation]]
     """For each dot whose A comes from other dots, those."""
+    size: int
+    kpack: int
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, dot: Dot, rewriter: PatternRewriter, /) -> None:
         is_fed = dot in self.feeders
         in_chain = is_fed or any(dot in behind for behind in self.feeders.values())
-        if instruction := _choose_instruction(dot, in_chain):
-            _use_instruction(rewriter, dot, instruction, in_chain, is_fed)
+        instruction = _choose_instruction(dot, in_chain, self.size)
+        if self.size and (not instruction or instruction.shape[0] != self.size):
+            lack = f"{target_of(dot).name} has no {self.size}x{self.size} instruction for this dot"
+            remark(f"matrix_instr_nonkdim has no effect: {lack}", location_of(dot))
+        if instruction:
+            _use_instruction(
+                rewriter, dot, instruction, in_chain, _k_widths(dot, instruction, is_fed, self.kpack)
+            )
         else:
             _assign(rewriter, dot, _multiply_add_encoding(dot), (0, 0))
 
@@ -57,9 +67,15 @@ class AccelerateMatmul(Pass):
 
     name = "tritonamdgpu-accelerate-matmul"
 
+    matrix_instr_nonkdim: int = 0
+    """The instruction's rows and columns; 0 leaves the choice to the pass."""
+    kpack: int = 1
+    """A lane holds its share of this many MFMAs side by side in K, so that one LDS read gets them all."""
+
     def run(self, module: ModuleOp) -> None:
         dots = [op for op in module.walk() if isinstance(op, Dot)]
-        rewrite_each(dots, LayOutDot({dot: behind for dot in dots if (behind := list(_dots_behind(dot.a)))}))
+        feeders = {dot: behind for dot in dots if (behind := list(_dots_behind(dot.a)))}
+        rewrite_each(dots, LayOutDot(feeders, self.matrix_instr_nonkdim, self.kpack))
 
 
 def _dots_behind(value: SSAValue) -> Iterator[Operation]:
@@ -69,8 +85,9 @@ def _dots_behind(value: SSAValue) -> Iterator[Operation]:
     return (each.owner for each in behind if isinstance(each.owner, Dot))
 
 
-def _choose_instruction(dot: Dot, in_chain: bool) -> MatrixInstruction | None:
-    """The largest square tile that leaves no warp idle, and of those the deepest that K fills."""
+def _choose_instruction(dot: Dot, in_chain: bool, wanted: int) -> MatrixInstruction | None:
+    """The square tile of the wanted size, or else the largest that leaves no warp idle; of those, the deepest
+    that K fills."""
     a, b = input_types(dot)
     depth = shape_of(dot.a.type)[-1] * (2 if a == FP4 else 1)
     block = scale_block(dot, (a, b), depth)
@@ -88,7 +105,7 @@ def _choose_instruction(dot: Dot, in_chain: bool) -> MatrixInstruction | None:
     def merit(row: MatrixInstruction) -> tuple[float, ...]:
         size, _, reach = row.shape
         tiles = prod(batch) * (height // size) * (min(width // size, 1) if in_chain else width // size)
-        return min(depth / reach, 1), size if tiles >= num_warps_of(dot) else -size, reach
+        return size == wanted, min(depth / reach, 1), size if tiles >= num_warps_of(dot) else -size, reach
 
     return max(rows, key=merit, default=None)
 
@@ -105,7 +122,11 @@ def _deal_warps(shape: Shape, size: int, warps: int, by_rows: bool) -> Shape:
 
 
 def _use_instruction(
-    rewriter: PatternRewriter, dot: Dot, instruction: MatrixInstruction, in_chain: bool, is_fed: bool
+    rewriter: PatternRewriter,
+    dot: Dot,
+    instruction: MatrixInstruction,
+    in_chain: bool,
+    k_widths: tuple[int, int],
 ) -> None:
     target, shape = target_of(dot), shape_of(dot.d.type)
     rank, warps = len(shape), _deal_warps(shape, instruction.shape[0], num_warps_of(dot), in_chain)
@@ -118,20 +139,26 @@ def _use_instruction(
     else:
         bits = 64 if instruction.types[2] == "f64" else 32
         encoding = MfmaEncoding(target.matrix_version, warps, instruction.shape, True, element_bit_width=bits)
-    b_width, a_width = instruction.k_widths
-    if (
-        is_fed
-        and target.matrix_cores == "mfma"
-        and isinstance(dot, tt.DotOp)
-        and instruction.types[2] != "f64"
-    ):
-        a_width = b_width = _accumulator_run(instruction)
-    _assign(rewriter, dot, encoding, (a_width, b_width))
+    _assign(rewriter, dot, encoding, k_widths)
     fragments = (instruction.b_scale, instruction.a_scale)
     for operand, (scale, fragment) in enumerate(zip(scales_of(dot), fragments)):
         if scale is not None and fragment is not None and instruction.scale_block:
             layout = _scale_layout(dot, operand, shape_of(scale.type), fragment, instruction.scale_block)
             convert_operand(rewriter, dot, len(dot.operands) - 1 if operand else 3, layout.to_encoding())
+
+
+def _k_widths(dot: Dot, instruction: MatrixInstruction, is_fed: bool, kpack: int) -> tuple[int, int]:
+    """The runs of K that a lane holds of A and of B."""
+    b_width, a_width = instruction.k_widths
+    is_free = target_of(dot).matrix_cores == "mfma" and isinstance(dot, tt.DotOp)
+    if is_free and is_fed and instruction.types[2] != "f64":
+        return _accumulator_run(instruction), _accumulator_run(instruction)
+    in_k = shape_of(dot.a.type)[-1] // instruction.shape[2]
+    in_a_read = _LDS_READ_BITS // (a_width * bit_width(element_type(dot.a.type)))
+    packed = max(min(kpack, in_k, in_a_read), 1) if is_free else 1
+    if packed < kpack:
+        remark(f"kpack is {packed} for this dot, since its LDS reads cannot be wider", location_of(dot))
+    return a_width * packed, b_width * packed
 
 
 def _accumulator_run(instruction: MatrixInstruction) -> int:
