@@ -74,7 +74,7 @@ def _with_loaders(context: Context, tables: Iterable[Mapping[str, Callable[[], D
 
 def find_pass(name: str) -> type[ModulePass]:
     """One of amdgl's passes, an installed package's or xDSL's. As amdgl has a `cse`, xDSL's is `xdsl-cse`."""
-    if name in transforms.pass_names():
+    if name in transforms.PASSES:
         return transforms.find_pass(name)
     for universe in installed():
         if name in universe.all_passes:

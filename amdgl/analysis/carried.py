@@ -1,15 +1,20 @@
 """The values that a loop, a branch or any other op hands through its regions, place by place."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 
 from amdgl.analysis.flow import Edge, reachable, region_edges
 
 Use = tuple[Operation, int]
 """An op, and the index of one of its operands."""
+
+
+def uses_where(op: Operation, accepts: Callable[[Attribute], bool]) -> list[Use]:
+    """The op's operands of the accepted types."""
+    return [(op, index) for index, operand in enumerate(op.operands) if accepts(operand.type)]
 
 
 class Carried(NamedTuple):

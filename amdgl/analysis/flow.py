@@ -42,11 +42,6 @@ def exits(region: Region) -> Iterator[Operation]:
             yield block.last_op
 
 
-def yielded(region: Region) -> Sequence[SSAValue]:
-    """The operands of the terminator of a region of one block; none if it has no block."""
-    return next((end.operands for end in exits(region)), ())
-
-
 def values_in(root: Operation) -> Iterator[SSAValue]:
     for op in walk(root):
         yield from op.results

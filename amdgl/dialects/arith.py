@@ -87,14 +87,11 @@ class CmpIOp(ElementwiseOp, HasFolderInterface):
         return self.predicate[-2:]
 
     def fold(self) -> Folded:
-        left, right = (
-            0 if self.lhs is self.rhs else integer_of(each, self.sign == "s") for each in self.operands
-        )
-        return (
-            None
-            if None in (left, right)
-            else to_constant(self, getattr(operator, self.relation)(left, right))
-        )
+        compare = getattr(operator, self.relation)
+        if self.lhs is self.rhs:
+            return to_constant(self, compare(0, 0))
+        numbers = [integer_of(each, self.sign == "s") for each in self.operands]
+        return None if None in numbers else to_constant(self, compare(*numbers))
 
 
 class CmpFOp(ElementwiseOp):

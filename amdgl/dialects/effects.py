@@ -11,7 +11,6 @@ from enum import Enum
 from functools import cache
 from typing import Any, ClassVar
 
-from xdsl.interfaces import RegionBranchOpInterface
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import (
     EffectInstance,
@@ -23,6 +22,7 @@ from xdsl.traits import (
     OpTrait,
     Pure,
     RecursiveMemoryEffect,
+    RegionBranchOpTrait,
     is_side_effect_free,
 )
 from xdsl.utils.exceptions import VerifyException
@@ -176,7 +176,7 @@ def queue_of(op: Operation) -> Queue | None:
     return trait.queue if (trait := trait_of(op, Async)) else None
 
 
-_ONLY_HAND_ON = (IsTerminator, RecursiveMemoryEffect, NoAccess)
+_ONLY_HAND_ON = (IsTerminator, RegionBranchOpTrait, RecursiveMemoryEffect, NoAccess)
 
 
 @cache
@@ -190,11 +190,7 @@ def effects_on(op: Operation, is_wanted: Callable[[SSAValue], bool]) -> list[tup
     if effects := declared_effects(type(op)):
         return [(value, effect) for effect in effects for value in effect.values(op) if is_wanted(value)]
     given = list(filter(is_wanted, op.operands))
-    if (
-        not given
-        or isinstance(op, RegionBranchOpInterface)
-        or any(trait_of(op, each) for each in _ONLY_HAND_ON)
-    ):
+    if not given or any(trait_of(op, each) for each in _ONLY_HAND_ON):
         return []
     # A pure op is believed, unless it makes something other than a memdesc out of one.
     if is_side_effect_free(op) and (is_address(given[0]) or any(map(is_memdesc, op.results))):

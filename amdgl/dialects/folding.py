@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IndexType, bf16, f16, f32, f64
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, bf16, f16, f32, f64
 from xdsl.ir import Attribute, Operation, OpResult, SSAValue
 from xdsl.traits import ConstantLike, HasFolder
 
@@ -34,16 +34,12 @@ def number_of(value: SSAValue | None) -> Number | None:
     return number if isinstance(number, int | float) else None
 
 
-def width_of(value: SSAValue) -> int:
-    return 64 if isinstance(value.type, IndexType) else bit_width(value.type)
-
-
 def integer_of(value: SSAValue, signed: bool = True) -> int | None:
     """The constant that a value is, read as signed or as unsigned. A signed `true` is -1."""
     number = number_of(value)
     if not isinstance(number, int):
         return None
-    modulus = 1 << width_of(value)
+    modulus = 1 << bit_width(value.type)
     return (number + modulus // 2) % modulus - modulus // 2 if signed else number % modulus
 
 
@@ -51,7 +47,7 @@ def equals(value: SSAValue, number: float) -> bool:
     constant = number_of(value)
     if isinstance(constant, float):
         return constant == number and math.copysign(1, constant) == math.copysign(1, number)
-    return constant is not None and (constant - number) % (1 << width_of(value)) == 0
+    return constant is not None and (constant - number) % (1 << bit_width(value.type)) == 0
 
 
 def to_constant(op: Operation, number: Number | None) -> Folded:
@@ -79,7 +75,7 @@ class Algebra(NamedTuple):
     def fold(self, op: Operation) -> Folded:
         lhs, rhs = op.operands
         if (right := integer_of(rhs, self.signed)) is not None:
-            is_defined = right in range(width_of(lhs)) if self.shifts else right or not self.divides
+            is_defined = right in range(bit_width(lhs.type)) if self.shifts else right or not self.divides
             if is_defined and (left := integer_of(lhs, self.signed)) is not None:
                 return to_constant(op, self.compute(left, right))
             if self.identity is not None and equals(rhs, self.identity):

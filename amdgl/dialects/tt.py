@@ -118,11 +118,8 @@ class FuncOp(Op):
     def verify(self, verify_nested_ops: bool = True) -> None:
         """xDSL's `arith` refuses tensors that MLIR's takes, so those are left to amdgl's verifier."""
         for op in self.walk() if verify_nested_ops else [self]:
-            if (
-                isinstance(op, Op)
-                or op.dialect_name() != "arith"
-                or not any(map(is_tensor, op.operand_types))
-            ):
+            is_stock_arith = not isinstance(op, Op) and op.dialect_name() == "arith"
+            if not (is_stock_arith and any(map(is_tensor, op.operand_types))):
                 Operation.verify(op, verify_nested_ops=False)
 
 

@@ -1,4 +1,4 @@
-"""Checks a module against the rules that every later stage relies on, in one walk in program order.
+"""Checks a module for all that every later stage relies on, in one walk in program order.
 
 An op is checked before its regions and after the ops that define its operands, so each check may rely on
 those before it.
@@ -28,12 +28,12 @@ _REGISTER_ONLY = (amdg.ExtractSliceOp, amdg.ConcatOp)
 
 
 def verify(module: Operation) -> None:
-    """Raise a located `CompileError` for the first op that breaks a rule."""
+    """Raise a located `CompileError` for the first op that is not valid."""
     _Scope(Launch(32, 4, 1)).visit(module)
 
 
 def verify_op(op: Operation) -> None:
-    """Check one op's own fields and rules, but not what is inside it."""
+    """Check one op's fields and run its verifiers, but not those of the ops inside it."""
     _Scope(Launch(warp_size_of(op), num_warps_of(op), num_ctas_of(op))).check(op)
 
 

@@ -5,7 +5,7 @@ from each `set_auto_layout`, then from the best layout of each load and store, a
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -44,14 +44,6 @@ def _ties(op: Any) -> list[Tie]:
     return [] if isinstance(op, ModuleOp) or op.is_terminator else [Tie(op, uses, values)]
 
 
-def _crossing(
-    tie: Tie,
-    rule: Callable[[Operation, DistributedEncoding], DistributedEncoding | None],
-    encoding: DistributedEncoding,
-) -> DistributedEncoding | None:
-    return rule(tie.op, encoding) if isinstance(tie.op, InfersLayouts) else encoding
-
-
 class _Resolver:
     def __init__(self, module: ModuleOp) -> None:
         self.ties = [tie for op in walk(module) for tie in _ties(op) if tie.uses or tie.values]
@@ -76,7 +68,7 @@ class _Resolver:
             near, far = (tie.values, tie.operands) if is_result else (tie.operands, tie.values)
             yield from ((each, encoding) for each in near)
             if far:
-                across = _crossing(tie, operand_encoding if is_result else result_encoding, encoding)
+                across = (operand_encoding if is_result else result_encoding)(tie.op, encoding)
                 yield from ((each, across) for each in far)
 
     def pin(self, op: ttg.ConvertLayoutOp) -> None:
@@ -87,12 +79,8 @@ class _Resolver:
                 self.ties_with[value].append(tie)
             return
         self.spread(op.src, wanted)
-        if (
-            register_mapping(
-                distributed_layout(self.decided[op.src], shape), distributed_layout(wanted, shape)
-            )
-            is None
-        ):
+        held = distributed_layout(self.decided[op.src], shape)
+        if register_mapping(held, distributed_layout(wanted, shape)) is None:
             raise error(
                 op, "this gives an AutoLayout tensor a second layout; use convert_layout for one of the two"
             )
@@ -103,8 +91,8 @@ class _Resolver:
             leader = self.decided[(tie.values or tie.operands)[0]]
             for op, index in tie.uses:
                 given = self.decided[op.operands[index]]
-                if (_crossing(tie, result_encoding, given) if tie.values else given) != leader:
-                    _convert(op, index, _crossing(tie, operand_encoding, leader) if tie.values else leader)
+                if (result_encoding(tie.op, given) if tie.values else given) != leader:
+                    _convert(op, index, operand_encoding(tie.op, leader) if tie.values else leader)
         for value, encoding in self.decided.items():
             retyped = Rewriter.replace_value_with_new_type(value, with_encoding(value.type, encoding))
             if isinstance(maker := retyped.owner, arith.ConstantOp):

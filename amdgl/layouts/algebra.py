@@ -20,6 +20,11 @@ def lowest_bit(vector: int) -> int:
     return vector & -vector
 
 
+def set_bits(mask: int) -> Bases:
+    """The powers of two that make up a mask, lowest first."""
+    return tuple(1 << bit for bit in range(mask.bit_length()) if mask >> bit & 1)
+
+
 def identity(bits: int) -> Bases:
     return tuple(1 << bit for bit in range(bits))
 

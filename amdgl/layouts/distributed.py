@@ -20,6 +20,7 @@ from amdgl.layouts.algebra import (
     flat_index,
     images,
     log2,
+    set_bits,
     stride,
     union,
 )
@@ -102,7 +103,7 @@ class DistributedLayout(Drawable):
 
     def with_run_first(self, dim: int) -> "DistributedLayout":
         """The same threads and elements, with registers renumbered for the most contiguity along `dim`."""
-        steps = (stride(self.shape, dim) << bit for bit in range(log2(self.shape[dim])))
+        steps = set_bits(dim_mask(self.shape, dim))
         run = [step for step in steps if step in self.register]
         return replace(self, register=(*run, *(basis for basis in self.register if basis not in run)))
 
@@ -148,7 +149,7 @@ class DistributedLayout(Drawable):
         """Stretch dimensions of size 1 to `shape`, with new registers that follow ours."""
         moved = self.mapped(shape, lambda index: flat_index(shape, self.coordinates(index)))
         new = union(dim_mask(shape, dim) for dim, size in enumerate(self.shape) if size == 1)
-        added = tuple(1 << bit for bit in range(new.bit_length()) if new >> bit & 1)
+        added = set_bits(new)
         return replace(moved, register=moved.register + added)
 
     def join(self) -> "DistributedLayout":

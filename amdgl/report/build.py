@@ -26,7 +26,7 @@ from amdgl.runtime.kernel import Kernel
 from amdgl.targets import find_target
 from amdgl.transforms.base import Pass
 from amdgl.transforms.prepare.insert_barriers import reason_for
-from amdgl.transforms.prepare.order_global_memory import OrderGlobalMemory, reason_for_ordering
+from amdgl.transforms.prepare.order_global_memory import OrderGlobalMemory
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _Witness:
         self.barriers = {reason_for(barrier): barrier for barrier in plan_barriers(module).before.values()}
 
     def _see_global_order(self, module: ModuleOp) -> None:
-        self.barriers |= {reason_for_ordering(each): each for each in plan_global_order(module).values()}
+        self.barriers |= {reason_for(each): each for each in plan_global_order(module).values()}
 
 
 def explain(source: Source | Kernel, *leading: object, **options: Unpack[Options]) -> Report:

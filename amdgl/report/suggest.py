@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from xdsl.ir import Attribute, Operation
 
@@ -23,7 +23,7 @@ from amdgl.analysis.plans.tdm import TDM_TRANSFERS, Gap
 from amdgl.analysis.transfer_plan import AsyncCopy, TransferPlan, plan_copy, plan_transfer
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import inherited_attribute, layout_of, shared_layout_of, target_of
-from amdgl.dialects.types import MemDescType, byte_width
+from amdgl.dialects.types import byte_width
 from amdgl.layouts import LayoutError, SharedLayout, shared_layout, shared_linear_encoding
 from amdgl.layouts.algebra import Bases, Span, apply, identity, log2
 from amdgl.layouts.encodings import (
@@ -66,12 +66,7 @@ class Advisor:
             memdescs = [access.memdesc for access in self._effects[op] if access.memdesc is not None]
             for memdesc in [op.operands[0]] if isinstance(op, ttg.MemDescReinterpretOp) else memdescs:
                 for view in self._effects.aliases[memdesc]:
-                    _add_use(
-                        self._uses.setdefault(view.allocation, _Uses()),
-                        op,
-                        cast(MemDescType, memdesc.type),
-                        axis,
-                    )
+                    _add_use(self._uses.setdefault(view.allocation, _Uses()), op, memdesc.type, axis)
 
     def suggest(self, op: Operation) -> Suggestion | None:
         """For the buffer of a load or store; None if no candidate is better than its layout."""
@@ -174,17 +169,15 @@ class _Search:
         """TDM cannot swizzle, and has one gap. Only a block load may have it elsewhere than after a row."""
         if layout.offset != self.layout.offset or len(layout.padding) > 1:
             return False
-        if not layout.padding:
-            return view.view_shape[1:] == view.shape[1:]
+        has_whole_rows = view.view_shape[1:] == view.shape[1:]
+        if not has_whole_rows or not layout.padding:
+            return has_whole_rows
         ((interval, amount),) = layout.padding
         is_block_load = isinstance(
             op, amdg.AsyncTDMCopyGlobalToLocalOp | amdg.AsyncTDMFusedCopyGlobalToLocalOp
         )
-        return (
-            view.view_shape[1:] == view.shape[1:]
-            and Gap(interval * self.element_bytes, amount * self.element_bytes).fits_descriptor
-            and (is_block_load or interval == view.shape[-1])
-        )
+        gap = Gap(interval * self.element_bytes, amount * self.element_bytes)
+        return gap.fits_descriptor and (is_block_load or interval == view.shape[-1])
 
     def _encodings(self) -> Iterator[SharedEncoding]:
         encoding = self.memdesc.layout
@@ -196,10 +189,7 @@ class _Search:
             return
         yield from self._recipes(encoding, self.layout.shape)
         uses = [
-            Use(
-                use.layout.mapped(self.layout.shape, partial(self._own, view=view)),
-                use.is_load,
-            )
+            use._replace(layout=use.layout.mapped(self.layout.shape, partial(self._own, view=view)))
             for use, view in self.uses.local.values()
             if view.view_shape == view.shape
         ]

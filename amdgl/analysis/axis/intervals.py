@@ -64,7 +64,10 @@ class Interval(NamedTuple):
 
 ANY = Interval.of_type(64)
 
-Binary = Callable[[Interval, Interval], Interval | None]
+_MONOTONIC = (
+    *(arith.AddIOp, arith.SubIOp, arith.MulIOp),
+    *(arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp),
+)
 
 
 def integer_bits(value: SSAValue) -> int:
@@ -72,90 +75,52 @@ def integer_bits(value: SSAValue) -> int:
     return element.bitwidth if isinstance(element, IntegerType) else 64
 
 
-def _at_corners(function: Callable[[int, int], int]) -> Binary:
+def _at_corners(function: Callable[[int, int], int], lhs: Interval, rhs: Interval) -> Interval:
     """For a function that is monotonic in each operand while the other stays the same."""
-
-    def transfer(lhs: Interval, rhs: Interval) -> Interval:
-        corners = [function(*corner) for corner in product(lhs, rhs)]
-        return Interval(min(corners), max(corners))
-
-    return transfer
+    corners = [function(*corner) for corner in product(lhs, rhs)]
+    return Interval(min(corners), max(corners))
 
 
-def _truncating_quotient(left: int, right: int) -> int:
-    return left // right if left >= 0 else -(-left // right)
+def _binary(op: arith.IntegerBinaryOp, lhs: Interval, rhs: Interval) -> Interval | None:
+    compute = op.algebra.compute
+    if op.algebra.shifts and (rhs.low < 0 or rhs.high >= integer_bits(op.lhs)):
+        return None if isinstance(op, arith.ShLIOp) else lhs.join(Interval(0, 0))
+    match op:
+        case arith.DivSIOp() | arith.DivUIOp():
+            if rhs.low < 0:
+                return Interval(-lhs.magnitude, lhs.magnitude)
+            return _at_corners(compute, lhs, Interval(max(rhs.low, 1), max(rhs.high, 1)))
+        case arith.RemSIOp() | arith.RemUIOp():
+            largest = max(rhs.magnitude - 1, 0)
+            return Interval(max(min(lhs.low, 0), -largest), min(max(lhs.high, 0), largest))
+        case arith.AndIOp() | arith.OrIOp() | arith.XOrIOp() if lhs.low == lhs.high and rhs.low == rhs.high:
+            return _at_corners(compute, lhs, rhs)
+        case arith.AndIOp():
+            ceilings = [each.high for each in (lhs, rhs) if each.low >= 0]
+            return Interval(0, min(ceilings)) if ceilings else None
+        case arith.OrIOp() | arith.XOrIOp():
+            low, high = lhs.join(rhs)
+            return Interval(0, (1 << high.bit_length()) - 1) if low >= 0 else None
+    return _at_corners(compute, lhs, rhs) if op.algebra.shifts or isinstance(op, _MONOTONIC) else None
 
 
-def _quotient(lhs: Interval, rhs: Interval) -> Interval | None:
-    if rhs.low < 0:
-        return Interval(-lhs.magnitude, lhs.magnitude)
-    return _at_corners(_truncating_quotient)(lhs, Interval(max(rhs.low, 1), max(rhs.high, 1)))
-
-
-def _remainder(lhs: Interval, rhs: Interval) -> Interval:
-    largest = max(rhs.magnitude - 1, 0)
-    return Interval(max(min(lhs.low, 0), -largest), min(max(lhs.high, 0), largest))
-
-
-def _and(lhs: Interval, rhs: Interval) -> Interval | None:
-    if lhs.low == lhs.high and rhs.low == rhs.high:
-        return _at_corners(operator.and_)(lhs, rhs)
-    ceilings = [each.high for each in (lhs, rhs) if each.low >= 0]
-    return Interval(0, min(ceilings)) if ceilings else None
-
-
-def _within_same_bits(function: Callable[[int, int], int]) -> Binary:
-    def transfer(lhs: Interval, rhs: Interval) -> Interval | None:
-        if lhs.low == lhs.high and rhs.low == rhs.high:
-            return _at_corners(function)(lhs, rhs)
-        low, high = lhs.join(rhs)
-        return Interval(0, (1 << high.bit_length()) - 1) if low >= 0 else None
-
-    return transfer
-
-
-_SIGNED: dict[type[Operation], Binary] = {
-    arith.AddIOp: _at_corners(operator.add),
-    arith.SubIOp: _at_corners(operator.sub),
-    arith.MulIOp: _at_corners(operator.mul),
-    arith.DivSIOp: _quotient,
-    arith.RemSIOp: _remainder,
-    arith.MinSIOp: _at_corners(min),
-    arith.MaxSIOp: _at_corners(max),
-    arith.ShLIOp: _at_corners(operator.lshift),
-    arith.ShRSIOp: _at_corners(operator.rshift),
-    arith.AndIOp: _and,
-    arith.OrIOp: _within_same_bits(operator.or_),
-    arith.XOrIOp: _within_same_bits(operator.xor),
-}
-_UNSIGNED: dict[type[Operation], Binary] = {
-    arith.DivUIOp: _quotient,
-    arith.RemUIOp: _remainder,
-    arith.MinUIOp: _at_corners(min),
-    arith.MaxUIOp: _at_corners(max),
-    arith.ShRUIOp: _at_corners(operator.rshift),
-}
-_ORDERS = {"lt": operator.lt, "le": operator.le, "gt": operator.gt, "ge": operator.ge}
+def _reads_unsigned(op: Operation) -> bool:
+    """A left shift gives the same bits under either reading, and the signed one keeps more bounds."""
+    if isinstance(op, arith.IntegerBinaryOp):
+        return not op.algebra.signed and not isinstance(op, arith.ShLIOp)
+    return op.sign == "u" if isinstance(op, arith.CmpIOp) else isinstance(op, arith.ExtUIOp)
 
 
 def result_interval(op: Operation, operands: Sequence[Interval]) -> Interval | None:
     """The bounds of an integer op's result, if its operands' bounds give any."""
-    if not operands:
-        return None
-    bits = integer_bits(op.operands[0])
-    reads_unsigned = isinstance(op, arith.CmpIOp) and op.predicate.startswith("u")
-    if reads_unsigned or type(op) in _UNSIGNED or isinstance(op, arith.ExtUIOp):
-        operands = [each.unsigned(bits) for each in operands]
+    if _reads_unsigned(op):
+        operands = [each.unsigned(integer_bits(op.operands[0])) for each in operands]
     exact: Interval | None = None
     match op:
+        case arith.IntegerBinaryOp():
+            exact = _binary(op, *operands)
         case arith.ExtSIOp() | arith.ExtUIOp() | arith.TruncIOp() | arith.IndexCastOp():
             exact = operands[0]
-        case arith.CmpIOp() if order := _ORDERS.get(op.predicate[1:]):
-            exact = _at_corners(order)(*operands)
-        case arith.ShLIOp() | arith.ShRSIOp() | arith.ShRUIOp() if (
-            operands[1].low < 0 or operands[1].high >= bits
-        ):
-            exact = None if isinstance(op, arith.ShLIOp) else operands[0].join(Interval(0, 0))
-        case _ if transfer := _SIGNED.get(type(op)) or _UNSIGNED.get(type(op)):
-            exact = transfer(*operands)
+        case arith.CmpIOp() if op.sign:
+            exact = _at_corners(getattr(operator, op.relation), *operands)
     return exact and exact.wrapped(integer_bits(op.results[0]))

@@ -226,9 +226,8 @@ def _commute(first: Operation, second: Operation) -> bool:
     if len(operations) > 1 or "exch" in operations:
         return False
     results = first.results[0], second.results[0]
-    return len({element_type(each.type) for each in results}) == 1 and not any(
-        each.first_use for each in results
-    )
+    is_read = any(each.first_use for each in results)
+    return not is_read and len({element_type(each.type) for each in results}) == 1
 
 
 def _has_one_writer(access: Access) -> bool:

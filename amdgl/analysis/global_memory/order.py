@@ -7,7 +7,7 @@ A copy that is still in flight gets none: no barrier can order it, and the wait 
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -97,7 +97,6 @@ class _Planner(ForwardAnalysis[State]):
         self._between = cache(self._conflicts.between)
         self._accesses = cache(self._find_accesses)
         self._widest = Scope.CLUSTER if num_ctas_of(module) > 1 else Scope.WORKGROUP
-        self._positions = {op: position for position, op in enumerate(walk(module))}
         self.graph = FlowGraph(self._flow, self._matters)
         self._staggered = self.graph.between_pairs(amdg.CondBarrierOp)
         """Where half of the waves run a barrier behind."""
@@ -119,9 +118,8 @@ class _Planner(ForwardAnalysis[State]):
 
     def _matters(self, op: Operation) -> bool:
         synchronizes = is_wait(op) or is_barrier(op) or _arrives(op) or _meets(op)
-        counts = (
-            synchronizes or self._accesses(op) or isinstance(op, (ttg.WarpSpecializeOp, *_CLUSTER_BARRIER))
-        )
+        synchronizes |= isinstance(op, (ttg.WarpSpecializeOp, *_CLUSTER_BARRIER))
+        counts = synchronizes or self._accesses(op)
         return bool(counts) and not any(map(self._diverges_in, ancestors(op.parent_op())))
 
     def join(self, first: State, second: State) -> State:
@@ -178,6 +176,10 @@ class _Planner(ForwardAnalysis[State]):
                 is_doubled = node in self._staggered and worst.scope > Scope.WAVE
                 self.planned[op] = worst._replace(meetings=1 + is_doubled)
 
+    @cached_property
+    def _positions(self) -> dict[Operation, int]:
+        return {op: position for position, op in enumerate(walk(self._flow.module))}
+
     def _rank(self, need: Ordering) -> tuple[int, int, int]:
         """The reason that is given is the widest need, and among those the one that stands last."""
         return need.scope, self._positions[need.earlier.op], self._positions[need.later.op]
@@ -199,12 +201,8 @@ class _Planner(ForwardAnalysis[State]):
             ]
             scope, later = max(scopes, key=lambda pair: pair[0], default=(Scope.THREAD, earlier))
             if scope > entry.ordered:
-                yield (
-                    entry,
-                    Ordering(
-                        scope, earlier, later, aliasing.rests_on_arguments(earlier.address, later.address)
-                    ),
-                )
+                crosses_arguments = aliasing.rests_on_arguments(earlier.address, later.address)
+                yield entry, Ordering(scope, earlier, later, crosses_arguments)
 
     def _others_accesses(self, ops: Sequence[Operation]) -> list[Access]:
         """Those of other partitions, if one of the ops arrives at an mbarrier, which they may wait on."""

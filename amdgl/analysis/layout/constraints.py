@@ -10,7 +10,7 @@ from math import prod
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation
 
-from amdgl.analysis.carried import Use, carried_values
+from amdgl.analysis.carried import Use, carried_values, uses_where
 from amdgl.analysis.flow import is_region_branch
 from amdgl.dialects.queries import may_write, num_warps_of, warp_size_of
 from amdgl.dialects.traits import OwnLayouts, SameLayout, SameLayoutIfSmall, trait_of, values_of
@@ -46,7 +46,7 @@ def _is_small(access: Operation) -> bool:
 def ties_of(op: Operation) -> list[Tie]:
     if is_region_branch(op):
         return [tie for tie in carried_ties(op) if is_tensor(tie.values[0].type)]
-    uses = [(op, index) for index, operand in enumerate(op.operands) if is_tensor(operand.type)]
+    uses = uses_where(op, is_tensor)
     values: list[SSAValue] = [result for result in op.results if is_tensor(result.type)]
     trait = trait_of(op, SameLayout) if uses or values else None
     if trait is None or (trait.unless and trait.unless(op)):

@@ -108,8 +108,7 @@ def _cost(padding: Padding, accesses: Sequence[Operation]) -> _Cost:
         for use, view in _buffer_uses(access, shared):
             (plan,) = plan_uses([use], view, bit_width(tensor), target)
             conflicts += conflict_cycles(plan, target)
-            # An access that padding leaves misaligned counts as the aligned ones that it takes to cover it.
-            instructions += plan.instruction_count * plan.width_bits // (8 * plan.alignment)
+            instructions += plan.aligned_instruction_count
     return _Cost(conflicts, elements, instructions)
 
 

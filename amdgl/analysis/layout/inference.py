@@ -42,15 +42,13 @@ def blocked_encoding(
 
 def result_encoding(op: Operation, operand: DistributedEncoding) -> DistributedEncoding | None:
     """The encoding of the op's results, given its operands'. None if the op cannot take that one."""
-    return (
-        op.result_encoding(operand, shape_of(op.operands[0].type))
-        if isinstance(op, InfersLayouts)
-        else operand
-    )
+    if not isinstance(op, InfersLayouts):
+        return operand
+    return op.result_encoding(operand, shape_of(op.operands[0].type))
 
 
 def operand_encoding(op: Operation, result: DistributedEncoding) -> DistributedEncoding | None:
     """The encoding of the op's operands, given its results'. None if the op cannot give that one."""
-    return (
-        op.operand_encoding(result, shape_of(op.results[0].type)) if isinstance(op, InfersLayouts) else result
-    )
+    if not isinstance(op, InfersLayouts):
+        return result
+    return op.operand_encoding(result, shape_of(op.results[0].type))

@@ -67,9 +67,8 @@ class View:
         first = self.layout.padded(self.origin & ~varying & tile)
         last = self.layout.padded((self.origin | varying) & tile)
         later_stages = self.slack + (self.stages - 1) * self.stride
-        return self.start + first * self.element_bytes, self.start + later_stages + (
-            last + 1
-        ) * self.element_bytes
+        end = later_stages + (last + 1) * self.element_bytes
+        return self.start + first * self.element_bytes, self.start + end
 
     def lines_up_with(self, other: "View", shift: int = 0) -> bool:
         """Whether each stage, moved by `shift` bytes, is a stage of the other view or apart from all."""
@@ -80,11 +79,8 @@ class View:
 
     def is_apart_in_tiles(self, other: "View", in_other_stage: bool) -> bool:
         """Whether two views whose extents overlap are in different stages, or different parts of a stage."""
-        if (
-            self.allocation is None
-            or self.allocation is not other.allocation
-            or not self.lines_up_with(other)
-        ):
+        in_one_buffer = self.allocation is not None and self.allocation is other.allocation
+        if not in_one_buffer or not self.lines_up_with(other):
             return False
         return in_other_stage or self.origin ^ other.origin not in Span(self.directions + other.directions)
 

@@ -64,10 +64,8 @@ def allocate(module: Operation, target: Target) -> Allocation:
     lives |= {function: Life([(0, end)]) for function in functions_of(module) if needs_dispatch(function)}
     buffers = [_buffer(op, life) for op, life in lives.items()]
     size = _lay_out(buffers, timeline, target.lds_partition_bytes)
-    if size > target.lds_bytes:
-        size = _lay_out(
-            buffers, timeline, 1
-        )  # Keeping partitions in separate parts of LDS is only for speed.
+    if size > target.lds_bytes:  # Keeping partitions in separate parts of LDS is only for speed.
+        size = _lay_out(buffers, timeline, 1)
     return Allocation(buffers, size, timeline)
 
 

@@ -87,7 +87,7 @@ class _Program:
         self.after_waits = {
             node.op: "a wait in a ping-pong schedule ends a stage"
             for node in self.staggered
-            if node.op and node.op and is_wait(node.op) and not _is_followed_by_another(node.op)
+            if node.op and is_wait(node.op) and not _is_followed_by_another(node.op)
         }
 
 
@@ -160,9 +160,7 @@ class _Passage(ForwardAnalysis[Pending]):
         if isinstance(op, amdg.CondBarrierOp):
             return pending._replace(half_seen={}) if is_staggered else pending
         if is_barrier(op):
-            return (
-                self._past_barrier(node, pending) if "local" in finished_at(op) else pending.met(is_staggered)
-            )
+            return (pending.drained() if "local" in finished_at(op) else pending).met(is_staggered)
         if is_wait(op):
             pending = self._with_awaited(node, pending)
             return self._past_barrier(node, pending) if op in self._program.after_waits else pending

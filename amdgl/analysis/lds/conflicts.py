@@ -77,11 +77,9 @@ def _stay_within_waves(earlier: Access, first: View | None, later: Access, secon
     # Tiles of different allocations line up too, if their addresses do.
     shift = offsets_of(first.allocation)[0] - offsets_of(second.allocation)[0]
     is_partitioned = first.layout.partition or second.layout.partition
-    if (is_partitioned and first.allocation is not second.allocation) or not first.lines_up_with(
-        second, shift
-    ):
+    if is_partitioned and first.allocation is not second.allocation:
         return False
-    return meet_only_within_waves(
+    return first.lines_up_with(second, shift) and meet_only_within_waves(
         _share(first.layout, first.origin, earlier.layout), _share(second.layout, second.origin, later.layout)
     )
 

@@ -40,9 +40,8 @@ class Access:
         if self.is_scratch or self.kind is AccessKind.SIGNAL:
             return None
         if isinstance(self.op, TDM_TRANSFERS):
-            return _tdm_layout(
-                next(each for each in plan_tdm(self.op).transfers if each.buffer is self.memdesc)
-            )
+            transfers = plan_tdm(self.op).transfers
+            return _tdm_layout(next(each for each in transfers if each.buffer is self.memdesc))
         if not self.is_elementwise:
             return None
         types = (value.type for value in (*self.op.operands, *self.op.results))

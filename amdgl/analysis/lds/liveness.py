@@ -155,9 +155,8 @@ class Liveness:
         for maker, span in self._spans.items():
             if not isinstance(maker.op, ttg.LocalAllocOp):
                 continue
-            later = self._cycles[
-                bisect_right(self._cycles, maker.index, key=lambda cycle: cycle.target.index) :
-            ]
+            earlier = bisect_right(self._cycles, maker.index, key=lambda cycle: cycle.target.index)
+            later = self._cycles[earlier:]
             # Branches can make cycles that overlap without nesting, so one may draw in another.
             while cycle := next(filter(span.splits, takewhile(span.reaches, later)), None):
                 span.extend(cycle.target, cycle.source, _throughout_cycle(cycle))

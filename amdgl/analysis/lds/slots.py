@@ -148,11 +148,9 @@ class Slots:
         count, itself = Slot.of(loop, modulus), Slot.of(argument, modulus)
         if argument.index == 0:
             step = self._form(loop.operands[2], modulus, forms, depth)
-            return (
-                None
-                if step.terms
-                else self._form(loop.operands[0], modulus, forms, depth).plus(count, step.constant)
-            )
+            if step.terms:
+                return None
+            return self._form(loop.operands[0], modulus, forms, depth).plus(count, step.constant)
 
         initial, yielded = self._flow.sources(argument)
         first = self._form(initial, modulus, forms, depth)

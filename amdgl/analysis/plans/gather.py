@@ -12,7 +12,7 @@ from amdgl.dialects import tt
 from amdgl.dialects.queries import error, layout_of
 from amdgl.dialects.traits import Scratch, attach
 from amdgl.layouts import DistributedLayout
-from amdgl.layouts.algebra import Bases, Span, flat_index, log2, stride, union
+from amdgl.layouts.algebra import Bases, Span, dim_mask, flat_index, set_bits, union
 
 _MAX_SHUFFLES = 1024
 """Each result shuffles every register that it may need. Past this many in all, LDS is the lesser evil."""
@@ -62,7 +62,7 @@ def _plan(
         point = indices.coordinates(index)
         return flat_index(source.shape, (*point[:axis], 0, *point[axis + 1 :]))
 
-    along_axis = tuple(stride(source.shape, axis) << bit for bit in range(log2(source.shape[axis])))
+    along_axis = set_bits(dim_mask(source.shape, axis))
     registers, threads = tuple(map(column, indices.register)), tuple(map(column, indices.thread))
     from_own = tuple(wanted ^ held for wanted, held in zip(threads, source.thread))
 

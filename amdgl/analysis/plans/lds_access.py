@@ -43,6 +43,11 @@ class LdsAccess:
         return 1 << len(self.across)
 
     @property
+    def aligned_instruction_count(self) -> int:
+        """An access that padding leaves misaligned counts as the aligned ones that it takes to cover it."""
+        return self.instruction_count * self.width_bits // (8 * self.alignment)
+
+    @property
     def alignment(self) -> int:
         """The bytes that every address is a multiple of. Padding can make them fewer than the width."""
         amounts = (amount * self.element_bits for _, amount in self.shared.padding)

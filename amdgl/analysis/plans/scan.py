@@ -14,7 +14,7 @@ from amdgl.dialects import tt
 from amdgl.dialects.queries import error, layout_of
 from amdgl.dialects.traits import Scratch, attach
 from amdgl.layouts import DistributedLayout
-from amdgl.layouts.algebra import Bases, dim_mask, log2, stride, union
+from amdgl.layouts.algebra import Bases, dim_mask, set_bits, union
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def plan_scan(op: tt.ScanOp) -> tuple[Stage, ...]:
 
 
 def _steps(layout: DistributedLayout, axis: int) -> Bases:
-    return tuple(stride(layout.shape, axis) << bit for bit in range(log2(layout.shape[axis])))
+    return set_bits(dim_mask(layout.shape, axis))
 
 
 @lru_cache(maxsize=256)

@@ -3,8 +3,9 @@
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.dialects import arith
-from amdgl.dialects.folding import equals, integer_of, number_of, width_of
+from amdgl.dialects.folding import equals, integer_of, number_of
 from amdgl.dialects.rewriting import canonicalization
+from amdgl.dialects.types import bit_width
 
 _MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 _NEGATED = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
@@ -107,5 +108,5 @@ class MergeIntegerCasts(RewritePattern):
             if inner.input.type == op.result.type:
                 rewriter.replace(op, [], [inner.input])
                 return
-            cast = type(inner) if width_of(inner.input) < width_of(op.result) else arith.TruncIOp
+            cast = type(inner) if bit_width(inner.input.type) < bit_width(op.result.type) else arith.TruncIOp
             rewriter.replace(op, cast(inner.input, op.result.type))

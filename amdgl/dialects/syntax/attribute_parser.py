@@ -241,11 +241,9 @@ class AttributeParser(LocationParser):
     def _attribute(self) -> Attribute:
         start = self.position
         if name := self.match(_HASH_NAME):
-            return (
-                self.dialect_attribute(name[1], start)
-                if "." in name[1] or self.at("<")
-                else self._alias(f"#{name[1]}", start)
-            )
+            if "." in name[1] or self.at("<"):
+                return self.dialect_attribute(name[1], start)
+            return self._alias(f"#{name[1]}", start)
         if number := self.match(_NUMBER):
             usual = builtin.f64 if "." in number[1] else builtin.i1 if number[1].isalpha() else builtin.i64
             is_typed = usual is not builtin.i1 and self.accept(":")

@@ -51,11 +51,8 @@ def _rows(numbers: Sequence[str], shape: Sequence[int]) -> str:
     if not shape:
         return numbers[0]
     size = len(numbers) // shape[0]
-    return (
-        "["
-        + ", ".join(_rows(numbers[start : start + size], shape[1:]) for start in range(0, len(numbers), size))
-        + "]"
-    )
+    rows = (_rows(numbers[start : start + size], shape[1:]) for start in range(0, len(numbers), size))
+    return f"[{', '.join(rows)}]"
 
 
 class AttributePrinter:
@@ -114,13 +111,7 @@ class AttributePrinter:
 
     def _spell(self, attribute: Attribute) -> str:
         match attribute:
-            case (
-                builtin.FileLineColLoc()
-                | builtin.NameLoc()
-                | builtin.CallSiteLoc()
-                | builtin.FusedLoc()
-                | builtin.UnknownLoc()
-            ):
+            case _ if isinstance(attribute, builtin.LocationAttr):
                 return self._alias("loc", f"loc({self._location(attribute)})")
             case builtin.TensorType():
                 return f"tensor<{self._block(attribute)}>"
@@ -132,9 +123,8 @@ class AttributePrinter:
             case types.MemDescType():
                 parts = [self._block(attribute), self.attribute(attributes.SHARED_MEMORY)]
                 parts += ["mutable"] * attribute.mutable
-                parts += [_dimensions(attribute.alloc_shape)[:-1]] * (
-                    attribute.alloc_shape != attribute.shape
-                )
+                if attribute.alloc_shape != attribute.shape:
+                    parts.append("x".join(map(str, attribute.alloc_shape)))
                 return f"!ttg.memdesc<{', '.join(parts)}>"
             case types.AsyncTokenType() | types.BarrierTokenType():
                 return f"!{attribute.name}"

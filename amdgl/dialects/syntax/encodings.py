@@ -183,9 +183,8 @@ def _is_printed(encoding: Encoding, key: Key) -> bool:
 
 def _spell_value(value: object, spell_inner: Callable[[Encoding], str]) -> str:
     if isinstance(value, dict):
-        return (
-            "{" + ", ".join(f"{key} = {_spell_value(each, spell_inner)}" for key, each in value.items()) + "}"
-        )
+        entries = (f"{key} = {_spell_value(each, spell_inner)}" for key, each in value.items())
+        return "{" + ", ".join(entries) + "}"
     if isinstance(value, tuple):
         return "[" + ", ".join(_spell_value(each, spell_inner) for each in value) + "]"
     return str(value).lower() if isinstance(value, int) else spell_inner(cast(Encoding, value))

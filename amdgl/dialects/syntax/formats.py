@@ -16,6 +16,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from string import digits
 from typing import TYPE_CHECKING, Any, cast
 
 from xdsl.ir import Attribute
@@ -162,9 +163,7 @@ class _Property(Piece):
                 value = True
             case properties.ArithFlags():
                 value = parser.angled_text()[1:-1].replace(" ", "")
-            case properties.Choices(bits=bits) if not parser.text[
-                parser.position : parser.position + 1
-            ].isdigit():
+            case properties.Choices(bits=bits) if not any(map(parser.at, digits)):
                 value = parser.separated(lambda: parser.keyword(["none", "all", *bits]), "|")
             case _:
                 start = parser.position

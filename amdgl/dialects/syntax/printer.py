@@ -81,9 +81,7 @@ class Printer(AttributePrinter):
         elif len(results := value.op.results) == 1:
             is_constant = type(value.op) is arith.ConstantOp
             self._names[value] = self._fresh_name(hint or (_constant_name(value.op) if is_constant else None))  # type: ignore[arg-type]
-        elif all(each.name_hint for each in results) and len({each.name_hint for each in results}) == len(
-            results
-        ):
+        elif len({each.name_hint for each in results if each.name_hint}) == len(results):
             self._names.update((each, self._fresh_name(each.name_hint)) for each in results)
         else:
             name = self._fresh_name(hint)
@@ -140,9 +138,8 @@ class Printer(AttributePrinter):
 
     def _generic(self, op: Operation) -> str:
         attributes = dict(op.attributes)
-        name = (
-            to_python(attributes.pop("op_name__", None)) or op.name
-        )  # where xDSL keeps an unregistered op's name
+        # xDSL keeps an unregistered op's name in an attribute.
+        name = to_python(attributes.pop("op_name__", None)) or op.name
         parts = [f"{quote(name)}({self.values(op.operands)})"]
         if op.successors:
             parts[0] += f"[{', '.join(map(self.block_name, op.successors))}]"

@@ -87,19 +87,16 @@ def _parse_function(parser: "Parser") -> Draft:
         return Argument(*name, of, parser.optional_location()), attributes
 
     def dictionaries(pairs: Sequence[tuple[object, dict[str, Attribute]]]) -> Attribute | None:
-        return (
-            ArrayAttr([DictionaryAttr(each) for _, each in pairs]) if any(each for _, each in pairs) else None
-        )
+        entries = [each for _, each in pairs]
+        return ArrayAttr(map(DictionaryAttr, entries)) if any(entries) else None
 
     visibility = "" if parser.at("@") else parser.keyword(("public", "private", "nested"))
     name, parameters, results = parser.symbol(), parser.delimited("()", parameter), []
     if parser.accept("->"):
-        is_list = parser.at("(")
-        results = (
-            parser.delimited("()", lambda: (parser.type(), parser.dictionary()))
-            if is_list
-            else [(parser.type(), {})]
-        )
+        if parser.at("("):
+            results = parser.delimited("()", lambda: (parser.type(), parser.dictionary()))
+        else:
+            results = [(parser.type(), {})]
     attributes = _keyword_attributes(parser)
     arguments = [argument for argument, _ in parameters]
     if parser.at("{") and not all(argument.name for argument in arguments):
@@ -182,11 +179,8 @@ def _assignments(parser: "Parser") -> tuple[list[tuple[str, int]], list[SSAValue
 
 
 def _spell_assignments(printer: "Printer", inner: Sequence[SSAValue], outer: Sequence[SSAValue]) -> str:
-    return (
-        "("
-        + ", ".join(f"{printer.value(new)} = {printer.value(old)}" for new, old in zip(inner, outer))
-        + ")"
-    )
+    pairs = (f"{printer.value(new)} = {printer.value(old)}" for new, old in zip(inner, outer))
+    return f"({', '.join(pairs)})"
 
 
 def _parse_for(parser: "Parser") -> Draft:

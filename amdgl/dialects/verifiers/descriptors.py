@@ -51,10 +51,8 @@ def _check_block_access(op: tt.DescriptorLoadOp | tt.DescriptorStoreOp | tt.Desc
 
 @verifier
 def _check_row_access(op: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> None:
-    tensor, block = (
-        op.result.type if isinstance(op, tt.DescriptorGatherOp) else op.src.type,
-        op.desc.type.shape,
-    )
+    tensor = op.result.type if isinstance(op, tt.DescriptorGatherOp) else op.src.type
+    block = op.desc.type.shape
     _require_element(op.desc.type, tensor)
     require_equal("the descriptor's block", block, (1, block[-1]))
     require_equal("the rank of x_offsets", len(shape_of(op.x_offsets.type)), 1)
@@ -155,11 +153,9 @@ def _check_copy_out(op: amdg.AsyncTDMCopyLocalToGlobalOp | amdg.AsyncTDMScatterO
     encoding = encoding_of(op.src.type)
     require(not isinstance(encoding, PartitionedSharedEncoding), "TDM cannot store from a partitioned layout")
     if isinstance(encoding, PaddedSharedEncoding):
-        row = (
-            split_across_ctas(encoding.shape, encoding.cga_layout)[0][-1]
-            if encoding.block
-            else op.desc.type.shape[-1]
-        )
+        row = op.desc.type.shape[-1]
+        if encoding.block:
+            row = split_across_ctas(encoding.shape, encoding.cga_layout)[0][-1]
         require(
             encoding.intervals == (row,),
             f"TDM stores only from a layout that pads once after each row of {row}",

@@ -53,6 +53,13 @@ def upper_half(build: Builder, value: Value) -> Value:
     return build.bitcast(build.trunc(build.lshr(build.bitcast(value, I32), 16), I16), BF16)
 
 
+def narrow_exactly(build: Builder, value: Value, type: ir.Type) -> Value:
+    """For a value with few significant bits, which a bf16 holds without rounding."""
+    if type == BF16 and value.type != BF16:
+        return upper_half(build, resize_float(build, value, F32))
+    return resize_float(build, value, type)
+
+
 def _chop(build: Builder, values: Sequence[Value], type: ir.Type) -> list[Value]:
     """Narrow, rounding toward zero."""
 
@@ -101,9 +108,8 @@ def convert_floats(
         return fp8.encode(build, ctx.target, singles, result_format)
     if toward_zero and type != F64:
         return _chop(build, values, type)
-    if source_format and type == BF16 and values[0].type != BF16:
-        return [upper_half(build, resize_float(build, value, F32)) for value in values]
-    return [resize_float(build, value, type) for value in values]
+    resize = narrow_exactly if source_format else resize_float
+    return [resize(build, value, type) for value in values]
 
 
 @lowers(arith.ExtFOp, arith.TruncFOp, tt.FpToFpOp)

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
-from xdsl.traits import is_side_effect_free
+from xdsl.ir import Operation
+from xdsl.traits import Commutative, is_side_effect_free
 
 from amdgl.analysis.plans.warp_exchange import WarpExchange
-from amdgl.dialects import tt
+from amdgl.dialects import arith, tt
 from amdgl.layouts.algebra import Bases
 from amdgl.lowering.builder.values import Value
 from amdgl.lowering.compute import lanes
@@ -17,19 +18,18 @@ from amdgl.lowering.context import Context
 Element: TypeAlias = Sequence[Value]
 """One scalar from each operand of the op."""
 
-_IDENTITIES = {
-    "arith.addi": 0,
-    "arith.ori": 0,
-    "arith.xori": 0,
-    "arith.maxui": 0,
-    "arith.andi": -1,
-    "arith.minui": -1,
-    "arith.muli": 1,
-    "arith.addf": -0.0,
-    "arith.mulf": 1.0,
-    "arith.maximumf": -math.inf,
-    "arith.minimumf": math.inf,
+_FLOAT_IDENTITIES: dict[type[Operation], float] = {
+    arith.AddFOp: -0.0,
+    arith.MulFOp: 1.0,
+    arith.MaximumFOp: -math.inf,
+    arith.MinimumFOp: math.inf,
 }
+
+
+def _identity_of(op: Operation) -> float | None:
+    if isinstance(op, arith.IntegerBinaryOp) and op.has_trait(Commutative):
+        return op.algebra.identity
+    return _FLOAT_IDENTITIES.get(type(op))
 
 
 class Combiner:
@@ -59,11 +59,11 @@ class Combiner:
         """What leaves any element as it is, if the combiner is one op that is known to have such a value."""
         block = self.op.combine_op.block
         *body, terminator = block.ops
-        if len(body) != 1 or body[0].name not in _IDENTITIES:
+        if len(body) != 1 or (identity := _identity_of(body[0])) is None:
             return None
         if set(body[0].operands) != set(block.args) or tuple(terminator.operands) != tuple(body[0].results):
             return None
-        return [self.ctx.build.const(self.types[0], _IDENTITIES[body[0].name])]
+        return [self.ctx.build.const(self.types[0], identity)]
 
     def select(self, condition: Value, chosen: Element, otherwise: Element) -> Element:
         return [self.ctx.build.select(condition, *pair) for pair in zip(chosen, otherwise)]

@@ -3,7 +3,7 @@
 from amdgl.analysis.plans.gather import LdsGather, ShuffleGather, plan_gather
 from amdgl.dialects import tt
 from amdgl.dialects.queries import layout_of
-from amdgl.layouts.algebra import images
+from amdgl.layouts.algebra import images, set_bits
 from amdgl.lowering.builder.values import I32, Value
 from amdgl.lowering.compute import lanes
 from amdgl.lowering.compute.scratch_arrays import scratch_arrays
@@ -32,9 +32,7 @@ def lower_gather(ctx: Context, op: tt.GatherOp) -> None:
 def _from_wave(ctx: Context, plan: ShuffleGather, source: list[Value], varying: Value, fixed: int) -> Value:
     """A lane cannot tell its partner which register it wants, so it fetches all that it might."""
     build = ctx.build
-    bits = [
-        1 << bit for bit in range(plan.varying_registers.bit_length()) if plan.varying_registers >> bit & 1
-    ]
+    bits = set_bits(plan.varying_registers)
     lane = build.xor(ctx.lane, build.udiv(build.xor(varying, fixed), len(source)))
     fetched = [lanes.shuffle(ctx, source[register ^ fixed % len(source)], lane) for register in images(bits)]
     for bit in bits:

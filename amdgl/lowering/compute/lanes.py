@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 
 from llvmlite import ir
 
-from amdgl.layouts.algebra import images
+from amdgl.layouts.algebra import images, set_bits
 from amdgl.lowering.builder.values import I1, I32, Value, bits_of
 from amdgl.lowering.context import Context
 from amdgl.targets import Target
@@ -110,7 +110,7 @@ def pair_up(ctx: Context, value: Value, mask: int, alike: int = 0) -> tuple[Valu
 
 @cache
 def _cheapest_mask(target: Target, mask: int, alike: int) -> int:
-    detours = images(1 << bit for bit in range(alike.bit_length()) if alike >> bit & 1)
+    detours = images(set_bits(alike))
     return min((mask ^ detour for detour in detours), key=lambda flip: cost(target, Route(flip=flip)))
 
 

@@ -14,9 +14,9 @@ from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import element_type, error, layout_of
 from amdgl.layouts import DistributedLayout
 from amdgl.lowering.builder import Builder
-from amdgl.lowering.builder.values import BF16, F32, I8, I16, I32, Value
+from amdgl.lowering.builder.values import F32, I8, I16, I32, Value
 from amdgl.lowering.compute import fp8
-from amdgl.lowering.compute.casts import resize_float, upper_half
+from amdgl.lowering.compute.casts import narrow_exactly, resize_float
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.types import scalar_type
 
@@ -45,15 +45,8 @@ def _decode_fp4(ctx: Context, packed: Sequence[Value], wanted: ir.Type) -> list[
     return fp8.in_groups(build, packed, 4, by_hardware if ctx.target.scaled_conversion_group else by_table)
 
 
-def _narrow_exactly(build: Builder, value: Value, type: ir.Type) -> Value:
-    """For a value with few significant bits, which a bf16 holds without rounding."""
-    if type == BF16 and value.type != BF16:
-        return upper_half(build, resize_float(build, value, F32))
-    return resize_float(build, value, type)
-
-
 def unpack_fp4(ctx: Context, packed: Sequence[Value], type: ir.Type) -> list[Value]:
-    return [_narrow_exactly(ctx.build, value, type) for value in _decode_fp4(ctx, packed, type)]
+    return [narrow_exactly(ctx.build, value, type) for value in _decode_fp4(ctx, packed, type)]
 
 
 def _scale_code(build: Builder, scale: Value) -> Value:
@@ -92,7 +85,7 @@ def _widen_and_scale(
         values = fp8.decode(build, target, group, format, F32) if format else _decode_fp4(ctx, group, F32)
         for value, scale in zip(values, group_scales):
             product = build.fmul(resize_float(build, value, F32), _scale_factor(build, scale), contract=False)
-            results.append(_narrow_exactly(build, product, type))
+            results.append(narrow_exactly(build, product, type))
     return results
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from amdgl.analysis.plans.scan import LaneStage, RegisterStage, Stage, WarpStage, plan_scan
 from amdgl.dialects import tt
 from amdgl.dialects.queries import layout_of
-from amdgl.layouts.algebra import images, lowest_bit, union
+from amdgl.layouts.algebra import images, lowest_bit, set_bits, union
 from amdgl.lowering.builder.values import I1, Value
 from amdgl.lowering.compute import lanes
 from amdgl.lowering.compute.combining import Combiner, Element
@@ -115,7 +115,7 @@ class _Scan:
 
     def _scan_lanes(self, element: Element, mask: int) -> Element:
         """Within a row, shifts by doubling distances; beyond, an upper half takes the lower's total."""
-        for distance in (1 << bit for bit in range(mask.bit_length()) if mask >> bit & 1):
+        for distance in set_bits(mask):
             if distance < lanes.ROW:
                 route, receives = self._shift(mask % lanes.ROW, distance)
             else:

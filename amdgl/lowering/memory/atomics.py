@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from xdsl.ir import Attribute
 
+from amdgl.analysis.global_memory.effects import acquires, releases
 from amdgl.analysis.plans.atomic import READ_MODIFY_WRITES, is_result_needed, shared_result_bytes
 from amdgl.dialects import amdg, tt
 from amdgl.dialects.queries import bit_width, element_type, error, layout_of
@@ -62,14 +63,10 @@ def _through_pointer(ctx: Context, op: Any, registers: Registers) -> Value:
 
 
 def _through_buffer(ctx: Context, op: Any, registers: Registers, mask: Value) -> Value:
-    operands, name = (
-        _operands(ctx, op, registers),
-        _BUFFER_NAMES.get(atomic_operation(op), atomic_operation(op)),
-    )
+    operands, operation = _operands(ctx, op, registers), atomic_operation(op)
+    intrinsic = f"llvm.amdgcn.raw.ptr.buffer.atomic.{_BUFFER_NAMES.get(operation, operation)}"
     place = buffer_operands(ctx, op, registers, mask, ctx.target.cache_bits.atomic.get(op.scope, 0))
-    return ctx.build.intrinsic(
-        f"llvm.amdgcn.raw.ptr.buffer.atomic.{name}", operands[0].type, *operands, *place
-    )
+    return ctx.build.intrinsic(intrinsic, operands[0].type, *operands, *place)
 
 
 def _has_buffer_instruction(ctx: Context, op: Any, count: int) -> bool:
@@ -128,15 +125,14 @@ def share_result(ctx: Context, op: Any, values: list[Value]) -> list[Value]:
 def lower_in_order(ctx: Context, op: Any, perform: Callable[[Value], list[Value]]) -> None:
     """Surround an atomic with its ordering. `perform` takes the condition on which a thread does it."""
     lanes, warps, ctas = checked_repeats(ctx, op, getattr(op, "offsets", op.ptr).type)
-    is_read = is_result_needed(op)
-    if op.sem in ("release", "acq_rel"):
+    if releases(op):
         ctx.barrier(orders_global=True)
         ctx.build.fence("release", SCOPES[op.scope])
     values = perform(ctx.is_first(lanes, warps, ctas))
-    acquires = op.sem in ("acquire", "acq_rel")
-    if acquires:
+    if acquires(op):
         ctx.build.fence("acquire", SCOPES[op.scope])
-    if (acquires or isinstance(op, tt.AtomicPollOp)) and not (warps and is_read):  # Sharing has a barrier.
+    meets_to_share = warps and is_result_needed(op)
+    if (acquires(op) or isinstance(op, tt.AtomicPollOp)) and not meets_to_share:
         ctx.barrier()
     for result in op.results:
         ctx[result] = share_result(ctx, op, values)

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from amdgl.dialects import ttg
 from amdgl.dialects.queries import bit_width, element_type, error, layout_of
-from amdgl.layouts.algebra import flat_index, images, log2, stride
+from amdgl.layouts.algebra import dim_mask, flat_index, images, set_bits
 from amdgl.lowering.builder.values import I32, Value, stored_type
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.memory.atomics import atomic_operation, checked_repeats, share_result
@@ -28,7 +28,7 @@ def _pointers(ctx: Context, memdesc: SSAValue, indices: SSAValue, axis: int) -> 
         )
 
     thread = view.thread_position(view.layout.positions(layout.mapped(shape, off_axis)))
-    along_axis = view.layout.local_positions(stride(shape, axis) << bit for bit in range(log2(shape[axis])))
+    along_axis = view.layout.local_positions(set_bits(dim_mask(shape, axis)))
     by_index = [basis * view.element_bytes for basis in along_axis]
     by_register = images(view.layout.local_positions(map(off_axis, layout.register)))
     pointers = []

@@ -73,11 +73,11 @@ class ReuseEarlierOp(RewritePattern):
             effects = _effects(op)
             if effects - {MemoryEffectKind.READ}:
                 reads.clear()
-            elif (
-                op.results and (first := (reads if effects else known).setdefault(_key(op, {}), op)) is not op
-            ):
-                self.earlier[op] = first
-                yield op
+            elif op.results:
+                first = (reads if effects else known).setdefault(_key(op, {}), op)
+                if first is not op:
+                    self.earlier[op] = first
+                    yield op
 
 
 def eliminate_common_subexpressions(root: Operation) -> None:

@@ -73,7 +73,4 @@ def _reachable_ops(op: Operation) -> Iterator[Operation]:
     for region in op.regions:
         for block in region.blocks:
             for inner in block.ops:
-                if inner.regions:
-                    yield from _reachable_ops(inner)
-                else:
-                    yield inner
+                yield from _reachable_ops(inner) if inner.regions else (inner,)

@@ -4,7 +4,7 @@ An async copy keeps the order of global memory, so only a swizzle or padding can
 conflicts. A layout is taken only if the transfer plan accepts the copy, as it is after coalescing.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -49,18 +49,16 @@ def choose_buffering(
     reads = tuple(Use(reader, is_load=True) for reader in readers)
     if use_async_copy:
         addresses = axis[load.ptr]
-        dense = SwizzledSharedEncoding(
-            1, 1, 1, _memory_order(layout, addresses.contiguity), cga_layout_of(type)
-        )
+        order = _memory_order(layout, addresses.contiguity)
+        dense = SwizzledSharedEncoding(1, 1, 1, order, cga_layout_of(type))
         constancy = None if load.mask is None else axis[load.mask].constancy
         encoding = encoding_of(type)
         if layout.repeats[0] and not layout.block:  # Spread the tile over all lanes, if it is large enough.
-            run = layout.contiguity(dense.order[0])
-            encoding = blocked_encoding(layout.shape, target.wave_size, num_warps_of(load), dense.order, run)
+            run = layout.contiguity(order[0])
+            encoding = blocked_encoding(layout.shape, target.wave_size, num_warps_of(load), order, run)
         pointers, shared = distributed_layout(encoding, layout.shape), shared_layout(dense, layout.shape)
-        if found := _best_copy(
-            Transfer(target, pointers, shared, addresses, constancy), encoding, dense, reads
-        ):
+        transfer = Transfer(target, pointers, shared, addresses, constancy)
+        if found := _best_copy(transfer, encoding, dense, reads):
             return Buffering(MemDescType(layout.shape, type.element_type, found[0]), *found[1:])
     shared = choose_shared_layout([Use(layout, is_load=False), *reads], bit_width(type), target)
     return Buffering(MemDescType(layout.shape, type.element_type, shared_linear_encoding(shared)))
@@ -84,20 +82,14 @@ def _best_copy(
 
     def cost(candidate: SharedEncoding) -> tuple[int, int]:
         accesses = plan_uses(reads, shared_layout(candidate, shape), bits, target)
-        # An access that padding leaves misaligned counts as the aligned ones that it takes to cover it.
-        instructions = sum(
-            each.instruction_count * each.width_bits // (8 * each.alignment) for each in accesses
-        )
+        instructions = sum(each.aligned_instruction_count for each in accesses)
         return instructions, sum(conflict_cycles(each, target) for each in accesses)
 
-    swizzles: Iterable[SharedEncoding] = _swizzles(
-        plain, dense, plan_uses(reads, transfer.shared, bits, target)
-    )
+    swizzles = _swizzles(plain, dense, plan_uses(reads, transfer.shared, bits, target))
+    paddings = _paddings(plain, dense)
     # Of equals the first wins. A swizzle takes no more LDS, but costs a lane shuffle if loads cannot scatter.
-    paddings: Iterable[SharedEncoding] = _paddings(plain, dense)
-    first, second = (swizzles, paddings) if target.async_loads_scatter else (paddings, swizzles)
-    candidates: list[SharedEncoding] = [dense, *first, *second]
-    for candidate in sorted(candidates, key=cost):
+    others = [*swizzles, *paddings] if target.async_loads_scatter else [*paddings, *swizzles]
+    for candidate in sorted([dense, *others], key=cost):
         pointers, plan = coalesce(replace(transfer, shared=shared_layout(candidate, shape)), encoding)
         if plan.is_legal and plan.instructions <= plain.instructions:
             return candidate, pointers, plan.elements
@@ -124,9 +116,9 @@ def _paddings(plan: TransferPlan, dense: SwizzledSharedEncoding) -> Iterator[Pad
         columns = tuple(point for point in padded.offset if point[plan.dimension])
         rows, in_run = padded.offset[len(columns) :], log2(interval) - len(columns)
         yield padded
-        for first in (
-            range(1, len(rows) - in_run + 1) if in_run > 0 and not target.async_loads_scatter else ()
-        ):
+        if in_run <= 0 or target.async_loads_scatter:
+            continue
+        for first in range(1, len(rows) - in_run + 1):
             after = first + in_run
             yield replace(padded, offset=columns + rows[first:after] + rows[:first] + rows[after:])
 

@@ -80,11 +80,8 @@ def _read_without_allocation(tensor: SSAValue, schedule: Schedule) -> None:
     views = (ttg.MemDescTransOp, ttg.MemDescReshapeOp)
 
     def users(op: Operation) -> list[Operation]:
-        return (
-            [use.operation for use in op.results[0].uses]
-            if isinstance(op, (ttg.LocalAllocOp, *views))
-            else []
-        )
+        is_buffer = isinstance(op, (ttg.LocalAllocOp, *views))
+        return [use.operation for use in op.results[0].uses] if is_buffer else []
 
     for allocation in [user for user in schedule.users(tensor) if isinstance(user, ttg.LocalAllocOp)]:
         readers = list(reachable(users(allocation), users))
@@ -103,10 +100,8 @@ def _read_without_allocation(tensor: SSAValue, schedule: Schedule) -> None:
                     plain = tt.TransOp(source, op.order, type)
                 else:
                     plain = tt.ReshapeOp(source, result=type)
-                retype(
-                    plain.results[0],
-                    with_encoding(type, result_encoding(plain, tensor_encoding(source.type))),
-                )
+                encoding = result_encoding(plain, tensor_encoding(source.type))
+                retype(plain.results[0], with_encoding(type, encoding))
             held[result] = schedule.add(plain, op, last, Turn.COMPUTE).results[0]
         for op in (*reversed(readers), allocation):
             schedule.rewriter.erase(op)

@@ -11,18 +11,18 @@ from math import inf
 from typing import NamedTuple, TypedDict
 
 from xdsl.dialects.builtin import ModuleOp, UnitAttr, i32
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.traits import IsolatedFromAbove
 
 from amdgl.analysis.axis import AxisAnalysis
-from amdgl.analysis.carried import Use
+from amdgl.analysis.carried import Use, uses_where
 from amdgl.analysis.flow import solve
 from amdgl.analysis.layout.constraints import Tie, carried_ties
 from amdgl.analysis.plans.vector_width import vector_width
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.op import RearrangingOp
-from amdgl.dialects.queries import is_zero, layout_of, target_of, walk
+from amdgl.dialects.queries import argument_attribute, is_zero, layout_of, target_of, walk
 from amdgl.dialects.types import bit_width, element_type, is_pointer, is_tensor, with_element
 from amdgl.transforms.base import Pass, rewrite
 from amdgl.transforms.canonicalize.dead_code import remove_dead_code
@@ -44,9 +44,7 @@ class _Origin(NamedTuple):
 
 
 def _is_promised(base: SSAValue | None) -> bool:
-    if not isinstance(base, BlockArgument) or not isinstance(function := base.block.parent_op(), tt.FuncOp):
-        return False
-    return base in function.args and function.argument_attribute(base.index, "tt.pointer_range") == 32
+    return base is not None and argument_attribute(base, "tt.pointer_range") == 32
 
 
 class _Offsets:
@@ -61,13 +59,9 @@ class _Offsets:
         for op in walk(module):
             ties = carried_ties(op)
             if isinstance(op, _PASS_POINTERS_ON):
-                uses: list[Use] = [
-                    (op, index) for index, operand in enumerate(op.operands) if is_pointer(operand.type)
-                ]
-                ties = [Tie(op, uses, list(op.results))]
-            self._makers.update(
-                {value: tie for tie in ties for value in tie.values if is_pointer(value.type)}
-            )
+                ties = [Tie(op, uses_where(op, is_pointer), list(op.results))]
+            for tie in ties:
+                self._makers |= {value: tie for value in tie.values if is_pointer(value.type)}
 
     def safe_origin(self, pointers: SSAValue) -> _Origin:
         """It has a base only if a buffer op can reach all the pointers from there."""
@@ -148,10 +142,8 @@ class UseBuffer(RewritePattern):
         width = vector_width(self.offsets.axis, layout_of(pointers.type), pointers, mask=op.mask).elements
         contiguity = max(width, getattr(op, "contiguity", 1))
         if isinstance(op, ttg.AsyncCopyGlobalToLocalOp) and not target_of(op).has_buffer_load_to_lds:
-            bases = place_before(
-                rewriter, op, tt.SplatOp(base, pointers.type)
-            )  # It can still take 32-bit offsets.
-            op.src = place_before(rewriter, op, tt.AddPtrOp(bases, offsets))
+            # It can still take 32-bit offsets.
+            op.src = place_before(rewriter, op, tt.AddPtrOp(tt.SplatOp(base, pointers.type), offsets))
             op.contiguity = contiguity
             rewriter.notify_op_modified(op)
             return

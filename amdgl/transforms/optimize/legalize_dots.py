@@ -92,19 +92,13 @@ class DecomposeScaledDot(RewritePattern):
         a = _widened(op, op.a, op.a_elem_type, last if op.lhs_k_pack else last - 1, element)
         b = _widened(op, op.b, op.b_elem_type, last - 1 if op.rhs_k_pack else last, element)
         if op.a_scale:
-            a = _scaled(
-                a,
-                _spread(_factors(op.a_scale, op.fast_math), shape_of(a.type)[last]),
-                not is_float(op.a_scale.type),
-            )
+            factors = _spread(_factors(op.a_scale, op.fast_math), shape_of(a.type)[last])
+            a = _scaled(a, factors, is_power_of_two=not is_float(op.a_scale.type))
         if op.b_scale:
             factors = _spread(_factors(op.b_scale, op.fast_math), shape_of(b.type)[last - 1])
             order = (*range(last - 1), last, last - 1)
-            b = _scaled(
-                b,
-                tt.TransOp(factors, order, with_shape(factors.type, shape_of(b.type))).result,
-                not is_float(op.b_scale.type),
-            )
+            factors = tt.TransOp(factors, order, with_shape(factors.type, shape_of(b.type))).result
+            b = _scaled(b, factors, is_power_of_two=not is_float(op.b_scale.type))
         _replace(op, rewriter, tt.DotOp(a, b, op.c).d)
 
 

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 from xdsl.rewriter import InsertPoint
 
-from amdgl.analysis.carried import Use
+from amdgl.analysis.carried import Use, uses_where
 from amdgl.analysis.flow import is_region_branch
 from amdgl.analysis.layout.choice import LayoutChoice, Wish
 from amdgl.analysis.layout.inference import spelled_for_triton
@@ -44,13 +44,8 @@ class RemoveLayoutConversions(Pass):
 
 
 def _operand_encodings(ops: list[Operation]) -> dict[Use, DistributedEncoding]:
-    return {
-        (op, index): tensor_encoding(operand.type)
-        for op in ops
-        if not isinstance(op, ttg.ConvertLayoutOp)
-        for index, operand in enumerate(op.operands)
-        if is_tensor(operand.type)
-    }
+    uses = (use for op in ops if not isinstance(op, ttg.ConvertLayoutOp) for use in uses_where(op, is_tensor))
+    return {(op, index): tensor_encoding(op.operands[index].type) for op, index in uses}
 
 
 class BypassConversion(RewritePattern):
@@ -83,9 +78,8 @@ class SupplyOperands(RewritePattern):
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         for index, encoding in self.wanted.pop(op).items():
-            if (supplied := self._in_layout(rewriter, op.operands[index], encoding)) is not op.operands[
-                index
-            ]:
+            supplied = self._in_layout(rewriter, op.operands[index], encoding)
+            if supplied is not op.operands[index]:
                 op.operands[index] = supplied
                 rewriter.notify_op_modified(op)
 
@@ -126,7 +120,6 @@ class SinkConversion(RewritePattern):
     def match_and_rewrite(self, op: ttg.ConvertLayoutOp, rewriter: PatternRewriter, /) -> None:
         block = rewriter.insertion_point.block
         users = [block.find_ancestor_op_in_block(use.operation) for use in op.result.uses]
-        if all(users) and not is_region_branch(
-            first := min(filter(None, users), key=self.positions.__getitem__)
-        ):
+        first = min(filter(None, users), key=self.positions.__getitem__) if all(users) else None
+        if first and not is_region_branch(first):
             move(rewriter, op, InsertPoint.before(first))

@@ -35,6 +35,7 @@ from amdgl.dialects.queries import (
     functions_of,
     inherited_attribute,
     location_of,
+    ops_in,
     target_of,
     walk,
 )
@@ -95,7 +96,7 @@ def _must_do_without_tdm(function: tt.FuncOp) -> bool:
     obstacle = next((op for op in walk(function) if _beyond_tdm(op)), None)
     if obstacle is None:
         return False
-    calls = [op for op in walk(function) if isinstance(op, tt.CallOp | tt.ReturnOp)]
+    calls = ops_in(function, tt.CallOp, tt.ReturnOp)
     if any(map(_is_descriptor, chain(function.args, *((*op.operands, *op.results) for op in calls)))):
         return False
     remark(f"TDM cannot {_beyond_tdm(obstacle)}, so descriptors become pointers", location_of(obstacle))
@@ -141,12 +142,8 @@ def _expand(function: tt.FuncOp) -> None:
 
 
 def _descriptor_arguments(op: Operation) -> list[BlockArgument]:
-    return [
-        each
-        for region in op.regions
-        for block in region.blocks
-        for each in filter(_is_descriptor, block.args)
-    ]
+    blocks = (block for region in op.regions for block in region.blocks)
+    return [each for block in blocks for each in block.args if _is_descriptor(each)]
 
 
 class _Descriptors(dict[SSAValue, Sequence[SSAValue]]):
@@ -210,9 +207,8 @@ class DefineParts(RewritePattern):
         results: list[OpResult] = []
         for old in op.results:
             if _is_descriptor(old):
-                new = self.descriptors[old] = [
-                    OpResult(type, op, 0) for type in _part_types(old.type).values()
-                ]
+                new = [OpResult(type, op, 0) for type in _part_types(old.type).values()]
+                self.descriptors[old] = new
             results += new if _is_descriptor(old) else [old]
         set_results(op, results)
         rewriter.notify_op_modified(op)

@@ -7,7 +7,8 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 from xdsl.rewriter import InsertPoint
 
-from amdgl.analysis.global_memory.order import WAVE_ONLY
+from amdgl.analysis.global_memory.effects import Access as GlobalAccess
+from amdgl.analysis.global_memory.order import WAVE_ONLY, Ordering
 from amdgl.analysis.lds.barriers import Barrier, BarrierPlan, plan_barriers
 from amdgl.analysis.lds.effects import Access
 from amdgl.dialects import ttg
@@ -48,11 +49,11 @@ class InsertBarriers(Pass):
         rewrite_each({*plan.before, *plan.after_waits}, PlaceBarriers(plan))
 
 
-def _describe(access: Access) -> str:
-    scratch = "scratch " if access.is_scratch else ""
+def _describe(access: Access | GlobalAccess) -> str:
+    memory = "global " if isinstance(access, GlobalAccess) else "scratch " if access.is_scratch else ""
     location = location_of(access.op)
-    return f"the {scratch}{access.kind.value} by {access.op.name}" + (f" at {location}" if location else "")
+    return f"the {memory}{access.kind.value} by {access.op.name}" + (f" at {location}" if location else "")
 
 
-def reason_for(barrier: Barrier) -> str:
+def reason_for(barrier: Barrier | Ordering) -> str:
     return f"{_describe(barrier.earlier)} comes before {_describe(barrier.later)}"

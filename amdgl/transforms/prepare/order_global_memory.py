@@ -7,13 +7,11 @@ from xdsl.ir import Operation
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from amdgl.analysis.global_memory.conflicts import Scope
-from amdgl.analysis.global_memory.effects import Access
 from amdgl.analysis.global_memory.order import CLUSTER_WIDE, WAVE_ONLY, Ordering, plan_global_order
 from amdgl.dialects import ttg
 from amdgl.dialects.attributes import UNIT
-from amdgl.dialects.queries import location_of
 from amdgl.transforms.base import Pass, rewrite_each
-from amdgl.transforms.prepare.insert_barriers import REASON
+from amdgl.transforms.prepare.insert_barriers import REASON, reason_for
 
 _MARKS = {Scope.WAVE: {WAVE_ONLY: UNIT}, Scope.WORKGROUP: {}, Scope.CLUSTER: {CLUSTER_WIDE: UNIT}}
 
@@ -25,7 +23,7 @@ class InsertPlannedBarrier(RewritePattern):
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter) -> None:
         ordering = self.plan[op]
         for _ in range(ordering.meetings):
-            attributes = {REASON: reason_for_ordering(ordering), **_MARKS[ordering.scope]}
+            attributes = {REASON: reason_for(ordering), **_MARKS[ordering.scope]}
             rewriter.insert(ttg.BarrierOp("global_read|global_write", attributes=attributes))
 
 
@@ -44,12 +42,3 @@ class OrderGlobalMemory(Pass):
     def run(self, module: ModuleOp) -> None:
         plan = plan_global_order(module)
         rewrite_each(plan, InsertPlannedBarrier(plan))
-
-
-def _describe(access: Access) -> str:
-    location = location_of(access.op)
-    return f"the global {access.kind.value} by {access.op.name}" + (f" at {location}" if location else "")
-
-
-def reason_for_ordering(ordering: Ordering) -> str:
-    return f"{_describe(ordering.earlier)} comes before {_describe(ordering.later)}"
