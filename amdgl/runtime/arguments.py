@@ -24,6 +24,10 @@ _TILE_BITS = (240, 256, 272, 496, 592)
 _STRIDE_BITS = (None, 288, 336, 448, 512)
 
 
+class HostAddress(int):
+    """A pointer into one of the arrays that are `mapped` for a launch."""
+
+
 @dataclass(frozen=True)
 class Slot:
     """The room that the code object gives one parameter."""
@@ -157,6 +161,9 @@ def _check_divisibility(argument: Argument, number: int, what: str) -> None:
 def _pack_pointer(argument: Argument, element: str, address_of: Callable[[np.ndarray], int]) -> bytes:
     if argument.value is None:
         return bytes(8)
+    if isinstance(argument.value, HostAddress):
+        _check_divisibility(argument, argument.value, "the address")
+        return argument.value.to_bytes(8, "little")
     if not isinstance(argument.value, np.ndarray):
         raise argument.error(
             f"is a pointer and must be a NumPy array or a tensor; got {_describe(argument.value)}"

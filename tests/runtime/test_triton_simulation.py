@@ -89,6 +89,12 @@ def test_a_kernel_follows_a_table_of_pointers(gpu):
         increment_each[(1,)](torch.tensor([y[37:].data_ptr()], device="cuda"))
 
 
+def test_a_compiled_kernel_takes_an_address_as_its_pointer(gpu):
+    x, y = torch.ones(128, device="cuda"), torch.zeros(64, device="cuda")
+    scale[(1,)](x, y, 2.0)[(1, 1, 1)](y.data_ptr(), x[64:].data_ptr(), 3.0, 64)
+    assert (x[:64] == 1).all() and (x[64:] == 6).all()
+
+
 def test_amdgls_gluon_is_launched_on_the_same_gpu(gpu):
     from amdgl import gluon
     from amdgl.gluon import language as gl

@@ -14,6 +14,7 @@ from triton.compiler.compiler import max_shared_mem
 
 from amdgl.diagnostics import SimulationError
 from amdgl.machine import read_assembly
+from amdgl.runtime.arguments import HostAddress
 from amdgl.runtime.gpu import COMPUTE_UNITS, SimulatedGpu, registers_per_cu, threads_per_cu
 from amdgl.runtime.kernel import Metadata
 from amdgl.runtime.tensors import FLOAT_TYPES
@@ -101,7 +102,7 @@ class Launcher:
         elif signature.startswith("tensordesc") and not self.has_tdm:
             yield from decompose_descriptor(value)
         elif signature.startswith("*") and isinstance(value, int):
-            yield value or None
+            yield HostAddress(value)
         elif signature in FLOAT_TYPES:
             yield FLOAT_TYPES[signature].type(value)
         elif signature != "constexpr":
