@@ -108,17 +108,15 @@ class Pipeline:
         """The passes that TTIR goes through, in order."""
         return [_name_of(step) for step in self.optimize + self.prepare]
 
-    def foreign_code(self) -> list[Callable[..., object]]:
+    def foreign_code(self) -> list[object]:
         """The passes, ops and lowerings from outside amdgl that a compile may run."""
         steps = (*self.optimize, *self.gluon, *self.prepare)
         ops = [op for dialect in self.dialects for op in dialect.operations]
         # Finding amdgl's own passes by name would import them all.
         others = [step for step in steps if not isinstance(step, str) or step not in PASSES]
-        code: list[Callable[..., object]] = [
-            find_pass(step) if isinstance(step, str) else type(step) for step in others
-        ]
-        code += [lowering for op, lowering in lowerings().items() if _is_own(op) or op in ops]
-        return [each for each in (*code, *ops) if not _is_own(each)]
+        passes = [find_pass(step) if isinstance(step, str) else type(step) for step in others]
+        functions = [lowering for op, lowering in lowerings().items() if _is_own(op) or op in ops]
+        return [each for each in (*passes, *ops, *functions) if not _is_own(each)]
 
     def replace(self, name: str, *steps: Step) -> "Pipeline":
         """Put `steps` in the place of each pass of that name."""
@@ -248,7 +246,7 @@ def _instantiate(step: Step, options: Mapping[str, Any]) -> ModulePass:
     return configured(find_pass(step), options) if isinstance(step, str) else step
 
 
-def configured(kind: type[Configured], options: Mapping[str, object]) -> Configured:
+def configured(kind: type[Configured], options: Mapping[str, Any]) -> Configured:
     """An instance of a dataclass, with the options that it has fields for."""
     return kind(**{field.name: options[field.name] for field in fields(kind) if field.name in options})
 

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, partial
 from importlib.metadata import version
-from operator import getitem
 
 from amdgl.cache import DiskCache, digest, source_digest
 from amdgl.codegen import generate
@@ -37,7 +36,7 @@ def cached_kernel(ir: str, options: Options, compile: Callable[[], Kernel]) -> K
         return _decoded(entry, key, options)
     kernel = compile()
     _DISK.write(key, _encoded(kernel))
-    code = _StoredCode(kernel.asm["hsaco"], key, partial(getitem, kernel.asm, "amdgcn"))
+    code = _StoredCode(kernel.asm["hsaco"], key, partial(kernel.asm.__getitem__, "amdgcn"))
     return Kernel(
         kernel.metadata, KernelStages(kernel.asm["ttgir"], kernel.asm["llir"], code), kernel.remarks
     )

@@ -238,3 +238,19 @@ module attributes {"ttg.num-warps" = 4 : i32} {
     tt.return
   }
 }
+
+// -----
+
+// A branch that must stay keeps its tensor, which a select would rewrite on every path.
+// CHECK-LABEL: @reset_in_a_branch
+// CHECK-NOT: arith.select
+// CHECK: scf.if {{.*}} -> (tensor<64xf32>)
+tt.func @reset_in_a_branch(%if: i1, %p: tensor<64x!tt.ptr<f32>>, %sum: tensor<64xf32>, %zeros: tensor<64xf32>) -> tensor<64xf32> {
+  %0 = scf.if %if -> (tensor<64xf32>) {
+    tt.store %p, %sum : tensor<64x!tt.ptr<f32>>
+    scf.yield %zeros : tensor<64xf32>
+  } else {
+    scf.yield %sum : tensor<64xf32>
+  }
+  tt.return %0 : tensor<64xf32>
+}

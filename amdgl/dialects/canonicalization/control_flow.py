@@ -8,8 +8,9 @@ from xdsl.rewriter import InsertPoint
 
 from amdgl.dialects import arith, cf, scf
 from amdgl.dialects.folding import integer_of, number_of
+from amdgl.dialects.queries import may_write
 from amdgl.dialects.rewriting import canonicalization, inline_region
-from amdgl.dialects.types import is_float, is_integer, is_pointer
+from amdgl.dialects.types import is_float, is_integer, is_pointer, is_tensor
 
 
 @canonicalization
@@ -23,7 +24,8 @@ class TakeConstantBranch(RewritePattern):
 
 @canonicalization
 class SelectOuterValues(RewritePattern):
-    """A result needs no branch if neither region computes it. Tokens and buffers keep theirs."""
+    """A result needs no branch if neither region computes it. Tokens and buffers keep theirs, and so do
+    tensors in a branch that must stay, where a select would cost an instruction a register on every path."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: scf.IfOp, rewriter: PatternRewriter, /) -> None:
@@ -34,6 +36,8 @@ class SelectOuterValues(RewritePattern):
                 continue
             if chosen is otherwise:
                 rewriter.replace_all_uses_with(result, chosen)
+            elif is_tensor(result.type) and any(map(may_write, op.walk())):
+                continue
             elif is_integer(result.type) or is_float(result.type) or is_pointer(result.type):
                 select = rewriter.insert(arith.SelectOp(op.condition, chosen, otherwise))
                 rewriter.replace_all_uses_with(result, select.result)

@@ -39,7 +39,7 @@ _LDS_READ_BITS = 128
 
 @dataclass
 class LayOutDot(RewritePattern):
-    feeders: dict[Operation, list[Operation]]
+    feeders: dict[Dot, list[Operation]]
     """For each dot whose A comes from other dots, those."""
     size: int
     kpack: int
