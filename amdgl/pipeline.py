@@ -108,10 +108,11 @@ class Pipeline:
         """The passes that TTIR goes through, in order."""
         return [_name_of(step) for step in self.optimize + self.prepare]
 
-    def foreign_code(self) -> list[object]:
-        """The passes, ops and lowerings from outside amdgl that a compile may run."""
+    def foreign_code(self, module: ModuleOp | None = None) -> list[object]:
+        """The passes, ops and lowerings from outside amdgl that a compile of the module may run."""
         steps = (*self.optimize, *self.gluon, *self.prepare)
         ops = [op for dialect in self.dialects for op in dialect.operations]
+        ops += dict.fromkeys(type(op) for op in module.walk() if op is not module) if module else ()
         # Finding amdgl's own passes by name would import them all.
         others = [step for step in steps if not isinstance(step, str) or step not in PASSES]
         passes = [find_pass(step) if isinstance(step, str) else type(step) for step in others]

@@ -167,18 +167,18 @@ class GluonJITFunction:
             with collect_remarks() as remarks:
                 module = self._build(builder, parameters)
             ir, texts = print_module(module) + str(remarks), (text for text, _ in builder.printed)
-            foreign = (options.get("pipeline") or Pipeline()).foreign_code()
+            foreign = (options.get("pipeline") or Pipeline()).foreign_code(module)
             key = repr((sorted(options.items()), parameters)), ir, *foreign, *texts
             if key in self._compiled:
                 builder.printed.clear()
         finally:
             builder.show_printed()
         if key not in self._compiled:
+            build = partial(compile, _Built(module, remarks), **options)
+            # No key on disk could hold all that a user's pass or lowering depends on.
+            kernel = build() if foreign else cached_kernel(ir, options, build)
             # The options stay alive, so that no other object takes an address that their text shows.
-            self._compiled[key] = (
-                options,
-                cached_kernel(ir, options, partial(compile, _Built(module, remarks), **options)),
-            )
+            self._compiled[key] = options, kernel
         return self._compiled[key][1]
 
     def _builder(self, options: Options) -> Builder:

@@ -1,7 +1,6 @@
 """Keeps the kernels of Gluon launches on disk, as JSON: reading an entry runs nothing.
 
-The key holds the IR, the options, the toolchain and amdgl's source. No key can hold all that a user's pass
-or lowering depends on, so a kernel that one may take part in is always compiled.
+The key holds the IR, the options, the toolchain and amdgl's source.
 """
 
 import json
@@ -26,9 +25,9 @@ _DISK = DiskCache("kernels")
 
 
 def cached_kernel(ir: str, options: Options, compile: Callable[[], Kernel]) -> Kernel:
-    """The kernel that `compile` makes from this IR with these options."""
+    """The kernel that `compile` makes from this IR with these options, by amdgl's own code alone."""
     pipeline = options.get("pipeline") or Pipeline()
-    if pipeline.observers or pipeline.foreign_code():
+    if pipeline.observers:
         return compile()
     settings = repr(sorted({**options, "pipeline": pipeline}.items()))
     key = digest(source_digest(), *(ascii(part).encode() for part in (ir, settings, _toolchain(options))))

@@ -6,14 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from xdsl.dialects.builtin import f32
 from xdsl.passes import ModulePass
 
 import amdgl
 from amdgl import gluon
 from amdgl.dialects import arith
+from amdgl.dialects.fields import Result
+from amdgl.dialects.op import Op
 from amdgl.gluon import _runtime
 from amdgl.gluon import language as gl
+from amdgl.gluon.language._tensor import result_of
 from amdgl.lowering import context, module
+from amdgl.lowering.builder.values import F32
 from amdgl.runtime import kernel_cache
 
 
@@ -97,6 +102,29 @@ def test_users_code_always_runs(compiles, monkeypatch):
     module.import_lowerings()
     monkeypatch.setitem(context.lowerings(), arith.AddFOp, subtract)
     launch(expected=-1)
+
+
+def test_a_users_op_is_lowered_afresh(folder, monkeypatch):
+    class Level(Op):
+        name = "user.level"
+        result: Result = Result()
+
+    @gluon.constexpr_function
+    def level():
+        return result_of(Level(result=f32), gl.float32)
+
+    def kernel(x):
+        gl.store(x, level())
+
+    x = np.zeros(1, np.float32)
+    for value in (1, 2):
+
+        def lower(ctx, op, value=value):
+            ctx[op.result] = [ctx.build.const(F32, value)]
+
+        monkeypatch.setitem(context.lowerings(), Level, lower)
+        gluon.jit(kernel)[(1,)](x)
+        assert x[0] == value
 
 
 @pytest.mark.parametrize(
