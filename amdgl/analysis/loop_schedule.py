@@ -9,13 +9,13 @@ from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from itertools import product
 
-from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
+from xdsl.ir import Operation, OpResult, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import reachable
 from amdgl.analysis.global_memory.conflicts import Conflicts
 from amdgl.analysis.global_memory.effects import Access, accesses_in, accesses_of
-from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_LOADS
+from amdgl.analysis.layout.inference import is_view
 from amdgl.analysis.plans.global_access import plan_global_access
 from amdgl.dialects import llvm, scf, tt, ttg
 from amdgl.dialects.effects import declared_effects, effects_on, is_memdesc, queue_of
@@ -27,13 +27,8 @@ from amdgl.dialects.types import is_tensor
 STAGE = "loop.stage"
 LAST_STAGE = "tt.scheduled_max_stage"
 
-DOTS = (tt.DotOp, tt.DotScaledOp)
-LOADS = (tt.LoadOp, *DESCRIPTOR_LOADS)
-VIEWS = (ttg.ConvertLayoutOp, tt.TransOp, tt.ReshapeOp)
-PASS_OPERANDS_ON = (*VIEWS, ElementwiseOp, ttg.Fp4ToFpOp, tt.JoinOp, tt.SplitOp)
-"""What may stand between a load and the dot that it is an operand of."""
-_HOLDERS = (scf.IfOp, tt.ReduceOp, tt.ScanOp, tt.MapElementwiseOp)
-_KEPT_IN_PLACE = (*DOTS, ttg.LocalAllocOp, ttg.LocalLoadOp, llvm.AssumeOp)
+Load = tt.LoadOp | tt.DescriptorLoad
+_KeptInPlace = tt.Dot | ttg.LocalAllocOp | ttg.LocalLoadOp | llvm.AssumeOp
 _REGISTER_BITS = 32
 _MOST_STAGES = 64
 """Each stage copies the loop's body once more."""
@@ -43,6 +38,11 @@ def check_stages(loop: Operation, count: object) -> int:
     if not isinstance(count, int) or not 0 <= count <= _MOST_STAGES:
         raise error(loop, f"a loop cannot have {count} stages; give a number from 1 to {_MOST_STAGES}")
     return count
+
+
+def passes_operand_on(op: Operation) -> bool:
+    """Whether the op may stand between a load and the dot that it is an operand of."""
+    return isinstance(op, ElementwiseOp | ttg.ConvertLayoutOp) or is_view(op)
 
 
 def factors_of(dot: Operation) -> list[SSAValue]:
@@ -76,13 +76,11 @@ class LoopBody:
         ]
 
     def _yielded_for(self, value: SSAValue) -> list[SSAValue]:
-        if isinstance(value, BlockArgument) and value in self.loop.iter_args:
-            return [self.loop.yield_op.operands[value.index - 1]]
-        return []
+        return [self.loop.yielded_for(value)] if value in self.loop.iter_args else []
 
     @cached_property
     def dots(self) -> list[Operation]:
-        return [op for op in self.loop.walk() if isinstance(op, DOTS)]
+        return [op for op in self.loop.walk() if isinstance(op, tt.Dot)]
 
     @cached_property
     def is_pipelinable(self) -> bool:
@@ -98,12 +96,11 @@ def _only_writes_global_memory(op: Operation) -> bool:
 
 def _tolerates_reordering(op: Operation) -> bool:
     if _only_writes_global_memory(op):
-        return not any(
-            each.first_use for each in op.results
-        )  # An atomic whose result is read may take a lock.
+        # An atomic whose result is read may take a lock.
+        return not any(each.first_use for each in op.results)
     if isinstance(op, tt.LoadOp):
         return not op.is_volatile
-    return is_pure(op) or isinstance(op, LOADS + _HOLDERS + _KEPT_IN_PLACE)
+    return is_pure(op) or isinstance(op, Load | _KeptInPlace | scf.IfOp | tt.MapElementwiseOp)
 
 
 def overtaken_write(load: Operation, body: LoopBody, trips: int, conflicts: Conflicts) -> Access | None:
@@ -126,7 +123,7 @@ def assign_stages(
 
     @cache
     def may_run_early(op: Operation) -> bool:
-        is_kept = any(isinstance(inner, _KEPT_IN_PLACE) or may_write(inner) for inner in op.walk())
+        is_kept = any(isinstance(inner, _KeptInPlace) or may_write(inner) for inner in op.walk())
         return not is_kept and not overtaken_write(op, body, last, conflicts)
 
     needs = {load: reachable(body.producers(load), body.producers) for load in _worth_moving(body, axis)}
@@ -146,9 +143,9 @@ def _worth_moving(body: LoopBody, axis: AxisAnalysis) -> Iterator[Operation]:
     """The loads that dots multiply and those behind their addresses; with `tt.num_stages`, all of tensors."""
     wanted = body.makers(factor for dot in body.dots for factor in factors_of(dot))
     if attribute_of(body.loop, NUM_STAGES) is not None:
-        wanted += [op for op in body.ops if isinstance(op, LOADS) and is_tensor(op.results[0].type)]
-    needed = reachable(wanted, lambda op: [] if isinstance(op, DOTS) else body.makers(body.inputs(op)))
-    return (op for op in body.ops if op in needed and isinstance(op, LOADS) and not _is_too_narrow(op, axis))
+        wanted += [op for op in body.ops if isinstance(op, Load) and is_tensor(op.results[0].type)]
+    needed = reachable(wanted, lambda op: [] if isinstance(op, tt.Dot) else body.makers(body.inputs(op)))
+    return (op for op in body.ops if op in needed and isinstance(op, Load) and not _is_too_narrow(op, axis))
 
 
 def _is_too_narrow(load: Operation, axis: AxisAnalysis) -> bool:

@@ -674,6 +674,12 @@ class DescriptorScatterOp(Op):
     src: Operand = Operand(kinds.TENSOR)
 
 
+DescriptorLoad = DescriptorLoadOp | DescriptorGatherOp
+DescriptorStore = DescriptorStoreOp | DescriptorScatterOp
+DescriptorAccess = DescriptorLoad | DescriptorStore
+RowAccess = DescriptorGatherOp | DescriptorScatterOp
+
+
 # Across elements
 
 
@@ -711,6 +717,9 @@ class DotScaledOp(Op):
     d: Result = Result(like=lambda op: op.c.type)
     lhs_k_pack: Boolean = Boolean(default=True)
     rhs_k_pack: Boolean = Boolean(default=True)
+
+
+Dot = DotOp | DotScaledOp
 
 
 class ReduceOp(InfersLayouts):

@@ -29,16 +29,13 @@ from amdgl.layouts.encodings import (
     is_power_of_two,
 )
 
-DESCRIPTOR_LOADS = (tt.DescriptorLoadOp, tt.DescriptorGatherOp)
-DESCRIPTOR_STORES = (tt.DescriptorStoreOp, tt.DescriptorScatterOp)
-
 Padding: TypeAlias = tuple[tuple[int, int], ...]
 """Pairs of interval and amount, in elements; TDM takes at most one."""
 
 
 def moved_tensor(access: Operation) -> SSAValue:
-    """The tensor that one of `DESCRIPTOR_LOADS` gives, or one of `DESCRIPTOR_STORES` takes."""
-    return access.src if isinstance(access, DESCRIPTOR_STORES) else access.results[0]
+    """The tensor that a load through a descriptor gives, or a store takes."""
+    return access.src if isinstance(access, tt.DescriptorStore) else access.results[0]
 
 
 def shape_per_workgroup(tensor: Attribute) -> Shape:
@@ -66,7 +63,7 @@ def row_major_encoding(shape: Shape, padding: Padding, cga_layout: Points) -> Sh
 
 def usual_padding(accesses: Sequence[Operation], block: Attribute) -> Padding:
     """Triton's choice: what the loads' users ask for if they agree, or else 16 bytes after each row."""
-    wishes = {_wish(access) for access in accesses if isinstance(access, DESCRIPTOR_LOADS)} - {None}
+    wishes = {_wish(access) for access in accesses if isinstance(access, tt.DescriptorLoad)} - {None}
     row = min(map(_row_length, accesses), default=shape_of(block)[-1])
     by_row = ((row, WIDEST_ACCESS_BITS // bit_width(block)),)
     choices = [*(wishes if len(wishes) == 1 else ()), by_row]
@@ -115,7 +112,7 @@ def _cost(padding: Padding, accesses: Sequence[Operation]) -> _Cost:
 def _buffer_uses(access: Operation, shared: SharedLayout) -> Iterator[tuple[Use, SharedLayout]]:
     """The layouts in which the access's buffer is read or written, once conversions fold into its loads."""
     tensor = moved_tensor(access)
-    if isinstance(access, DESCRIPTOR_STORES):
+    if isinstance(access, tt.DescriptorStore):
         yield Use(layout_of(tensor.type), is_load=False), shared
     else:
         yield from dict.fromkeys(_readers(tensor, shared))
@@ -145,7 +142,7 @@ def _suits(padding: Padding, accesses: Sequence[Operation], block: Attribute) ->
     if len(padding) != 1:
         return not padding
     ((interval, amount),), size = padding, bit_width(block) // 8
-    stored = (_row_length(access) for access in accesses if isinstance(access, DESCRIPTOR_STORES))
+    stored = (_row_length(access) for access in accesses if isinstance(access, tt.DescriptorStore))
     gathered = (_row_length(access) for access in accesses if isinstance(access, tt.DescriptorGatherOp))
     return (
         Gap(interval * size, amount * size).fits_descriptor
@@ -194,7 +191,7 @@ def _as_operand(value: SSAValue) -> tuple[int, int] | None:
         user = use.operation
         if len(user.results) != 1 or user.parent is not value.owner.parent:
             break
-        if isinstance(user, tt.DotOp | tt.DotScaledOp):
+        if isinstance(user, tt.Dot):
             layout = layout_of(value.type)
             is_wmma = isinstance(encoding_of(user.results[0].type), WmmaEncoding)
             return (use.index, layout.contiguity(layout.order[0])) if is_wmma else None

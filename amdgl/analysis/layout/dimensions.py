@@ -51,7 +51,7 @@ def _labels(op: Operation) -> Iterator[Labelled]:
     values = (*op.operands, *op.results)
     if is_region_branch(op):
         yield from (_from_the_end(tie.operands + tie.values) for tie in carried_ties(op))
-    elif isinstance(op, tt.DotOp | tt.DotScaledOp):
+    elif isinstance(op, tt.Dot):
         yield [(op.a, ("b", "m", None)), (op.b, ("b", None, "n")), (op.c, "bmn"), (op.d, "bmn")] + [
             (scale, ("b", rows, None)) for scale, rows in zip(scales_of(op), "mn") if scale
         ]

@@ -8,16 +8,17 @@ from amdgl.analysis.plans.local import plan_local_access
 from amdgl.analysis.plans.tdm import TDM_TRANSFERS, plan_tdm
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import tt, verify
+from amdgl.dialects.queries import walk
 
 
 def obstacle_in(module: Operation) -> CompileError | None:
     """The error of the first op that does not verify, or that has no plan, with the layouts as they are."""
     try:
         verify(module)
-        for op in module.walk():
+        for op in walk(module):
             scratch_size(op)
             plan_local_access(op)
-            if isinstance(op, tt.DotOp | tt.DotScaledOp):
+            if isinstance(op, tt.Dot):
                 plan_dot(op)
             elif isinstance(op, TDM_TRANSFERS):
                 plan_tdm(op)

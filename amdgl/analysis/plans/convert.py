@@ -88,10 +88,8 @@ class ThroughLds:
 
     @property
     def cost(self) -> int:
-        return (
-            len(self.rounds.source) * (self.store.instruction_count + self.load.instruction_count)
-            + LDS_OVERHEAD
-        )
+        each_round = self.store.instruction_count + self.load.instruction_count
+        return len(self.rounds.source) * each_round + LDS_OVERHEAD
 
 
 Conversion: TypeAlias = Rename | Swaps | Shuffle | ThroughLds
@@ -170,16 +168,12 @@ def _swaps(
         register[register_bit], lane[lane_bit] = lane[lane_bit], register[register_bit]
         swaps.append((1 << register_bit, 1 << lane_bit))
     held = Span(register)
-    if (*lane, *source.warp, *source.block) != result.thread or not all(
-        each in held for each in result.register
-    ):
+    threads_match = (*lane, *source.warp, *source.block) == result.thread
+    if not threads_match or not all(each in held for each in result.register):
         return None
     # A pair of words takes one instruction where the target has it, else a move and two or three selects.
-    cost = (
-        sum(1 if distance in target.permlane_swap_sizes else 3 for _, distance in swaps)
-        * len(words.source)
-        // 2
-    )
+    each_pair = sum(1 if distance in target.permlane_swap_sizes else 3 for _, distance in swaps)
+    cost = each_pair * len(words.source) // 2
     return Swaps(words, tuple(swaps), tuple(images(map(held.preimage, result.register))), cost)
 
 

@@ -180,11 +180,11 @@ def _input(value: SSAValue, dimensions: str, type: str) -> _Operand:
     return replace(operand, visible=operand.visible | 1, is_packed=True)
 
 
-def scales_of(op: tt.DotOp | tt.DotScaledOp) -> tuple[SSAValue | None, SSAValue | None]:
+def scales_of(op: tt.Dot) -> tuple[SSAValue | None, SSAValue | None]:
     return (op.a_scale, op.b_scale) if isinstance(op, tt.DotScaledOp) else (None, None)
 
 
-def fed_scales(op: tt.DotOp | tt.DotScaledOp) -> list[SSAValue | None]:
+def fed_scales(op: tt.Dot) -> list[SSAValue | None]:
     """The scales as instructions read them. One that all batches share is read from before its broadcast."""
 
     def source(scale: SSAValue | None) -> SSAValue | None:
@@ -199,7 +199,7 @@ def _is_splat(value: SSAValue) -> bool:
     return isinstance(value.owner, tt.SplatOp) or isinstance(constant_of(value), int | float)
 
 
-def input_types(op: tt.DotOp | tt.DotScaledOp) -> tuple[str, str]:
+def input_types(op: tt.Dot) -> tuple[str, str]:
     if isinstance(op, tt.DotOp):
         return str(element_type(op.a.type)), str(element_type(op.b.type))
     for name, along_k in ((op.a_elem_type, op.lhs_k_pack), (op.b_elem_type, op.rhs_k_pack)):
@@ -210,7 +210,7 @@ def input_types(op: tt.DotOp | tt.DotScaledOp) -> tuple[str, str]:
     return _SCALED_TYPES[op.a_elem_type], _SCALED_TYPES[op.b_elem_type]
 
 
-def scale_block(op: tt.DotOp | tt.DotScaledOp, types: tuple[str, str], depth: int) -> int | None:
+def scale_block(op: tt.Dot, types: tuple[str, str], depth: int) -> int | None:
     """How many consecutive k share a scale."""
     given = [(scale.type, type) for scale, type in zip(scales_of(op), types) if scale is not None]
     formats = {str(element_type(scale)) for scale, _ in given}
@@ -230,7 +230,7 @@ def scale_block(op: tt.DotOp | tt.DotScaledOp, types: tuple[str, str], depth: in
 
 
 def _candidates(
-    op: tt.DotOp | tt.DotScaledOp, types: tuple[str, str], block: int | None
+    op: tt.Dot, types: tuple[str, str], block: int | None
 ) -> Iterator[tuple[MatrixInstruction, bool]]:
     """The instructions that the accumulator's encoding allows, the best first, and whether A and B swap."""
     target, encoding = target_of(op), op.d.type.encoding.data
@@ -271,7 +271,7 @@ def _candidates(
         yield row, encoding.is_transposed
 
 
-def plan_dot(op: tt.DotOp | tt.DotScaledOp) -> DotPlan:
+def plan_dot(op: tt.Dot) -> DotPlan:
     types = input_types(op)
     depth = shape_of(op.a.type)[-1] * (2 if types[0] == FP4 else 1)
     block = scale_block(op, types, depth)

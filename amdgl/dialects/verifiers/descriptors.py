@@ -50,7 +50,7 @@ def _check_block_access(op: tt.DescriptorLoadOp | tt.DescriptorStoreOp | tt.Desc
 
 
 @verifier
-def _check_row_access(op: tt.DescriptorGatherOp | tt.DescriptorScatterOp) -> None:
+def _check_row_access(op: tt.RowAccess) -> None:
     tensor = op.result.type if isinstance(op, tt.DescriptorGatherOp) else op.src.type
     block = op.desc.type.shape
     _require_element(op.desc.type, tensor)

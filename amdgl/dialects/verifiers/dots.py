@@ -17,7 +17,7 @@ def _require_shapes(a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) 
 
 
 @verifier
-def _check_ranks(op: tt.DotOp | tt.DotScaledOp) -> None:
+def _check_ranks(op: tt.Dot) -> None:
     ranks = {len(shape_of(value.type)) for value in op.operands}
     require(ranks in ({2}, {3}), "its operands must all have rank 2, or all rank 3")
 

@@ -28,7 +28,7 @@ Arguments = dict[str, Value | int]
 
 
 @lowers(tt.DotOp, tt.DotScaledOp)
-def lower_dot(ctx: Context, op: tt.DotOp | tt.DotScaledOp) -> None:
+def lower_dot(ctx: Context, op: tt.Dot) -> None:
     plan, build = plan_dot(op), ctx.build
     first, second = (_Input(ctx, op, plan, place) for place in "ab")
     feed, accumulator, element = plan.feeds["c"], list(ctx[op.c]), element_type(op.d.type)
@@ -57,7 +57,7 @@ def lower_dot(ctx: Context, op: tt.DotOp | tt.DotScaledOp) -> None:
     ctx[op.d] = convert_floats(ctx, accumulator, f32, element) if is_widened else accumulator
 
 
-def _in_register_class(ctx: Context, op: tt.DotOp | tt.DotScaledOp, tiles: list[Value]) -> list[Value]:
+def _in_register_class(ctx: Context, op: tt.Dot, tiles: list[Value]) -> list[Value]:
     """`cd_regclass` puts the accumulator in AGPRs or in VGPRs."""
     file = attribute_of(op, "amdg.cd_regclass")
     if file is None:
@@ -93,7 +93,7 @@ def _signature(arguments: str) -> tuple[str | tuple[ir.Type, int], ...]:
 class _Input:
     """The instruction's A or B, with its scale."""
 
-    def __init__(self, ctx: Context, op: tt.DotOp | tt.DotScaledOp, plan: DotPlan, place: str) -> None:
+    def __init__(self, ctx: Context, op: tt.Dot, plan: DotPlan, place: str) -> None:
         self.ctx = ctx
         self.place = place
         self.instruction = plan.instruction
@@ -171,7 +171,7 @@ class _Input:
         return self.ctx.build.opaque(word, "v")
 
 
-def _widened(ctx: Context, op: tt.DotOp | tt.DotScaledOp, tensor: SSAValue[Any]) -> list[Value]:
+def _widened(ctx: Context, op: tt.Dot, tensor: SSAValue[Any]) -> list[Value]:
     """The tensor's registers in the accumulator's type."""
     source, result = element_type(tensor.type), element_type(op.d.type)
     accumulator = ctx[op.c][0].type

@@ -16,12 +16,12 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
 from amdgl.analysis.global_memory.conflicts import Conflicts
-from amdgl.analysis.loop_schedule import LOADS, LoopBody, assign_stages, check_stages
+from amdgl.analysis.loop_schedule import Load, LoopBody, assign_stages, check_stages
 from amdgl.diagnostics import remark
 from amdgl.dialects import arith, scf
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.loop_hints import DEFAULT_STAGES, FLATTEN, NUM_STAGES
-from amdgl.dialects.queries import attribute_of, location_of
+from amdgl.dialects.queries import attribute_of, location_of, walk
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.loops.copying import Copier
 
@@ -161,7 +161,7 @@ class FlattenNest(RewritePattern):
             last = check_stages(loop, attribute_of(loop, NUM_STAGES, self.num_stages)) - 1
             body = LoopBody(loop)
             stages = assign_stages(body, last, axis, conflicts) if last > 0 and body.is_pipelinable else {}
-            return sum(isinstance(op, LOADS) for op in stages)
+            return sum(isinstance(op, Load) for op in stages)
 
         return early_loads(flat) < early_loads(inner)
 
@@ -176,4 +176,4 @@ class FlattenLoops(Pass):
     num_stages: int = DEFAULT_STAGES
 
     def run(self, module: ModuleOp) -> None:
-        rewrite_each(reversed(list(module.walk())), FlattenNest(module, self.num_stages))
+        rewrite_each(reversed(walk(module)), FlattenNest(module, self.num_stages))

@@ -9,7 +9,7 @@ from xdsl.rewriter import InsertPoint
 
 from amdgl.dialects import arith, scf
 from amdgl.dialects.loop_hints import disables_licm
-from amdgl.dialects.queries import constant_of, is_pure
+from amdgl.dialects.queries import constant_of, is_pure, walk
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.editing import move
 
@@ -33,7 +33,7 @@ class HoistInvariants(Pass):
 
     def run(self, module: ModuleOp) -> None:
         # Inner loops first, so that an op can leave several.
-        rewrite_each(reversed(list(module.walk())), HoistOutOfLoop())
+        rewrite_each(reversed(walk(module)), HoistOutOfLoop())
 
 
 def may_run_early(op: Operation) -> bool:

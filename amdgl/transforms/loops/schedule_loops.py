@@ -8,13 +8,12 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import Flow
 from amdgl.analysis.global_memory.conflicts import Conflicts
-from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_STORES
 from amdgl.analysis.loop_schedule import LAST_STAGE, STAGE, LoopBody, assign_stages, check_stages
 from amdgl.diagnostics import remark
-from amdgl.dialects import scf
+from amdgl.dialects import scf, tt
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.loop_hints import DEFAULT_STAGES, NUM_STAGES, WARP_SPECIALIZE
-from amdgl.dialects.queries import attribute_of, location_of
+from amdgl.dialects.queries import attribute_of, location_of, ops_in
 from amdgl.transforms.base import Pass, rewrite_each
 
 
@@ -37,7 +36,7 @@ class MarkStages(RewritePattern):
         if last < 1 or not body.is_pipelinable:
             return
         stages = assign_stages(body, last, self.axis, self.conflicts)
-        if stages or any(isinstance(op, DESCRIPTOR_STORES) for op in body.ops):
+        if stages or any(isinstance(op, tt.DescriptorStore) for op in body.ops):
             loop.attributes[LAST_STAGE] = to_attribute(last)
             for op in body.ops:
                 op.attributes[STAGE] = to_attribute(stages.get(op, last))
@@ -57,7 +56,7 @@ class ScheduleLoops(Pass):
     """A bound on every loop, even one with `tt.num_stages`."""
 
     def run(self, module: ModuleOp) -> None:
-        if loops := [op for op in module.walk() if isinstance(op, scf.ForOp)]:
+        if loops := ops_in(module, scf.ForOp):
             axis = AxisAnalysis(module)
             rewrite_each(
                 loops, MarkStages(self.num_stages, self.max_stages, axis, Conflicts(Flow(module), axis))

@@ -14,9 +14,8 @@ from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import reachable
-from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_LOADS
 from amdgl.analysis.layout.inference import operand_encoding, result_encoding
-from amdgl.analysis.loop_schedule import DOTS, LOADS, PASS_OPERANDS_ON, VIEWS, LoopBody, factors_of
+from amdgl.analysis.loop_schedule import Load, LoopBody, factors_of, passes_operand_on
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import layout_of
 from amdgl.dialects.types import (
@@ -32,16 +31,16 @@ from amdgl.layouts.encodings import DistributedEncoding
 from amdgl.transforms.editing import add_carried, conversion, place_before, retype
 from amdgl.transforms.loops.buffer_layout import Buffering, choose_buffering
 from amdgl.transforms.loops.schedule import Schedule, Turn
-from amdgl.transforms.optimize.convert_tensor_ops import DescriptorLoad, buffer_type, start_transfer
+from amdgl.transforms.optimize.convert_tensor_ops import buffer_type, start_transfer
 
-Load = tt.LoadOp | DescriptorLoad
 Wait = amdg.AsyncTDMWait | ttg.AsyncWaitOp
+_View = ttg.ConvertLayoutOp | tt.TransOp | tt.ReshapeOp
 
 
 def stage_loads(schedule: Schedule, axis: AxisAnalysis, use_async_copy: bool) -> None:
     """Loads that are not a dot's operands stay in registers."""
     body, last = LoopBody(schedule.loop), schedule.last
-    loads = [op for op in body.ops if isinstance(op, LOADS) and schedule.stages[op] < last]
+    loads = [op for op in body.ops if isinstance(op, Load) and schedule.stages[op] < last]
     for load in loads:
         _read_without_allocation(load.result, schedule)
     operands = _operand_makers(LoopBody(schedule.loop))
@@ -50,7 +49,7 @@ def stage_loads(schedule: Schedule, axis: AxisAnalysis, use_async_copy: bool) ->
         stages = {schedule.stages.get(user) for user in schedule.users(load.result)}
         if stages != {last}:
             continue
-        if isinstance(load, DESCRIPTOR_LOADS):
+        if isinstance(load, tt.DescriptorLoad):
             plans[load] = Buffering(buffer_type(load))
         elif load in operands and is_tensor(load.result.type):
             types = (with_encoding(load.result.type, each) for each in _wanted_encodings(load.result))
@@ -61,7 +60,7 @@ def stage_loads(schedule: Schedule, axis: AxisAnalysis, use_async_copy: bool) ->
     # With a stage to spare, a dot's operands also leave LDS an iteration early.
     reads_early = (
         bool(plans)
-        and all(isinstance(load, DESCRIPTOR_LOADS) and schedule.stages[load] < last - 1 for load in plans)
+        and all(isinstance(load, tt.DescriptorLoad) and schedule.stages[load] < last - 1 for load in plans)
         and all(load in operands for load in plans)
         and all(isinstance(dot, tt.DotOp) for dot in body.dots)
     )
@@ -111,11 +110,11 @@ def _operand_makers(body: LoopBody) -> dict[Operation, None]:
     """The ops whose results dots multiply, as they are or after work that involves no other dot."""
     after_dot: set[Operation] = set()
     for op in body.ops:
-        if isinstance(op, DOTS) or not after_dot.isdisjoint(body.makers(op.operands)):
+        if isinstance(op, tt.Dot) or not after_dot.isdisjoint(body.makers(op.operands)):
             after_dot.add(op)
 
     def sources(op: Operation) -> list[Operation]:
-        return body.makers(op.operands) if isinstance(op, PASS_OPERANDS_ON) and op not in after_dot else []
+        return body.makers(op.operands) if passes_operand_on(op) and op not in after_dot else []
 
     return reachable(body.makers(factor for dot in body.dots for factor in factors_of(dot)), sources)
 
@@ -131,7 +130,7 @@ def _wanted_encodings(value: SSAValue) -> Iterator[DistributedEncoding]:
                 for op in reversed(paths[current]):
                     wanted = wanted and operand_encoding(op, wanted)
                 yield from [wanted] if wanted else []
-            elif isinstance(user, PASS_OPERANDS_ON) and user.results[0] not in paths:
+            elif passes_operand_on(user) and user.results[0] not in paths:
                 paths.update(dict.fromkeys(user.results, (*paths[current], user)))
                 pending += user.results
 
@@ -164,7 +163,7 @@ class _Rings:
         ops = _start_copy(load, buffer, plan)
         for op in ops:
             schedule.add(op, load, stage, Turn.COPY)
-        kind = amdg.AsyncTDMWait if isinstance(load, DESCRIPTOR_LOADS) else ttg.AsyncWaitOp
+        kind = amdg.AsyncTDMWait if isinstance(load, tt.DescriptorLoad) else ttg.AsyncWaitOp
         read.token = self._await(kind, ops[-1].results[0])
         schedule.rewriter.erase(load)
 
@@ -172,10 +171,10 @@ class _Rings:
         """An operand of a later dot is read late, so that it holds no registers during an earlier one."""
         user, ops = self.schedule.users(load.result)[0], LoopBody(self.schedule.loop).ops
         between = ops[ops.index(load) : ops.index(user)]
-        return user if any(isinstance(op, DOTS) for op in between) else ops[ops.index(load) + 1]
+        return user if any(isinstance(op, tt.Dot) for op in between) else ops[ops.index(load) + 1]
 
     def _views_of(self, op: Operation) -> list[Operation]:
-        return [user for user in self.schedule.users(op.results[0]) if isinstance(user, VIEWS)]
+        return [user for user in self.schedule.users(op.results[0]) if isinstance(user, _View)]
 
     def _buffer(self, load: Operation, type: MemDescType, count: int) -> SSAValue:
         """This iteration's buffer of a new ring."""
@@ -222,12 +221,12 @@ class _Rings:
 
 
 def _is_copy(load: Operation, plan: Buffering) -> bool:
-    return isinstance(load, DESCRIPTOR_LOADS) or plan.copy_encoding is not None
+    return isinstance(load, tt.DescriptorLoad) or plan.copy_encoding is not None
 
 
 def _start_copy(load: Load, buffer: SSAValue, plan: Buffering) -> list[Operation]:
     """New ops, of which the last gives the token to wait for."""
-    if isinstance(load, DESCRIPTOR_LOADS):
+    if isinstance(load, tt.DescriptorLoad):
         always = arith.ConstantOp(1, i32)
         return [always, *start_transfer(load, buffer, always.result)]
     encoding = plan.copy_encoding

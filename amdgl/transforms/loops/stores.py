@@ -11,20 +11,19 @@ from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.global_memory.aliasing import Aliasing
 from amdgl.analysis.global_memory.effects import accesses_in, releases
-from amdgl.analysis.layout.descriptor_padding import DESCRIPTOR_STORES
 from amdgl.analysis.loop_schedule import LoopBody
-from amdgl.dialects import amdg, ttg
+from amdgl.dialects import amdg, tt, ttg
 from amdgl.dialects.types import MemDescType
 from amdgl.transforms.editing import add_carried, place_before
-from amdgl.transforms.optimize.convert_tensor_ops import DescriptorStore, buffer_type, start_transfer
+from amdgl.transforms.optimize.convert_tensor_ops import buffer_type, start_transfer
 
 
 def defer_stores(rewriter: PatternRewriter, body: LoopBody, start: Operation, aliasing: Aliasing) -> None:
     """The first tokens are made before `start`, where their waits have none of the loop's loads to await."""
     loop = body.loop
-    stores: dict[MemDescType, list[DescriptorStore]] = {}
+    stores: dict[MemDescType, list[tt.DescriptorStore]] = {}
     for op in body.ops:
-        if isinstance(op, DESCRIPTOR_STORES):
+        if isinstance(op, tt.DescriptorStore):
             stores.setdefault(buffer_type(op), []).append(op)
     after: list[Operation] = []
     for type, group in stores.items():

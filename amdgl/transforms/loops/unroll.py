@@ -9,7 +9,7 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from amdgl.dialects import arith, scf
 from amdgl.dialects.attributes import to_attribute
 from amdgl.dialects.loop_hints import NUM_STAGES, UNROLL_FACTOR
-from amdgl.dialects.queries import attribute_of, bit_width, error
+from amdgl.dialects.queries import attribute_of, bit_width, error, walk
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.loops.copying import Copier
 
@@ -42,7 +42,7 @@ class UnrollLoops(Pass):
     name = "triton-loop-unroll"
 
     def run(self, module: ModuleOp) -> None:
-        rewrite_each(reversed(list(module.walk())), UnrollLoop())
+        rewrite_each(reversed(walk(module)), UnrollLoop())
 
 
 def _checked_factor(loop: scf.ForOp) -> int:

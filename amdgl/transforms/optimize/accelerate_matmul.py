@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import prod
-from typing import TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -15,7 +14,7 @@ from amdgl.analysis.plans.dot import input_types, scale_block, scales_of
 from amdgl.diagnostics import remark
 from amdgl.dialects import tt, ttg
 from amdgl.dialects.op import ElementwiseOp
-from amdgl.dialects.queries import bit_width, location_of, num_warps_of, target_of, warp_size_of
+from amdgl.dialects.queries import bit_width, location_of, num_warps_of, target_of, walk, warp_size_of
 from amdgl.dialects.types import element_type, shape_of
 from amdgl.layouts import DistributedLayout, distributed_layout
 from amdgl.layouts.algebra import Shape, Span, log2
@@ -31,8 +30,6 @@ from amdgl.targets.matrix import FP4, Bit, Fragment, MatrixInstruction
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.editing import convert_operand, convert_results
 
-Dot: TypeAlias = tt.DotOp | tt.DotScaledOp
-
 _FMA_TILE = 4
 _LDS_READ_BITS = 128
 
@@ -45,7 +42,7 @@ class LayOutDot(RewritePattern):
     kpack: int
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, dot: Dot, rewriter: PatternRewriter, /) -> None:
+    def match_and_rewrite(self, dot: tt.Dot, rewriter: PatternRewriter, /) -> None:
         is_fed = dot in self.feeders
         in_chain = is_fed or any(dot in behind for behind in self.feeders.values())
         instruction = _choose_instruction(dot, in_chain, self.size)
@@ -73,7 +70,7 @@ class AccelerateMatmul(Pass):
     """A lane holds its share of this many MFMAs side by side in K, so that one LDS read gets them all."""
 
     def run(self, module: ModuleOp) -> None:
-        dots = [op for op in module.walk() if isinstance(op, Dot)]
+        dots = [op for op in walk(module) if isinstance(op, tt.Dot)]
         feeders = {dot: behind for dot in dots if (behind := list(_dots_behind(dot.a)))}
         rewrite_each(dots, LayOutDot(feeders, self.matrix_instr_nonkdim, self.kpack))
 
@@ -82,10 +79,10 @@ def _dots_behind(value: SSAValue) -> Iterator[Operation]:
     """The dots whose results reach `value` through elementwise ops."""
     passing = ElementwiseOp | ttg.ConvertLayoutOp
     behind = reachable([value], lambda each: each.owner.operands if isinstance(each.owner, passing) else ())
-    return (each.owner for each in behind if isinstance(each.owner, Dot))
+    return (each.owner for each in behind if isinstance(each.owner, tt.Dot))
 
 
-def _choose_instruction(dot: Dot, in_chain: bool, wanted: int) -> MatrixInstruction | None:
+def _choose_instruction(dot: tt.Dot, in_chain: bool, wanted: int) -> MatrixInstruction | None:
     """The square tile of the wanted size, or else the largest that leaves no warp idle; of those, the deepest
     that K fills."""
     a, b = input_types(dot)
@@ -123,7 +120,7 @@ def _deal_warps(shape: Shape, size: int, warps: int, by_rows: bool) -> Shape:
 
 def _use_instruction(
     rewriter: PatternRewriter,
-    dot: Dot,
+    dot: tt.Dot,
     instruction: MatrixInstruction,
     in_chain: bool,
     k_widths: tuple[int, int],
@@ -147,7 +144,7 @@ def _use_instruction(
             convert_operand(rewriter, dot, len(dot.operands) - 1 if operand else 3, layout.to_encoding())
 
 
-def _k_widths(dot: Dot, instruction: MatrixInstruction, is_fed: bool, kpack: int) -> tuple[int, int]:
+def _k_widths(dot: tt.Dot, instruction: MatrixInstruction, is_fed: bool, kpack: int) -> tuple[int, int]:
     """The runs of K that a lane holds of A and of B."""
     b_width, a_width = instruction.k_widths
     is_free = target_of(dot).matrix_cores == "mfma" and isinstance(dot, tt.DotOp)
@@ -169,7 +166,7 @@ def _accumulator_run(instruction: MatrixInstruction) -> int:
 
 
 def _assign(
-    rewriter: PatternRewriter, dot: Dot, encoding: DistributedEncoding, k_widths: tuple[int, int]
+    rewriter: PatternRewriter, dot: tt.Dot, encoding: DistributedEncoding, k_widths: tuple[int, int]
 ) -> None:
     for index, k_width in enumerate(k_widths):
         convert_operand(rewriter, dot, index, DotOperandEncoding(index, encoding, k_width))
@@ -177,7 +174,9 @@ def _assign(
     convert_results(rewriter, dot, encoding)
 
 
-def _scale_layout(dot: Dot, operand: int, shape: Shape, fragment: Fragment, block: int) -> DistributedLayout:
+def _scale_layout(
+    dot: tt.Dot, operand: int, shape: Shape, fragment: Fragment, block: int
+) -> DistributedLayout:
     """Scales have a row for each row of A, or column of B. Lanes hold what the instruction reads."""
     height, width = shape[-2:]
 
@@ -195,7 +194,7 @@ def _scale_layout(dot: Dot, operand: int, shape: Shape, fragment: Fragment, bloc
     return DistributedLayout(shape, register, lane, tuple(warp))
 
 
-def _multiply_add_encoding(dot: Dot) -> BlockedEncoding:
+def _multiply_add_encoding(dot: tt.Dot) -> BlockedEncoding:
     """Each thread takes a small square, so that it uses each operand that it loads several times."""
     shape, lanes, warps = shape_of(dot.d.type), warp_size_of(dot), num_warps_of(dot)
     side = _FMA_TILE

@@ -17,7 +17,6 @@ from amdgl.layouts.algebra import Shape
 from amdgl.layouts.encodings import BlockedEncoding
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.editing import convert_results, relayout
-from amdgl.transforms.optimize.convert_tensor_ops import DescriptorLoad
 
 Atomic = tt.AtomicRMWOp | tt.AtomicCASOp | tt.AtomicLoadOp | tt.AtomicStoreOp | tt.AtomicPollOp
 Access = tt.LoadOp | tt.StoreOp | Atomic
@@ -37,7 +36,7 @@ class ReadBlockByRows(RewritePattern):
     """The tensor comes from LDS."""
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: DescriptorLoad, rewriter: PatternRewriter, /) -> None:
+    def match_and_rewrite(self, op: tt.DescriptorLoad, rewriter: PatternRewriter, /) -> None:
         shape = shape_of(op.result.type)
         run = min(shape[-1], _VECTOR_BYTES * 8 // bit_width(op.result.type))
         convert_results(rewriter, op, _encoding(op, shape, None, run))

@@ -24,13 +24,8 @@ from amdgl.layouts import shared_layout
 from amdgl.layouts.encodings import BlockedEncoding, SharedEncoding, SliceEncoding
 from amdgl.transforms.base import PatternPass
 
-DescriptorLoad = tt.DescriptorLoadOp | tt.DescriptorGatherOp
-DescriptorStore = tt.DescriptorStoreOp | tt.DescriptorScatterOp
-DescriptorAccess = DescriptorLoad | DescriptorStore
-RowAccess = tt.DescriptorGatherOp | tt.DescriptorScatterOp
 
-
-def buffer_type(access: DescriptorAccess) -> MemDescType:
+def buffer_type(access: tt.DescriptorAccess) -> MemDescType:
     """The buffer that the access goes through."""
     require_tdm(access)
     tensor, encoding = moved_tensor(access).type, encoding_of(access.desc.type)
@@ -47,7 +42,7 @@ def buffer_type(access: DescriptorAccess) -> MemDescType:
 
 
 def start_transfer(
-    access: DescriptorAccess, buffer: SSAValue, predicate: SSAValue | None = None
+    access: tt.DescriptorAccess, buffer: SSAValue, predicate: SSAValue | None = None
 ) -> list[Operation]:
     """New ops that start the access's transfer if the `i32` predicate is set. The last gives its token."""
     ops = _transfer_ops(access, buffer, predicate)
@@ -55,7 +50,9 @@ def start_transfer(
     return ops
 
 
-def _transfer_ops(access: DescriptorAccess, buffer: SSAValue, predicate: SSAValue | None) -> list[Operation]:
+def _transfer_ops(
+    access: tt.DescriptorAccess, buffer: SSAValue, predicate: SSAValue | None
+) -> list[Operation]:
     if isinstance(access, tt.DescriptorLoadOp | tt.DescriptorStoreOp):
         placed = _placed(access, access.indices, predicate)
         if isinstance(access, tt.DescriptorStoreOp):
@@ -70,11 +67,13 @@ def _transfer_ops(access: DescriptorAccess, buffer: SSAValue, predicate: SSAValu
     return [first_row, *conversion, placed, transfer(placed, rows, buffer)]
 
 
-def _placed(access: DescriptorAccess, offsets: Sequence[SSAValue], predicate: SSAValue | None) -> Operation:
+def _placed(
+    access: tt.DescriptorAccess, offsets: Sequence[SSAValue], predicate: SSAValue | None
+) -> Operation:
     return amdg.UpdateTensorDescriptorOp(access.desc, offsets, pred=predicate, clamp_bounds=True)
 
 
-def _convert_row_indices(access: RowAccess) -> list[ttg.ConvertLayoutOp]:
+def _convert_row_indices(access: tt.RowAccess) -> list[ttg.ConvertLayoutOp]:
     """What it takes to give all lanes of a wave the same indices, in runs that fill an instruction."""
     run = ROW_INDEX_BITS // bit_width(access.x_offsets.type)
     rows_across_ctas = tuple((0, row) for row, _ in cga_layout_of(moved_tensor(access).type))
@@ -88,7 +87,7 @@ class ConvertRowIndicesFirst(RewritePattern):
     """The conversion's scratch can then share LDS with the access's buffer."""
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: RowAccess, rewriter: PatternRewriter, /) -> None:
+    def match_and_rewrite(self, op: tt.RowAccess, rewriter: PatternRewriter, /) -> None:
         for conversion in _convert_row_indices(op):
             op.x_offsets = rewriter.insert(conversion).result
             rewriter.notify_op_modified(op)
@@ -98,7 +97,7 @@ class LoadThroughBuffer(RewritePattern):
     """A conversion of the loaded tensor reads the buffer itself, which the padding was chosen for."""
 
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: DescriptorLoad, rewriter: PatternRewriter, /) -> None:
+    def match_and_rewrite(self, op: tt.DescriptorLoad, rewriter: PatternRewriter, /) -> None:
         buffer, always = ttg.LocalAllocOp(result=buffer_type(op)), arith.ConstantOp(1, i32)
         transfer = start_transfer(op, buffer.result, always.result)
         rewriter.insert([buffer, always, *transfer, amdg.AsyncTDMWait(num=0)])
@@ -116,7 +115,7 @@ class LoadThroughBuffer(RewritePattern):
 class StoreThroughBuffer(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(
-        self, op: DescriptorStore | tt.DescriptorReduceOp, rewriter: PatternRewriter, /
+        self, op: tt.DescriptorStore | tt.DescriptorReduceOp, rewriter: PatternRewriter, /
     ) -> None:
         if isinstance(op, tt.DescriptorReduceOp):
             raise error(op, "TDM cannot reduce into memory; use an atomic on pointers, such as tl.atomic_add")

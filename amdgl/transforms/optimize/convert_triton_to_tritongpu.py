@@ -12,7 +12,7 @@ from amdgl.analysis.layout.inference import blocked_encoding, operand_encoding, 
 from amdgl.dialects import tt
 from amdgl.dialects.attributes import integer_attr
 from amdgl.dialects.op import InfersLayouts
-from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, target_of
+from amdgl.dialects.queries import DEFAULT_NUM_WARPS, error, functions_of, target_of, walk
 from amdgl.dialects.types import is_tensor, shape_of, tensor_encoding, with_encoding
 from amdgl.layouts import distributed_layout
 from amdgl.layouts.encodings import DotOperandEncoding
@@ -33,7 +33,7 @@ class EncodeSignature(RewritePattern):
 
 class FitDot(RewritePattern):
     @op_type_rewrite_pattern
-    def match_and_rewrite(self, op: tt.DotOp | tt.DotScaledOp, rewriter: PatternRewriter, /) -> None:
+    def match_and_rewrite(self, op: tt.Dot, rewriter: PatternRewriter, /) -> None:
         for index in (0, 1):
             convert_operand(rewriter, op, index, DotOperandEncoding(index, tensor_encoding(op.d.type)))
 
@@ -100,4 +100,4 @@ class ConvertTritonToTritonGpu(Pass):
             return with_encoding(type, blocked_encoding(shape_of(type), lanes, self.num_warps))
 
         set_types({value: encoded(value.type) for value in values_in(function) if is_tensor(value.type)})
-        rewrite_each(list(function.walk()), EncodeSignature(encoded), FitDot(), FitCat(), FitShapeChange())
+        rewrite_each(walk(function), EncodeSignature(encoded), FitDot(), FitCat(), FitShapeChange())

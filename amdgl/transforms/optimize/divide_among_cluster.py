@@ -12,7 +12,7 @@ from amdgl.analysis.layout.dimensions import Dimension, divisible_dimensions, ti
 from amdgl.diagnostics import remark
 from amdgl.dialects import tt
 from amdgl.dialects.effects import effects_on, is_address
-from amdgl.dialects.queries import functions_of, location_of
+from amdgl.dialects.queries import functions_of, location_of, walk
 from amdgl.dialects.types import is_tensor
 from amdgl.layouts.clusters import halved
 from amdgl.layouts.encodings import Encoding
@@ -36,8 +36,8 @@ class DivideAmongCluster(Pass):
         if self.num_ctas == 1:
             return
         functions, count = functions_of(module), 1
-        if len(functions) == 1 and not any(map(_speaks_for_the_program, module.walk())):
-            rewrite_each(reversed(list(module.walk())), RepeatForEachUse())
+        if len(functions) == 1 and not any(map(_speaks_for_the_program, walk(module))):
+            rewrite_each(reversed(walk(module)), RepeatForEachUse())
             shares = list(map(_Share, divisible_dimensions(functions[0])))
             while count < self.num_ctas and _double(module, count, shares):
                 count *= 2

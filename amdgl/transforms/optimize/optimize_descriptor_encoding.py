@@ -13,8 +13,6 @@ from xdsl.utils.disjoint_set import DisjointSet
 
 from amdgl.analysis.flow import Flow, values_in
 from amdgl.analysis.layout.descriptor_padding import (
-    DESCRIPTOR_LOADS,
-    DESCRIPTOR_STORES,
     cga_layout_of,
     moved_tensor,
     row_major_encoding,
@@ -53,7 +51,7 @@ class OptimizeDescriptorEncoding(Pass):
 
     def _encoding(self, group: Sequence[SSAValue], num_ctas: int) -> SharedEncoding:
         users = (use.operation for descriptor in group for use in descriptor.uses)
-        accesses = [user for user in users if isinstance(user, DESCRIPTOR_LOADS + DESCRIPTOR_STORES)]
+        accesses = [user for user in users if isinstance(user, tt.DescriptorAccess)]
         block = group[0].type
         padding = (searched_padding if self.search else usual_padding)(accesses, block)
         return row_major_encoding(shape_of(block), padding, _cga_layout(accesses, num_ctas))

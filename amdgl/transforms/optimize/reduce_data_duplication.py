@@ -13,9 +13,9 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewri
 from amdgl.analysis.flow import reachable
 from amdgl.analysis.lds.aliasing import buffer_bytes
 from amdgl.analysis.lds.bank_conflicts import Use, choose_shared_layout
-from amdgl.analysis.loop_schedule import DOTS, PASS_OPERANDS_ON, factors_of
+from amdgl.analysis.loop_schedule import factors_of, passes_operand_on
 from amdgl.analysis.plans.convert import ThroughLds, plan_convert_op
-from amdgl.dialects import ttg
+from amdgl.dialects import tt, ttg
 from amdgl.dialects.queries import layout_of, target_of, walk
 from amdgl.dialects.types import MemDescType, bit_width
 from amdgl.layouts import shared_linear_encoding
@@ -40,9 +40,7 @@ class ConvertInOneRound(RewritePattern):
 
 
 def _makers(values: Iterable[SSAValue]) -> list[Operation]:
-    return [
-        each.op for each in values if isinstance(each, OpResult) and isinstance(each.op, PASS_OPERANDS_ON)
-    ]
+    return [each.op for each in values if isinstance(each, OpResult) and passes_operand_on(each.op)]
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class ReduceDataDuplication(Pass):
 
     def run(self, module: ModuleOp) -> None:
         ops = walk(module)
-        factors = [factor for op in ops if isinstance(op, DOTS) for factor in factors_of(op)]
+        factors = [factor for op in ops if isinstance(op, tt.Dot) for factor in factors_of(op)]
         if makers := reachable(_makers(factors), lambda op: _makers(op.operands)):
             allocated = sum(buffer_bytes(op.result.type) for op in ops if isinstance(op, ttg.LocalAllocOp))
             rewrite_each(makers, ConvertInOneRound(allocated))

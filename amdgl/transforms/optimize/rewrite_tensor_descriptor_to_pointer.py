@@ -53,9 +53,8 @@ from amdgl.dialects.types import (
 )
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.editing import EraseDeadOp, defining_op, place_before, set_results
-from amdgl.transforms.optimize.convert_tensor_ops import DescriptorAccess, DescriptorLoad, RowAccess
 
-Access = DescriptorAccess | tt.DescriptorReduceOp
+Access = tt.DescriptorAccess | tt.DescriptorReduceOp
 Maker = tt.MakeTensorDescOp | arith.SelectOp
 
 # The atomic for each kind of reduction, on floats, on signed and on unsigned integers.
@@ -249,7 +248,7 @@ class AccessThroughPointers(RewritePattern):
             op, _Parts(base, extents[:rank], extents[rank:], fills_with_nan, rounds_to_tf32), rewriter
         )
         pointers, mask = block.pointers_and_mask()
-        if isinstance(op, DescriptorLoad):
+        if isinstance(op, tt.DescriptorLoad):
             load = tt.LoadOp(pointers, mask, block.fill(), cache_policy=getattr(op, "cache_policy", None))
             rewriter.replace_all_uses_with(op.result, block.rounded(rewriter.insert(load).result))
         elif isinstance(op, tt.DescriptorReduceOp):
@@ -264,7 +263,7 @@ class _Block:
 
     def __init__(self, op: Access, parts: _Parts, rewriter: PatternRewriter) -> None:
         self.op, self.parts, self.rewriter = op, parts, rewriter
-        self.type = (op.result if isinstance(op, DescriptorLoad) else op.src).type
+        self.type = (op.result if isinstance(op, tt.DescriptorLoad) else op.src).type
         if encoding_of(self.type) is not None:
             raise error(op, "descriptors are rewritten to pointers in TTIR, before tensors have layouts")
 
@@ -301,7 +300,7 @@ class _Block:
     def _coordinates(self) -> list[SSAValue]:
         """For each of the descriptor's dimensions, the coordinates along it, in the tensor's rank."""
         op, shape = self.op, shape_of(self.type)
-        if isinstance(op, RowAccess):
+        if isinstance(op, tt.RowAccess):
             return [self._along(self._widen(op.x_offsets), 0), self._range(op.y_offset, 1)]
         dropped = len(op.indices) - len(shape)
         if shape_of(op.desc.type)[dropped:] != shape:

@@ -9,7 +9,7 @@ from amdgl.analysis.flow import Flow
 from amdgl.analysis.plans.cluster import obstacle_in
 from amdgl.diagnostics import remark
 from amdgl.dialects.effects import BytesOf, Signals, effects_on, is_memdesc
-from amdgl.dialects.queries import num_ctas_of
+from amdgl.dialects.queries import num_ctas_of, walk
 from amdgl.dialects.traits import trait_of
 from amdgl.layouts.clusters import merged
 from amdgl.transforms.base import Pass
@@ -25,7 +25,7 @@ class MergeCluster(Pass):
 
     def run(self, module: ModuleOp) -> None:
         count = num_ctas_of(module)
-        if count == 1 or any(map(_depends_on_the_division, module.walk())):
+        if count == 1 or any(map(_depends_on_the_division, walk(module))):
             return
         if any(
             is_memdesc(each) for kernel in Flow(module).entry_points for each in kernel.body.blocks[0].args
