@@ -1,6 +1,6 @@
 """Decides the layouts that a kernel left open: `AutoLayout` and `CoalescedLayout`.
 
-Such tensors are built without encodings. An encoding then spreads over all that are tied together: first
+Such tensors are built without encodings. An encoding then spreads over all that must share it: first
 from each `set_auto_layout`, then from the best layout of each load and store, and last from a default.
 """
 
@@ -15,7 +15,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import is_region_branch
-from amdgl.analysis.layout.constraints import Tie, ties_of
+from amdgl.analysis.layout.constraints import Constraint, constraints_of
 from amdgl.analysis.layout.inference import blocked_encoding, operand_encoding, result_encoding
 from amdgl.dialects import arith, tt, ttg
 from amdgl.dialects.attributes import number_attr
@@ -32,25 +32,25 @@ def _is_open(value: SSAValue) -> bool:
     return is_tensor(value.type) and encoding_of(value.type) is None
 
 
-def _ties(op: Any) -> list[Tie]:
+def _constraints(op: Any) -> list[Constraint]:
     """In Gluon, the tensors of most ops share one layout."""
     trait = None if isinstance(op, InfersLayouts) else trait_of(op, SameLayout)
     if is_region_branch(op) or isinstance(trait, OwnLayouts) or (trait and trait.groups):
-        return [tie for tie in ties_of(op) if any(map(_is_open, tie.operands + tie.values))]
+        return [each for each in constraints_of(op) if any(map(_is_open, each.members))]
     uses = [(op, index) for index, operand in enumerate(op.operands) if _is_open(operand)]
     values = [each for each in op.results if _is_open(each)]
     if isinstance(op, ttg.ConvertLayoutOp):
-        return [Tie(op, [], values)]
-    return [] if isinstance(op, ModuleOp) or op.is_terminator else [Tie(op, uses, values)]
+        return [Constraint(op, [], values)]
+    return [] if isinstance(op, ModuleOp) or op.is_terminator else [Constraint(op, uses, values)]
 
 
 class _Resolver:
     def __init__(self, module: ModuleOp) -> None:
-        self.ties = [tie for op in walk(module) for tie in _ties(op) if tie.uses or tie.values]
-        self.ties_with: dict[SSAValue, list[Tie]] = defaultdict(list)
-        for tie in self.ties:
-            for value in tie.operands + tie.values:
-                self.ties_with[value].append(tie)
+        self.constraints = [each for op in walk(module) for each in _constraints(op) if each.members]
+        self.constraints_on: dict[SSAValue, list[Constraint]] = defaultdict(list)
+        for constraint in self.constraints:
+            for value in constraint.members:
+                self.constraints_on[value].append(constraint)
         self.decided: dict[SSAValue, DistributedEncoding] = {}
 
     def spread(self, start: SSAValue, chosen: DistributedEncoding | None) -> None:
@@ -63,20 +63,21 @@ class _Resolver:
     def _neighbours(
         self, value: SSAValue, encoding: DistributedEncoding
     ) -> Iterator[tuple[SSAValue, DistributedEncoding | None]]:
-        for tie in self.ties_with[value]:
-            is_result = value in tie.values
-            near, far = (tie.values, tie.operands) if is_result else (tie.operands, tie.values)
+        for constraint in self.constraints_on[value]:
+            is_result = value in constraint.values
+            near = constraint.values if is_result else constraint.operands
+            far = constraint.operands if is_result else constraint.values
             yield from ((each, encoding) for each in near)
             if far:
-                across = (operand_encoding if is_result else result_encoding)(tie.op, encoding)
+                across = (operand_encoding if is_result else result_encoding)(constraint.op, encoding)
                 yield from ((each, across) for each in far)
 
     def pin(self, op: ttg.ConvertLayoutOp) -> None:
         wanted, shape = encoding_of(op.result.type), shape_of(op.src.type)
         if not isinstance(wanted, DistributedEncoding):
-            tie = Tie(op, [(op, 0)], [op.result])
+            constraint = Constraint(op, [(op, 0)], [op.result])
             for value in (op.src, op.result):
-                self.ties_with[value].append(tie)
+                self.constraints_on[value].append(constraint)
             return
         self.spread(op.src, wanted)
         held = distributed_layout(self.decided[op.src], shape)
@@ -87,12 +88,14 @@ class _Resolver:
 
     def apply(self) -> None:
         """Retype every value, and convert an operand whose layout was decided by another of its uses."""
-        for tie in self.ties:
-            leader = self.decided[(tie.values or tie.operands)[0]]
-            for op, index in tie.uses:
+        for constraint in self.constraints:
+            leader = self.decided[constraint.leader]
+            for op, index in constraint.uses:
                 given = self.decided[op.operands[index]]
-                if (result_encoding(tie.op, given) if tie.values else given) != leader:
-                    _convert(op, index, operand_encoding(tie.op, leader) if tie.values else leader)
+                if constraint.values and result_encoding(constraint.op, given) != leader:
+                    _convert(op, index, operand_encoding(constraint.op, leader))
+                elif not constraint.values and given != leader:
+                    _convert(op, index, leader)
         for value, encoding in self.decided.items():
             retyped = Rewriter.replace_value_with_new_type(value, with_encoding(value.type, encoding))
             if isinstance(maker := retyped.owner, arith.ConstantOp):
@@ -125,9 +128,9 @@ def resolve_layouts(module: ModuleOp, pins: list[Any]) -> None:
     if undecided := [op for op in accesses if op.ptr not in resolver.decided]:
         for access, encoding in coalesced_encodings(AxisAnalysis(module), undecided).items():
             resolver.spread(access.operands[0], _in_cluster(encoding, access))
-    for value in sorted(resolver.ties_with, key=lambda each: -len(shape_of(each.type))):
+    for value in sorted(resolver.constraints_on, key=lambda each: -len(shape_of(each.type))):
         if value not in resolver.decided:
-            op = resolver.ties_with[value][0].op
+            op = resolver.constraints_on[value][0].op
             default = blocked_encoding(shape_of(value.type), warp_size_of(op), num_warps_of(op))
             resolver.spread(value, _in_cluster(default, op))
     resolver.apply()

@@ -10,7 +10,7 @@ from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.carried import Carried
 from amdgl.analysis.flow import exits, is_region_branch
-from amdgl.analysis.layout.constraints import Tie
+from amdgl.analysis.layout.constraints import Constraint
 from amdgl.dialects import arith, scf, tt, ttg
 from amdgl.dialects.attributes import DenseAttr, dense_attr
 from amdgl.dialects.types import encoding_of, is_tensor, with_encoding
@@ -126,19 +126,19 @@ def relayout(rewriter: PatternRewriter, op: Operation, encoding: DistributedEnco
     convert_results(rewriter, op, encoding)
 
 
-def duplicate(rewriter: PatternRewriter, tie: Tie, types: Sequence[Attribute]) -> Tie:
+def duplicate(rewriter: PatternRewriter, constraint: Constraint, types: Sequence[Attribute]) -> Constraint:
     """A second op, or a second carried value, with values of other types. The caller sets its operands."""
-    if is_region_branch(tie.op):
-        for op, index in tie.uses:
+    if is_region_branch(constraint.op):
+        for op, index in constraint.uses:
             op.operands = [*op.operands, op.operands[index]]
-        values = [add_sibling(value, type) for value, type in zip(tie.values, types)]
-        rewriter.notify_op_modified(tie.op)
-        return Tie(tie.op, [(op, len(op.operands) - 1) for op, _ in tie.uses], values)
-    twin = tie.op.clone()
-    insert_before(rewriter, tie.op, twin)
+        values = [add_sibling(value, type) for value, type in zip(constraint.values, types)]
+        rewriter.notify_op_modified(constraint.op)
+        return Constraint(constraint.op, [(op, len(op.operands) - 1) for op, _ in constraint.uses], values)
+    twin = constraint.op.clone()
+    insert_before(rewriter, constraint.op, twin)
     for result, type in zip(twin.results, types):
         retype(result, type)
-    return Tie(twin, [(twin, index) for _, index in tie.uses], list(twin.results))
+    return Constraint(twin, [(twin, index) for _, index in constraint.uses], list(twin.results))
 
 
 def add_carried(loop: scf.ForOp, initial: SSAValue) -> SSAValue:

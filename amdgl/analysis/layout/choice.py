@@ -2,7 +2,7 @@
 
 A tensor that is made from scalars, ranges and broadcasts needs no choice: it is *remade* in each layout that
 a user wants. So is a rearranged tensor, which hands the wish on to its operand. All others fall into groups
-that are tied together. Each group, the largest first, takes the layout of a neighbour for which conversions
+that must share a layout. Each group, the largest first, takes the layout of a neighbour for which conversions
 and arithmetic cost least. Any choice is correct, as a conversion goes wherever two layouts meet.
 """
 
@@ -16,7 +16,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from amdgl.analysis.carried import Use
 from amdgl.analysis.flow import is_region_branch, reachable
-from amdgl.analysis.layout.constraints import Tie, ties_of
+from amdgl.analysis.layout.constraints import Constraint, constraints_of
 from amdgl.analysis.layout.inference import is_view, operand_encoding, result_encoding
 from amdgl.dialects import scf, tt
 from amdgl.dialects.op import RearrangingOp
@@ -34,51 +34,51 @@ _BARRIER_COST = 16
 
 @dataclass(eq=False)
 class _Group:
-    ties: list[Tie] = field(default_factory=list)
+    constraints: list[Constraint] = field(default_factory=list)
 
     @property
     def values(self) -> list[SSAValue]:
-        return [value for tie in self.ties for value in tie.values]
+        return [value for constraint in self.constraints for value in constraint.values]
 
     @property
     def sample(self) -> SSAValue:
-        return (self.ties[0].values or self.ties[0].operands)[0]
+        return self.constraints[0].leader
 
 
 class LayoutChoice:
     def __init__(self, function: Operation, anchors: dict[Use, DistributedEncoding]) -> None:
         """`anchors` has the encoding that each tensor operand had before conversions were taken out."""
-        ties = [tie for op in walk(function) for tie in ties_of(op)]
-        self.remade = _remade_values(ties)
-        """The tie that makes each value which has no layout of its own."""
+        constraints = [constraint for op in walk(function) for constraint in constraints_of(op)]
+        self.remade = _remade_values(constraints)
+        """The constraint that makes each value which has no layout of its own."""
         self.chosen: dict[SSAValue, DistributedEncoding] = {}
         """The layouts of grouped values and of their reductions."""
         self.operands = dict(anchors)
         """The layout that each operand needs, but for the operands of remade values."""
         self._wishes: dict[SSAValue, dict[DistributedEncoding, None]] = defaultdict(dict)
         self._undecided: set[SSAValue] = set()
-        for tie in ties:
-            for use in tie.uses:
+        for constraint in constraints:
+            for use in constraint.uses:
                 del self.operands[use]
-        grouped = [tie for tie in ties if not (tie.values and tie.values[0] in self.remade)]
-        for tie in grouped:
-            self._undecided.update(tie.op.results if isinstance(tie.op, tt.ReduceOp) else tie.values)
+        grouped = [each for each in constraints if not (each.values and each.leader in self.remade)]
+        for each in grouped:
+            self._undecided.update(each.op.results if isinstance(each.op, tt.ReduceOp) else each.values)
         self._record((op.operands[index], wanted) for (op, index), wanted in self.operands.items())
         for group in sorted(_groups(grouped), key=lambda group: -prod(shape_of(group.sample.type))):
             self._decide(group)
 
     def layout_of(self, value: SSAValue) -> DistributedEncoding:
         """The layout in which a value can be had for nothing."""
-        tie = self.remade.get(value)
-        if tie is not None and is_view(tie.op):
-            inner = self.layout_of(tie.operands[0])
-            return result_encoding(tie.op, inner) or tensor_encoding(value.type)
+        constraint = self.remade.get(value)
+        if constraint is not None and is_view(constraint.op):
+            inner = self.layout_of(constraint.operands[0])
+            return result_encoding(constraint.op, inner) or tensor_encoding(value.type)
         return self.chosen.get(value) or tensor_encoding(value.type)
 
     def source_layout(self, value: SSAValue, wanted: DistributedEncoding) -> DistributedEncoding | None:
         """The layout of the operands from which a value is remade as wanted; None if it is not remade."""
-        tie = self.remade.get(value)
-        return operand_encoding(tie.op, wanted) if tie else None
+        constraint = self.remade.get(value)
+        return operand_encoding(constraint.op, wanted) if constraint else None
 
     def _new_wishes(self, wishes: Iterable[Wish]) -> list[Wish]:
         """These wishes and those that they lead to, less the ones that are granted already."""
@@ -100,26 +100,27 @@ class LayoutChoice:
             self._wishes[value][wanted] = None
 
     def _has_layout(self, value: SSAValue) -> bool:
-        while (tie := self.remade.get(value)) is not None:
-            if not is_view(tie.op):
+        while (constraint := self.remade.get(value)) is not None:
+            if not is_view(constraint.op):
                 return False
-            value = tie.operands[0]
+            value = constraint.operands[0]
         return value not in self._undecided
 
     def _decide(self, group: _Group) -> None:
         own = set(values := group.values)
-        inputs = list(dict.fromkeys(each for tie in group.ties for each in tie.operands if each not in own))
+        operands = dict.fromkeys(each for constraint in group.constraints for each in constraint.operands)
+        inputs = [each for each in operands if each not in own]
         offers = [self.layout_of(each) for each in inputs if self._has_layout(each)]
         candidates = dict.fromkeys(offers + [wanted for value in values for wanted in self._wishes[value]])
         best = next(iter(candidates), tensor_encoding(group.sample.type))
         if len(candidates) > 1:
             best = min(candidates, key=lambda candidate: sum(self._costs(group, inputs, candidate)))
         self._record((each, best) for each in inputs)
-        for tie in group.ties:
-            self.operands.update(dict.fromkeys(tie.uses, best))
-            self._settle(tie.values, best)
-            if isinstance(tie.op, tt.ReduceOp) and (sliced := result_encoding(tie.op, best)):
-                self._settle(tie.op.results, sliced)
+        for constraint in group.constraints:
+            self.operands.update(dict.fromkeys(constraint.uses, best))
+            self._settle(constraint.values, best)
+            if isinstance(constraint.op, tt.ReduceOp) and (sliced := result_encoding(constraint.op, best)):
+                self._settle(constraint.op.results, sliced)
 
     def _settle(self, values: Iterable[SSAValue], encoding: DistributedEncoding) -> None:
         for value in values:
@@ -130,7 +131,9 @@ class LayoutChoice:
         self, group: _Group, inputs: list[SSAValue], candidate: DistributedEncoding
     ) -> Iterator[float]:
         registers = distributed_layout(candidate, shape_of(group.sample.type)).num_registers
-        yield from (registers * _trips(tie.op) for tie in group.ties if not is_region_branch(tie.op))
+        yield from (
+            registers * _trips(each.op) for each in group.constraints if not is_region_branch(each.op)
+        )
         for value in group.values:
             yield from (_conversion_cost(value, candidate, wanted) for wanted in self._wishes[value])
         for value, wanted in self._new_wishes((each, candidate) for each in inputs):
@@ -138,21 +141,21 @@ class LayoutChoice:
                 yield _conversion_cost(value, self.layout_of(value), wanted)
 
 
-def _remade_values(ties: list[Tie]) -> dict[SSAValue, Tie]:
+def _remade_values(constraints: list[Constraint]) -> dict[SSAValue, Constraint]:
     """All that is repeatable, less the arithmetic on data that has been loaded or computed in full."""
-    remade = {value: tie for tie in ties if tie.is_repeatable for value in tie.values}
-    users: dict[SSAValue, list[Tie]] = defaultdict(list)
-    for tie in ties:
-        for operand in tie.operands:
-            users[operand].append(tie)
+    remade = {value: each for each in constraints if each.is_repeatable for value in each.values}
+    users: dict[SSAValue, list[Constraint]] = defaultdict(list)
+    for constraint in constraints:
+        for operand in constraint.operands:
+            users[operand].append(constraint)
     data = [operand for operand in users if operand not in remade]
     known = set(data)
     for value in data:
-        for tie in users[value]:
-            if isinstance(tie.op, RearrangingOp) and tie.op.widens:
+        for constraint in users[value]:
+            if isinstance(constraint.op, RearrangingOp) and constraint.op.widens:
                 continue
-            for result in tie.values:
-                if not is_view(tie.op):
+            for result in constraint.values:
+                if not is_view(constraint.op):
                     remade.pop(result, None)
                 if result not in known:
                     known.add(result)
@@ -160,19 +163,19 @@ def _remade_values(ties: list[Tie]) -> dict[SSAValue, Tie]:
     return remade
 
 
-def _groups(ties: list[Tie]) -> list[_Group]:
-    makers = {value: tie for tie in ties for value in tie.values}
-    neighbours: dict[Tie, list[Tie]] = defaultdict(list)
-    for tie in ties:
-        for maker in filter(None, map(makers.get, tie.operands)):
-            neighbours[tie].append(maker)
-            neighbours[maker].append(tie)
+def _groups(constraints: list[Constraint]) -> list[_Group]:
+    makers = {value: constraint for constraint in constraints for value in constraint.values}
+    neighbours: dict[Constraint, list[Constraint]] = defaultdict(list)
+    for constraint in constraints:
+        for maker in filter(None, map(makers.get, constraint.operands)):
+            neighbours[constraint].append(maker)
+            neighbours[maker].append(constraint)
     groups: list[_Group] = []
-    placed: set[Tie] = set()
-    for first in ties:
+    placed: set[Constraint] = set()
+    for first in constraints:
         if first not in placed:
             groups.append(_Group(list(reachable([first], neighbours.__getitem__))))
-            placed.update(groups[-1].ties)
+            placed.update(groups[-1].constraints)
     return groups
 
 

@@ -1,7 +1,7 @@
 """Which tensors must share a layout, where any layout would do.
 
-An operand or a result that is in no tie is an *anchor*: its op depends on the layout that it has now, as a
-dot or a large load does.
+An operand or a result that is under no constraint is an *anchor*: its op depends on the layout that it has
+now, as a dot or a large load does.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from amdgl.dialects.types import is_tensor, shape_of
 
 
 @dataclass(frozen=True, eq=False)
-class Tie:
+class Constraint:
     """Operands and values with one layout; across an op that rearranges, related as it infers."""
 
     op: Operation
@@ -31,10 +31,19 @@ class Tie:
     def operands(self) -> list[SSAValue]:
         return [op.operands[index] for op, index in self.uses]
 
+    @property
+    def members(self) -> list[SSAValue]:
+        return self.operands + self.values
 
-def carried_ties(op: Operation) -> list[Tie]:
-    """One tie for each value that a loop or a branch carries, of any type."""
-    return [Tie(op, uses, values, True) for uses, values in carried_values(op)]
+    @property
+    def leader(self) -> SSAValue:
+        """The member whose layout stands for that of all."""
+        return (self.values or self.operands)[0]
+
+
+def carried_constraints(op: Operation) -> list[Constraint]:
+    """One constraint for each value that a loop or a branch carries, of any type."""
+    return [Constraint(op, uses, values, True) for uses, values in carried_values(op)]
 
 
 def _is_small(access: Operation) -> bool:
@@ -43,9 +52,9 @@ def _is_small(access: Operation) -> bool:
     return prod(shape) < threads or prod(shape) == max(shape) == threads
 
 
-def ties_of(op: Operation) -> list[Tie]:
+def constraints_of(op: Operation) -> list[Constraint]:
     if is_region_branch(op):
-        return [tie for tie in carried_ties(op) if is_tensor(tie.values[0].type)]
+        return [each for each in carried_constraints(op) if is_tensor(each.leader.type)]
     uses = uses_where(op, is_tensor)
     values: list[SSAValue] = [result for result in op.results if is_tensor(result.type)]
     trait = trait_of(op, SameLayout) if uses or values else None
@@ -54,16 +63,16 @@ def ties_of(op: Operation) -> list[Tie]:
     if isinstance(trait, SameLayoutIfSmall) and not _is_small(op):
         return []
     if isinstance(trait, OwnLayouts):
-        return [Tie(op, [use], []) for use in uses] + [Tie(op, [], [value]) for value in values]
+        return [Constraint(op, [use], []) for use in uses] + [Constraint(op, [], [value]) for value in values]
     if trait.groups:
         return [_among(op, group.split(), uses, values) for group in trait.groups]
-    return [Tie(op, uses, values, trait.repeatable and not may_write(op))]
+    return [Constraint(op, uses, values, trait.repeatable and not may_write(op))]
 
 
-def _among(op: Operation, fields: list[str], uses: list[Use], values: list[SSAValue]) -> Tie:
+def _among(op: Operation, fields: list[str], uses: list[Use], values: list[SSAValue]) -> Constraint:
     """One value may be given for several fields, so operands go by their place."""
     assert isinstance(op, IRDLOperation)
     names = [name for name, _ in op.get_irdl_definition().operands for _ in values_of(op, name)]
     named = {value for field in fields for value in values_of(op, field)}
     own = [use for use in uses if names[use[1]] in fields]
-    return Tie(op, own, [value for value in values if value in named])
+    return Constraint(op, own, [value for value in values if value in named])

@@ -13,7 +13,7 @@ from xdsl.traits import IsTerminator
 from xdsl.utils.disjoint_set import DisjointSet
 
 from amdgl.analysis.flow import is_region_branch, values_in
-from amdgl.analysis.layout.constraints import carried_ties
+from amdgl.analysis.layout.constraints import carried_constraints
 from amdgl.analysis.plans.dot import scales_of
 from amdgl.dialects import tt, ttg
 from amdgl.dialects.op import RearrangingOp
@@ -50,7 +50,7 @@ def _regrouped(op: Operation) -> Labelled:
 def _labels(op: Operation) -> Iterator[Labelled]:
     values = (*op.operands, *op.results)
     if is_region_branch(op):
-        yield from (_from_the_end(tie.operands + tie.values) for tie in carried_ties(op))
+        yield from (_from_the_end(constraint.members) for constraint in carried_constraints(op))
     elif isinstance(op, tt.Dot):
         yield [(op.a, ("b", "m", None)), (op.b, ("b", None, "n")), (op.c, "bmn"), (op.d, "bmn")] + [
             (scale, ("b", rows, None)) for scale, rows in zip(scales_of(op), "mn") if scale

@@ -88,8 +88,9 @@ def _best_copy(
     swizzles = _swizzles(plain, dense, plan_uses(reads, transfer.shared, bits, target))
     paddings = _paddings(plain, dense)
     # Of equals the first wins. A swizzle takes no more LDS, but costs a lane shuffle if loads cannot scatter.
-    others = [*swizzles, *paddings] if target.async_loads_scatter else [*paddings, *swizzles]
-    for candidate in sorted([dense, *others], key=cost):
+    candidates: list[SharedEncoding] = [dense]
+    candidates += [*swizzles, *paddings] if target.async_loads_scatter else [*paddings, *swizzles]
+    for candidate in sorted(candidates, key=cost):
         pointers, plan = coalesce(replace(transfer, shared=shared_layout(candidate, shape)), encoding)
         if plan.is_legal and plan.instructions <= plain.instructions:
             return candidate, pointers, plan.elements

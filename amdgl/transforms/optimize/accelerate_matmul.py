@@ -36,7 +36,7 @@ _LDS_READ_BITS = 128
 
 @dataclass
 class LayOutDot(RewritePattern):
-    feeders: dict[Dot, list[Operation]]
+    feeders: dict[tt.Dot, list[Operation]]
     """For each dot whose A comes from other dots, those."""
     size: int
     kpack: int

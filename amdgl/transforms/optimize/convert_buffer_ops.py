@@ -18,7 +18,7 @@ from xdsl.traits import IsolatedFromAbove
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.carried import Use, uses_where
 from amdgl.analysis.flow import solve
-from amdgl.analysis.layout.constraints import Tie, carried_ties
+from amdgl.analysis.layout.constraints import Constraint, carried_constraints
 from amdgl.analysis.plans.vector_width import vector_width
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.op import RearrangingOp
@@ -55,13 +55,13 @@ class _Offsets:
         self._origins: dict[SSAValue, _Origin] = {}
         self._made: dict[SSAValue, SSAValue] = {}
         self._pending: list[Use] = []
-        self._makers: dict[SSAValue, Tie] = {}
+        self._makers: dict[SSAValue, Constraint] = {}
         for op in walk(module):
-            ties = carried_ties(op)
+            constraints = carried_constraints(op)
             if isinstance(op, _PASS_POINTERS_ON):
-                ties = [Tie(op, uses_where(op, is_pointer), list(op.results))]
-            for tie in ties:
-                self._makers |= {value: tie for value in tie.values if is_pointer(value.type)}
+                constraints = [Constraint(op, uses_where(op, is_pointer), list(op.results))]
+            for constraint in constraints:
+                self._makers |= {value: constraint for value in constraint.values if is_pointer(value.type)}
 
     def safe_origin(self, pointers: SSAValue) -> _Origin:
         """It has a base only if a buffer op can reach all the pointers from there."""
@@ -104,16 +104,18 @@ class _Offsets:
         """The offsets' op, whose own operands are still pointers and wait in `_pending`."""
         if pointers in self._made:
             return self._made[pointers]
-        tie, type = self._makers.get(pointers), with_element(pointers.type, i32)
-        if tie is None or (isinstance(tie.op, tt.SplatOp) and self._origins[pointers].base is tie.op.src):
+        maker, type = self._makers.get(pointers), with_element(pointers.type, i32)
+        if maker is None or (
+            isinstance(maker.op, tt.SplatOp) and self._origins[pointers].base is maker.op.src
+        ):
             self._made[pointers] = place_after(rewriter, pointers, arith.ConstantOp(0, type))
-        elif isinstance(tie.op, tt.AddPtrOp):
-            total = arith.AddIOp(tie.op.ptr, _as_i32(tie.op.offset), type)
-            self._made[pointers] = place_before(rewriter, tie.op, total)
+        elif isinstance(maker.op, tt.AddPtrOp):
+            total = arith.AddIOp(maker.op.ptr, _as_i32(maker.op.offset), type)
+            self._made[pointers] = place_before(rewriter, maker.op, total)
             self._pending.append((total, 0))
         else:
-            twin = duplicate(rewriter, tie, [with_element(value.type, i32) for value in tie.values])
-            self._made.update(zip(tie.values, twin.values))
+            twin = duplicate(rewriter, maker, [with_element(value.type, i32) for value in maker.values])
+            self._made.update(zip(maker.values, twin.values))
             self._pending += twin.uses
         return self._made[pointers]
 

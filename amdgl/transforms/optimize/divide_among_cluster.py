@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
-from amdgl.analysis.layout.constraints import ties_of
+from amdgl.analysis.layout.constraints import constraints_of
 from amdgl.analysis.layout.dimensions import Dimension, divisible_dimensions, tile_of
 from amdgl.diagnostics import remark
 from amdgl.dialects import tt
@@ -68,7 +68,7 @@ def _makes_a_dimension(op: Operation | Block) -> bool:
     if not isinstance(op, Operation) or len(op.results) != 1 or op.regions:
         return False
     tensors = [each for each in op.operands if is_tensor(each.type)]
-    is_cheap = any(tie.is_repeatable for tie in ties_of(op)) and not effects_on(op, is_address)
+    is_cheap = any(each.is_repeatable for each in constraints_of(op)) and not effects_on(op, is_address)
     return is_cheap and len(tensors) <= 1 and all(_makes_a_dimension(each.owner) for each in tensors)
 
 

@@ -95,12 +95,12 @@ class SupplyOperands(RewritePattern):
 
     def _remake(self, rewriter: PatternRewriter, value: SSAValue, wanted: DistributedEncoding) -> SSAValue:
         """The value in the wanted layout, or in its own if its op cannot give that one."""
-        tie = self.choice.remade[value]
+        maker = self.choice.remade[value]
         is_possible = self.choice.source_layout(value, wanted) is not None
-        encoding = spelled_for_triton(tie.op, wanted if is_possible else self.choice.layout_of(value))
+        encoding = spelled_for_triton(maker.op, wanted if is_possible else self.choice.layout_of(value))
         if (value, encoding) not in self.made:
-            twin = duplicate(rewriter, tie, [with_encoding(each.type, encoding) for each in tie.values])
-            self.made.update({(old, encoding): new for old, new in zip(tie.values, twin.values)})
+            twin = duplicate(rewriter, maker, [with_encoding(each.type, encoding) for each in maker.values])
+            self.made.update({(old, encoding): new for old, new in zip(maker.values, twin.values)})
             if source := self.choice.source_layout(value, encoding):
                 for use in twin.uses:
                     self._want(use, source)
