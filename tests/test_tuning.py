@@ -135,11 +135,13 @@ def halve_and_widen(x, narrow, wide, LANES: gl.constexpr):
     gl.store(wide + at, gl.load(narrow + at).to(gl.float32))
 
 
-@pytest.mark.parametrize("arch", ["gfx942", "gfx950", "gfx1250"])
+@pytest.mark.parametrize(
+    ("arch", "format"), [("gfx942", "e4m3fn"), ("gfx950", "e4m3fnuz"), ("gfx1250", "e5m2fnuz")]
+)
 @pytest.mark.parametrize("flushes", [False, True])
-def test_subnormals_are_flushed_on_request_but_not_those_of_fp8(arch, flushes):
+def test_subnormals_are_flushed_on_request_but_not_those_of_fp8(arch, format, flushes):
     x, wide = np.full(256, 2.0**-126, np.float32), np.zeros(256, np.float32)
-    narrow = np.arange(256, dtype=np.uint8).view(ml_dtypes.float8_e4m3fn)
+    narrow = np.arange(256, dtype=np.uint8).view(getattr(ml_dtypes, f"float8_{format}"))
     lanes = 32 if arch == "gfx1250" else 64
     halve_and_widen[(1,)](x, narrow, wide, lanes, arch=arch, allow_flush_denorm=flushes)
     assert set(x) == {0 if flushes else 2.0**-127}

@@ -137,9 +137,14 @@ def _decode_e4m3(build: Builder, word: Value) -> list[Value]:
 
 
 def _decode_fnuz(build: Builder, code: Value, format: Fp8Format) -> Value:
+    """No step makes a subnormal f32, which `allow_flush_denorm` would lose."""
     fields = build.shl(build.sext(code, I32), format.dropped_bits)
-    tiny = build.bitcast(build.and_(fields, 0x80000000 | 0x7F << format.dropped_bits), F32)
-    value = build.fmul(tiny, 2.0 ** (_F32_BIAS - format.bias), contract=False)
+    rebias = _F32_BIAS - format.bias << _F32_MANTISSA_BITS
+    normal = build.bitcast(build.add(build.and_(fields, 0x7F << format.dropped_bits), rebias), F32)
+    # Without the leading one, which is the smaller of the two exactly if the code is subnormal.
+    subnormal = build.fsub(build.fmul(normal, 2.0), format.smallest_normal)
+    magnitude = build.intrinsic("llvm.minnum", F32, normal, subnormal, pure=True)
+    value = build.bitcast(build.or_(build.bitcast(magnitude, I32), build.and_(fields, 0x80000000)), F32)
     return build.select(build.icmp("eq", code, 0x80), build.const(F32, float("nan")), value)
 
 
