@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from amdgl.diagnostics import TooMuchLds as TooMuchLds
     from amdgl.dialects import parse as parse
     from amdgl.dialects import print_module as print_module
+    from amdgl.machine.check import check as check
     from amdgl.options import Options as Options
     from amdgl.pipeline import Pipeline as Pipeline
     from amdgl.plugins import lowers as lowers
@@ -51,6 +52,7 @@ _HOMES = {
     "simulate": "simulator",
     "interpret": "debugging.interpreting",
     "load_kernel": "simulator",
+    "check": "machine.check",
     "Kernel": "runtime.kernel",
     "TensorDescriptor": "runtime.kernel",
     "AmdglError": "diagnostics",

@@ -53,6 +53,7 @@ def assert_as_lean_as_triton(case, kernel):
 def test_right_in_the_simulator(case):
     if kernel := compiled(case, "llvmlite"):
         assert_right(case, kernel)
+        assert amdgl.check(kernel) == []
         if case.spec.GROUP != "trap":
             assert_as_lean_as_triton(case, kernel)
 
@@ -82,3 +83,4 @@ def test_right_in_the_referee(case, code_generator, tmp_path):
 def test_right_with_tritons_code_generator(case):
     if kernel := compiled(case, "triton"):
         assert_right(case, kernel)
+        assert amdgl.check(kernel) == []

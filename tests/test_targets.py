@@ -10,7 +10,7 @@ from cases import ROOT
 from amdgl.targets import TARGETS
 
 PACKAGE = ROOT / "amdgl"
-MAY_NAME_CHIPS = ("targets/", "codegen/errata/", "simulator/")
+MAY_NAME_CHIPS = ("targets/", "codegen/errata/", "machine/rules/", "simulator/")
 CHIP = re.compile(r"(?<!amd\.)\bgfx\d", re.IGNORECASE)
 """Gluon's modules, such as `amd.gfx1250`, have Triton's names."""
 

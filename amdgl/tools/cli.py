@@ -12,6 +12,7 @@ from amdgl.tools.running import exit_status
 COMMANDS = {
     "compile": "compile a kernel to a code object",
     "run": "run a kernel in the simulator, and check it for hazards",
+    "check": "check machine code for missing waits and wait states, without running it",
     "explain": "say, line by line, why a kernel compiles the way it does",
     "update-checks": "write a test file's CHECK lines from what its RUN lines print",
 }

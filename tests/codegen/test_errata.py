@@ -10,12 +10,12 @@ from elftools.elf.elffile import ELFFile
 
 from amdgl.codegen import generate
 from amdgl.codegen.errata import ERRATA, errata_for, scan
-from amdgl.codegen.errata.flow import Flow
-from amdgl.codegen.errata.registers import spare_last_register
+from amdgl.codegen.errata.guards import spare_last_register
 from amdgl.codegen.job import Source
 from amdgl.codegen.patches import patch_assembly
 from amdgl.diagnostics import CompileError
 from amdgl.machine import read_assembly
+from amdgl.machine.flow import Flow
 from amdgl.targets import GFX950, GFX1250, TARGETS
 
 BY_NAME = {erratum.name: erratum for erratum in ERRATA}

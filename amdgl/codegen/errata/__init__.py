@@ -1,21 +1,23 @@
-"""The faults of the hardware and of LLVM that ordinary kernels meet, each with its scan and its remedy.
+"""The faults of the hardware and of LLVM that ordinary kernels meet, each with its remedy.
 
-A scan judges the final code alone, whichever LLVM made it. An entry can go once llvmlite's LLVM reaches its
-`fixed_in`. The remedies, cheapest first: `features`, `options`, `prepare` and `hides`, which keep the fault
-from arising; a patch to the machine code; a `guard`, which takes a second run of LLVM. What survives them is
-refused.
+The rules of `amdgl.machine` judge the final code, whichever LLVM made it. An entry can go once llvmlite's
+LLVM reaches its `fixed_in`. The remedies, cheapest first: `features`, `options`, `prepare` and `hides`, which
+keep the fault from arising; a patch to the machine code; a `guard`, which takes a second run of LLVM. What
+survives them is refused.
 """
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
-from amdgl.codegen.errata.flow import Flow
+from amdgl.codegen.errata.encodings import encode
 from amdgl.codegen.errata.hiding import hide_operands
 from amdgl.codegen.errata.table import ERRATA, Erratum
 from amdgl.codegen.job import Job, Patch, Source
 from amdgl.codegen.patches import S_NOP, patch_program
 from amdgl.diagnostics import CompileError
 from amdgl.machine import Program
+from amdgl.machine.flow import Flow
+from amdgl.machine.rules import Violation, is_among
 from amdgl.targets import Target
 
 __all__ = ["ERRATA", "Erratum", "avoid", "errata_for", "features", "plan_repairs", "prepare", "scan"]
@@ -31,14 +33,28 @@ class RepairPlan:
 
 def scan(program: Program, errata: Iterable[Erratum]) -> dict[Erratum, list[Patch]]:
     flow = Flow(program)
-    return {erratum: patches for erratum in errata if erratum.scan and (patches := list(erratum.scan(flow)))}
+    return {
+        erratum: [_patch(violation) for violation in violations]
+        for erratum in errata
+        if erratum.rule
+        and (erratum.only_with is None or flow.find(erratum.only_with))
+        and (violations := erratum.rule.violations(flow))
+    }
+
+
+def _patch(violation: Violation) -> Patch:
+    """An empty one, if no patch can mend the fault."""
+    missing = tuple(map(encode, violation.missing))
+    if violation.after is None:
+        return Patch(violation.index, before=missing)
+    return Patch(violation.after, after=missing)
 
 
 def errata_for(target: Target, llvm_version: int, ignored: Collection[str] = ()) -> list[Erratum]:
     return [
         erratum
         for erratum in ERRATA
-        if (erratum.targets is None or target.family in erratum.targets or target.name in erratum.targets)
+        if is_among(target, erratum.targets)
         and erratum.name not in ignored
         and not (erratum.only_suspects and erratum.is_fixed_in(llvm_version))
     ]

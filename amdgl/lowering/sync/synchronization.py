@@ -23,6 +23,8 @@ def lower_barrier(ctx: Context, op: ttg.BarrierOp) -> None:
     elif orders_global:
         # Unlike a workgroup's fence, this leaves copies in flight.
         _finish_own_accesses(ctx, ctx.drain_global)
+        if ctx.target.has_split_counters:
+            ctx.drain_lds()  # LDS is done sooner anyway, and the code then shows that no access races.
         ctx.meet()
     elif op.addr_space:
         ctx.barrier()
@@ -61,6 +63,8 @@ def lower_bare_barrier(ctx: Context, op: rocdl.SBarrierOp) -> None:
 @lowers(llvm.FenceOp)
 def lower_fence(ctx: Context, op: llvm.FenceOp) -> None:
     ctx.build.fence(op.ordering, op.syncscope, only_lds=op.orders_only_lds)
+    if op.orders_only_lds and op.ordering != "acquire" and op.syncscope not in ("wavefront", "singlethread"):
+        ctx.drain_lds()  # As at a barrier: the errata restore only the waits of a fence on all memory.
 
 
 @lowers(amdg.CondBarrierOp)

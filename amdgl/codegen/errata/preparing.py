@@ -1,0 +1,50 @@
+"""Rewrites of the IR, before it is optimized, that keep a fault from arising."""
+
+import re
+
+from amdgl.codegen.errata.hiding import functions_of
+
+_NARROWING = re.compile(r"(%\w+) = fptrunc (float|<\d+ x float>) (%\w+)(?= to (?:<\d+ x )?half)")
+_MAKES_UNIFORM = re.compile(r"readlane|readfirstlane|ballot")
+_RELEASE = re.compile(
+    r'fence (?!syncscope\("wavefront)(?:syncscope\S+ )?(?:release|acq_rel|seq_cst)(?!, !mmra)'
+)
+_LGKMCNT_ZERO = 0xC07F
+
+
+def fence_narrowing(llvm_ir: str) -> str:
+    """Keep each cast to f16 apart from the arithmetic before it. Neither kind of fence is an instruction.
+
+    LLVM gives the arithmetic fence of a uniform value a scalar register, and then fails if the value is in a
+    vector one. So such a value gets an empty `asm`, which is slower to compile.
+    """
+    if not _NARROWING.search(llvm_ir):
+        return llvm_ir
+    return "".join(map(_fence_function, functions_of(llvm_ir)))
+
+
+def _fence_function(function: str) -> str:
+    per_lane: set[str] = set()
+    for name, definition in re.findall(r"(%\w+) = (.*)", function):
+        is_derived = not per_lane.isdisjoint(re.findall(r"%\w+", definition))
+        if "workitem.id" in definition or (is_derived and not _MAKES_UNIFORM.search(definition)):
+            per_lane.add(name)
+
+    def fenced(cast: re.Match[str]) -> str:
+        name, type, source = cast.groups()
+        fence = "@llvm.arithmetic.fence" if source in per_lane else 'asm "", "=v,0"'
+        return f"{name}.fenced = call {type} {fence}({type} {source}) {name} = fptrunc {type} {name}.fenced"
+
+    return _NARROWING.sub(fenced, function)
+
+
+def wait_before_releases(llvm_ir: str) -> str:
+    """LLVM deletes a fence's own waits if nothing is pending when it first sees them. It keeps these."""
+    counters = ("loadcnt", "storecnt", "dscnt")
+    calls = "".join(f"call void @llvm.amdgcn.s.wait.{counter}(i16 0) " for counter in counters)
+    return _RELEASE.sub(rf"{calls}\g<0>", llvm_ir)
+
+
+def wait_for_lds_before_releases(llvm_ir: str) -> str:
+    """The same, where LDS counts on `lgkmcnt`. A release that awaits global accesses has a write-back."""
+    return _RELEASE.sub(rf"call void @llvm.amdgcn.s.waitcnt(i32 {_LGKMCNT_ZERO}) \g<0>", llvm_ir)

@@ -1,0 +1,290 @@
+"""gfx1250. Each kind of access has a counter, and the ALU runs on beside a WMMA or a transcendental."""
+
+import re
+from collections.abc import Iterator
+
+from amdgl.machine import kinds
+from amdgl.machine.flow import Flow
+from amdgl.machine.kinds import MATRIX, TDM, TRANSCENDENTAL, VALU, VMEM, Kind
+from amdgl.machine.operands import Constant
+from amdgl.machine.program import Instruction
+from amdgl.machine.reader import ENTRY_SEQUENCE
+from amdgl.machine.rules.common import OBSERVABLE, RESULT_FROM_MEMORY, counter_rules
+from amdgl.machine.rules.counters import Awaited, Counter, Queue
+from amdgl.machine.rules.rule import (
+    HAZARD_RECOGNIZER,
+    MEMORY_MODEL,
+    WAIT_COUNT_PASS,
+    Conflict,
+    Forbidden,
+    Guarded,
+    Rule,
+    Violation,
+)
+from amdgl.machine.rules.spacing import Spacing, slots
+from amdgl.machine.usage import Use, factors, read, source, touched, use_of, vectors, written
+
+_GFX1250 = ("gfx1250",)
+
+
+def _counter(name: str, limit: int = 63) -> Counter:
+    return Counter(name, limit, f"s_wait_{name} {{:#x}}")
+
+
+_WRITE_BACK = Kind("global_wb")
+_INVALIDATION = Kind("global_inv")
+_ASYNC_ARRIVAL = Kind("ds_atomic_async")
+_WRITE_WITHOUT_RESULT = kinds.STORE | (kinds.ATOMIC - kinds.RETURNING_ATOMIC)
+
+_LOADS = Queue(_counter("loadcnt"), (RESULT_FROM_MEMORY - kinds.FLAT) | _INVALIDATION)
+_ALL_LOADS = Queue(_LOADS.counter, RESULT_FROM_MEMORY | _INVALIDATION, is_ordered=False)
+_STORES = Queue(_counter("storecnt"), _WRITE_WITHOUT_RESULT | _WRITE_BACK, is_ordered=False)
+_LDS = Queue(_counter("dscnt"), kinds.DS - _ASYNC_ARRIVAL)
+_SCALARS = Queue(_counter("kmcnt", 31), kinds.SMEM | Kind("s_barrier_join"), is_ordered=False)
+_ASYNC_LOADS = Queue(_counter("asynccnt"), (kinds.COPY_TO_LDS - TDM) | _ASYNC_ARRIVAL)
+_TENSORS = Queue(_counter("tensorcnt"), TDM)
+_TDM_LIMIT = 10
+"""The most TDM operations that may be in flight when another is issued."""
+
+# Until its address is translated, an access may be replayed, and reads its registers again.
+_XCNT = _counter("xcnt")
+_TRANSLATED = RESULT_FROM_MEMORY | _WRITE_WITHOUT_RESULT
+_ENDS_REPLAY = (
+    kinds.BRANCH | kinds.CALL | kinds.JUMP | Kind("s_(?:[gs]etreg|set_vgpr_msb|sendmsg|barrier_|trap)")
+)
+_VECTOR_TRANSLATIONS = Queue(
+    _XCNT, _TRANSLATED | Kind("global_prefetch"), drained_by=_ENDS_REPLAY | kinds.SMEM
+)
+_SCALAR_TRANSLATIONS = Queue(_XCNT, kinds.SMEM, is_ordered=False, drained_by=_ENDS_REPLAY | VMEM)
+
+# In the expert scheduling mode, the hardware does not order ALU and memory instructions by their VGPRs.
+_SETS_SCHEDULING = Kind("s_setreg").spelled("SCHED_MODE")
+_STARTS_EXPERT_MODE = _SETS_SCHEDULING.where(kinds.immediate)
+_ENDS_EXPERT_MODE = _SETS_SCHEDULING - _STARTS_EXPERT_MODE
+_VA_VDST = Counter("va_vdst", 15, "s_wait_alu depctr_va_vdst({})", is_short=True)
+_VM_VSRC = Counter("vm_vsrc", 7, "s_wait_alu depctr_vm_vsrc({})", is_short=True)
+_XDL = MATRIX - Kind(r"\w+_16x16x4_f32")
+_ALU = Queue(_VA_VDST, VALU, drained_by=_ENDS_EXPERT_MODE, counts_twice=Kind("v_wmma_scale"))
+_BUFFER = Kind("t?buffer_")
+_MEMORY_UNITS = [
+    Queue(_VM_VSRC, unit, drained_by=_ENDS_EXPERT_MODE) for unit in (kinds.DS, _BUFFER, VMEM - _BUFFER)
+]
+
+_WMMA_SLOTS = (
+    # The first pattern that matches gives the slots before a vector instruction. Another WMMA needs one more.
+    (re.compile(r"swmmac\w+_iu[48]"), 4),
+    (re.compile(r"swmmac"), 2),
+    (re.compile(r"_iu[48]"), 8),
+    (re.compile(r"_16x16x64_[fb][pf]8|a_fmt:MATRIX_FMT_FP4 matrix_b_fmt:MATRIX_FMT_FP4"), 1),
+    (re.compile(r""), 4),
+)
+
+
+def _wmma_slots(wmma: Instruction) -> int:
+    return next(count for pattern, count in _WMMA_SLOTS if pattern.search(wmma.text))
+
+
+def _a_and_b(use: Use) -> int:
+    return source(0)(use) | source(1)(use)
+
+
+def _overwrites_an_input(flow: Flow, origin: int, index: int) -> bool:
+    """LLVM lets a load do so at once, and from there takes the reader and all before it for translated."""
+    if flow.instructions[index] not in RESULT_FROM_MEMORY:
+        return False
+    readers = (each for each in range(origin, index) if flow.instructions[each] in VMEM)
+    return any(flow.use(reader).read & flow.use(index).written for reader in readers)
+
+
+_ENTRY_WINDOW = 8
+_SET_REPLAY_MODE, *_FIRST_ACCESS = ENTRY_SEQUENCE.values()
+
+
+def _scan_entry(flow: Flow) -> Iterator[Violation]:
+    for name in flow.program.kernels:
+        start = flow.program.labels[name]
+        opening = flow.instructions[start : start + _ENTRY_WINDOW]
+        vector = [each.mnemonic for each in opening if not each.mnemonic.startswith("s_")]
+        if sorted(vector[:2]) == ["global_prefetch_b8", "v_nop"]:
+            continue
+        if opening[0].text == _SET_REPLAY_MODE:
+            yield Violation(start, missing=tuple(_FIRST_ACCESS), after=start)
+        else:
+            yield Violation(start, missing=(_SET_REPLAY_MODE, *_FIRST_ACCESS))
+
+
+def _scan_dual_sources(flow: Flow) -> Iterator[Violation]:
+    for index in flow.find(Kind(r"v_dual_\w+_f64")):
+        if partner := flow.instructions[index].pair:
+            sources = use_of(partner, flow.banks[index]).sources
+            if any(flow.is_last_vgpr(registers, granule=16) for registers in sources):
+                yield Violation(index)
+
+
+def _reads_empty_half(instruction: Instruction) -> bool:
+    """An inline float constant has its value in the upper half, so both lanes must select that half."""
+    low = instruction.modifiers.get("op_sel", (0, 0, 0))
+    high = instruction.modifiers.get("op_sel_hi", (1, 1, 1))
+    return (
+        isinstance(low, tuple)
+        and isinstance(high, tuple)
+        and any(
+            isinstance(operand, Constant) and isinstance(operand.value, float) and not all(halves)
+            for operand, *halves in zip(instruction.operands[1:], low, high)
+        )
+    )
+
+
+_SETS_BANKS = Kind("s_set_vgpr_msb")
+_AWAITS_SOURCES = _VM_VSRC.waits(0)
+
+RULES = (
+    *counter_rules(
+        _GFX1250,
+        loads=_LOADS,
+        lds=_LDS,
+        scalars=_SCALARS,
+        copies=[_ASYNC_LOADS, _TENSORS],
+        loads_write_in_order=False,
+    ),
+    Rule(
+        "replay-wait",
+        _GFX1250,
+        WAIT_COUNT_PASS,
+        "a register is overwritten while a memory access that reads it may still be replayed",
+        Awaited(
+            _TRANSLATED,
+            [_VECTOR_TRANSLATIONS, _LOADS, _STORES],
+            Conflict(kinds.ANY - VMEM, read, written),
+            ended_by=_overwrites_an_input,
+        ),
+        Awaited(kinds.SMEM, [_SCALAR_TRANSLATIONS, _SCALARS], Conflict(kinds.ANY, read, written)),
+    ),
+    Rule(
+        "expert-mode-wait",
+        _GFX1250,
+        WAIT_COUNT_PASS,
+        "in the expert scheduling mode, a register is used before an earlier instruction is done with it",
+        Awaited(
+            VALU,
+            [_ALU],
+            Conflict(VMEM | kinds.DS, vectors(written), touched),
+            since=_STARTS_EXPERT_MODE,
+        ),
+        Awaited(
+            VMEM | kinds.DS,
+            [*_MEMORY_UNITS, _LOADS, _STORES, _LDS, _ASYNC_LOADS],
+            Conflict(kinds.ANY, vectors(read), written),
+            since=_STARTS_EXPERT_MODE,
+        ),
+    ),
+    Rule(
+        "cache-operation-waits",
+        _GFX1250,
+        f"{MEMORY_MODEL}, 175865",
+        "a cache write-back overtakes stores, or code overtakes an invalidation",
+        Awaited(_WRITE_WITHOUT_RESULT, [_STORES], Conflict(_WRITE_BACK)),
+        Awaited(RESULT_FROM_MEMORY, [_ALL_LOADS], Conflict(_WRITE_BACK)),
+        Awaited(_INVALIDATION.spelled("SCOPE_(?:DEV|SYS)"), [_ALL_LOADS], Conflict(OBSERVABLE), at_once=True),
+    ),
+    Rule(
+        "write-back-wait",
+        _GFX1250,
+        MEMORY_MODEL,
+        "a release does not wait for its cache write-back",
+        Awaited(_WRITE_BACK, [_STORES], Conflict(OBSERVABLE | kinds.CALL), at_once=True),
+    ),
+    Rule(
+        "acquire-wait",
+        _GFX1250,
+        MEMORY_MODEL,
+        "an acquire invalidates the cache before its atomic access is complete",
+        Awaited(RESULT_FROM_MEMORY.spelled(" scope:"), [_ALL_LOADS], Conflict(_INVALIDATION)),
+        Awaited(kinds.ATOMIC - kinds.RETURNING_ATOMIC, [_STORES], Conflict(_INVALIDATION)),
+    ),
+    Rule(
+        "wmma-spacing",
+        _GFX1250,
+        f"{HAZARD_RECOGNIZER}, 149865, 183573, 186269",
+        "a vector instruction touches the registers of a WMMA that is still running",
+        Spacing(
+            _XDL,
+            Conflict(VALU - MATRIX, written, touched, _wmma_slots),
+            Conflict(VALU - MATRIX, _a_and_b, written, _wmma_slots),
+            Conflict(MATRIX, written, factors, lambda wmma: _wmma_slots(wmma) + 1),
+            # LLVM 24 gives a slot to a TDM instruction, though not to any other copy.
+            clock=slots(VALU | TDM),
+        ),
+    ),
+    Rule(
+        "transcendental-spacing",
+        _GFX1250,
+        HAZARD_RECOGNIZER,
+        "a vector instruction touches the registers of a transcendental that is still running",
+        Spacing(
+            TRANSCENDENTAL - Kind(r"\w+_f64"),
+            Conflict(VALU - TRANSCENDENTAL, vectors(written), read, 1),
+            Conflict(VALU - TRANSCENDENTAL, vectors(read), written, 1),
+            clock=slots(VALU),
+        ),
+    ),
+    Rule(
+        "tdm-in-flight",
+        _GFX1250,
+        "llvm-project 214885",
+        "too many TDM operations can be in flight",
+        Guarded(TDM, TDM, _TENSORS.counter.waits(_TDM_LIMIT), _TENSORS.counter.spelling.format(_TDM_LIMIT)),
+    ),
+    Rule(
+        "async-arrival",
+        _GFX1250,
+        HAZARD_RECOGNIZER,
+        "an async arrival at an mbarrier shares the pipeline with another memory instruction",
+        Guarded(VMEM | kinds.DS, _ASYNC_ARRIVAL, _AWAITS_SOURCES, _VM_VSRC.spelling.format(0)),
+        Guarded(_ASYNC_ARRIVAL, VMEM | kinds.DS, _AWAITS_SOURCES, _VM_VSRC.spelling.format(0)),
+    ),
+    Rule(
+        "barrier-join",
+        _GFX1250,
+        "llvm-project GCNHazardRecognizer.h",
+        "a named barrier is signalled before the wave has joined it",
+        Awaited(
+            Kind("s_barrier_join"), [_SCALARS], Conflict(Kind("s_barrier_(?:signal|wait)")), at_once=True
+        ),
+    ),
+    Rule(
+        "entry-sequence",
+        _GFX1250,
+        "llvm-project 208467, 210874",
+        "a kernel must start with a v_nop and a prefetch, before any other memory access",
+        _scan_entry,
+    ),
+    Rule(
+        "vgpr-msb-after-mode",
+        _GFX1250,
+        "llvm-project 184904",
+        "the hardware drops an s_set_vgpr_msb that follows a write to MODE",
+        Spacing(kinds.MODE_WRITE, Conflict(_SETS_BANKS, distance=1)),
+    ),
+    Rule(
+        "dual-last-register",
+        _GFX1250,
+        "llvm-project 224741",
+        "the instruction that is paired with an f64 one misreads the wave's last register",
+        _scan_dual_sources,
+    ),
+    Rule(
+        "long-branch",
+        _GFX1250,
+        "llvm-project 175644",
+        "a branch over more than 128 KiB of code uses s_add_pc_i64, which is broken",
+        Forbidden(Kind("s_add_pc_i64")),
+    ),
+    Rule(
+        "bf16-inline-constant",
+        _GFX1250,
+        "llvm-project 209861",
+        "a packed bf16 instruction reads the empty half of an inline constant",
+        Forbidden(Kind(r"v_pk_\w+_bf16$", _reads_empty_half)),
+    ),
+)

@@ -1,0 +1,114 @@
+"""`amdgl check` and `amdgl.check` as users meet them, and on Triton's code."""
+
+import re
+
+import pytest
+from cases import CASES, ROOT, SHARED, needs_objdump, needs_shared
+
+import amdgl
+from amdgl.codegen import generate
+from amdgl.machine.rules import RULES
+from amdgl.targets import GFX1250
+from amdgl.tools.cli import main
+
+FAULTY = """\
+.amdgcn_target "amdgcn-amd-amdhsa--gfx950"
+.file 1 "kernel.py"
+.loc 1 7 3
+ds_read_b32 v0, v1
+.loc 1 9 5
+v_add_u32_e32 v2, v0, v0
+s_endpgm
+"""
+MENDED = FAULTY.replace("v_add", "s_waitcnt lgkmcnt(0)\nv_add")
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_finding_names_the_instructions_their_lines_and_the_rule(tmp_path, capsys):
+    (tmp_path / "bad.s").write_text(FAULTY)
+    assert main(["check", "bad.s"]) == 1
+    assert capsys.readouterr().out == (
+        "kernel.py:9:5: lds-wait: a register is used while an LDS instruction is still to write it\n"
+        "    ds_read_b32 v0, v1  ; kernel.py:7:3, bad.s:4\n"
+        "    v_add_u32_e32 v2, v0, v0  ; kernel.py:9:5, bad.s:6\n"
+        "  missing: s_waitcnt lgkmcnt(0)\n"
+        "  rule from: llvm-project SIInsertWaitcnts.cpp\n"
+        "bad.s: 1 finding\n"
+    )
+
+
+def test_the_status_is_zero_only_if_no_file_has_a_finding(tmp_path):
+    (tmp_path / "bad.s").write_text(FAULTY)
+    (tmp_path / "good.s").write_bytes(b"\xef\xbb\xbf" + MENDED.replace("\n", "\r\n").encode())
+    assert main(["check", "good.s"]) == 0
+    assert main(["check", "bad.s", "good.s"]) == 1
+    assert main(["check", "bad.s", "--ignore", "lds-wait"]) == 0
+
+
+def test_suspects_are_reported_on_request():
+    code = "v_fma_mixlo_f16 v0, v0, v1, 0\n"
+    assert amdgl.check(code, arch="gfx942") == []
+    assert [each.rule for each in amdgl.check(code, arch="gfx942", suspects=True)] == ["f16-negative-zero"]
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "message"),
+    [
+        ("\n", {}, "has no instructions"),
+        ("s_endpgm\n", {}, "name its target"),
+        ("s_endpgm\n", {"arch": "gfx803"}, "not supported"),
+        (MENDED, {"arch": "gfx942"}, "is for gfx950"),
+        (MENDED, {"ignore": ["lds"]}, "no rule 'lds'.*lds-wait"),
+        (MENDED + "MY_MACRO 1, 2\n", {}, ":9:1: .*not an instruction"),
+        (MENDED + ".long 0xdeadbeef\n", {}, "not an instruction"),
+        (MENDED + "v_mov_b32 v[first+1], 0\n", {}, "by a symbol"),
+        (MENDED + "s_branch nowhere\n", {}, "no label"),
+        ("module {\n}\n", {}, "not an instruction"),
+        (b"\x7fELF cut short", {}, "not a linked AMDGPU code object"),
+        ("absent.s", {}, "cannot read absent.s"),
+    ],
+)
+def test_what_cannot_be_checked_does_not_pass(code, options, message):
+    with pytest.raises(amdgl.AmdglError, match=message):
+        amdgl.check(code, **options)
+
+
+@needs_objdump
+def test_a_code_object_has_the_findings_of_its_assembly():
+    kernel = amdgl.compile(CASES["noinline_row_checksums"].ttgir)
+    assert amdgl.check(kernel.asm["hsaco"]) == []
+    llvm_ir = amdgl.compile_to("llir", CASES["tdm_gemm"].ttgir)
+    code = generate(llvm_ir, GFX1250, "llvmlite", ignored_errata=("tdm-in-flight",))
+
+    def summary(findings):
+        return [(each.rule, each.instructions[-1].text, each.location.line) for each in findings]
+
+    assert summary(amdgl.check(code.hsaco)) == summary(amdgl.check(code.assembly)) != []
+
+
+IN_TRITONS_CODE = {
+    "adv_ws_copy": {"barrier-join"},
+    "adv_ws_gemm": {"barrier-join"},
+    "hazard_read_before_wait": {"copy-wait"},
+    "trap_uncommitted_copy": {"copy-wait"},
+    # Only a wave that took both sides of a branch would meet this, and its lanes all agree.
+    "async_mbarrier_phases": {"lds-at-barrier"},
+}
+
+
+@needs_shared
+@pytest.mark.thorough
+def test_tritons_code_has_only_the_known_findings():
+    paths = sorted(SHARED.glob("corpus/*/*.triton.s"))
+    assert len(paths) > 100
+    found = {path: {finding.rule for finding in amdgl.check(path)} for path in paths}
+    assert {path.parent.name: rules for path, rules in found.items() if rules} == IN_TRITONS_CODE
+
+
+def test_the_manual_lists_every_rule():
+    listed = set(re.findall(r"`([\w-]+)`", (ROOT / "docs" / "check.md").read_text()))
+    assert {rule.name for rule in RULES} <= listed
