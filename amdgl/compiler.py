@@ -29,6 +29,7 @@ from amdgl.dialects.types import TensorDescType
 from amdgl.fitting import optimize_to_fit
 from amdgl.lowering.memory.descriptors import descriptor_metadata
 from amdgl.lowering.module import LoweredModule, LoweringOptions, is_kernel, lower_module, total_warps
+from amdgl.machine.program import Listed
 from amdgl.options import Language, Options, checked_options, remark_on_idle_options
 from amdgl.pipeline import CODE_GENERATION, LOWERING, Pipeline, configured
 from amdgl.plugins import context_with, installed
@@ -235,6 +236,9 @@ def _metadata(function: tt.FuncOp, messages: tuple[Message, ...]) -> Metadata:
 
 class Code(Protocol):
     @property
+    def listing(self) -> tuple[Listed, ...] | None: ...
+
+    @property
     def hsaco(self) -> bytes: ...
 
     @property
@@ -248,6 +252,11 @@ class KernelStages(Mapping[str, Any]):
     ttgir: str
     llir: str
     code: Code
+
+    @property
+    def listing(self) -> tuple[Listed, ...] | None:
+        """With which the simulator reads the code object, and so needs no assembly."""
+        return self.code.listing
 
     def __getitem__(self, stage: str) -> Any:
         if stage == "amdgcn":

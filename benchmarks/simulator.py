@@ -1,6 +1,6 @@
 """Times the simulator, with all checks on, beside an earlier commit's and beside Triton's interpreter.
 
-    python benchmarks/simulator.py [--seconds S] [--baseline COMMIT_OR_FOLDER] [--large]
+    python benchmarks/simulator.py [--seconds S] [--baseline COMMIT_OR_FOLDER] [--arch ARCH...] [--large]
 
 Both simulators run the same assembly, and Triton runs the kernels' source. Each measurement is a process of
 its own, which launches one kernel again and again for about S seconds. Times are CPU seconds of all threads
@@ -122,7 +122,7 @@ def amdgl_launcher(path):
 def measure_here(name, size, duration, path):
     launch = amdgl_launcher(path) if path else triton_launcher(name)
     (grid, arguments), times, walls = LAUNCHES[name](size), [], []
-    while not times or sum(times) < duration:
+    while len(times) < (2 if duration else 1) or sum(times[1:]) < duration:
         start, wall_start = time.process_time(), time.perf_counter()
         instructions = launch(grid, arguments)
         times.append(time.process_time() - start)
@@ -136,7 +136,8 @@ def measure_here(name, size, duration, path):
 
 
 class Bench:
-    def __init__(self, folder, baseline, duration):
+    def __init__(self, folder, baseline, duration, archs=ARCHS):
+        self.archs = archs
         self.folder, self.duration, self.baseline = folder, duration, Path(baseline)
         if not self.baseline.is_dir():
             self.baseline, archive = folder / "baseline", folder / "baseline.tar"
@@ -165,7 +166,7 @@ class Bench:
     def against_baseline(self):
         print("| kernel | size | target | instructions a second | baseline | ratio |\n" + "| --- " * 6 + "|")
         for name, size in AGAINST_BASELINE:
-            for arch in ARCHS:
+            for arch in self.archs:
                 ours, theirs = (self.measure(name, size, arch, root) for root in (ROOT, self.baseline))
                 rates = " | ".join(f"{each.instructions / each.seconds:,.0f}" for each in (ours, theirs))
                 ratio = theirs.seconds / ours.seconds
@@ -175,7 +176,7 @@ class Bench:
         print("\n| kernel | size | target | seconds | Triton's interpreter | ratio |\n" + "| --- " * 6 + "|")
         for name, size in AGAINST_TRITON:
             theirs = self.measure(name, size).seconds
-            for arch in ARCHS:
+            for arch in self.archs:
                 ours = self.measure(name, size, arch).seconds
                 print(
                     f"| {name} | {size} | {arch} | {ours:.4f} | {theirs:.4f} | {ours / theirs:.3f} |",
@@ -184,13 +185,13 @@ class Bench:
 
     def first_launch(self):
         ours, theirs = (
-            min(self.measure(*SMALL, ARCHS[0], root, 0).first_seconds for _ in range(5))
+            min(self.measure(*SMALL, self.archs[0], root, 0).first_seconds for _ in range(3))
             for root in (ROOT, self.baseline)
         )
         print(f"\nfirst launch of a process, {SMALL}: {ours:.3f} s; baseline {theirs:.3f} s", flush=True)
 
     def large(self):
-        for arch in ARCHS:
+        for arch in self.archs:
             run = self.measure(*LARGE, arch, duration=0)
             times = f"{run.wall_seconds:.1f} s, {run.seconds:.1f} s of CPU"
             print(f"{LARGE} on {arch}: {times}, {run.megabytes:.0f} MB at the peak", flush=True)
@@ -200,6 +201,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--baseline", default="a896ea0", help="a commit, or a folder that holds amdgl/")
+    parser.add_argument("--arch", nargs="+", choices=ARCHS, default=ARCHS)
     parser.add_argument("--large", action="store_true", help="also run a 4096^3 GEMM")
     parser.add_argument("--job", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -207,7 +209,7 @@ def main():
         print(json.dumps(measure_here(*json.loads(options.job))))
         return
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), options.baseline, options.seconds)
+        bench = Bench(Path(folder), options.baseline, options.seconds, options.arch)
         bench.against_baseline()
         if importlib.util.find_spec("triton") and importlib.util.find_spec("torch"):
             bench.against_triton()

@@ -10,13 +10,13 @@ from contextlib import closing
 from dataclasses import replace
 
 from amdgl.codegen import errata, llvm
-from amdgl.codegen.elf import read_elf
 from amdgl.codegen.job import Job, Product, Recipe, Source
 from amdgl.codegen.linker import Linker
 from amdgl.codegen.listing import LISTING_FEATURE, take_listing
-from amdgl.codegen.patches import patch_assembly, patch_object
+from amdgl.codegen.patches import patch_assembly, patch_listing, patch_object
 from amdgl.diagnostics import CompileError
 from amdgl.machine import Program, read_assembly
+from amdgl.machine.elf import read_elf
 from amdgl.targets import TARGETS
 from amdgl.toolchain import LLVMLITE_VERSION, Generator
 
@@ -48,7 +48,7 @@ def build_code_object(job: Job) -> Product:
                 recipe = Recipe(
                     None if source is first else source, plan.patches, _fingerprint(draft.program)
                 )
-                return Product(draft.link(recipe, linker), recipe, repairs)
+                return draft.link(recipe, repairs, linker)
             source = plan.guarded
 
 
@@ -79,9 +79,10 @@ class _ObjectDraft:
         self.listing = take_listing(self.elf)
         self.program = self.listing.program
 
-    def link(self, recipe: Recipe, linker: Linker) -> bytes:
-        patch_object(self.elf, self.listing, recipe.patches)
-        return linker.link(self.elf)
+    def link(self, recipe: Recipe, repairs: dict[str, int], linker: Linker) -> Product:
+        moved = patch_object(self.elf, self.listing, recipe.patches)
+        listing = tuple(patch_listing(self.listing, recipe.patches, moved))
+        return Product(linker.link(self.elf), recipe, repairs, listing=listing)
 
 
 class _TextDraft:
@@ -93,6 +94,7 @@ class _TextDraft:
             self.text = llvm.emit(source, job, "asm").decode()
         self.program = read_assembly(self.text)
 
-    def link(self, recipe: Recipe, linker: Linker) -> bytes:
+    def link(self, recipe: Recipe, repairs: dict[str, int], linker: Linker) -> Product:
         assembly = patch_assembly(self.text, self.program, recipe.patches)
-        return linker.link(read_elf(llvm.assemble(assembly, self.job)))
+        hsaco = linker.link(read_elf(llvm.assemble(assembly, self.job)))
+        return Product(hsaco, recipe, repairs, assembly=assembly)

@@ -7,7 +7,7 @@ address: the lengths of scopes and frames, range lists and the line table's step
 import struct
 from collections.abc import Callable
 
-from amdgl.codegen.elf import Elf, Section
+from amdgl.machine.elf import Elf, Section
 
 Mover = Callable[[int], int]
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from amdgl.machine.program import Listed
 from amdgl.targets import Target
 from amdgl.toolchain import Generator
 
@@ -60,3 +61,6 @@ class Product:
     hsaco: bytes
     recipe: Recipe
     repairs: dict[str, int]
+    listing: tuple[Listed, ...] | None = None
+    assembly: str | None = None
+    """The run of LLVM gives one of the two."""

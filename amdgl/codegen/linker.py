@@ -8,13 +8,13 @@ import subprocess
 from dataclasses import replace
 from itertools import groupby
 
-from amdgl.codegen import elf as elf_format
 from amdgl.codegen.client import summarize
-from amdgl.codegen.elf import ALLOC, EXECUTE, NOBITS, WRITE, Elf, Section, Symbol, align
 from amdgl.diagnostics import CompileError
+from amdgl.machine import elf as elf_format
+from amdgl.machine.elf import ALLOC, EXECUTE, NOBITS, WRITE, Elf, Section, Symbol, align
 
 PAGE = 0x1000
-_DYNSYM, _GNU_HASH = 11, 0x6FFFFFF6
+_GNU_HASH = 0x6FFFFFF6
 _PT_LOAD, _PT_DYNAMIC, _PT_NOTE, _PT_PHDR, _PT_STACK, _PT_RELRO = 1, 2, 4, 6, 0x6474E551, 0x6474E552
 _READ, _READ_EXECUTE, _READ_WRITE = 4, 5, 6
 _DT_HASH, _DT_STRTAB, _DT_SYMTAB, _DT_STRSZ, _DT_SYMENT, _DT_GNU_HASH = 4, 5, 6, 10, 11, 0x6FFFFEF5
@@ -81,7 +81,9 @@ def link_builtin(elf: Elf) -> bytes:
     gnu_hash = Section(b".gnu.hash", _GNU_HASH, ALLOC, _sort_and_gnu_hash(exported), 8)
     sysv_hash = Section(b".hash", elf_format.HASH, ALLOC, _sysv_hash(exported), 4, 4)
     dynstr = Section(b".dynstr", elf_format.STRTAB, ALLOC, strings)
-    dynsym = Section(b".dynsym", _DYNSYM, ALLOC, bytearray(elf_format.SYMBOL.size * (len(exported) + 1)), 8)
+    dynsym = Section(
+        b".dynsym", elf_format.DYNSYM, ALLOC, bytearray(elf_format.SYMBOL.size * (len(exported) + 1)), 8
+    )
     dynsym.entry_size, dynsym.link, dynsym.info = elf_format.SYMBOL.size, dynstr, 1
     gnu_hash.link = sysv_hash.link = dynsym
     dynamic = Section(

@@ -8,9 +8,9 @@ import re
 import struct
 from dataclasses import dataclass
 
-from amdgl.codegen.elf import Elf
 from amdgl.diagnostics import CompileError
 from amdgl.machine import Instruction, KernelInfo, Program
+from amdgl.machine.elf import Elf
 
 LISTING_FEATURE = "+dumpcode"
 _REGISTER_NOTE = re.compile(r" /\*.*?\*/")

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from amdgl.codegen.client import call
 from amdgl.codegen.job import Job, Product
+from amdgl.machine.program import Listed
 from amdgl.targets import Target
 from amdgl.toolchain import find_generator, find_lld, find_ocml
 
@@ -21,14 +22,18 @@ class MachineCode:
         return self.product.hsaco
 
     @property
+    def listing(self) -> tuple[Listed, ...] | None:
+        return self.product.listing
+
+    @property
     def repairs(self) -> dict[str, int]:
         """For each erratum that the scan found, the number of places that needed its remedy."""
         return self.product.repairs
 
     @cached_property
     def assembly(self) -> str:
-        """The code of `hsaco` as text. The first use costs a second run of LLVM."""
-        return str(call("build_assembly", self.job, self.product.recipe))
+        """The code of `hsaco` as text. The first use may cost a second run of LLVM."""
+        return self.product.assembly or str(call("build_assembly", self.job, self.product.recipe))
 
     @cached_property
     def optimized_ir(self) -> str:

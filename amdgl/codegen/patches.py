@@ -2,21 +2,22 @@
 
 import struct
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, pairwise
 
-from amdgl.codegen.dwarf import move_debug_info
-from amdgl.codegen.elf import ALLOC, SECTION_SYMBOL, Elf, Section
+from amdgl.codegen.dwarf import Mover, move_debug_info
 from amdgl.codegen.job import Code, Patch
 from amdgl.codegen.listing import Listing
 from amdgl.diagnostics import CompileError
 from amdgl.machine import Instruction, Program
+from amdgl.machine.elf import ALLOC, SECTION_SYMBOL, Elf, Section
+from amdgl.machine.program import Listed
 
 S_NOP = Code("s_nop 0", (0xBF800000,))
 _KERNEL_ALIGNMENT = 256
 
 
-def _mover(growth: Sequence[tuple[int, int]]) -> Callable[[int], int]:
+def _mover(growth: Sequence[tuple[int, int]]) -> Mover:
     """Maps old positions to new ones, given sorted (position, amount) pairs that move all that lies after."""
     positions = [position for position, _ in growth]
     totals = [0, *accumulate(amount for _, amount in growth)]
@@ -54,11 +55,11 @@ def _encode(codes: Iterable[Code]) -> bytes:
     return b"".join(word.to_bytes(4, "little") for code in codes for word in code.words)
 
 
-def patch_object(elf: Elf, listing: Listing, patches: Sequence[Patch]) -> None:
+def patch_object(elf: Elf, listing: Listing, patches: Sequence[Patch]) -> Mover:
     """Insert code, and move what refers to code: branches, symbols, relocations and debug information."""
     code = elf.section(b".text")
     if not code or not patches:
-        return
+        return _mover([])
     _refuse_long_branches(listing)
     edits = []
     for patch in patches:
@@ -84,9 +85,21 @@ def patch_object(elf: Elf, listing: Listing, patches: Sequence[Patch]) -> None:
         struct.pack_into("<h", code.data, position, distance)
     move_debug_info(elf, moved, edits[-1][0])
     _move_references(elf, code, moved)
+    return moved
 
 
-def _move_references(elf: Elf, code: Section, moved: Callable[[int], int]) -> None:
+def patch_listing(listing: Listing, patches: Sequence[Patch], moved: Mover) -> Iterator[Listed]:
+    """The instructions of the patched object."""
+    by_index = {patch.index: patch for patch in patches}
+    for index, (instruction, (start, size)) in enumerate(zip(listing.program.instructions, listing.spans)):
+        patch, offset = by_index.get(index) or Patch(index), moved(start)
+        original = Code(instruction.text, (0,) * (size // 4))
+        for code in (*patch.before, patch.replacement or original, *patch.after):
+            yield offset, code.text
+            offset += 4 * len(code.words)
+
+
+def _move_references(elf: Elf, code: Section, moved: Mover) -> None:
     starts = [function.value for function in elf.functions()]
     for section in elf.sections:
         for relocation in section.relocations:

@@ -8,11 +8,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from amdgl.analysis.axis import AxisAnalysis
+from amdgl.analysis.lds.reuse import first_users
 from amdgl.analysis.lds.scratch import offsets_of
 from amdgl.diagnostics import CompileError
 from amdgl.dialects.queries import error, layout_of, location_of, num_ctas_of, num_warps_of
@@ -73,8 +75,12 @@ class Context:
         self.has_assembler = False
         """Whether the code generator takes inline assembly."""
         self.labels: dict[Block, Label] = {}
-        self._lines = lines
+        self._function, self._lines = function, lines
         self._values: dict[SSAValue, list[Value]] = {}
+
+    @cached_property
+    def first_users_of_lds(self) -> set[Operation]:
+        return first_users(self._function)
 
     def __getitem__(self, value: SSAValue) -> list[Value]:
         return self._values[value]

@@ -1,10 +1,16 @@
 """A module of machine code. Code is addressed by instruction index, and data by section and offset."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from amdgl.diagnostics import Location
 from amdgl.machine.operands import Modifier, Operand, Symbol, parse_fields
+
+Listed = tuple[int, str]
+"""An instruction's offset in the code, and its text."""
+Place = tuple[Location | None, Location | None]
+"""An instruction's line in the source, and the outermost call that this was inlined into."""
 
 _ENCODING_SUFFIXES = ("_e64_dpp", "_e32", "_e64", "_dpp", "_sdwa")
 
@@ -27,7 +33,7 @@ class Instruction:
     ) -> None:
         self.text = text
         self.line = line
-        """The line in the assembly text."""
+        """The line in the assembly text, or 0 in a code object."""
         self.location = location
         """The line in the kernel's source."""
         self.call_site = call_site
@@ -97,3 +103,13 @@ class Program:
     """The loaded data sections."""
     data_symbols: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The section and offset of each label in data."""
+    listing: tuple[Listed, ...] = ()
+    """Of a code object: what the instructions were read from."""
+    find_places: Callable[[], list[Place]] | None = None
+    """A code object's line table is read only when it is needed."""
+
+    @cached_property
+    def places(self) -> list[Place]:
+        if self.find_places:
+            return self.find_places()
+        return [(each.location, each.call_site) for each in self.instructions]

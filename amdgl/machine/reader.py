@@ -88,7 +88,7 @@ def read_assembly(text: str) -> Program:
     for number, line in enumerate(text.split("\n"), 1):
         try:
             reader.read_line(number, line)
-        except (ValueError, IndexError, KeyError) as error:
+        except (ValueError, LookupError, TypeError, ArithmeticError) as error:
             raise SimulationError(f"line {number} is not AMDGPU assembly: {line.strip()[:80]!r}") from error
     return reader.finish()
 
@@ -227,7 +227,10 @@ class _Reader:
                 mapping[key] = (*mapping.get(key, ()), int(match[1]))
         # The note lists the kernels in the order of their descriptors, whose names need no YAML decoding.
         for name, (fields, arguments) in zip(self.descriptors, kernels):
-            layout = [Argument(row["offset"], row["size"], row["value_kind"]) for row in arguments]
+            layout = [
+                Argument(_count(row["offset"]), _count(row["size"]), str(row["value_kind"]))
+                for row in arguments
+            ]
             self.program.kernels[name] = KernelInfo(name, arguments=layout, metadata=fields)
 
     def value_of(self, symbol: str) -> int:
@@ -238,9 +241,15 @@ class _Reader:
         for name, fields in self.descriptors.items():
             kernel = self.program.kernels.setdefault(name, KernelInfo(name))
             for key, text in fields.items():
-                with suppress(KeyError, IndexError, RecursionError):
+                with suppress(LookupError, ValueError, TypeError, ArithmeticError, RecursionError):
                     kernel.descriptor[key] = int(text) if text.isdigit() else evaluate(text, self.value_of)
         return self.program
+
+
+def _count(field: int | str) -> int:
+    if not isinstance(field, int) or field > _MAX_DATA_BYTES:
+        raise ValueError("not a number of bytes")
+    return field
 
 
 def _zeros(count: int) -> bytes:

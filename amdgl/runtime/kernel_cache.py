@@ -15,6 +15,7 @@ from amdgl.cache import DiskCache, digest, source_digest
 from amdgl.codegen import generate
 from amdgl.compiler import KernelStages
 from amdgl.diagnostics import Location, Remark
+from amdgl.machine.program import Listed
 from amdgl.options import Options
 from amdgl.pipeline import Pipeline
 from amdgl.runtime.kernel import Kernel, Metadata
@@ -35,7 +36,9 @@ def cached_kernel(ir: str, options: Options, compile: Callable[[], Kernel]) -> K
         return _decoded(entry, key, options)
     kernel = compile()
     _DISK.write(key, _encoded(kernel))
-    code = _StoredCode(kernel.asm["hsaco"], key, partial(kernel.asm.__getitem__, "amdgcn"))
+    code = _StoredCode(
+        kernel.asm["hsaco"], _listing_of(kernel), key, partial(kernel.asm.__getitem__, "amdgcn")
+    )
     return Kernel(
         kernel.metadata, KernelStages(kernel.asm["ttgir"], kernel.asm["llir"], code), kernel.remarks
     )
@@ -46,6 +49,7 @@ class _StoredCode:
     """The assembly has an entry of its own, since it is made only when it is first read."""
 
     hsaco: bytes
+    listing: tuple[Listed, ...] | None
     key: bytes
     make_assembly: Callable[[], str]
 
@@ -69,6 +73,10 @@ def _toolchain(options: Options) -> list[object]:
     return [_library_versions(), *((path, each.st_size, each.st_mtime_ns) for path, each in files.items())]
 
 
+def _listing_of(kernel: Kernel) -> tuple[Listed, ...] | None:
+    return getattr(kernel.asm, "listing", None)
+
+
 def _encoded(kernel: Kernel) -> bytes:
     record = {
         "metadata": kernel.metadata.to_json(),
@@ -76,6 +84,7 @@ def _encoded(kernel: Kernel) -> bytes:
         "ttgir": kernel.asm["ttgir"],
         "llir": kernel.asm["llir"],
         "hsaco": b64encode(kernel.asm["hsaco"]).decode(),
+        "listing": _listing_of(kernel),
     }
     return json.dumps(record).encode()
 
@@ -88,7 +97,8 @@ def _decoded(entry: bytes, key: bytes, options: Options) -> Kernel:
         for each in record["remarks"]
     )
     make_assembly = partial(_assembly_of, record["llir"], metadata.arch, options.get("code_generator"))
-    code = _StoredCode(b64decode(record["hsaco"]), key, make_assembly)
+    listing = record["listing"] and tuple(map(tuple, record["listing"]))
+    code = _StoredCode(b64decode(record["hsaco"]), listing, key, make_assembly)
     return Kernel(metadata, KernelStages(record["ttgir"], record["llir"], code), remarks)
 
 

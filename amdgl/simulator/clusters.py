@@ -5,10 +5,11 @@ from amdgl.simulator.checks import taint
 from amdgl.simulator.checks.banks import PATTERN_WORDS
 from amdgl.simulator.checks.clocks import new_clocks, reset_clock
 from amdgl.simulator.checks.lds_races import new_history
-from amdgl.simulator.checks.progress import Snapshot, mixed
-from amdgl.simulator.memory.rows import capacity, new_rows
+from amdgl.simulator.checks.progress import Snapshot
+from amdgl.simulator.memory.rows import new_rows
 from amdgl.simulator.native.control import atomically, copy_bytes, fill_bytes
 from amdgl.simulator.native.functions import native
+from amdgl.simulator.native.hashing import mixed
 from amdgl.simulator.native.heap import Arena, free, new, new_array, new_list
 from amdgl.simulator.native.records import U8, U32, size_of
 from amdgl.simulator.state import (
@@ -45,9 +46,9 @@ def new_cluster(dispatch: Dispatch, arena: Arena, program_arena: Arena, worker: 
     cluster = new(arena, Cluster)
     cluster.dispatch, cluster.worker = dispatch, worker
     cluster.arena, cluster.program_arena = arena, program_arena
-    cluster.requests[0] = new(arena, Request, capacity(dispatch))
-    cluster.previous = new_array(arena, U8, capacity(dispatch))
-    cluster.near, cluster.far = new_rows(arena, capacity(dispatch)), new_rows(arena, capacity(dispatch))
+    cluster.requests[0] = new(arena, Request, dispatch.capacity)
+    cluster.previous = new_array(arena, U8, dispatch.capacity)
+    cluster.near, cluster.far = new_rows(arena, dispatch.capacity), new_rows(arena, dispatch.capacity)
     cluster.snapshot, cluster.operations, cluster.trace = (
         new(arena, Snapshot),
         new_list(arena),

@@ -9,6 +9,9 @@ import numpy as np
 
 from amdgl.diagnostics import Location, SimulationError
 from amdgl.machine import Instruction, KernelInfo, Program, Symbol, read_assembly
+from amdgl.machine.code_object import read_code_object
+from amdgl.machine.program import Listed
+from amdgl.runtime.kernel import Kernel
 from amdgl.simulator.families import FAMILIES, canonical_name
 from amdgl.simulator.forms import Refusal, Site, unknown, unsupported
 from amdgl.simulator.handlers import encode_step
@@ -21,7 +24,7 @@ from amdgl.simulator.native.records import Array, array_of
 from amdgl.simulator.state import Step
 from amdgl.targets import TARGETS, Target
 
-ASSEMBLY_FILE = "<assembly>"
+ASSEMBLY_FILE, CODE_OBJECT_FILE = "<assembly>", "<code object>"
 DYNAMIC_STACK_BYTES = 4096
 REGISTER_GRANULE = 8
 _MODE_FIELDS = {  # descriptor field: first bit, default
@@ -66,6 +69,7 @@ class Code:
         """For each instruction, the address of its first step."""
         self._decoded: dict[tuple[int, int], ctypes.Array[ctypes.c_char]] = {}
         self.image = Image(program)
+        self.has_tensor_copy = any("tensor_" in each.mnemonic for each in self.instructions)
         self.has_swap = any("atomic_cmpswap" in each.mnemonic for each in self.instructions)
 
         registers = self.setting("next_free_vgpr", self.target.vgprs_per_simd)
@@ -105,7 +109,8 @@ class Code:
             except Refusal as refusal:
                 instruction = self.instructions[pc]
                 message = str(refusal).replace("{}", instruction.mnemonic, 1)
-                place = f"in `{instruction.text}`, line {instruction.line} of the assembly"
+                place = f"in `{instruction.text}`"
+                place += f", line {instruction.line} of the assembly" if instruction.line else ""
                 raise SimulationError(f"{message}\n  {place}", self.location(pc)) from refusal.__cause__
             with suppress(Refusal):
                 while row.falls_through and (pc + 1, mode) not in self._decoded:
@@ -136,11 +141,12 @@ class Code:
 
     def location(self, pc: int) -> Location:
         """The line in the kernel's own file; an instruction with none takes that of the one before it."""
-        for instruction in map(self.instructions.__getitem__, range(pc, -1, -1)):
-            if location := instruction.location:
-                caller = instruction.call_site
+        places = self.program.places
+        for location, caller in map(places.__getitem__, range(min(pc, len(places) - 1), -1, -1)):
+            if location:
                 return caller if caller and caller.file != location.file else location
-        return Location(ASSEMBLY_FILE, self.instructions[pc].line)
+        line = self.instructions[pc].line
+        return Location(ASSEMBLY_FILE, line) if line else Location(CODE_OBJECT_FILE, pc + 1)
 
     def source_line(self, pc: int) -> Location:
         return replace(self.location(pc), column=0)
@@ -150,6 +156,13 @@ class Code:
         return f"{location.file}:{location.line}"
 
 
-@lru_cache(maxsize=4)
-def load_code(assembly: str, name: str) -> Code:
-    return Code(read_assembly(assembly), name)
+def load_code(kernel: Kernel) -> Code:
+    """Stages that have a `listing` of their code object are spared making assembly."""
+    if listing := getattr(kernel.asm, "listing", None):
+        return _read_code(kernel.asm["hsaco"], listing, kernel.metadata.name)
+    return _read_code(kernel.asm["amdgcn"], None, kernel.metadata.name)
+
+
+@lru_cache(maxsize=16)
+def _read_code(code: str | bytes, listing: tuple[Listed, ...] | None, name: str) -> Code:
+    return Code(read_assembly(code) if isinstance(code, str) else read_code_object(code, listing), name)

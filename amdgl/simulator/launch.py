@@ -14,6 +14,7 @@ from amdgl.runtime.arguments import Slot, bind_arguments, pack_argument
 from amdgl.runtime.grid import Ids, number_programs, read_grid
 from amdgl.runtime.kernel import Kernel
 from amdgl.simulator.arrays import GlobalMemory
+from amdgl.simulator.checks.taint import LANE_DATA_BYTES
 from amdgl.simulator.clusters import UNSET_BYTE
 from amdgl.simulator.code import load_code
 from amdgl.simulator.counts import Counts
@@ -113,7 +114,7 @@ class Launch:
         options: Options,
     ) -> None:
         self.metadata, self.grid, self.options = kernel.metadata, grid, options
-        self.code = load_code(kernel.asm["amdgcn"], self.metadata.name)
+        self.code = load_code(kernel)
         self.num_warps, self.num_ctas = self.metadata.num_warps, self.metadata.num_ctas
         self.threads = self.num_warps * self.code.target.wave_size
         self.lds_bytes = self.code.setting("group_segment_fixed_size") + self.metadata.shared
@@ -142,6 +143,7 @@ class Launch:
         dispatch.entry, dispatch.initial_mode = code.entry, code.initial_mode
         dispatch.lanes, dispatch.vector_registers = code.target.wave_size, code.vector_registers
         dispatch.scratch_bytes, dispatch.lds_bytes = code.scratch_bytes, self.lds_bytes
+        dispatch.capacity = 2 * LANE_DATA_BYTES + self.lds_bytes * code.has_tensor_copy
         dispatch.num_warps, dispatch.num_ctas = self.num_warps, self.num_ctas
         dispatch.named_barriers, dispatch.queue_depths = code.named_barriers, array_of(self._queue_depths)
         dispatch.first_scalars, dispatch.id_places = array_of(self._first_scalars), array_of(self._id_places)

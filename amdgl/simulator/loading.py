@@ -1,17 +1,40 @@
 """Makes a `Kernel` of code that any compiler has written."""
 
 import os
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from amdgl.diagnostics import SimulationError
 from amdgl.files import decode_text
 from amdgl.machine import read_assembly
+from amdgl.machine.code_object import read_code_object
+from amdgl.machine.printer import print_assembly
+from amdgl.machine.program import Listed
 from amdgl.runtime.kernel import Kernel, Metadata, TdmTile
 from amdgl.simulator.code import find_kernel
 
 ELF_MAGIC = b"\x7fELF"
+
+
+@dataclass(frozen=True, eq=False)
+class _CodeObjectStages(Mapping[str, Any]):
+    """`Kernel.asm`, whose assembly is printed when it is read."""
+
+    hsaco: bytes
+    listing: tuple[Listed, ...]
+
+    def __getitem__(self, stage: str) -> Any:
+        if stage == "amdgcn":
+            return print_assembly(read_code_object(self.hsaco, self.listing))
+        return {"hsaco": self.hsaco}[stage]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(("hsaco", "amdgcn"))
+
+    def __len__(self) -> int:
+        return 2
 
 
 def load_kernel(
@@ -43,15 +66,14 @@ def load_kernel(
     if metadata is not None and not isinstance(metadata, Metadata):
         metadata = Metadata.from_json(_read(Path(metadata)), str(metadata))
 
-    stages: dict[str, Any] = {}
+    stages: Mapping[str, Any]
     if isinstance(source, bytes) and source.startswith(ELF_MAGIC):
-        from amdgl.machine.disassembly import disassemble
-
-        stages["hsaco"], source = source, disassemble(source)
-    stages["amdgcn"] = source if isinstance(source, str) else decode_text(source, origin)
-    target, kernel = find_kernel(
-        read_assembly(stages["amdgcn"]), name or (metadata.name if metadata else None)
-    )
+        program = read_code_object(source)
+        stages = _CodeObjectStages(source, program.listing)
+    else:
+        stages = {"amdgcn": source if isinstance(source, str) else decode_text(source, origin)}
+        program = read_assembly(stages["amdgcn"])
+    target, kernel = find_kernel(program, name or (metadata.name if metadata else None))
 
     if metadata is None:
         threads = kernel.metadata.get("max_flat_workgroup_size")

@@ -145,6 +145,8 @@ class Dispatch(Record):
     vector_registers: int
     scratch_bytes: int
     lds_bytes: int
+    capacity: int
+    """The most rows, and the most bytes of data, of an instruction."""
     num_warps: int
     num_ctas: int
     named_barriers: int

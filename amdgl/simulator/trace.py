@@ -72,7 +72,8 @@ def take_traces(cluster: Cluster) -> Iterator[WaveTrace]:
             trace.instructions.append(instructions[numbers[position + 1]])
             position += 2
             continue
-        (space, writes), size, count = divmod(~numbers[position], 2), *numbers[position + 1 : position + 3]
+        kind, size, count = numbers[position : position + 3]
+        space, writes = divmod(~kind, 2)
         rows = words[position + 3 : position + 3 + 2 * count]
         access = Access(SPACES[space], bool(writes), size, rows[::2], rows[1::2])
         trace.accesses.setdefault(len(trace.instructions) - 1, []).append(access)

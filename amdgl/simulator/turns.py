@@ -30,7 +30,7 @@ def wait_for_earlier_programs(cluster: Cluster) -> None:
         while atomically("or", dispatch.positions + worker, 0) < cluster.position:
             if _is_stopped(dispatch):
                 raise NeedsOneThread()
-            cluster.has_idled = cluster.worker and cluster.executed - cluster.program_start < _LITTLE_WORK
+            cluster.has_idled = cluster.worker > 0 and cluster.executed - cluster.program_start < _LITTLE_WORK
             call_c("usleep", "i32", _NAP_MICROSECONDS)
 
 

@@ -43,6 +43,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for --order random")
     parser.add_argument("--no-check", action="store_true", help="ignore races and uninitialized bytes")
+    parser.add_argument("--ignore", action="append", default=[], metavar="KIND", help="a kind of hazard")
+    parser.add_argument(
+        "--program", action="append", type=_grid, metavar="X[,Y[,Z]]", help="run only this one; repeatable"
+    )
+    parser.add_argument("--workers", type=int, metavar="N", help="threads; by default one for each core")
     parser.add_argument(
         "--limit", type=int, metavar="N", help="instructions after which a program is endless"
     )
@@ -64,6 +69,9 @@ def run(arguments: Namespace) -> int:
         arguments.grid,
         *values,
         check=not arguments.no_check,
+        ignore=arguments.ignore,
+        programs=arguments.program,
+        workers=arguments.workers,
         order=arguments.order,
         seed=arguments.seed,
         progress=progress_bar("programs have run"),

@@ -246,7 +246,7 @@ def test_simulations_nest_and_leave_nothing_behind():
 
     def launch():
         x = torch.empty(64, device="cuda")  # In place, Triton's own code would race between its waves.
-        compiled = scale[(1,)](torch.ones_like(x), x, 2.0)
+        compiled = scale[(1,)](torch.ones(64, device="cuda"), x, 2.0)
         assert (x == 2).all() and torch.cuda.get_device_properties(0).gcnArchName == compiled.metadata.arch
         return compiled.metadata.arch, "amdgl" in compiled.asm["llir"]
 

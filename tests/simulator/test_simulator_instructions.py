@@ -127,6 +127,12 @@ def test_mfma_with_sixteen_blocks():
     np.testing.assert_array_equal(result, left[3 * 4 + 2] * right + 1)  # v10 is row 2, and A that of block 3.
 
 
+def test_a_matrix_result_may_overlap_a_part_of_its_addend():
+    addend = " ; ".join(f"v_cvt_f32_u32 v{6 + index}, {index + 1}" for index in range(4))
+    body = f"{addend} ; v_mov_b32 v2, 0 ; v_mfma_f32_16x16x4_f32 v[8:11], v2, v2, v[6:9]"
+    assert compute(body, arch="gfx942", dtype=float32)[0] == 3
+
+
 def test_register_banks():
     data = np.zeros(32, uint32)
     body = """v_mov_b32 v2, 1 ; s_set_vgpr_msb 0x40 ; v_mov_b32 v2, 10

@@ -18,6 +18,7 @@ from amdgl.lowering.builder.values import I1, I16, I64, LDS_POINTER, VOID, Value
 from amdgl.lowering.compute.lanes import ballot, shuffle
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.memory.buffer_resource import BufferWindow
+from amdgl.lowering.memory.discards import mark_skipped_bytes
 from amdgl.lowering.memory.multicast import multicast_mask
 from amdgl.lowering.memory.shared_memory import SharedView
 
@@ -141,6 +142,8 @@ def lower_async_store(ctx: Context, op: amdg.AsyncCopyLocalToGlobalOp) -> None:
 @lowers(ttg.AsyncCopyGlobalToLocalOp)
 def lower_async_load(ctx: Context, op: ttg.AsyncCopyGlobalToLocalOp) -> None:
     copy = Copy(ctx, op)
+    if op.mask is not None and op.other is None:
+        mark_skipped_bytes(copy.view)
     if ctx.target.async_loads_scatter:
         _load_scattered(copy)
     else:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation
 
+from amdgl.analysis.lds.aliasing import buffer_bytes
 from amdgl.analysis.plans.local import plan_local_access
 from amdgl.dialects import amdg, ttg
 from amdgl.lowering.builder.values import Value
 from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.memory.discards import mark_discarded
 from amdgl.lowering.memory.shared_memory import SharedView, allocation
 from amdgl.lowering.types import scalar_type
 
@@ -17,6 +19,8 @@ def lower_alloc(ctx: Context, op: ttg.LocalAllocOp) -> None:
     view = allocation(ctx, op)
     if op.src is not None:
         _store(op, view, ctx[op.src])
+    elif op not in ctx.first_users_of_lds:
+        mark_discarded(view, buffer_bytes(op.result.type))
     ctx[op.result] = view.values
 
 

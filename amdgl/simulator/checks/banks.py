@@ -1,9 +1,9 @@
 """Bank conflicts: the cycles beyond one a pass. A bank gives one word a cycle, to all lanes that want it."""
 
-from amdgl.simulator.checks.progress import mixed
 from amdgl.simulator.memory.rows import Rows
 from amdgl.simulator.native.control import fill_bytes, stack
 from amdgl.simulator.native.functions import native
+from amdgl.simulator.native.hashing import mixed
 from amdgl.simulator.native.records import U8, Array
 from amdgl.simulator.state import MOST_LANES, Wave
 

@@ -17,6 +17,7 @@ from amdgl.simulator.native.control import copy_bytes
 from amdgl.simulator.native.functions import native
 from amdgl.simulator.native.heap import Arena, allocate, new
 from amdgl.simulator.native.records import U32, Array, Record, size_of
+from amdgl.simulator.native.values import maximum
 from amdgl.simulator.state import Cluster, Queue, Wave
 
 
@@ -93,7 +94,7 @@ def union(cluster: Cluster, first: Release | None, second: Release | None) -> Re
 @native
 def join(cluster: Cluster, clock: Clock, other: Clock) -> None:
     for agent in range(0, cluster.dispatch.agents, 8):
-        clock.times.store(agent, max(clock.times.load(agent, 8), other.times.load(agent, 8)))
+        clock.times.store(agent, maximum(clock.times.load(agent, 8), other.times.load(agent, 8)))
     if other.observed:
         clock.acquired = union(cluster, clock.acquired, other.acquired)
         clock.observed = union(cluster, clock.observed, other.observed)

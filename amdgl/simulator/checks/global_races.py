@@ -32,10 +32,10 @@ ORDINARY, COPY, ATOMIC = range(3)
 Atomics of any scope execute beyond a compute unit's cache, so scopes show in their fences alone.
 """
 
-_BLOCK_BITS, _NUMBER_BITS = 10, 30
+_BLOCK_BITS, _NUMBER_BITS = 13, 30
 _NUMBER = (1 << _NUMBER_BITS) - 1
 _TWIN_IN_PROGRAM, _TWIN_ELSEWHERE = 1 << 30, 1 << 31
-_STRIPE_BITS, _STRIPES, _LOCK_WORDS = 16, 64, 8
+_STRIPE_BITS, _STRIPES, _LOCK_WORDS = 16, 16, 8
 _VERBS = {LOAD: "reads", STORE: "writes", UPDATE: "atomically updates"}
 _NOUNS = {LOAD: "load", STORE: "store", UPDATE: "atomic"}
 
@@ -157,28 +157,29 @@ def _visit(
     if twins:
         shadow.stores[cell] |= twins
         return 0
-    is_store, chosen = later.kind == STORE and later.manner != ATOMIC, 2 * cell + 1
     for slot in range(2 * cell, 2 * cell + 2 * bool(shadow.shared)):
-        if shadow.shared[slot]:
-            earlier = history.access(shadow.shared[slot])
-            if _is_ordered(wave, earlier, later):
-                if later.kind != LOAD or earlier.kind == LOAD:
-                    shadow.shared[slot] = 0
-            elif _conflict(earlier, later):
+        if not shadow.shared[slot]:
+            continue
+        earlier = history.access(shadow.shared[slot])
+        if not _is_ordered(wave, earlier, later):
+            if _conflict(earlier, later):
                 return shadow.shared[slot]
-            elif earlier.program is later.program and shadow.shared[chosen]:
-                chosen = slot  # Threads rely on another program's access staying.
-    if is_store:
+        elif later.kind != LOAD or earlier.kind == LOAD:
+            shadow.shared[slot] = 0
+    if later.kind == STORE and later.manner != ATOMIC:
         shadow.stores[cell] = number
     else:
-        shadow.shared[
-            chosen if shadow.shared[2 * cell] and shadow.shared[2 * cell + 1] else _free_slot(shadow, cell)
-        ] = number
+        _share(history, shadow.shared + 2 * cell, number)
     return 0
 
 
-def _free_slot(shadow: Shadow, cell: int) -> int:
-    return 2 * cell + (shadow.shared[2 * cell] != 0)
+@native
+def _share(history: GlobalHistory, slots: Array[U32], number: int) -> None:
+    """A program displaces its own access first, since threads rely on seeing that of another."""
+    takes_first = not slots[0] or (
+        slots[1] and history.access(slots[0]).program is history.access(number).program
+    )
+    slots[0 if takes_first else 1] = number
 
 
 @native
@@ -265,14 +266,13 @@ def needs_shadow(region: Region, rows: Rows, kind: int, manner: int) -> bool:
 def lock_rows(wave: Wave, history: GlobalHistory, rows: Rows, locks: bool) -> None:
     """Take or free the locks of some rows. All threads take theirs in the same order."""
     first, last = rows.lowest >> _STRIPE_BITS, rows.end - 1 >> _STRIPE_BITS
-    for stripe in range(
-        first % _STRIPES if first == last else 0, first % _STRIPES + 1 if first == last else _STRIPES
-    ):
-        if (stripe - first) % _STRIPES <= last - first:
-            if locks:
-                acquire(wave.dispatch, history.locks + stripe * _LOCK_WORDS)
-            else:
-                atomically("xchg", history.locks + stripe * _LOCK_WORDS, 0)
+    for stripe in range(_STRIPES):
+        if (stripe - first) % _STRIPES > last - first:
+            continue
+        if locks:
+            acquire(wave.dispatch, history.locks + stripe * _LOCK_WORDS)
+        else:
+            atomically("xchg", history.locks + stripe * _LOCK_WORDS, 0)
 
 
 @native

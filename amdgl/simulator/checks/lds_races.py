@@ -19,6 +19,7 @@ from amdgl.simulator.memory.rows import LOAD, ROW_SIZES, STORE, UPDATE, Rows, ga
 from amdgl.simulator.native.functions import native
 from amdgl.simulator.native.heap import new, new_array
 from amdgl.simulator.native.records import U32, Array, Record
+from amdgl.simulator.native.values import narrowed
 from amdgl.simulator.state import Cluster, Queue, Wave, Workgroup
 
 _VERBS = {LOAD: "reads", STORE: "writes", UPDATE: "atomically updates"}
@@ -102,7 +103,7 @@ def _is_unordered(wave: Wave, trail: Trail, rows: Rows) -> bool:
     for size in ROW_SIZES:
         if rows.size == size:
             for row in range(rows.count):
-                if (times.load(starts[row], size) > known.astype("u32")).reduce("or"):  # type: ignore[attr-defined]
+                if (times.load(starts[row], size) > narrowed(known, "u32")).reduce("or"):
                     return True
     return False
 

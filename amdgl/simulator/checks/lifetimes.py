@@ -18,6 +18,8 @@ from amdgl.simulator.native.records import Array, Record
 from amdgl.simulator.state import QUEUES, Wave
 
 _FIELD = (1 << DISCARD_FIELD_BITS) - 1
+_DOOMED = 0x80
+"""A passing flag among the marks of bytes."""
 
 
 class Discard(Record):
@@ -66,6 +68,3 @@ def note_mark(wave: Wave, word: int) -> None:
         trail = trail.next
     for byte in range(start, end):
         marks[byte] = taint.UNWRITTEN if marks[byte] & _DOOMED else marks[byte]
-
-
-_DOOMED = 0x80

@@ -5,12 +5,13 @@ intervals, and compared after every round: by the scalar registers first, since 
 """
 
 from amdgl.diagnostics import HazardError, SimulationError
+from amdgl.simulator.memory.mbarriers import describe_mbarrier
 from amdgl.simulator.native.functions import native
-from amdgl.simulator.native.records import Array, Record
+from amdgl.simulator.native.hashing import digest_words
+from amdgl.simulator.native.records import Record
 from amdgl.simulator.state import SCC, Cluster, Wave
 
 _FIRST_INTERVAL, _LONGEST_INTERVAL = 16, 1024
-_ODD = 0x5851F42D4C957F2D
 
 
 class Snapshot(Record):
@@ -21,26 +22,12 @@ class Snapshot(Record):
     bytes_read: int
 
 
-def mixed(number: int) -> int:
-    """A hash of 64 bits."""
-    number = (number ^ number >> 31 & 0x1FFFFFFFF) * _ODD
-    return (number ^ number >> 29 & 0x7FFFFFFFF) * _ODD
-
-
-@native
-def _digest(digest: int, words: Array[int], size: int) -> int:
-    total = 0
-    for index in range(size // 8):
-        total += mixed(words[index] + index * _ODD)
-    return mixed(digest) + total
-
-
 @native
 def _scalar_digest(cluster: Cluster) -> int:
     digest = cluster.changes
     for index in range(cluster.dispatch.waves):
         wave = cluster.waves[index]
-        digest = _digest(digest + wave.pc, wave.file(0).scalars.view("i64"), 4 * SCC + 8)
+        digest = digest_words(digest + wave.pc, wave.file(0).scalars.view("i64"), 4 * SCC + 8)
     return digest
 
 
@@ -48,13 +35,15 @@ def _scalar_digest(cluster: Cluster) -> int:
 def _full_digest(cluster: Cluster) -> int:
     dispatch, digest = cluster.dispatch, 0
     for rank in range(dispatch.num_ctas):
-        digest = _digest(digest, cluster.groups[rank].lds.contents[0].view("i64"), dispatch.lds_bytes + 7)
+        digest = digest_words(
+            digest, cluster.groups[rank].lds.contents[0].view("i64"), dispatch.lds_bytes + 7
+        )
     for index in range(dispatch.waves):
         wave = cluster.waves[index]
-        digest = _digest(
+        digest = digest_words(
             digest, wave.file(0).vectors.view("i64"), 4 * dispatch.vector_registers * dispatch.lanes
         )
-        digest = _digest(digest, wave.scratch.contents[0].view("i64"), wave.scratch.size)
+        digest = digest_words(digest, wave.scratch.contents[0].view("i64"), wave.scratch.size)
     return digest
 
 
@@ -111,8 +100,6 @@ def deadlock(cluster: Cluster) -> HazardError:
 
 
 def _describe_wait(wave: Wave) -> str:
-    from amdgl.simulator.memory.mbarriers import describe_mbarrier
-
     if (barrier := wave.awaited) and barrier.rounds <= wave.awaited_round:
         return f"waits forever at a barrier that has {barrier.signals} of its {barrier.members} signals"
     if wave.last_polled:

@@ -9,12 +9,12 @@ rule of its own, and each report has a witness: two contents of LDS that give di
 from __future__ import annotations
 
 from amdgl.diagnostics import HazardError
-from amdgl.simulator.checks.progress import mixed
 from amdgl.simulator.checks.registers import lowest_register
 from amdgl.simulator.checks.reports import add_byte, name_bytes
-from amdgl.simulator.memory.rows import ROW_SIZES, Rows, capacity
+from amdgl.simulator.memory.rows import ROW_SIZES, Rows
 from amdgl.simulator.native.control import copy_bytes, differ
 from amdgl.simulator.native.functions import native
+from amdgl.simulator.native.hashing import mixed
 from amdgl.simulator.native.heap import List, new, new_array, new_list
 from amdgl.simulator.native.records import U8, Array, Record, size_of
 from amdgl.simulator.state import EXEC, FIRST_VECTOR, RUNS, RegisterFile, Request, Storage, Wave
@@ -63,7 +63,7 @@ def begin_shadow_runs(wave: Wave) -> None:
         if not wave.files[run]:
             wave.files[run] = new(cluster.arena, RegisterFile, 4 * dispatch.vector_registers * dispatch.lanes)
         if not cluster.requests[run]:
-            cluster.requests[run] = new(cluster.arena, Request, capacity(dispatch))
+            cluster.requests[run] = new(cluster.arena, Request, dispatch.capacity)
         copy_bytes(_register(wave, run, EXEC), _register(wave, 0, EXEC), 8)
     for index in range(wave.step.use_count):
         use = wave.step.uses[index]

@@ -9,7 +9,7 @@ import numpy as np
 from amdgl.simulator.checks.banks import count_conflicts
 from amdgl.simulator.checks.global_races import ATOMIC, ORDINARY
 from amdgl.simulator.decoder import Decoder
-from amdgl.simulator.formats import bit_field
+from amdgl.simulator.formats import MASK32, bit_field
 from amdgl.simulator.forms import ABSENT, SOURCE0, Slot, unknown, unsupported
 from amdgl.simulator.memory.device import access_flat, access_global
 from amdgl.simulator.memory.local import access_scratch, locate_in_lds
@@ -18,7 +18,7 @@ from amdgl.simulator.native.control import table, when
 from amdgl.simulator.native.faults import stop
 from amdgl.simulator.native.functions import Routine, native
 from amdgl.simulator.native.records import Array
-from amdgl.simulator.native.values import Number, Value, clip, where
+from amdgl.simulator.native.values import Number, Value, clip, minimum, where
 from amdgl.simulator.state import Wave
 
 
@@ -142,5 +142,6 @@ def _ask_buffer(decoder: Decoder, operands: Sequence[Slot], size: int, piece: in
         room -= shift
     else:
         offsets += decoder.offset().astype("u32")
-    lengths = clip(room - offsets.astype("i64"), 0, size).astype("u32") & -piece
+    near, beyond = clip(room, 0, MASK32).astype("u32"), clip(room - MASK32, 0, size).astype("u32")
+    lengths = minimum(minimum(near - minimum(offsets, near), size) + beyond, size) & -piece
     ask(decoder, offsets.astype("i64") + (base + shift), lengths, takes_part & (lengths != 0))

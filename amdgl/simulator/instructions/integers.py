@@ -19,7 +19,6 @@ from amdgl.simulator.instructions.formulas import (
     wide,
 )
 from amdgl.simulator.native.values import (
-    Number,
     Value,
     bit_count,
     clip,
@@ -32,7 +31,7 @@ from amdgl.simulator.native.values import (
 )
 
 
-def low_bits(values: Value, bits: Number, is_signed: bool) -> Value:
+def low_bits(values: Value, bits: Value | int, is_signed: bool) -> Value:
     """For fewer bits than the values have."""
     sign = (1 << bits) >> 1 & (1 << values.bits - 1) - 1 if is_signed else 0
     return (values & (1 << bits) - 1 ^ sign) - sign

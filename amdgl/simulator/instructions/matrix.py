@@ -17,7 +17,7 @@ from amdgl.machine import Constant
 from amdgl.simulator.decoder import Decoder
 from amdgl.simulator.formats import decode, decode_scale, encode, limits_of, width
 from amdgl.simulator.forms import RESULT, SOURCE2, UNBANKED, Site, Slot, unknown, unsupported
-from amdgl.simulator.native.control import loop, stack, table, when
+from amdgl.simulator.native.control import copy_bytes, loop, stack, table, when
 from amdgl.simulator.native.faults import stop
 from amdgl.simulator.native.functions import Static, native
 from amdgl.simulator.native.records import F64, U16, Array
@@ -140,7 +140,7 @@ def _multiply(decoder: Decoder, left: Factor, right: Factor, accumulator: Accumu
         return encode(values, kind)
 
     dwords = count * width(kind) // 32
-    registers = decoder.registers(decoder.operands[0], RESULT, dwords, writes=True)
+    registers = stack("u32", dwords * lanes)  # The result may overlap a part of the addend.
     for index in loop(min(count, dwords)):
         if width(kind) == 16:
             registers.store(
@@ -152,6 +152,9 @@ def _multiply(decoder: Decoder, left: Factor, right: Factor, accumulator: Accumu
             codes = total(index)
             registers.store(2 * index * lanes, codes)
             registers.store((2 * index + 1) * lanes, codes >> 32)
+    copy_bytes(
+        decoder.registers(decoder.operands[0], RESULT, dwords, writes=True), registers, 4 * dwords * lanes
+    )
 
 
 def _addend(decoder: Decoder, accumulator: Accumulator, count: int, index: Value) -> Value:

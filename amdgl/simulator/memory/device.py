@@ -14,6 +14,7 @@ from amdgl.simulator.memory.local import MASK32, access_lds, access_scratch, che
 from amdgl.simulator.memory.rows import LOAD, STORE, UPDATE, Rows, gather, measure
 from amdgl.simulator.native.control import copy_bytes
 from amdgl.simulator.native.functions import Routine, native
+from amdgl.simulator.native.values import constant, narrowed
 from amdgl.simulator.state import Region, Wave
 from amdgl.simulator.turns import wait_for_earlier_programs
 
@@ -21,6 +22,8 @@ SHARED_APERTURE, PRIVATE_APERTURE = 1 << 60, 1 << 61
 """Where LDS and scratch lie among flat addresses."""
 _SCRATCH_APERTURE_BITS = 57
 SPACING_BITS, _FIRST_SLOT = 37, 0x300
+_LANES_AT_ONCE = 16
+_STEPS = np.arange(_LANES_AT_ONCE)
 PADDING = 64
 """Bytes after a region's contents, for reads that LLVM has widened."""
 
@@ -137,10 +140,13 @@ def access_global(wave: Wave, size: int, stride: int, kind: int, manner: int, mo
         taint.check_addresses(wave)
     request, rows, lanes = wave.request(0), wave.cluster.far, wave.dispatch.lanes
     addresses, lengths, first = request.addresses, request.lengths, request.addresses[0]
-    gaps, cuts = 0, 0
-    for lane in range(lanes):
-        gaps |= addresses[lane] - first - lane * size | lengths[lane] ^ size
-        cuts |= (lengths[lane] != size) * lengths[lane]
+    gaps, cuts, steps = False, False, constant(_STEPS, "i64") * size
+    for lane in range(0, lanes, _LANES_AT_ONCE):
+        expected = steps + (first + lane * size)
+        some_lengths = lengths.load(lane, _LANES_AT_ONCE)
+        is_short = some_lengths != narrowed(size, "u8")
+        gaps |= bool((addresses.load(lane, _LANES_AT_ONCE) ^ expected).reduce("or") | is_short.reduce("or"))
+        cuts |= bool((is_short & (some_lengths != 0)).reduce("or"))
     if (
         not gaps
         and size == stride

@@ -4,7 +4,6 @@ from amdgl.simulator.native.control import copy_bytes
 from amdgl.simulator.native.functions import native
 from amdgl.simulator.native.heap import Arena, new, new_array
 from amdgl.simulator.native.records import U8, U32, Array, Record
-from amdgl.simulator.state import Dispatch
 
 LOAD, STORE, UPDATE = range(3)
 ROW_SIZES = (16, 8, 4, 2, 1, 12)
@@ -30,11 +29,6 @@ class Rows(Record):
     def append(self, start: int, place: int) -> None:
         count = self.count
         self.starts[count], self.places[count], self.count = start, place, count + 1
-
-
-def capacity(dispatch: Dispatch) -> int:
-    """The most rows, and the most bytes of data, of an instruction. A TDM copy may fill all of LDS."""
-    return dispatch.lds_bytes + 4096
 
 
 def new_rows(arena: Arena, count: int) -> Rows:

@@ -44,7 +44,7 @@ def stop(function: Callable[..., BaseException], *arguments: Any) -> None:
         emitter().do(f"store ptr {thing.address}, ptr {(slots + used).address}")
         return {"slot": used, "record": type(thing).__name__}
 
-    if owner := getattr(function, "__self__", None):
+    if (owner := getattr(function, "__self__", None)) is not None:
         arguments = (owner, *arguments)
     description = json.dumps([f"{function.__module__}:{function.__qualname__}", *map(describe, arguments)])
     emitter().do(f"store ptr {emitter().constant(description.encode() + bytes(1))}, ptr %fault")

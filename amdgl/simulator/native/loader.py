@@ -18,8 +18,8 @@ from amdgl.cache import DiskCache, digest, source_digest
 from amdgl.simulator.native.emitter import Source
 
 _DISK = DiskCache("simulator")
-_SOURCES = ("simulator", "machine", "targets", "runtime/kernel")
-"""What compiled code is made from, as folders or modules of amdgl."""
+_SOURCE_DIGEST = source_digest("simulator", "machine", "targets", "runtime/kernel")
+"""Of what compiled code is made from, taken on import so that it is of the code that runs."""
 
 lock = threading.RLock()
 """Guards the linker, and whatever else launches in different threads share."""
@@ -85,7 +85,7 @@ def _link(symbol: str, code: bytes, notes: Any) -> Loaded:
 def _load_cached(symbol: str) -> Loaded | None:
     if symbol in _loaded:
         return _loaded[symbol]
-    if not (entry := _DISK.read(_key(source_digest(*_SOURCES), symbol.encode()))):
+    if not (entry := _DISK.read(_key(_SOURCE_DIGEST, symbol.encode()))):
         return None
     code_key, callees, notes = json.loads(entry)
     code = _DISK.read(bytes.fromhex(code_key))
@@ -105,5 +105,5 @@ def load(symbol: str, make_source: Callable[[], Source]) -> Loaded:
         if not (code := _DISK.read(code_key)):
             _DISK.write(code_key, code := _compile(text))
         entry = json.dumps([code_key.hex(), list(source.callees), source.notes])
-        _DISK.write(_key(source_digest(*_SOURCES), symbol.encode()), entry.encode())
+        _DISK.write(_key(_SOURCE_DIGEST, symbol.encode()), entry.encode())
         return _link(symbol, code, json.loads(entry)[2])

@@ -22,7 +22,9 @@ import numpy as np
 from amdgl.simulator.native.emitter import emitter
 from amdgl.simulator.native.values import Number, Value, as_value, bits_of, llvm_type
 
-U8, U16, U32 = Annotated[int, "u8"], Annotated[int, "u16"], Annotated[int, "u32"]
+U8 = Annotated[int, "u8"]
+U16 = Annotated[int, "u16"]
+U32 = Annotated[int, "u32"]
 F64 = Annotated[float, "f64"]
 PYTHON = "python"
 
@@ -85,7 +87,7 @@ def resolve(annotation: Any, module: str) -> Any:
 
 
 @cache
-def _layout(record: type[Record]) -> dict[str, tuple[int, Type]]:
+def _layout(record: type) -> dict[str, tuple[int, Type]]:
     fields, offset = {}, 0
     for name, annotation in record.__annotations__.items():
         is_python = "PYTHON" in str(annotation)  # Its class may be imported for type checkers alone.
@@ -96,7 +98,7 @@ def _layout(record: type[Record]) -> dict[str, tuple[int, Type]]:
     return fields | {"": (offset + -offset % 8, Type("inline"))}
 
 
-def size_of(record: type[Record]) -> int:
+def size_of(record: type) -> int:
     return _layout(record)[""][0]
 
 
@@ -151,6 +153,13 @@ class Pointer:
     def __init__(self, address: Address) -> None:
         vars(self)["address"] = address
 
+    def __bool__(self) -> bool:
+        if isinstance(self.address, str):
+            raise SyntaxError(
+                "Python cannot tell whether a pointer of host code is null; use `when` or `@native`"
+            )
+        return True
+
     @property
     def type(self) -> Type:
         return Type("pointer", 8, self.element if isinstance(self, Array) else type(self))  # type: ignore[arg-type]
@@ -168,7 +177,8 @@ class Record(Pointer):
 
     def field(self, name: str) -> Array[Any]:
         """Where a field lies."""
-        offset, field = _layout(type(self))[name]
+        record: type = type(self)
+        offset, field = _layout(record)[name]
         return Array(_moved(self.address, offset), field)
 
     if not TYPE_CHECKING:

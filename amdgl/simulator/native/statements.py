@@ -35,13 +35,28 @@ def _is_among(thing: Any, choices: Any) -> Value | bool:
 
 
 _OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv},
-    **{ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod},
-    **{ast.LShift: operator.lshift, ast.RShift: operator.rshift},
-    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor},
-    **{ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge},
-    **{ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Is: _is_same, ast.In: _is_among},
-    **{ast.USub: operator.neg, ast.Invert: operator.invert, ast.Not: _negation},
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.LShift: operator.lshift,
+    ast.RShift: operator.rshift,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.BitXor: operator.xor,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.USub: operator.neg,
+    ast.Invert: operator.invert,
+    ast.Not: _negation,
+    ast.In: _is_among,
+    ast.Is: _is_same,
     ast.IsNot: lambda left, right: _negation(_is_same(left, right)),
 }
 _BUILTINS_ON_VALUES: dict[Any, Callable[..., Any]] = {
@@ -205,7 +220,7 @@ class Translator:
 
     def call(self, function: Any, nodes: list[ast.expr], keywords: list[ast.keyword]) -> Any:
         arguments = [self.evaluate(each) for each in nodes]
-        if any(isinstance(each, Value) for each in arguments):
+        if any(isinstance(each, Value | Pointer) for each in arguments):
             function = _BUILTINS_ON_VALUES.get(function, function)
         return function(*arguments, **{str(each.arg): self.evaluate(each.value) for each in keywords})
 

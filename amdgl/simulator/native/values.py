@@ -48,11 +48,18 @@ def as_value(number: Number, like: Value | None = None) -> Value:
     if isinstance(number, Value):
         return number
     kind = {"b": "mask", "f": "f64"}.get(np.asarray(number).dtype.kind, "i64")
-    if like and like.kind != "mask" and (kind != "f64" or like.is_float):
+    if like is None:
+        return constant(number, kind)
+    if like.kind != "mask" and (kind != "f64" or like.is_float):
         kind = like.kind
-    elif like and like.lanes and kind == "i64":
+    elif like.lanes and kind == "i64":
         kind = "i32"
-    return constant(number, kind, like.lanes if like else 0)
+    return constant(number, kind, like.lanes)
+
+
+def narrowed(number: Number, kind: str) -> Value:
+    """Host code's integers have 64 bits, and would make a vector that they meet as wide."""
+    return as_value(number).astype(kind)
 
 
 def _common_kind(first: Value, second: Value) -> str:
@@ -126,6 +133,9 @@ class Value:
 
     def __str__(self) -> str:
         return f"{self.type} {self.text}"
+
+    def __bool__(self) -> bool:
+        raise SyntaxError("Python cannot branch on a value of host code; use `where`, `when` or `@native`")
 
     @property
     def type(self) -> str:

@@ -5,7 +5,7 @@ only in the file, so sections can be added and removed freely.
 """
 
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
@@ -15,11 +15,13 @@ SYMBOL = struct.Struct("<IBBHQQ")
 RELOCATION = struct.Struct("<QIIq")
 
 PROGBITS, SYMTAB, STRTAB, RELA, HASH, DYNAMIC, NOTE, NOBITS = range(1, 9)
+DYNSYM = 11
 WRITE, ALLOC, EXECUTE, INFO_LINK = 1, 2, 4, 0x40
 FUNCTION_SYMBOL, SECTION_SYMBOL = 2, 3
 UNDEFINED, ABSOLUTE = 0, 0xFFF1
 RELOCATABLE, SHARED_OBJECT = 1, 3
 _AMDGPU = 224
+_MOST_SECTION_BYTES = 1 << 28
 
 
 @dataclass(eq=False)
@@ -98,16 +100,14 @@ def read_elf(image: bytes) -> Elf:
     identification, _, _, _, _, _, table, flags, _, _, _, _, count, names_index = HEADER.unpack_from(image)
     headers = list(SECTION.iter_unpack(image[table : table + count * SECTION.size]))
 
-    def string(table_index: int, position: int) -> bytes:
-        start = headers[table_index][4] + position
-        return image[start : image.index(0, start)]
-
     sections: dict[int, Section] = {}
     tables = []
     for index, (name, kind, bits, _, offset, size, link, info, alignment, entry_size) in enumerate(headers):
         data = bytearray(size if kind == NOBITS else image[offset : offset + size])
         if kind in (PROGBITS, NOTE, NOBITS):
-            sections[index] = Section(string(names_index, name), kind, bits, data, alignment, entry_size)
+            sections[index] = Section(
+                _string(image, headers[names_index], name), kind, bits, data, alignment, entry_size
+            )
         elif kind in (SYMTAB, RELA):
             tables.append((kind, link, info, data))
 
@@ -116,7 +116,14 @@ def read_elf(image: bytes) -> Elf:
         if kind == SYMTAB:
             for name, info, visibility, index, value, size in SYMBOL.iter_unpack(data):
                 symbols.append(
-                    Symbol(string(link, name), info, visibility, sections.get(index, index), value, size)
+                    Symbol(
+                        _string(image, headers[link], name),
+                        info,
+                        visibility,
+                        sections.get(index, index),
+                        value,
+                        size,
+                    )
                 )
         else:
             sections[target].relocations = [
@@ -124,6 +131,40 @@ def read_elf(image: bytes) -> Elf:
                 for offset, relocation_type, symbol, addend in RELOCATION.iter_unpack(data)
             ]
     return Elf(identification, flags, list(sections.values()), symbols[1:])
+
+
+def read_linked(image: bytes) -> tuple[list[Section], dict[bytes, int]]:
+    """Read a shared object's sections, and the addresses of the symbols that it exports."""
+    _, kind, machine, _, _, _, table, _, _, _, _, _, count, names_index = HEADER.unpack_from(image)
+    if (kind, machine) != (SHARED_OBJECT, _AMDGPU):
+        raise ValueError(f"it has the type {kind} and is for machine {machine}")
+    headers = list(SECTION.iter_unpack(image[table : table + count * SECTION.size]))
+    sections, symbols = [], {}
+    for name, kind, flags, address, offset, size, link, *_ in headers:
+        if size > _MOST_SECTION_BYTES:
+            raise ValueError(f"a section has {size} bytes")
+        data = bytearray(size if kind == NOBITS else image[offset : offset + size])
+        title = _string(image, headers[names_index], name)
+        sections.append(Section(title, kind, flags, data, address=address, offset=offset))
+        if kind == DYNSYM:
+            symbols = {_string(image, headers[link], each[0]): each[4] for each in SYMBOL.iter_unpack(data)}
+    return sections, symbols
+
+
+def _string(image: bytes, table_header: tuple[int, ...], position: int) -> bytes:
+    start = table_header[4] + position
+    return image[start : image.index(0, start)]
+
+
+def notes(sections: Iterable[Section]) -> Iterator[tuple[bytes, bytes]]:
+    """The name and contents of each."""
+    for data in (bytes(section.data) for section in sections if section.type == NOTE):
+        position = 0
+        while position < len(data):
+            name_size, size, _ = struct.unpack_from("<3I", data, position)
+            start = position + 12 + align(name_size, 4)
+            yield data[position + 12 : start].rstrip(b"\0"), data[start : start + size]
+            position = start + align(size, 4)
 
 
 def string_table(names: Iterable[bytes]) -> tuple[bytearray, dict[bytes, int]]:
