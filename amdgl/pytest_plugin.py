@@ -82,8 +82,7 @@ def pytest_runtest_call(item: pytest.Item) -> Iterator[None]:
         if marker.args:
             pytest.fail('the marker amdgl takes only keywords, such as ignore=["race"]', pytrace=False)
         ignored = marker.kwargs.get("ignore", ())
-        settings |= marker.kwargs | {
-            "ignore": [*settings["ignore"], *([ignored] if isinstance(ignored, str) else ignored)]
-        }
+        kinds = [ignored] if isinstance(ignored, str) else ignored
+        settings.update(marker.kwargs, ignore=[*settings["ignore"], *kinds])
     with amdgl.simulate_triton(**settings):
         return (yield)
