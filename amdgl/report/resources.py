@@ -59,15 +59,7 @@ def registers_of(kernel: Kernel) -> Registers:
 def occupancy_of(target: Target, num_warps: int, lds_bytes: int, registers: Registers) -> Occupancy:
     """A workgroup's waves are resident together, so each resource counts in whole workgroups."""
     granules = target.vgprs_per_simd // target.vgpr_granule
-    waves = {
-        "wave slots": target.max_waves_per_simd,
-        "VGPRs": granules // max(-(-registers.vgprs // target.vgpr_granule), 1),
-    }
-    if target.sgprs_per_simd:
-        waves["SGPRs"] = target.sgprs_per_simd // max(registers.sgprs, 1)
-    allowed = {name: count * target.simds_per_cu // num_warps for name, count in waves.items()}
-    if lds_bytes:
-        allowed["LDS"] = target.lds_bytes // lds_bytes
+    allowed = target.workgroups_allowed(num_warps, registers.vgprs, registers.sgprs, lds_bytes)
     workgroups = min(allowed.values())
     limits = [name for name in allowed if allowed[name] == workgroups]
     fix = ""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from amdgl.simulator import trace
 from amdgl.simulator.checks.clocks import Clock, clock_at, join, new_clocks, reset_clock
 from amdgl.simulator.native.functions import native
 from amdgl.simulator.native.heap import new
@@ -61,6 +62,7 @@ def _release(wave: Wave, barrier: Barrier) -> None:
 @native
 def signal(wave: Wave, barrier: Barrier) -> None:
     wave.last_signal = wave.now()
+    trace.note(wave, trace.SIGNAL, barrier.as_integer(), barrier.rounds)
     barrier.signals += 1
     _release(wave, barrier)
 
@@ -80,6 +82,7 @@ def wait_at(wave: Wave, number: int, signals: bool) -> None:
     if signals:
         signal(wave, barrier)
     wave.awaited, wave.awaited_round = barrier, wave.barrier_waits[slot_of(number)]
+    trace.note(wave, trace.AWAIT, barrier.as_integer(), wave.awaited_round)
     wave.barrier_waits[slot_of(number)] += 1
     wave.gives_way = True
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from amdgl.diagnostics import Location
+from amdgl.diagnostics import Location, SimulationError
 from amdgl.runtime.printing import Printout
 from amdgl.simulator.code import Code
 from amdgl.simulator.instructions.messages import Port
 from amdgl.simulator.state import Cluster
+from amdgl.simulator.timing import Profile
 from amdgl.simulator.trace import WaveTrace
 
 
@@ -32,6 +33,15 @@ class Counts:
     """One for each wave that ran, if the launch asked for them."""
     printouts: tuple[Printout, ...] = field(default=(), repr=False, compare=False)
     """What `tt.print` showed, as arrays."""
+    profile: Profile | None = field(default=None, repr=False, compare=False)
+    """Where the modelled cycles go, if the launch asked for `timing`."""
+
+    @property
+    def cycles(self) -> int:
+        """Of the whole grid. They are modelled, not measured."""
+        if not self.profile:
+            raise SimulationError("this launch was not timed; simulate it with timing=True")
+        return self.profile.cycles
 
     @property
     def instructions(self) -> int:

@@ -81,8 +81,8 @@ def _gfx12_lds_passes(target: Target, size: int, reads: bool) -> tuple[int, Arra
 
 def _gfx9_lds_passes(target: Target, size: int, reads: bool) -> tuple[int, Array]:
     lane = np.arange(64)
-    banks = target.lds_banks if reads and size in (8, 16) else 32
-    lanes_a_pass = min(32, banks * 4 // (1 << (size - 1).bit_length()))
+    banks = target.lds_banks if reads and size != 12 else 32
+    lanes_a_pass = min(banks, banks * 4 // (1 << (size - 1).bit_length()))
     if not reads or size <= 8:
         return banks, lane // lanes_a_pass
     passes = 32 // lanes_a_pass

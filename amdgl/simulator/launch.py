@@ -44,6 +44,8 @@ def simulate(
     workers: int | None = None,
     mapped: Sequence[np.ndarray] = (),
     trace: bool = False,
+    timing: bool = False,
+    compute_units: int | None = None,
     order: Order = "forward",
     seed: int = 0,
     limit: int = DEFAULT_LIMIT,
@@ -65,6 +67,8 @@ def simulate(
         workers: The most threads to use; by default one for each core. The outcome does not depend on it.
         mapped: Further arrays, which the kernel finds at their addresses on the host.
         trace: Whether to keep each wave's instructions and addresses in the result's `traces`.
+        timing: Whether to model the `cycles` and the `profile` of the whole grid, from the programs that run.
+        compute_units: Those of the modelled GPU, if not the target's own.
         order: The order in which programs start and waves take turns. `seed` picks the random one.
         limit: The instructions after which a program counts as endless.
         progress: Called with the programs that have finished and their total.
@@ -87,7 +91,10 @@ def simulate(
         ignored.add("global-race")
     if workers is not None and not (isinstance(workers, int) and workers >= 1):
         raise SimulationError(f"workers must be a number of threads, at least 1; got {workers!r}")
-    options = Options(ignored, workers or available_cores(), trace, order, seed, limit, progress, output)
+    if compute_units is not None and not (isinstance(compute_units, int) and compute_units >= 1):
+        raise SimulationError(f"compute_units must be a whole number, at least 1; got {compute_units!r}")
+    workers = workers or available_cores()
+    options = Options(ignored, workers, trace, timing, compute_units, order, seed, limit, progress, output)
     return run_launch(Launch(kernel, read_grid(grid), programs, arguments, mapped, options))
 
 
@@ -96,11 +103,17 @@ class Options:
     ignore: set[str]
     workers: int
     trace: bool
+    timing: bool
+    compute_units: int | None
     order: Order
     seed: int
     limit: int
     progress: Callable[[int, int], object] | None
     output: Callable[[str], object] | None
+
+    @property
+    def records(self) -> bool:
+        return bool(self.trace or self.timing)
 
 
 class Launch:
@@ -153,7 +166,7 @@ class Launch:
             dispatch.numbers = array_of(self._numbers)
         dispatch.is_reversed, dispatch.is_random = options.order == "reverse", options.order == "random"
         dispatch.seed = random.Random(options.seed).getrandbits(62) if dispatch.is_random else 0
-        dispatch.limit, dispatch.keeps_trace = int(min(options.limit, 1 << 62)), options.trace
+        dispatch.limit, dispatch.keeps_trace = int(min(options.limit, 1 << 62)), options.records
         dispatch.checks_races = "race" not in options.ignore
         dispatch.checks_taint = "uninitialized" not in options.ignore
         dispatch.checks_bounds = "out-of-bounds" not in options.ignore

@@ -9,7 +9,7 @@ import os
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from amdgl.diagnostics import AmdglError, HazardError
@@ -24,7 +24,8 @@ from amdgl.simulator.memory.device import PADDING
 from amdgl.simulator.native.heap import Arena, Heap, new, new_array
 from amdgl.simulator.native.records import U32, array_of
 from amdgl.simulator.state import Cluster, Dispatch, Region
-from amdgl.simulator.trace import WaveTrace, take_traces
+from amdgl.simulator.timing import time_launch
+from amdgl.simulator.trace import Recording, WaveTrace
 from amdgl.simulator.turns import NeedsOneThread
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def _first_plan(launch: "Launch", workers: int) -> _Plan:
 
 def run_launch(launch: "Launch") -> Counts:
     options = launch.options
-    speaks = options.trace or any(message.kind == "print" for message in launch.metadata.messages)
+    speaks = options.records or any(message.kind == "print" for message in launch.metadata.messages)
     plan, listener = (
         _first_plan(launch, 1 if speaks else min(options.workers, launch.programs)),
         _Listener(launch),
@@ -107,6 +108,7 @@ class _Attempt:
         self.clusters: list[Cluster] = []
         self.port = Port(launch.metadata.messages)
         self.traces: list[WaveTrace] = []
+        self.longest: Recording | None = None
         arena = self._new_arena()
         dispatch = self.dispatch = new(arena, Dispatch)
         launch.describe(dispatch)
@@ -154,7 +156,16 @@ class _Attempt:
             if region.is_written:
                 span.copy_back()
         self.tell_remaining_lines()
-        return tally(self.launch.code, self.clusters, self.port, self.traces)
+        counts = tally(self.launch.code, self.clusters, self.port, self.traces)
+        if not self.launch.options.timing:
+            return counts
+        return replace(counts, profile=time_launch(self.launch, self.clusters, self.longest))
+
+    def _keep(self, recording: Recording) -> None:
+        if self.launch.options.trace:
+            self.traces += recording.traces()
+        if not self.longest or recording.executed > self.longest.executed:
+            self.longest = recording
 
     def _serving(self, action: Callable[[], int | None]) -> int | None:
         """Call the engine again and again, until it needs nothing more of Python."""
@@ -208,7 +219,7 @@ class _Attempt:
             version += cluster.changes - changes
             self._tell_progress()
             if dispatch.keeps_trace and not cluster.live_waves and outcome != engine.IDLE:
-                self.traces += take_traces(cluster)
+                self._keep(Recording(cluster))
             if outcome == engine.WAITING:
                 waiting[cluster] = version
             elif self.plan.workers > 1 and len(self.clusters) == 1 and self._has_work_to_share(cluster):

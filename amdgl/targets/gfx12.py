@@ -15,6 +15,7 @@ from amdgl.targets.matrix import (
     packed_dot,
 )
 from amdgl.targets.target import ROW_MOVES, CacheBits, Service, Target, TransposedLoad
+from amdgl.targets.timing import Cost, Timing
 
 _WMMA_NEGATABLE = "i1:0 a i1:0 b i16:0 c i1:0 i1:0"
 _WMMA_FP8 = "a b i16:0 c i1:0 i1:0"
@@ -64,6 +65,40 @@ def _wmma_instructions() -> Iterator[MatrixInstruction]:
         tall = _wmma(f"{scale}.f32.32x16x128.f4", f"a b {_WMMA_SCALES}", 128, (FP4, FP4, "f32"), (32, 32), 32)
         yield _with_wmma_scales(tall, block)
 
+
+# No measurement is published. The costs are [llvm]'s, and the rest are guesses from gfx950.
+_TIMING = Timing(
+    is_validated=False,
+    compute_units=256,
+    clock_mhz=2400,
+    device_bytes_per_cycle=8000,
+    issue_cycles=1,
+    costs=(
+        Cost(r"v_wmma_\w+(_iu8|x4_f32)", 1, 16, latency=16),
+        Cost(r"v_wmma_", 1, 8, latency=8),
+        Cost(r"v_\w+_f64", 1, latency=32),
+        Cost(r"v_mul_(lo|hi)_", 1, latency=11),
+        Cost(r"v_(exp|log|rcp|rsq|sqrt|sin|cos|tanh)_", 1, latency=7),
+        Cost(r"v_", 1, latency=5),
+        Cost(r"s_(delay_alu|wait_alu|clause)", 0),
+        Cost(r"s_(?!load|buffer_load)", 1, latency=2),
+    ),
+    taken_branch=16,
+    barrier_latency=16,
+    scalar_load_latency=60,
+    lds_ports=2,
+    lds_bus_bytes=256,
+    lds_queue=8,
+    lds_latency=56,
+    line_bytes=128,
+    line_cycles=1,
+    narrow_access_cycles=1,
+    wide_access_cycles=4,
+    memory_queue=12,
+    bytes_in_flight=64 * 1024,
+    memory_latency=400,
+    scratch_latency=150,
+)
 
 _SERVICES = (Service(64, (1, 2, 4, 8, 16)), Service(64, (1, 2, 4, 8, 16)), Service(64, (1, 2, 4, 8)))
 
@@ -123,4 +158,5 @@ GFX1250 = Target(
         atomic={"cta": 8, "gpu": 16, "sys": 24},
     ),
     buffer_flags=0x31027000,
+    timing=_TIMING,
 )

@@ -16,6 +16,7 @@ from amdgl.targets.matrix import (
     packed_dot,
 )
 from amdgl.targets.target import ROW_MOVES, CacheBits, Service, Target, TransposedLoad
+from amdgl.targets.timing import Cost, Timing
 
 # Versions, input type, accumulator type, inputs a lane, and the names of the 32x32, 16x16 and 4x4 forms.
 _MFMA = (
@@ -76,6 +77,59 @@ def _mfma_instructions(version: int, fp8: dict[str, str]) -> Iterator[MatrixInst
             yield _scaled_mfma(size, a, b)
 
 
+def _costs(mfma_issue: int, f64_mfma: int, transcendental: int) -> tuple[Cost, ...]:
+    return (
+        # MFMA: [calculator] and [llvm]. All that is not listed by depth runs in the time of its f16 form.
+        Cost(r"v_mfma_f64_16x16", mfma_issue, f64_mfma),
+        Cost(r"v_mfma_f64_4x4", mfma_issue, f64_mfma // 2),
+        Cost(r"v_mfma_\w+_4x4x", 4, 8),
+        Cost(r"v_mfma_\w+_32x32x64_f8f6f4(?!.*cbsz:[2-4] blgp:[2-4])", mfma_issue, 64),
+        Cost(r"v_mfma_\w+_16x16x128_f8f6f4(?!.*cbsz:[2-4] blgp:[2-4])", mfma_issue, 32),
+        Cost(r"v_mfma_\w+_32x32x(2_f32|\d_2b)", mfma_issue, 64),
+        Cost(r"v_mfma_\w+_16x16x(4_f32|\d_4b)", mfma_issue, 32),
+        Cost(r"v_mfma_\w+_32x32x", mfma_issue, 32),
+        Cost(r"v_mfma_", mfma_issue, 16),
+        Cost(r"v_pk_\w+_f32", 4, 4),  # [attention]: these do not hide under an MFMA
+        Cost(r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_", transcendental),
+        # A store takes 4 cycles for its address and 4 for each register. [gfx942] measured the widest.
+        Cost(r"ds_write(_b128|2\w*_b64)", 20),
+        Cost(r"ds_write_b96", 16),
+        Cost(r"ds_write(_b64|2\w*_b32)", 12),
+        Cost(r"ds_write", 8),
+    )
+
+
+_GFX942_TIMING = Timing(
+    is_validated=True,
+    compute_units=304,  # MI300X
+    clock_mhz=2100,  # its peak clock
+    device_bytes_per_cycle=2500,  # 5.3 TB/s at that clock
+    issue_cycles=4,  # [guide]
+    costs=_costs(mfma_issue=4, f64_mfma=32, transcendental=16),  # [calculator], [calculator], [llvm]
+    taken_branch=16,  # a guess
+    barrier_latency=4,  # a guess
+    scalar_load_latency=60,  # a guess
+    lds_ports=1,  # [lds]
+    lds_bus_bytes=128,  # [lds]
+    lds_queue=8,  # [lds]
+    lds_latency=56,  # [lds]: 50 to 70 with the service
+    line_bytes=128,  # [gfx942]
+    line_cycles=2,  # [gfx950]: 16 for 1 KiB. [gfx942]: twice that for rows of 64 bytes
+    narrow_access_cycles=4,  # [gfx950]
+    wide_access_cycles=16,  # [gfx950]
+    memory_queue=12,  # [gfx950]
+    bytes_in_flight=32 * 1024,  # [gfx950]
+    memory_latency=400,  # [gfx950]
+    scratch_latency=150,  # a guess
+)
+_GFX950_TIMING = replace(
+    _GFX942_TIMING,
+    compute_units=256,  # MI355X
+    clock_mhz=2400,  # its peak clock
+    device_bytes_per_cycle=3300,  # 8 TB/s at that clock
+    costs=_costs(mfma_issue=8, f64_mfma=64, transcendental=8),  # [attention], [llvm], [attention]
+)
+
 _IN_ORDER = (Service(32, (1, 2, 4, 8, 16)), Service(32, (1, 2, 4, 8)), Service(32, (1, 2, 4)))
 
 GFX942 = Target(
@@ -126,6 +180,7 @@ GFX942 = Target(
     # Bit 0 is sc0, 1 is nt, 4 is sc1.
     cache_bits=CacheBits(load={"cg": 3, "cs": 3, "cv": 17}, store={"cs": 3, "wt": 17}, atomic={"sys": 16}),
     buffer_flags=0x27000,
+    timing=_GFX942_TIMING,
 )
 
 GFX950 = replace(
@@ -134,7 +189,7 @@ GFX950 = replace(
     lds_bytes=160 * 1024,
     lds_partition_bytes=160 * 1024,
     lds_banks=64,
-    lds_loads=(_IN_ORDER[0], Service(64, (1, 2, 4, 8, 16)), Service(64, (1, 2, 12, 20))),
+    lds_loads=(Service(64, (1, 2, 4, 8, 16, 32)), Service(64, (1, 2, 4, 8, 16)), Service(64, (1, 2, 12, 20))),
     transposed_loads=(
         TransposedLoad("llvm.amdgcn.ds.read.tr16.b64", 16, 4, "l2 l3 e0 e1 l4 l5"),
         TransposedLoad("llvm.amdgcn.ds.read.tr8.b64", 8, 8, "l3 e0 e1 e2 l4 l5"),
@@ -149,4 +204,5 @@ GFX950 = replace(
     scaled_conversion_group=4,
     has_bf16_conversion=True,
     permlane_swap_sizes=(16, 32),
+    timing=_GFX950_TIMING,
 )

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from amdgl.targets.matrix import MatrixInstruction, multiply_add
+from amdgl.targets.timing import Timing
 
 ROW_MOVES = ("row_shl", "row_shr", "row_ror", "row_mirror", "row_half_mirror", "row_share")
 
@@ -115,9 +116,24 @@ class Target:
     cache_bits: CacheBits
     buffer_flags: int
     """The last word of a raw buffer resource."""
+    timing: Timing
 
     def __repr__(self) -> str:
         return f"<Target {self.name}>"
+
+    def workgroups_allowed(self, num_warps: int, vgprs: int, sgprs: int, lds_bytes: int) -> dict[str, int]:
+        """How many workgroups each resource of a compute unit has room for."""
+        granules = max(-(-vgprs // self.vgpr_granule), 1)
+        waves = {
+            "wave slots": self.max_waves_per_simd,
+            "VGPRs": self.vgprs_per_simd // self.vgpr_granule // granules,
+        }
+        if self.sgprs_per_simd:
+            waves["SGPRs"] = self.sgprs_per_simd // max(sgprs, 1)
+        allowed = {name: count * self.simds_per_cu // num_warps for name, count in waves.items()}
+        if lds_bytes:
+            allowed["LDS"] = self.lds_bytes // lds_bytes
+        return allowed
 
     def transposed_load(self, element_bits: int) -> TransposedLoad | None:
         return next((load for load in self.transposed_loads if load.element_bits == element_bits), None)

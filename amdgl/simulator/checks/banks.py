@@ -1,5 +1,6 @@
 """Bank conflicts: the cycles beyond one a pass. A bank gives one word a cycle, to all lanes that want it."""
 
+from amdgl.simulator import trace
 from amdgl.simulator.memory.rows import Rows
 from amdgl.simulator.native.control import fill_bytes, stack
 from amdgl.simulator.native.functions import native
@@ -48,3 +49,5 @@ def count_conflicts(wave: Wave, rows: Rows, banks: int, passes: Array[U8], form:
     if entry[0] != key:
         entry[0], entry[1] = key, _conflict_cycles(rows, banks, passes)
     wave.cluster.conflict_cycles[wave.current] += entry[1]
+    if entry[1]:
+        trace.note(wave, trace.CONFLICT, entry[1], 0)

@@ -128,7 +128,7 @@ def read_program_counter(decoder: Decoder) -> None:
 # Waits and barriers
 
 
-def _wait_counts(site: Site) -> dict[str, int]:
+def wait_counts(site: Site) -> dict[str, int]:
     instruction = site.instruction
     if instruction.opcode == "s_wait_idle":
         return dict.fromkeys(site.code.family.counters, 0)
@@ -147,7 +147,7 @@ def _wait_counts(site: Site) -> dict[str, int]:
 
 
 def _wait_count(site: Site, counter: str) -> int:
-    return _wait_counts(site).get(counter, _NO_WAIT)
+    return wait_counts(site).get(counter, _NO_WAIT)
 
 
 def wait(decoder: Decoder) -> None:

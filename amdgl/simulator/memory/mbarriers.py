@@ -5,6 +5,7 @@ overwritten.
 
 from __future__ import annotations
 
+from amdgl.simulator import trace
 from amdgl.simulator.checks import taint
 from amdgl.simulator.checks.clocks import Clock, copy_clock, join, known_in_lds, new_clocks
 from amdgl.simulator.memory.local import MASK32, access_lds
@@ -53,6 +54,7 @@ def poll(wave: Wave, rows: Rows) -> None:
     mbarrier = wave.group.mbarriers
     while mbarrier:
         if mbarrier.is_live and overlaps(rows, mbarrier.address_in_lds, 8):
+            trace.note(wave, trace.AWAIT, mbarrier.as_integer(), mbarrier.completed - 1)
             phase = mbarrier.last_phase
             while phase and phase.previous and not _is_known(wave, phase.previous.clock):
                 phase = phase.previous.previous
@@ -95,6 +97,7 @@ def arrive(wave: Wave, rows: Rows) -> None:
     for row in range(rows.count):
         if not mbarrier or mbarrier.address_in_lds != rows.starts[row]:
             mbarrier = _release_to(wave, rows.starts[row])
+        trace.note(wave, trace.SIGNAL, mbarrier.as_integer(), mbarrier.completed)
         cell = (wave.group.lds.contents[0] + rows.starts[row]).view("i64")
         state = cell[0]
         low = state - counts[row] & MASK32
