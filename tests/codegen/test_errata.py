@@ -304,6 +304,13 @@ def test_llvm_makes_the_fault_unless_the_remedy_is_on(name, body, target):
     assert not scan(read_assembly(generate(kernel(body), target, "llvmlite").assembly), errata)
 
 
+def test_a_scan_follows_calls():
+    callee = f"define internal void @issue() noinline {{ {ISSUE_TDM}\n ret void }}"
+    code = generate(kernel(f"{ISSUE_TDM}\ncall void @issue()", callee), GFX1250, "llvmlite")
+    assert code.repairs["tdm-in-flight"] == 1
+    assert not scan(read_assembly(code.assembly), [BY_NAME["tdm-in-flight"]])
+
+
 @needs_triton
 def test_a_newer_llvm_gives_a_scalar_bf16_no_constant_in_the_empty_half():
     body = BF16.replace("fmul bfloat %single, %single", "fadd bfloat %single, 1.0")
