@@ -1,4 +1,4 @@
-"""Reads AMDGPU assembly and code objects into a `Program`. It knows syntax, not what instructions do."""
+"""Reads AMDGPU assembly and code objects into a `Program`, and checks one without running it."""
 
 from amdgl.machine.operands import Call, Constant, Expression, Modifier, Operand, Register, Special, Symbol
 from amdgl.machine.program import Argument, DataSection, Instruction, KernelInfo, Program

@@ -1,6 +1,5 @@
 """Checks machine code against the rules, on all paths and without running it."""
 
-import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -10,10 +9,9 @@ from amdgl.files import printable
 from amdgl.machine import kinds
 from amdgl.machine.flow import Flow
 from amdgl.machine.kinds import Kind
+from amdgl.machine.loading import Source, code_of, path_of, read_code, read_program
 from amdgl.machine.program import Instruction
-from amdgl.machine.reader import read_assembly
 from amdgl.machine.rules import RULES, Rule, Violation, rules_for
-from amdgl.machine.stages import path_of, read_stages
 from amdgl.runtime.kernel import Kernel
 from amdgl.targets import find_target
 
@@ -51,7 +49,7 @@ class Finding:
 
 
 def check(
-    kernel: Kernel | str | bytes | os.PathLike[str],
+    kernel: Kernel | Source,
     *,
     arch: str | None = None,
     ignore: Collection[str] = (),
@@ -68,12 +66,13 @@ def check(
     ignored = {ignore} if isinstance(ignore, str) else set(ignore)
     if unknown := ignored - (names := {rule.name for rule in RULES}):
         raise AmdglError(f"there is no rule '{min(unknown)}'; the rules are {', '.join(sorted(names))}")
-    stages = kernel.asm if isinstance(kernel, Kernel) else read_stages(kernel)
-    path = None if isinstance(kernel, Kernel) else path_of(kernel)
-    file = None if path is None or "hsaco" in stages else printable(str(path))
-    program = read_assembly(stages["amdgcn"])
+    if isinstance(kernel, Kernel):
+        program, file = read_program(*code_of(kernel)), None
+    else:
+        code, path = read_code(kernel), path_of(kernel)
+        program, file = read_program(code), printable(str(path)) if path and isinstance(code, str) else None
     flow = Flow(program)
-    _require_readable(flow, file or "<assembly>")
+    _require_readable(flow, file or "<code>")
     if not (program.arch or arch):
         raise AmdglError("the assembly has no .amdgcn_target; name its target with arch= or --arch")
     target = find_target(program.arch or arch or "")
@@ -89,8 +88,11 @@ def check(
 
 
 def _finding(flow: Flow, rule: Rule, violation: Violation, file: str | None) -> Finding:
-    indices = [index for index in (violation.origin, violation.index) if index is not None]
-    instructions = tuple(flow.instructions[index] for index in indices)
+    def located(index: int) -> Instruction:
+        instruction = flow.instructions[index]
+        return Instruction(instruction.text, instruction.line, flow.program.location_of(index))
+
+    instructions = tuple(located(index) for index in (violation.origin, violation.index) if index is not None)
     return Finding(rule.name, rule.fault, rule.source, instructions, violation.missing, file)
 
 
@@ -98,17 +100,26 @@ def _require_readable(flow: Flow, file: str) -> None:
     """Code that is not understood must not pass for right."""
     if not flow.instructions:
         raise AmdglError(f"{file} has no instructions")
-    if missing := flow.program.kernels.keys() - flow.program.labels.keys():
-        raise AmdglError(f"{file} has no code for the kernel {min(missing)}")
+    end = len(flow.instructions)
+    for name in flow.program.kernels:
+        if flow.program.labels.get(name, end) == end:
+            raise AmdglError(f"{file} has no code for the kernel {name}")
     for index, instruction in enumerate(flow.instructions):
-        if instruction not in _KNOWN:
-            problem = "is not an instruction as LLVM prints it"
-        elif _SYMBOLIC_REGISTER.search(instruction.text):
-            problem = "names a register by a symbol"
-        elif instruction in kinds.BRANCH and not flow.label_of(index):
-            problem = "branches to no label of the code"
-        else:
-            continue
-        raise AmdglError(
-            f"cannot check '{instruction.text[:80]}', which {problem}", Location(file, instruction.line, 1)
-        )
+        if problem := _problem(flow, index):
+            place = Location(file, instruction.line, 1) if instruction.line else None
+            raise AmdglError(f"cannot check '{instruction.text[:80]}', which {problem}", place)
+
+
+def _problem(flow: Flow, index: int) -> str | None:
+    instruction = flow.instructions[index]
+    if instruction not in _KNOWN:
+        return "is not an instruction as LLVM prints it"
+    if _SYMBOLIC_REGISTER.search(instruction.text):
+        return "names a register by a symbol"
+    if instruction in kinds.BRANCH and not flow.label_of(index):
+        return "branches to no label of the code"
+    try:
+        flow.use(index)
+    except (ValueError, OverflowError):
+        return "has a malformed operand"
+    return None

@@ -22,6 +22,7 @@ from amdgl.machine.reader import ENTRY_SEQUENCE
 from amdgl.targets import TARGETS, Target
 
 _ADDED_LITERAL = re.compile(r"(s_add(?:c_u32|_u32|_nc_u64|_co_u32|_co_ci_u32) (\S+), \2, )\S+")
+_ELF_FLAGS_OFFSET = 48
 _DESCRIPTOR_BYTES = 64
 _DESCRIPTOR_FIELDS = {  # first bit, width
     "group_segment_fixed_size": (0, 32),
@@ -60,13 +61,12 @@ def read_code_object(image: bytes, listing: Sequence[Listed] | None = None) -> P
 def _read(image: bytes, listing: Sequence[Listed] | None) -> Program:
     sections, symbols = elf.read_linked(image)
     if any(section.type == elf.RELA for section in sections):
-        raise SimulationError(
-            "the code object needs relocating when it is loaded; simulate its assembly instead"
-        )
+        raise SimulationError("the code object needs relocating when it is loaded; give its assembly instead")
     metadata = msgpack.unpackb(dict(elf.notes(sections))[b"AMDGPU"])
-    program = Program(metadata["amdhsa.target"].partition(":")[0].rpartition("-")[2])
+    program = Program()
+    program.set_target(metadata.get("amdhsa.target") or _chip_in_header(image))
     if program.arch not in TARGETS:
-        raise SimulationError(f"the code is for '{program.arch}'; the simulator runs {', '.join(TARGETS)}")
+        raise SimulationError(f"the code is for '{program.arch}'; amdgl knows {', '.join(TARGETS)}")
     target, code = TARGETS[program.arch], next(each for each in sections if each.name == b".text")
     entries = {kernel[".name"]: symbols[kernel[".name"].encode()] for kernel in metadata["amdhsa.kernels"]}
     if listing is None:
@@ -94,6 +94,12 @@ def _read(image: bytes, listing: Sequence[Listed] | None) -> Program:
         descriptor = section.data[address - section.address :][:_DESCRIPTOR_BYTES]
         program.kernels[kernel[".name"]] = _kernel_info(kernel, _descriptor_fields(descriptor, target))
     return program
+
+
+def _chip_in_header(image: bytes) -> str:
+    """The metadata of hand-written code often names no target."""
+    number = image[_ELF_FLAGS_OFFSET]
+    return next((name for name in TARGETS if TARGETS[name].elf_machine == number), f"ELF machine {number:#x}")
 
 
 def _section_at(sections: Sequence[elf.Section], address: int) -> elf.Section:

@@ -29,7 +29,7 @@ def disassemble(image: bytes, code: Section, target: Target) -> list[Listed]:
 def _list(image: bytes, code: Section, target: Target) -> list[Listed]:
     if not (objdump := find_objdump()):
         raise SimulationError(
-            "running a code object needs llvm-objdump; install it, set AMDGL_OBJDUMP, or give the assembly"
+            "reading a code object needs llvm-objdump; install it, set AMDGL_OBJDUMP, or give the assembly"
         )
     features = ["--mattr=+real-true16"] if target.has_half_registers else []
     with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,8 @@ from amdgl.machine.program import KernelInfo, Program
 
 
 def print_assembly(program: Program) -> str:
-    lines = [f'\t.amdgcn_target "amdgcn-amd-amdhsa--{program.arch}"', *_code_lines(program)]
+    target_id = ":".join((program.arch, *program.features))
+    lines = [f'\t.amdgcn_target "amdgcn-amd-amdhsa--{target_id}"', *_code_lines(program)]
     for name in program.sections:
         lines += [f"\t.section {name}", *_data_lines(program, name)]
     for kernel in program.kernels.values():

@@ -103,6 +103,8 @@ class Program:
     """The loaded data sections."""
     data_symbols: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The section and offset of each label in data."""
+    features: tuple[str, ...] = ()
+    """The settings that the code is restricted to, such as `xnack-`."""
     listing: tuple[Listed, ...] = ()
     """Of a code object: what the instructions were read from."""
     find_places: Callable[[], list[Place]] | None = None
@@ -113,3 +115,15 @@ class Program:
         if self.find_places:
             return self.find_places()
         return [(each.location, each.call_site) for each in self.instructions]
+
+    def location_of(self, index: int) -> Location | None:
+        """The line in the kernel's own file; an instruction with none takes that of the one before it."""
+        for location, caller in map(self.places.__getitem__, range(min(index, len(self.places) - 1), -1, -1)):
+            if location:
+                return caller if caller and caller.file != location.file else location
+        return None
+
+    def set_target(self, target_id: str) -> None:
+        """From a name such as `amdgcn-amd-amdhsa--gfx942:xnack-`."""
+        triple, *features = target_id.split(":")
+        self.arch, self.features = triple.rpartition("-")[2], tuple(features)

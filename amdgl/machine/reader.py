@@ -153,7 +153,7 @@ class _Reader:
             parts = [unquote(part) for part in re.findall(_STRING, rest)[:2]]
             self.files[rest.split()[0]] = posixpath.join(*parts).removeprefix("./")
         elif name == ".amdgcn_target":
-            self.program.arch = unquote(rest).partition(":")[0].rpartition("-")[2]
+            self.program.set_target(unquote(rest))
         elif name == ".set":
             symbol = re.match(NAME, rest)
             if symbol:

@@ -31,9 +31,10 @@ _TWO_RESULTS = Kind(r"v_(?:\w+_co_|div_scale|mad_[iu]64|\w*swap)")
 _SCALAR_WITHOUT_RESULT = Kind(
     r"s_(?:cmp|bitcmp|set|c?branch|barrier|sleep|add_pc|sendmsg(?!_rtn)|\w*(?:store|prefetch)|wait)"
 )
+_SCALAR_ATOMIC_WITHOUT_RESULT = Kind(r"s_\w*atomic", lambda atomic: "glc" not in atomic.modifiers)
 _ONE_RESULT = (
     (kinds.VALU - Kind("v_cmpx", lambda compare: len(compare.operands) == 2))
-    | (Kind("s_") - _SCALAR_WITHOUT_RESULT)
+    | (Kind("s_") - _SCALAR_WITHOUT_RESULT - _SCALAR_ATOMIC_WITHOUT_RESULT)
     | kinds.DS_WITH_RESULT
     | kinds.LOAD
     | kinds.RETURNING_ATOMIC

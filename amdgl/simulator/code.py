@@ -8,9 +8,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from amdgl.diagnostics import Location, SimulationError
-from amdgl.machine import Instruction, KernelInfo, Program, Symbol, read_assembly
-from amdgl.machine.code_object import read_code_object
-from amdgl.machine.program import Listed
+from amdgl.machine import Instruction, KernelInfo, Program, Symbol
+from amdgl.machine.loading import Listing, code_of, read_program
 from amdgl.runtime.kernel import Kernel
 from amdgl.simulator.families import FAMILIES, canonical_name
 from amdgl.simulator.forms import Refusal, Site, unknown, unsupported
@@ -140,11 +139,8 @@ class Code:
         return groups
 
     def location(self, pc: int) -> Location:
-        """The line in the kernel's own file; an instruction with none takes that of the one before it."""
-        places = self.program.places
-        for location, caller in map(places.__getitem__, range(min(pc, len(places) - 1), -1, -1)):
-            if location:
-                return caller if caller and caller.file != location.file else location
+        if location := self.program.location_of(pc):
+            return location
         line = self.instructions[pc].line
         return Location(ASSEMBLY_FILE, line) if line else Location(CODE_OBJECT_FILE, pc + 1)
 
@@ -157,12 +153,9 @@ class Code:
 
 
 def load_code(kernel: Kernel) -> Code:
-    """Stages that have a `listing` of their code object are spared making assembly."""
-    if listing := getattr(kernel.asm, "listing", None):
-        return _read_code(kernel.asm["hsaco"], listing, kernel.metadata.name)
-    return _read_code(kernel.asm["amdgcn"], None, kernel.metadata.name)
+    return _read_code(*code_of(kernel), kernel.metadata.name)
 
 
 @lru_cache(maxsize=16)
-def _read_code(code: str | bytes, listing: tuple[Listed, ...] | None, name: str) -> Code:
-    return Code(read_assembly(code) if isinstance(code, str) else read_code_object(code, listing), name)
+def _read_code(code: str | bytes, listing: Listing, name: str) -> Code:
+    return Code(read_program(code, listing), name)

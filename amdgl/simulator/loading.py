@@ -7,15 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from amdgl.diagnostics import SimulationError
-from amdgl.files import decode_text
-from amdgl.machine import read_assembly
 from amdgl.machine.code_object import read_code_object
+from amdgl.machine.loading import path_of, read_code, read_file, read_program
 from amdgl.machine.printer import print_assembly
 from amdgl.machine.program import Listed
 from amdgl.runtime.kernel import Kernel, Metadata, TdmTile
 from amdgl.simulator.code import find_kernel
-
-ELF_MAGIC = b"\x7fELF"
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,22 +54,14 @@ def load_kernel(
         num_warps, num_ctas, tensordesc_meta: As in Triton. They override the metadata; the first two default
             to what the code was compiled for.
     """
-    origin = "<input>"
-    if isinstance(source, os.PathLike) or (isinstance(source, str) and "\n" not in source):
-        path = Path(source)
-        source, origin = _read(path), str(path)
-        if metadata is None and path.with_suffix(".json").is_file():
-            metadata = path.with_suffix(".json")
+    code, path = read_code(source), path_of(source)
+    if metadata is None and path and path.with_suffix(".json").is_file():
+        metadata = path.with_suffix(".json")
     if metadata is not None and not isinstance(metadata, Metadata):
-        metadata = Metadata.from_json(_read(Path(metadata)), str(metadata))
+        metadata = Metadata.from_json(read_file(Path(metadata)), str(metadata))
 
-    stages: Mapping[str, Any]
-    if isinstance(source, bytes) and source.startswith(ELF_MAGIC):
-        program = read_code_object(source)
-        stages = _CodeObjectStages(source, program.listing)
-    else:
-        stages = {"amdgcn": source if isinstance(source, str) else decode_text(source, origin)}
-        program = read_assembly(stages["amdgcn"])
+    program = read_program(code)
+    stages = {"amdgcn": code} if isinstance(code, str) else _CodeObjectStages(code, program.listing)
     target, kernel = find_kernel(program, name or (metadata.name if metadata else None))
 
     if metadata is None:
@@ -100,10 +89,3 @@ def load_kernel(
     return Kernel(
         replace(metadata, **{key: value for key, value in given.items() if value is not None}), stages
     )
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise SimulationError(f"cannot read {path}: {error.strerror}") from None

@@ -104,6 +104,7 @@ _SERVICES = (Service(64, (1, 2, 4, 8, 16)), Service(64, (1, 2, 4, 8, 16)), Servi
 
 GFX1250 = Target(
     name="gfx1250",
+    elf_machine=0x49,
     family="gfx12",
     wave_size=32,
     max_threads=1024,

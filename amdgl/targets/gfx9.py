@@ -134,6 +134,7 @@ _IN_ORDER = (Service(32, (1, 2, 4, 8, 16)), Service(32, (1, 2, 4, 8)), Service(3
 
 GFX942 = Target(
     name="gfx942",
+    elf_machine=0x4C,
     family="gfx9",
     wave_size=64,
     max_threads=1024,
@@ -186,6 +187,7 @@ GFX942 = Target(
 GFX950 = replace(
     GFX942,
     name="gfx950",
+    elf_machine=0x4F,
     lds_bytes=160 * 1024,
     lds_partition_bytes=160 * 1024,
     lds_banks=64,

@@ -46,7 +46,9 @@ class CacheBits(NamedTuple):
 class Target:
     name: str
     family: str
-    """The instruction set. Only the simulator's tables and the errata ask for it."""
+    """The instruction set. Only the simulator's tables, the check's rules and the errata ask for it."""
+    elf_machine: int
+    """The chip's number in the flags of a code object."""
     wave_size: int
     max_threads: int
     max_cluster_size: int

@@ -8,7 +8,7 @@ from cases import CASES, ROOT, SHARED, needs_objdump, needs_shared
 import amdgl
 from amdgl.codegen import generate
 from amdgl.machine.rules import RULES
-from amdgl.targets import GFX1250
+from amdgl.targets import GFX1250, TARGETS
 from amdgl.tools.cli import main
 
 FAULTY = """\
@@ -66,6 +66,8 @@ def test_suspects_are_reported_on_request():
         (MENDED + "MY_MACRO 1, 2\n", {}, ":9:1: .*not an instruction"),
         (MENDED + ".long 0xdeadbeef\n", {}, "not an instruction"),
         (MENDED + "v_mov_b32 v[first+1], 0\n", {}, "by a symbol"),
+        (MENDED + "v_mov_b32 v[5:2], 0\n", {}, "malformed operand"),
+        (MENDED + ".amdhsa_kernel lost\n", {}, "no code for the kernel lost"),
         (MENDED + "s_branch nowhere\n", {}, "no label"),
         ("module {\n}\n", {}, "not an instruction"),
         (b"\x7fELF cut short", {}, "not a linked AMDGPU code object"),
@@ -88,6 +90,13 @@ def test_a_code_object_has_the_findings_of_its_assembly():
         return [(each.rule, each.instructions[-1].text, each.location.line) for each in findings]
 
     assert summary(amdgl.check(code.hsaco)) == summary(amdgl.check(code.assembly)) != []
+
+
+@needs_objdump
+@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+def test_a_code_object_need_not_name_its_target_in_its_metadata(target):
+    hsaco = generate("define amdgpu_kernel void @kernel() { ret void }", target, "llvmlite").hsaco
+    assert amdgl.check(hsaco.replace(b"amdhsa.target", b"amdhsa.tangle"), arch=target.name) == []
 
 
 IN_TRITONS_CODE = {

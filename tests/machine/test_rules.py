@@ -176,3 +176,8 @@ def test_a_rule_finds_just_what_is_missing(arch, rule, listing):
 def test_every_rule_has_a_listing_here_or_among_the_errata():
     tested = {rule for _, rule in LISTINGS} | {erratum.name for erratum in ERRATA}
     assert {rule.name for rule in RULES} <= tested
+
+
+def test_code_that_is_never_replayed_needs_no_break_in_a_clause():
+    code = f"{LOAD.format(0)}\n{LOAD.format(9)}\n"
+    assert amdgl.check('.amdgcn_target "amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-"\n' + code) == []

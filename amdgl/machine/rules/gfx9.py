@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from amdgl.machine import kinds
 from amdgl.machine.flow import Flow
 from amdgl.machine.kinds import VALU, Kind
-from amdgl.machine.operands import Call, Register
+from amdgl.machine.operands import Call
 from amdgl.machine.program import Instruction
 from amdgl.machine.rules import mfma
 from amdgl.machine.rules.common import OBSERVABLE, counter_rules
@@ -31,9 +31,7 @@ _READS_M0 = kinds.COPY_TO_LDS | Kind(r"s_sendmsg|s_movrel|ds_\w+_addtid")
 _SET_REGISTER = Kind("s_setreg")
 
 _WIDE_STORE = Kind(r"\w+_(?:store_dwordx[34]|store_format_xyz|atomic_cmpswap_x2)") - Kind("s_")
-_WITH_SCALAR_OFFSET = _WIDE_STORE.where(
-    lambda store: store.mnemonic.startswith("buffer") and isinstance(store.operands[-1], Register)
-)
+_WITH_SCALAR_OFFSET = Kind("t?buffer_").spelled(r"\], (?:s\d+|m0)\b")
 _ACQUIRING = kinds.ATOMIC | kinds.LOAD.spelled(" sc1")
 
 
@@ -67,6 +65,8 @@ _CLAUSE_LENGTH = 5
 
 def _scan_clauses(flow: Flow) -> Iterator[Violation]:
     """After a page fault, a whole run of adjacent memory instructions is issued again."""
+    if "xnack-" in flow.program.features:
+        return
     for kind in (kinds.VMEM, kinds.SMEM):
         run: list[int] = []
         for index in flow.find(kind):
