@@ -8,7 +8,9 @@ from amdgl.notebook import Drawable
 if TYPE_CHECKING:
     from amdgl.compiler import compile as compile
     from amdgl.compiler import compile_to as compile_to
+    from amdgl.debugging.bisection import bisect as bisect
     from amdgl.debugging.interpreting import interpret as interpret
+    from amdgl.debugging.reduction import reduce as reduce
     from amdgl.diagnostics import AmdglError as AmdglError
     from amdgl.diagnostics import CompileError as CompileError
     from amdgl.diagnostics import HazardError as HazardError
@@ -51,6 +53,8 @@ _HOMES = {
     "progress_bar": "progress",
     "simulate": "simulator",
     "interpret": "debugging.interpreting",
+    "bisect": "debugging.bisection",
+    "reduce": "debugging.reduction",
     "load_kernel": "simulator",
     "check": "machine.check",
     "Kernel": "runtime.kernel",

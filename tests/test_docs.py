@@ -26,10 +26,12 @@ def run_session(session, folder):
         assert doctest.OutputChecker().check_output(wanted, result.stdout, flags), (
             f"{command}\n{result.stdout}"
         )
-        assert result.returncode == bool(re.search(r": (error|race): ", wanted)), result.stdout
+        assert result.returncode == bool(re.search(r": (error|race): |^the result changes", wanted)), (
+            result.stdout
+        )
 
 
-@pytest.mark.parametrize("page", ["tutorial", "commands", "python", "embedding", "walkthrough"])
+@pytest.mark.parametrize("page", ["tutorial", "commands", "python", "embedding", "debugging", "walkthrough"])
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     """A `python` block is run, or saved if it starts with `# NAME.py`. A `console` block is a session."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

@@ -34,6 +34,7 @@ def interpret(
     functions: Sequence[InterpreterFunctions] = (),
     mapped: Sequence[np.ndarray] = (),
     limit: int = DEFAULT_LIMIT,
+    strict: bool = False,
     output: Callable[[str], object] | None = print,
     **options: Unpack[Options],
 ) -> Interpretation:
@@ -50,6 +51,7 @@ def interpret(
         functions: What further ops and library calls do, or ops of amdgl's instead.
         mapped: Further arrays, which the kernel finds at their addresses on the host.
         limit: The ops after which a program counts as endless.
+        strict: Whether an undefined value, such as a quotient by zero, is an error even if it is not used.
         output: Called with each line of a `tt.print`.
     """
     options = checked_options(options)
@@ -59,7 +61,7 @@ def interpret(
     if after is not None:
         source = compile_to(after, source, **options)
     watch = [watch] if isinstance(watch, Watched) else watch
-    settings = Settings(watch, programs, functions, mapped, limit, output)
+    settings = Settings(watch, programs, functions, mapped, limit, strict, output)
     return run(read_kernel(source, options), grid, values, settings)
 
 

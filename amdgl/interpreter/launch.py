@@ -40,6 +40,7 @@ class Settings:
     functions: Sequence[InterpreterFunctions] = ()
     mapped: Sequence[np.ndarray] = ()
     limit: int = DEFAULT_LIMIT
+    strict: bool = False
     output: Callable[[str], object] | None = None
 
     def __post_init__(self) -> None:
@@ -108,7 +109,7 @@ def run_kernel(
         longest = max(longest, program.ops_run)
 
     functions = _with_functions(kernel, settings.functions)
-    launch = Launch(kernel, grid, memory, scheduler, functions, watch, settings.limit, show)
+    launch = Launch(kernel, grid, memory, scheduler, functions, watch, settings.limit, settings.strict, show)
     scheduler.run(partial(run_program, number) for number in numbers)
     memory.copy_back()
     return Interpretation(grid, longest, tuple(printouts), watch.sightings)

@@ -75,7 +75,8 @@ def _implementation(op_type: type[Op], function: Callable[..., Any]) -> object:
 @cache
 def own_functions() -> InterpreterFunctions:
     members = {each.name: _implementation(each, function) for each, function in MEANINGS.items()}
-    return register_impls(type("TritonFunctions", (InterpreterFunctions,), members))()
+    functions: type[InterpreterFunctions] = type("TritonFunctions", (InterpreterFunctions,), members)
+    return register_impls(functions)()
 
 
 @dataclass(eq=False)
@@ -90,6 +91,7 @@ class Launch:
     """Holds the module, and the functions of all ops."""
     watch: Watch
     limit: int
+    is_strict: bool
     show: Callable[[Printout], None]
 
     @property
@@ -182,6 +184,11 @@ class Warps(Interpreter):
 
     def deadlock(self, op: Operation, message: str) -> AmdglError:
         return self.located(HazardError("deadlock", message), op)
+
+    def undefined_if(self, found: Callable[[], Array], action: str) -> None:
+        """What only a strict launch looks for, and refuses."""
+        if self.launch.is_strict and found().any():
+            raise SimulationError(f"{action}, which is undefined")
 
     def polls(self, op: Operation, addresses: Array) -> None:
         """An op that reads the same places again, when nothing has changed, waits for another program."""

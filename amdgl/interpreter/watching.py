@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import PurePath
+from typing import cast
 
-from xdsl.dialects.builtin import CallSiteLoc, FusedLoc, NameLoc
+from xdsl.dialects.builtin import ArrayAttr, CallSiteLoc, FusedLoc, NameLoc
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from amdgl.diagnostics import Location, SimulationError
@@ -48,7 +49,7 @@ def _places(location: Attribute) -> Iterator[Location]:
         case CallSiteLoc():
             yield from (*_places(location.callee), *_places(location.caller))
         case FusedLoc():
-            for each in location.locations:
+            for each in cast(ArrayAttr, location.locations):
                 yield from _places(each)
         case _:
             yield from filter(None, [source_location(location)])

@@ -14,6 +14,8 @@ COMMANDS = {
     "run": "run a kernel in the simulator, and check it for hazards",
     "check": "check machine code for missing waits and wait states, without running it",
     "explain": "say, line by line, why a kernel compiles the way it does",
+    "bisect": "name the first pass after which a kernel's result changes",
+    "reduce": "shrink a kernel whose result a pass changes",
     "update-checks": "write a test file's CHECK lines from what its RUN lines print",
 }
 

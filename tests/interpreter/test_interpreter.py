@@ -162,6 +162,7 @@ def test_a_deadlock_is_located_and_leaves_no_thread(monkeypatch):
 
 
 ASSEMBLY = '"v_nop" {constraints = "=v", packed_element = 1 : i32, pure = true} -> i32'
+RANGE, PAIR = "%r = tt.make_range {start = 0 : i32, end = 2 : i32} : tensor<2xi32>", "tensor<2x!tt.ptr<i32>>"
 LIBRARY_CALL = '%r = tt.extern_elementwise %id {libname = "", libpath = "", pure = true, symbol = "mine"}'
 
 
@@ -172,6 +173,10 @@ LIBRARY_CALL = '%r = tt.extern_elementwise %id {libname = "", libpath = "", pure
             "%q = tt.addptr %p, %one : !tt.ptr<i32>, i32 %r = tt.load %q : !tt.ptr<i32>",
             "reads byte 4 of .*'p'",
         ),
+        ("%r = arith.remui %one, %id : i32", "divides by zero, which is undefined"),
+        ("%n = arith.constant 32 : i32 %r = arith.shrsi %one, %n : i32", "shifts by 32 bits or more"),
+        ("%f = arith.constant 128.0 : f32 %r = arith.fptosi %f : f32 to i8", "the integer cannot hold"),
+        (f"{RANGE} %q = tt.splat %p : !tt.ptr<i32> -> {PAIR} tt.store %q, %r : {PAIR}", "two values to one"),
         ("cf.br ^again ^again: cf.br ^again ^end:", "has not ended after 100 ops"),
         ("scf.for %i = %zero to %one step %id : i32 {}", "the step 0"),
         ('%no = arith.constant false tt.assert %no, "boom" : i1', "fails an assertion: boom"),
@@ -183,7 +188,7 @@ LIBRARY_CALL = '%r = tt.extern_elementwise %id {libname = "", libpath = "", pure
 def test_an_error_is_located_and_changes_no_array(body, message):
     data = np.zeros(1, np.int32)
     with pytest.raises(amdgl.AmdglError, match=rf":5:\d+: .*program \(0, 0, 0\) .*{message}"):
-        amdgl.interpret(kernel(f"tt.store %p, %one : !tt.ptr<i32> {body}"), 1, data, limit=100)
+        amdgl.interpret(kernel(f"tt.store %p, %one : !tt.ptr<i32> {body}"), 1, data, limit=100, strict=True)
     assert not data.any()
 
 
@@ -251,3 +256,36 @@ def test_prints_are_those_of_the_simulator():
     running_sum[(2,)](x, 0 * x, 4, output=simulated.append)
     assert interpreted == simulated
     np.testing.assert_array_equal(run.printouts[1].value, 6 * x[128:])
+
+
+SPREAD = "#ttg.blocked<{sizePerThread = [1], threadsPerWarp = [32], warpsPerCTA = [2], order = [0]}>"
+HALF, WHOLE = f"tensor<64xi32, {SPREAD}>", f"tensor<128xi32, {SPREAD}>"
+
+
+def test_ops_that_the_corpus_lacks_agree_with_the_simulator():
+    body = f"""%range = tt.make_range {{start = 0 : i32, end = 128 : i32}} : {WHOLE}
+      %warp = ttg.warp_id
+      %warps = tt.splat %warp : i32 -> {HALF}
+      %upper = amdg.extract_slice %range [64] : {WHOLE} to {HALF}
+      %both = amdg.concat %upper, %warps : {HALF}, {HALF} -> {WHOLE}
+      %even = arith.addi %range, %range : {WHOLE}
+      %old = amdg.buffer_atomic_cas relaxed, gpu, %even, %both, %p[%range] : !tt.ptr<i32> -> {WHOLE}
+      %first = tt.atomic_load acquire, gpu, %p : (!tt.ptr<i32>) -> i32
+      tt.atomic_store release, gpu, %q, %first : !tt.ptr<i32>"""
+    function = kernel(body, "%p: !tt.ptr<i32>, %q: !tt.ptr<i32>")
+    text = f'module attributes {{"ttg.num-warps" = 2 : i32, ttg.target = "hip:gfx1250"}} {{ {function} }}'
+    start = np.arange(128, dtype=np.int32) * np.tile([2, 5], 64).astype(np.int32)
+    wanted = np.where(np.arange(128) % 2, start, [*range(64, 128), *[0] * 32, *[1] * 32])
+    for launch, source in ((amdgl.interpret, text), (amdgl.simulate, amdgl.compile(text))):
+        data, first = start.copy(), np.zeros(1, np.int32)
+        launch(source, 1, data, first)
+        assert data.tolist() == wanted.tolist() and first == 64
+
+
+@pytest.mark.parametrize("after", [None, "triton-rewrite-tensor-descriptor-to-pointer"])
+def test_a_descriptor_from_the_host_pads_and_reduces(after):
+    body = """%tile = tt.descriptor_load %d[%one] : !tt.tensordesc<4xf32> -> tensor<4xf32>
+      tt.descriptor_reduce add, %d[%zero], %tile : !tt.tensordesc<4xf32>, tensor<4xf32>"""
+    data, text = np.float32([1, 2, 4]), kernel(body, "%d: !tt.tensordesc<4xf32>, %size: i32, %stride: i64")
+    amdgl.interpret(text, 1, amdgl.TensorDescriptor(data, [4], padding="nan"), arch="gfx942", after=after)
+    np.testing.assert_array_equal(data, [3, 6, np.nan])

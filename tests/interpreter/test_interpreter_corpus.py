@@ -1,7 +1,12 @@
 """The interpreter gives the reference result for every corpus case, at the start and after each pass."""
 
+from importlib import import_module
+
+import numpy as np
 import pytest
 from cases import ALL_CASES, CASES, USER_CASES, assert_right, import_file, launch_arguments
+from generators.trial import assert_launch_gives
+from test_random_kernels import GENERATORS
 
 import amdgl
 from amdgl.compiler import read_module
@@ -62,3 +67,11 @@ def test_a_hazard_is_reported_at_its_line(name):
     case = CASES[name]
     with pytest.raises(amdgl.HazardError, match=f"kernel.py:{case.faulty_line}:.*{case.spec.HAZARD}"):
         assert_right(case, case.ttgir, launch=amdgl.interpret)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("generator", GENERATORS)
+def test_a_random_kernel_matches_numpy(generator, seed):
+    trial = import_module(f"generators.{generator}").generate(np.random.default_rng(seed))
+    launch = trial.source, trial.grid, trial.arguments, trial.expected, trial.rtol, trial.atol
+    assert_launch_gives(*launch, launch=amdgl.interpret, **trial.options)

@@ -1,7 +1,6 @@
 """Elementwise arithmetic.
 
-What MLIR leaves undefined gets some value and no error, as a masked lane may compute it: a division by zero,
-or a shift by the width or more.
+What MLIR leaves undefined gets some value, as a masked lane may compute it. Only a strict launch refuses it.
 """
 
 import operator
@@ -11,7 +10,7 @@ import numpy as np
 
 from amdgl.dialects import arith, math, tt
 from amdgl.dialects.op import Op
-from amdgl.dialects.types import pointee_bytes
+from amdgl.dialects.types import bit_width, pointee_bytes
 from amdgl.interpreter.formats import Array, rounded, signed, uniform, unsigned, widened, wrapped
 from amdgl.interpreter.ops.tensors import over_tensor
 from amdgl.interpreter.warps import Warps, interprets
@@ -58,15 +57,33 @@ _ON_UNSIGNED: dict[type[Op], Formula] = {
     arith.MaxUIOp: np.maximum,
     tt.MulhiUIOp: _high_product,
 }
+_SHIFTS = arith.ShLIOp | arith.ShRSIOp | arith.ShRUIOp
+_SIGNED_DIVISIONS = arith.DivSIOp | arith.RemSIOp | arith.CeilDivSIOp | arith.FloorDivSIOp
+_DIVISIONS = _SIGNED_DIVISIONS | arith.DivUIOp | arith.RemUIOp | arith.CeilDivUIOp
+
+
+def _check_defined(warps: Warps, op: Op, left: Array, right: Array) -> None:
+    width = bit_width(op.results[0].type)
+    if isinstance(op, _SHIFTS):
+        warps.undefined_if(lambda: unsigned(right) >= width, f"shifts by {width} bits or more")
+    if isinstance(op, _DIVISIONS):
+        warps.undefined_if(lambda: right == 0, "divides by zero")
+    if isinstance(op, _SIGNED_DIVISIONS):
+        least = -1 << width - 1
+        warps.undefined_if(lambda: (signed(left) == least) & (signed(right) == -1), f"divides {least} by -1")
 
 
 @interprets(*_ON_SIGNED)
 def on_signed(warps: Warps, op: Op, *operands: Array) -> Array:
+    if warps.launch.is_strict:
+        _check_defined(warps, op, operands[0], operands[-1])
     return wrapped(_ON_SIGNED[type(op)](*map(signed, operands)), operands[0].dtype)
 
 
 @interprets(*_ON_UNSIGNED)
 def on_unsigned(warps: Warps, op: Op, *operands: Array) -> Array:
+    if warps.launch.is_strict:
+        _check_defined(warps, op, *operands)
     return wrapped(_ON_UNSIGNED[type(op)](*map(unsigned, operands)), operands[0].dtype)
 
 

@@ -53,8 +53,10 @@ def float_to_integer(warps: Warps, op: Op, values: Array) -> Array:
     """MLIR leaves what does not fit undefined. Here it saturates, and a NaN gives 0."""
     dtype = _result_dtype(op)
     limits = np.iinfo(f"{'i' if isinstance(op, arith.FPToSIOp) else 'u'}{dtype.itemsize}")
-    exact = np.nan_to_num(widened(values)).astype(np.longdouble)
-    return wrapped(np.clip(exact, limits.min, limits.max).astype(limits.dtype), dtype)
+    whole = np.trunc(widened(values).astype(np.longdouble))
+    fitted = np.clip(np.nan_to_num(whole), limits.min, limits.max)
+    warps.undefined_if(lambda: fitted != whole, "converts a float that the integer cannot hold")
+    return wrapped(fitted.astype(limits.dtype), dtype)
 
 
 @interprets(arith.ExtFOp, arith.TruncFOp, tt.FpToFpOp)

@@ -14,7 +14,7 @@ from amdgl.dialects.op import Op
 from amdgl.dialects.queries import layout_of
 from amdgl.dialects.types import TensorDescType, bit_width, element_type, shape_of
 from amdgl.interpreter.copies import Token
-from amdgl.interpreter.formats import Array, DType, dtype_of, holds_floats, uniform, unsigned
+from amdgl.interpreter.formats import Array, DType, dtype_of, uniform, unsigned
 from amdgl.interpreter.lds import View
 from amdgl.interpreter.memory import Elements
 from amdgl.interpreter.ops.global_memory import read_modify_write
@@ -72,8 +72,8 @@ class Descriptor:
         return warps.memory.at(pointers, self.dtype, is_inside & self.is_enabled, writes)
 
     def read(self, elements: Elements) -> Array:
-        padding = np.zeros((), self.dtype)
-        return elements.read(padding + np.nan if self.padding == "nan" and holds_floats(padding) else None)
+        pads_with_nan = self.padding == "nan" and self.dtype.kind not in "iub"
+        return elements.read(np.array(np.nan) if pads_with_nan else None)
 
 
 def _numbers(scalars: Scalars) -> list[int]:
@@ -168,7 +168,12 @@ def _start(
     """Each op is a group of its own."""
     queue, first = warps.queues[Queue.TDM], transfers[0]
     arrives_at = barrier.barrier if barrier and first.descriptor.is_enabled else None
-    queue.start(first.is_load, lambda: [each.move() for each in transfers], arrives_at, arrivals)
+
+    def move() -> None:
+        for transfer in transfers:
+            transfer.move()
+
+    queue.start(first.is_load, move, arrives_at, arrivals)
     return queue.commit()
 
 

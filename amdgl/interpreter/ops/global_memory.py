@@ -43,6 +43,13 @@ def read_modify_write(elements: Elements, operation: str, values: Array) -> Arra
     return elements.update((_ON_FLOATS if holds_floats(values) else _ON_INTEGERS)[operation], values)
 
 
+def write(warps: Warps, elements: Elements, values: Array) -> None:
+    elements.write(values)
+    warps.undefined_if(
+        lambda: unsigned(elements.read(values)) != unsigned(values), "stores two values to one place"
+    )
+
+
 def _swap_if_equal(old: Array, expected: Array, new: Array) -> Array:
     return np.where(unsigned(old) == unsigned(expected), new, old)
 
@@ -61,7 +68,7 @@ def load(warps: Warps, op: tt.LoadOp, pointers: Array, mask: Mask, other: Array 
 
 @interprets(tt.StoreOp, tt.AtomicStoreOp)
 def store(warps: Warps, op: Op, pointers: Array, values: Array, mask: Mask) -> None:
-    _pointed_at(warps, op, pointers, mask, writes=True).write(values)
+    write(warps, _pointed_at(warps, op, pointers, mask, writes=True), values)
 
 
 @interprets(tt.AtomicLoadOp)
@@ -125,7 +132,7 @@ def buffer_load(
 def buffer_store(
     warps: Warps, op: Op, values: Array, base: Array, offsets: Array, stride: object, mask: Mask
 ) -> None:
-    _in_buffer(warps, op, base, offsets, mask, writes=True).write(values)
+    write(warps, _in_buffer(warps, op, base, offsets, mask, writes=True), values)
 
 
 @interprets(amdg.BufferAtomicRMWOp)

@@ -9,7 +9,7 @@ from amdgl.dialects.queries import attribute_of, num_ctas_of
 from amdgl.dialects.types import shape_of
 from amdgl.interpreter.formats import Array, join_nibbles, split_nibbles, uniform
 from amdgl.interpreter.lds import View
-from amdgl.interpreter.ops.global_memory import read_modify_write
+from amdgl.interpreter.ops.global_memory import read_modify_write, write
 from amdgl.interpreter.ops.tensors import box, take_along
 from amdgl.interpreter.warps import Warps, interprets
 
@@ -84,7 +84,7 @@ def gather(warps: Warps, op: ttg.LocalGatherOp, view: View, indices: Array, toke
 def scatter(
     warps: Warps, op: ttg.LocalScatterOp, view: View, values: Array, indices: Array, token: object
 ) -> None:
-    _picked(view, indices, op.axis).elements().write(values)
+    write(warps, _picked(view, indices, op.axis).elements(), values)
 
 
 @interprets(ttg.LocalAtomicScatterRMWOp)

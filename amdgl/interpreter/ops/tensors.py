@@ -118,7 +118,7 @@ def concat(warps: Warps, op: amdg.ConcatOp, tiles: tuple[Array, ...]) -> Array:
 
 def take_along(values: Array, indices: Array, axis: int) -> Array:
     """An index that is out of range wraps. Along the other axes, the indices may cover only a corner."""
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Array] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices.astype(np.int64) % values.shape[axis]
     return values[tuple(index)]
 
