@@ -49,7 +49,8 @@ def is_jit_function(value: object) -> bool:
 
 def is_unavailable(function: object) -> bool:
     """Whether this function, which has no counterpart, works only in Triton's compiler."""
-    return _triton_class(function) == "GluonJITFunction" or hasattr(function, "__triton_builtin__")
+    is_tritons_builtin = hasattr(function, "__triton_builtin__") and function.__module__.startswith("triton.")
+    return is_tritons_builtin or _triton_class(function) == "GluonJITFunction"
 
 
 def counterpart(value: Any) -> Any:
@@ -66,7 +67,7 @@ def counterpart(value: Any) -> Any:
     if isinstance(value, ModuleType) and value.__name__.partition(".")[0] == "triton":
         return _Module(value)
     if isinstance(value, FunctionType) and hasattr(value, "__triton_builtin__"):
-        return value if value.__module__.startswith("triton.") else _python_function(inspect.unwrap(value))
+        return value if is_unavailable(value) else _python_function(inspect.unwrap(value))
     match _triton_class(value):
         case "constexpr":
             return constexpr(counterpart(value.value))

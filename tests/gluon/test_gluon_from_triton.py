@@ -126,8 +126,14 @@ def test_target_info_describes_the_kernels_target(arch, wanted):
     assert out[0] == wanted
 
 
-def test_a_users_builtin_runs_as_python():
-    @tl.core.builtin
+def marked_by_hand(function):
+    function.__triton_builtin__ = True
+    return function
+
+
+@pytest.mark.parametrize("decorator", [tl.core.builtin, marked_by_hand])
+def test_a_users_builtin_runs_as_python(decorator):
+    @decorator
     def extended(values, extra, _semantic=None):
         return tl.tuple([*values.values, tl.maximum(extra, 2, _semantic=_semantic)])
 
