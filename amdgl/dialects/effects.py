@@ -189,7 +189,7 @@ def effects_on(op: Operation, is_wanted: Callable[[SSAValue], bool]) -> list[tup
     """The op's own effects on `is_memdesc` or `is_address` values, not those of its regions."""
     if effects := declared_effects(type(op)):
         return [(value, effect) for effect in effects for value in effect.values(op) if is_wanted(value)]
-    given = list(filter(is_wanted, op.operands))
+    given = list(filter(is_wanted, op._operands))
     if not given or any(trait_of(op, each) for each in _ONLY_HAND_ON):
         return []
     # A pure op is believed, unless it makes something other than a memdesc out of one.

@@ -5,9 +5,11 @@ and the types that a checker needs: what a field reads as, and what the op's con
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from xdsl import irdl
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from amdgl.dialects.kinds import ANY, Kind
@@ -20,6 +22,11 @@ Argument: TypeAlias = BlockArgument[Any]
 Produced: TypeAlias = OpResult[Any]
 ValueLike: TypeAlias = SSAValue | Operation
 Like: TypeAlias = Callable[[Any], Attribute | Sequence[Attribute] | None]
+
+
+SEGMENTS = irdl.AttrSizedOperandSegments.attribute_name
+_unpacked = cache(lambda sizes: tuple(i32.iter_unpack(sizes)))
+"""xDSL's accessors decode an op's segment sizes each time that an operand is read."""
 
 
 class Field(Generic[Read, Given]):
@@ -48,11 +55,16 @@ class TypedField(Field[Read, Given]):
         self.constr: irdl.RangeConstraint = irdl.RangeOf(kind)
 
     def values(self, op: Operation) -> Sequence[Value]:
-        held = self.accessor.__get__(op)
+        held: Any = self.__get__(op)
         return held if self.is_variadic else () if held is None else (held,)
 
 
 class OperandField(TypedField[Read, Given], irdl.OperandDef):
+    def __get__(self, op: Any, owner: type | None = None) -> Read:
+        if (sizes := op.properties.get(SEGMENTS)) is None:
+            return self.accessor.__get__(op)
+        return self.accessor.index(_unpacked(sizes.data.data), op._operands)
+
     def __set__(self, op: Any, value: Given) -> None:
         """Unlike IRDL's, an operand can be assigned to."""
         op.set_operand_groups([value if each is self else each.values(op) for each in op.operand_fields])
@@ -62,7 +74,7 @@ class Operand(OperandField[Value, ValueLike]):
     def __get__(self, op: Operation, owner: type | None = None) -> Value:
         if type(self.accessor) is irdl.BeforeVariadicSingleAccessor:  # A shortcut for the usual case.
             return op._operands[self.accessor.idx]
-        return self.accessor.__get__(op)
+        return super().__get__(op)
 
 
 class OptionalOperand(OperandField[Value | None, ValueLike | None], irdl.OptOperandDef):

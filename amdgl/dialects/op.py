@@ -17,7 +17,16 @@ from xdsl.utils.exceptions import VerifyException
 from amdgl.diagnostics import CompileError
 from amdgl.dialects import kinds, properties
 from amdgl.dialects.attributes import array_attr, to_attribute
-from amdgl.dialects.fields import Bodies, Field, Operand, OperandField, ResultField, Successor, ValueLike
+from amdgl.dialects.fields import (
+    SEGMENTS,
+    Bodies,
+    Field,
+    Operand,
+    OperandField,
+    ResultField,
+    Successor,
+    ValueLike,
+)
 from amdgl.dialects.folding import numbers_in
 from amdgl.dialects.properties import REQUIRED, Property
 from amdgl.dialects.traits import REPEATABLE, inherited, trait_of
@@ -29,7 +38,6 @@ if TYPE_CHECKING:
     from xdsl.printer import Printer
 
 Sort = TypeVar("Sort")
-SEGMENTS = irdl.AttrSizedOperandSegments.attribute_name
 _SEGMENTED = irdl.AttrSizedOperandSegments(as_property=True)
 
 

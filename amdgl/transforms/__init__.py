@@ -1,5 +1,6 @@
 """The table of passes. Each loads when it is first asked for, since a compile from TTGIR needs few."""
 
+from functools import cache
 from importlib import import_module
 
 from xdsl.passes import ModulePass
@@ -55,6 +56,7 @@ def all_passes() -> dict[str, type[ModulePass]]:
     return {name: find_pass(name) for name in pass_names()}
 
 
+@cache
 def find_pass(name: str) -> type[ModulePass]:
     if name not in PASSES:
         raise CompileError(f"there is no pass '{name}'; the passes are {', '.join(pass_names())}")

@@ -49,7 +49,7 @@ class AxisAnalysis:
         elif (loop := _loop_counted_by(value)) is not None:
             info = _counter(loop, *facts) if has_all else None
         elif inputs:
-            info = self._merge(value, facts) if facts else None
+            info = self._merge(value, facts).within(ANY) if facts else None
         else:
             info = unknown(value)
         return info and with_promises(value, info)

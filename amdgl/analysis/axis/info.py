@@ -75,6 +75,8 @@ class AxisInfo(NamedTuple):
         divisor = self.common_divisor
         bounds = self.bounds.meet(bounds).multiples_of(divisor)
         usual_bounds = bounds.meet(self.usual_bounds).meet(usual_bounds).multiples_of(divisor)
+        if bounds == self.bounds and usual_bounds == self.usual_bounds:
+            return self
         return self._replace(bounds=bounds, usual_bounds=usual_bounds)
 
     @property

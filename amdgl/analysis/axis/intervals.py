@@ -49,6 +49,8 @@ class Interval(NamedTuple):
         return Interval(low, self.high if later.high <= self.high else whole.high)
 
     def multiples_of(self, divisor: int) -> "Interval":
+        if divisor == 1:
+            return self
         return self.meet(Interval(self.low + -self.low % divisor, self.high - self.high % divisor))
 
     def wrapped(self, bits: int) -> "Interval":

@@ -18,6 +18,13 @@ _MIRRORED = {"slt": "sgt", "sle": "sge", "sgt": "slt", "sge": "sle"}
 
 
 def with_promises(value: SSAValue, info: AxisInfo) -> AxisInfo:
+    if not isinstance(value, OpResult) or value.op.attributes:
+        info = _with_hints(value, info).within(ANY)
+    assumed = _assumed_bounds(value)
+    return info if assumed is ANY else info.within(assumed)
+
+
+def _with_hints(value: SSAValue, info: AxisInfo) -> AxisInfo:
     sizes = sizes_of(value)
     if hint := _hint(value, "tt.constancy"):
         info = info._replace(constancy=tuple(map(max, info.constancy, map(gcd, hint, sizes))))
@@ -30,7 +37,7 @@ def with_promises(value: SSAValue, info: AxisInfo) -> AxisInfo:
             for dimension, divisor in enumerate(hint)
         ]
         info = info._replace(divisibility=tuple(map(max, info.divisibility, divisors)))
-    return info.within(_assumed_bounds(value))
+    return info
 
 
 def _at_proved_runs(info: AxisInfo, dimension: int, divisor: int) -> int:
@@ -58,7 +65,6 @@ def _hint(value: SSAValue, name: str) -> list[int] | None:
 
 def _assumed_bounds(value: SSAValue) -> Interval:
     """From assumptions in the value's own block, which run whenever the value exists."""
-    block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
     bounds = ANY
     for use in value.uses:
         compare = use.operation
@@ -66,6 +72,7 @@ def _assumed_bounds(value: SSAValue) -> Interval:
             continue
         limit = constant_of(compare.operands[1 - use.index])
         users = (each.operation for each in compare.result.uses)
+        block = value.owner.parent if isinstance(value.owner, Operation) else value.owner
         is_assumed = any(isinstance(user, llvm.AssumeOp) and user.parent is block for user in users)
         if not is_assumed or not isinstance(limit, int):
             continue

@@ -10,7 +10,8 @@ from xdsl.ir import Block, BlockArgument, Operation, OpResult, Region, SSAValue
 
 from amdgl.dialects import arith, scf, tt
 from amdgl.dialects.attributes import to_python
-from amdgl.dialects.op import SEGMENTS, Op
+from amdgl.dialects.fields import SEGMENTS
+from amdgl.dialects.op import Op
 from amdgl.dialects.syntax import special
 from amdgl.dialects.syntax.attribute_printer import AttributePrinter, quote
 from amdgl.dialects.syntax.formats import join_words, pieces_of

@@ -8,6 +8,7 @@ Blocks take arguments, as in MLIR; `finish` turns them into phis.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import count
 from operator import attrgetter
 
@@ -42,6 +43,7 @@ class Emitter:
         """The `!dbg` suffix of new instructions."""
         self._numbered: dict[str, Instruction] = {}
         self._constants: dict[tuple[str, str], Value] = {}
+        self._integer = cache(self._make_integer)
         self._labels: list[Label] = []
         self._names = count()
 
@@ -85,21 +87,18 @@ class Emitter:
     def const(self, type: ir.Type, number: int | float) -> Value:
         """An integer (wrapped), a float (rounded), a null pointer, or a vector of them."""
         if isinstance(type, ir.IntType):
-            bits = int(number) & (1 << type.width) - 1
-            if type.width == 1:
-                value = self.literal(type, "true" if bits else "false")
-                value.constant = bits
-            else:
-                signed = bits - (bits >> type.width - 1 << type.width)
-                value = self.literal(type, str(signed))
-                value.constant = signed
-            value.possible_bits = bits
-            return value
+            return self._integer(type.width, int(number) & (1 << type.width) - 1)
         if isinstance(type, ir.VectorType):
             return self.vector([self.const(type.element, number)] * type.count)
         if isinstance(type, ir.PointerType):
             return self.literal(type, f"inttoptr (i64 {number} to {type})" if number else "null")
         return self.const_from_bits(type, float_bits(type, number))
+
+    def _make_integer(self, width: int, bits: int) -> Value:
+        number = bits if width == 1 else bits - (bits >> width - 1 << width)
+        value = self.literal(ir.IntType(width), str(bool(bits)).lower() if width == 1 else str(number))
+        value.constant, value.possible_bits = number, bits
+        return value
 
     def const_from_bits(self, type: ir.Type, bits: int) -> Value:
         if isinstance(type, ir.IntType):
