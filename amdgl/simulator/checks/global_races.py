@@ -36,6 +36,8 @@ _BLOCK_BITS, _NUMBER_BITS = 13, 30
 _NUMBER = (1 << _NUMBER_BITS) - 1
 _TWIN_IN_PROGRAM, _TWIN_ELSEWHERE = 1 << 30, 1 << 31
 _STRIPE_BITS, _STRIPES, _LOCK_WORDS = 16, 16, 8
+_VECTOR_WIDTHS = (16, 4, 1)
+"""Of cells that move at once. The first that divides a row is used."""
 _VERBS = {LOAD: "reads", STORE: "writes", UPDATE: "atomically updates"}
 _NOUNS = {LOAD: "load", STORE: "store", UPDATE: "atomic"}
 
@@ -278,13 +280,17 @@ def lock_rows(wave: Wave, history: GlobalHistory, rows: Rows, locks: bool) -> No
 @native
 def is_first_store(region: Region, rows: Rows) -> bool:
     """Whether nothing has touched the rows."""
-    stores, bits, seen = region.shadow.stores, region.shadow.cell_bits, 0
+    stores, bits, seen = region.shadow.stores, region.shadow.cell_bits, False
     if region.shadow.shared:
         return False
-    for row in range(rows.count):
-        for cell in range(rows.starts[row] >> bits, rows.starts[row] + rows.size >> bits):
-            seen |= stores[cell]
-    return not seen
+    starts, cells = rows.starts, rows.size >> bits
+    for width in _VECTOR_WIDTHS:
+        if cells % width == 0:
+            for first in range(0, cells, width):
+                for row in range(rows.count):
+                    seen |= bool(stores.load((starts[row] >> bits) + first, width).reduce("or"))
+            return not seen
+    return False
 
 
 @native
@@ -296,10 +302,14 @@ def check_access(wave: Wave, region: Region, rows: Rows, kind: int, manner: int,
     if not is_first:
         _visit_cells(wave, history, region, rows, number)
         return
-    stores, bits = region.shadow.stores, region.shadow.cell_bits
-    for row in range(rows.count):
-        for cell in range(rows.starts[row] >> bits, rows.starts[row] + rows.size >> bits):
-            stores[cell] = number
+    stores, bits, starts = region.shadow.stores, region.shadow.cell_bits, rows.starts
+    cells = rows.size >> bits
+    for width in _VECTOR_WIDTHS:
+        if cells % width == 0:
+            for first in range(0, cells, width):
+                for row in range(rows.count):
+                    stores.store((starts[row] >> bits) + first, number, width)
+            return
 
 
 @native

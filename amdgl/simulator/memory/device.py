@@ -140,29 +140,31 @@ def access_global(wave: Wave, size: int, stride: int, kind: int, manner: int, mo
         taint.check_addresses(wave)
     request, rows, lanes = wave.request(0), wave.cluster.far, wave.dispatch.lanes
     addresses, lengths, first = request.addresses, request.lengths, request.addresses[0]
-    gaps, cuts, steps = False, False, constant(_STEPS, "i64") * size
+    has_gaps, is_whole, has_cuts, steps = False, True, False, constant(_STEPS, "i64") * size
     for lane in range(0, lanes, _LANES_AT_ONCE):
-        expected = steps + (first + lane * size)
         some_lengths = lengths.load(lane, _LANES_AT_ONCE)
         is_short = some_lengths != narrowed(size, "u8")
-        gaps |= bool((addresses.load(lane, _LANES_AT_ONCE) ^ expected).reduce("or") | is_short.reduce("or"))
-        cuts |= bool((is_short & (some_lengths != 0)).reduce("or"))
-    if (
-        not gaps
-        and size == stride
-        and kind != UPDATE
-        and wave.dispatch.checks_bounds
-        and not wave.dispatch.keeps_trace
-    ):
-        rows.clear(lanes * size, size)
-        rows.append(first, 0)
+        has_gaps |= bool((addresses.load(lane, _LANES_AT_ONCE) ^ steps + (first + lane * size)).reduce("or"))
+        is_whole &= not is_short.reduce("or")
+        has_cuts |= bool((is_short & (some_lengths != 0)).reduce("or"))
+    # One long row is fastest, but cannot be cut at an array's end, updated atomically or traced by lane.
+    can_merge = (
+        size == stride and kind != UPDATE and wave.dispatch.checks_bounds and not wave.dispatch.keeps_trace
+    )
+    piece, starts, places, count = 4 if has_cuts else size, rows.starts, rows.places, 0
+    if is_whole and not has_gaps and can_merge:
+        starts[0], places[0], piece, count = first, 0, lanes * size, 1
+    elif is_whole:
+        for lane in range(0, lanes, _LANES_AT_ONCE):
+            starts.store(lane, addresses.load(lane, _LANES_AT_ONCE))
+            places.store(lane, (narrowed(lane, "u32") + _STEPS) * narrowed(stride, "u32"))
+        count = lanes
     else:
-        piece, starts, places, count = 4 if cuts else size, rows.starts, rows.places, 0
         for lane in range(lanes):
             for offset in range(0, lengths[lane], piece):
                 starts[count], places[count] = addresses[lane] + offset, lane * stride + offset
                 count += 1
-        rows.count, rows.size, rows.stride = count, piece, stride
+    rows.count, rows.size, rows.stride = count, piece, stride
     # LLVM does an atomic on 8 or 16 bits as a load and a swap of the word that holds them.
     access_rows(wave, rows, 4 if size == 4 and wave.dispatch.has_swap else 1, kind, manner, mover)
 

@@ -31,7 +31,8 @@ class Loaded(NamedTuple):
     notes: Any
 
 
-_loaded: dict[str, Loaded] = {}
+_notes: dict[str, Any] = {}
+"""Of each function that the linker has."""
 
 
 @cache
@@ -58,8 +59,13 @@ def _linker() -> Any:
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
 
 
+@cache
+def _machine_key() -> bytes:
+    return digest(f"{llvmlite.__version__} {llvm.get_process_triple()} {_host()}".encode())
+
+
 def _key(*parts: bytes) -> bytes:
-    return digest(f"{llvmlite.__version__} {llvm.get_process_triple()} {_host()}".encode(), *parts)
+    return digest(_machine_key(), *parts)
 
 
 def _compile(text: str) -> bytes:
@@ -75,35 +81,41 @@ def _compile(text: str) -> bytes:
         return machine.emit_object(module)
 
 
-def _link(symbol: str, code: bytes, notes: Any) -> Loaded:
+def _add(symbol: str, code: bytes, notes: Any) -> None:
     _linker().add_object_file(llvm.ObjectFileRef.from_data(code))
-    _linker().finalize_object()
-    _loaded[symbol] = Loaded(_linker().get_function_address(symbol), notes)
-    return _loaded[symbol]
+    _notes[symbol] = notes
 
 
-def _load_cached(symbol: str) -> Loaded | None:
-    if symbol in _loaded:
-        return _loaded[symbol]
+def _add_cached(symbol: str) -> bool:
+    if symbol in _notes:
+        return True
     if not (entry := _DISK.read(_key(_SOURCE_DIGEST, symbol.encode()))):
-        return None
+        return False
     code_key, callees, notes = json.loads(entry)
-    code = _DISK.read(bytes.fromhex(code_key))
-    return _link(symbol, code, notes) if code and all(map(_load_cached, callees)) else None
+    if not (code := _DISK.read(bytes.fromhex(code_key))) or not all(map(_add_cached, callees)):
+        return False
+    _add(symbol, code, notes)
+    return True
+
+
+def _add_function(symbol: str, make_source: Callable[[], Source]) -> None:
+    if _add_cached(symbol):
+        return
+    source = make_source()
+    for callee in source.callees.items():
+        _add_function(*callee)
+    text = source.text.replace("@NAME(", f'@"{symbol}"(')
+    code_key = _key(text.encode())
+    if not (code := _DISK.read(code_key)):
+        _DISK.write(code_key, code := _compile(text))
+    entry = json.dumps([code_key.hex(), list(source.callees), source.notes])
+    _DISK.write(_key(_SOURCE_DIGEST, symbol.encode()), entry.encode())
+    _add(symbol, code, json.loads(entry)[2])
 
 
 def load(symbol: str, make_source: Callable[[], Source]) -> Loaded:
     """The symbol must say all that the source depends on. Functions cannot be recursive."""
     with lock:
-        if loaded := _load_cached(symbol):
-            return loaded
-        source = make_source()
-        for callee in source.callees.items():
-            load(*callee)
-        text = source.text.replace("@NAME(", f'@"{symbol}"(')
-        code_key = _key(text.encode())
-        if not (code := _DISK.read(code_key)):
-            _DISK.write(code_key, code := _compile(text))
-        entry = json.dumps([code_key.hex(), list(source.callees), source.notes])
-        _DISK.write(_key(_SOURCE_DIGEST, symbol.encode()), entry.encode())
-        return _link(symbol, code, json.loads(entry)[2])
+        _add_function(symbol, make_source)
+        _linker().finalize_object()
+        return Loaded(_linker().get_function_address(symbol), _notes[symbol])
