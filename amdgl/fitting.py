@@ -6,7 +6,7 @@ from amdgl.analysis.lds.allocation import allocate
 from amdgl.diagnostics import collect_remarks, counted, remark, repeat_remarks
 from amdgl.dialects import scf, ttg
 from amdgl.dialects.loop_hints import DEFAULT_STAGES, NUM_STAGES
-from amdgl.dialects.queries import attribute_of, location_of, target_of
+from amdgl.dialects.queries import attribute_of, location_of, ops_in, target_of
 from amdgl.options import Options
 from amdgl.pipeline import Pipeline
 
@@ -14,14 +14,14 @@ from amdgl.pipeline import Pipeline
 def optimize_to_fit(ttir: ModuleOp, pipeline: Pipeline, options: Options) -> ModuleOp:
     """The TTGIR. If even one stage is too much, allocating its LDS will fail and say why."""
     default, target = options.get("num_stages", DEFAULT_STAGES), target_of(ttir)
-    asks = {op: attribute_of(op, NUM_STAGES, default) for op in ttir.walk() if isinstance(op, scf.ForOp)}
+    asks = {op: attribute_of(op, NUM_STAGES, default) for op in ops_in(ttir, scf.ForOp)}
     deepest = max((op for op in asks if isinstance(asks[op], int)), key=asks.__getitem__, default=None)
     asked = stages = min(asks[deepest], options.get("max_stages") or asks[deepest]) if deepest else 1
     while True:
         module = ttir.clone() if stages > 1 else ttir
         with collect_remarks() as remarks:
             pipeline.run("optimize", module, options)
-        has_buffers = stages > 1 and any(isinstance(op, ttg.LocalAllocOp) for op in module.walk())
+        has_buffers = stages > 1 and ops_in(module, ttg.LocalAllocOp)
         if not has_buffers or (size := allocate(module, target).size) <= target.lds_bytes:
             break
         stages = min(stages - 1, stages * target.lds_bytes // size + 1)

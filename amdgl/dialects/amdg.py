@@ -1,8 +1,5 @@
 """The `amdg` dialect: what only AMD GPUs have. Triton before 3.6 spells its prefix `amdgpu`."""
 
-# mypy: disable-error-code=misc
-# Unlike in a dataclass, an optional field may precede a required one.
-
 from xdsl.dialects.builtin import i32, i64
 from xdsl.interfaces import HasFolderInterface
 from xdsl.ir import Attribute

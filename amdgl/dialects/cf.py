@@ -1,8 +1,5 @@
 """MLIR's `cf` dialect: branches between blocks."""
 
-# mypy: disable-error-code=misc
-# Unlike in a dataclass, an optional field may precede a required one.
-
 from amdgl.dialects import kinds
 from amdgl.dialects.fields import Operand, Operands, Successor
 from amdgl.dialects.op import Op, dialect

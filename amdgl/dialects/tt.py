@@ -1,8 +1,5 @@
 """The `tt` dialect: Triton's operations on tensors and pointers, whatever their layout."""
 
-# mypy: disable-error-code=misc
-# Unlike in a dataclass, an optional field may precede a required one.
-
 from collections.abc import Sequence
 from typing import Any, cast
 

@@ -1,8 +1,5 @@
 """The `ttg` dialect: layouts, LDS, asynchronous copies and warp specialization."""
 
-# mypy: disable-error-code=misc
-# Unlike in a dataclass, an optional field may precede a required one.
-
 from collections.abc import Sequence
 from typing import cast
 

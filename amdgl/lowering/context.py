@@ -18,7 +18,7 @@ from amdgl.analysis.lds.reuse import first_users
 from amdgl.analysis.lds.scratch import offsets_of
 from amdgl.diagnostics import CompileError
 from amdgl.dialects.queries import error, layout_of, location_of, num_ctas_of, num_warps_of
-from amdgl.dialects.types import is_tensor
+from amdgl.dialects.types import AsyncTokenType, is_tensor
 from amdgl.layouts import DistributedLayout
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.builder.emitter import Label
@@ -34,7 +34,7 @@ _LOWERINGS: dict[type[Operation], Callable[["Context", Any], None]] = {}
 
 
 def lowers(*op_types: type[Operation]) -> Callable[[Lowering], Lowering]:
-    """Register `function(ctx, op)` as the lowering of these ops. It binds each of the op's results."""
+    """Register `function(ctx, op)` as the lowering of these ops. It binds each result but a token."""
 
     def register(function: Lowering) -> Lowering:
         _LOWERINGS.update(dict.fromkeys(op_types, function))
@@ -107,6 +107,9 @@ class Context:
             problem.location = problem.location or location
             raise
         self.build.debug_location = outer
+        for result in op.results:
+            if type(result.type) is AsyncTokenType:
+                self._values[result] = []
 
     def lower_body(self, block: Block) -> Sequence[SSAValue]:
         """Lower all of a block but its terminator, and give the terminator's operands."""

@@ -1,4 +1,4 @@
-"""The constants and polynomials of `math_formulas.py`, derived from series when first needed.
+"""The constants and polynomials of `formulas.py`, derived from series when first needed.
 
 The arithmetic is in integers and decimals, so the coefficients do not depend on the host's math library.
 """

@@ -1,4 +1,4 @@
-"""Floats with Python's operators, so that `math_formulas.py` reads as formulas.
+"""Floats with Python's operators, so that `formulas.py` reads as formulas.
 
 Operators round each step as written. LLVM fuses nothing, so an error bound holds on every target.
 """

@@ -136,7 +136,6 @@ def lower_async_store(ctx: Context, op: amdg.AsyncCopyLocalToGlobalOp) -> None:
                     build.intrinsic(
                         intrinsic, VOID, vector.global_address, source, vector.offset + piece, copy.cache
                     )
-    ctx[op.token] = []
 
 
 @lowers(ttg.AsyncCopyGlobalToLocalOp)
@@ -149,7 +148,6 @@ def lower_async_load(ctx: Context, op: ttg.AsyncCopyGlobalToLocalOp) -> None:
     else:
         _load_runs(copy)
     copy.fill_masked()
-    ctx[op.token] = []
 
 
 def _load_scattered(copy: Copy) -> None:
@@ -227,13 +225,11 @@ def lower_buffer_load_to_local(ctx: Context, op: amdg.BufferLoadToLocalOp) -> No
                 build.intrinsic("llvm.amdgcn.raw.ptr.buffer.load.lds", VOID, *operands)
     if fills:
         copy.fill_masked()
-    ctx[op.token] = []
 
 
 @lowers(ttg.AsyncCommitGroupOp)
 def lower_commit(ctx: Context, op: ttg.AsyncCommitGroupOp) -> None:
     """The hardware knows no groups; they have gone into the waits' counts."""
-    ctx[op.async_token] = []
 
 
 @lowers(amdg.AsyncWaitOp, ttg.AsyncWaitOp)
@@ -244,4 +240,3 @@ def lower_wait(ctx: Context, op: amdg.AsyncWaitOp | ttg.AsyncWaitOp) -> None:
         ctx.build.intrinsic("llvm.amdgcn.s.wait.asynccnt", VOID, ctx.build.const(I16, count))
     else:
         ctx.wait_counters(memory=count)
-    ctx[op.ret_token] = []

@@ -48,7 +48,6 @@ def lower_transfer(ctx: Context, op: Operation) -> None:
         groups = _words(ctx, op, plan, instruction, enabled)
         suffix = ".d2" if len(groups) == 2 else ""
         build.intrinsic(name + suffix, VOID, *map(build.vector, groups), policy)
-    ctx[op.results[0]] = []
 
 
 def _move_without_tdm(ctx: Context, plan: TdmPlan, overhang: Overhang) -> None:
@@ -176,7 +175,6 @@ def _wait(ctx: Context, count: int) -> None:
 def lower_counted_wait(ctx: Context, op: amdg.AsyncTDMIntrinsicWait) -> None:
     require_tdm(op)
     _wait(ctx, min(op.count, ctx.target.max_wait_count))
-    ctx[op.results[0]] = []
 
 
 @lowers(amdg.AsyncTDMWait)
@@ -184,7 +182,6 @@ def lower_uncounted_wait(ctx: Context, op: amdg.AsyncTDMWait) -> None:
     """No pass has counted instructions for this wait, so it waits for all."""
     require_tdm(op)
     _wait(ctx, 0)
-    ctx[op.results[0]] = []
 
 
 @lowers(amdg.TDMPrefetchOp)
