@@ -1,1 +1,1 @@
-"""One plan an op: how it is done, and why. Every later step reads the same plan."""
+"""Each op has one plan, which says how it is done and why. Every later step reads the same plan."""
