@@ -294,8 +294,9 @@ def test_launches_specialize_and_cache(monkeypatch):
         return kernel[lambda given: (len(given["out"]),)](out, count, None, (3, 0.5), last, **options)
 
     out = np.zeros(2, np.float32)
-    assert launch(5) is launch(7, last=16, num_stages=2)
+    assert launch(5) is launch(7, last=16)
     assert out.tolist() == [53, 53]
+    assert "num_stages" in launch(7, num_stages=2).remarks[0].message
     assert [each.name for each in launch(1).metadata.parameters] == ["out", "pair.0", "pair.1", "last"]
     assert launch(32).metadata.parameters[1].divisibility == 16
     assert launch(1 << 40).metadata.parameters[1].type == "i64"
