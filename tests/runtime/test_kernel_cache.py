@@ -51,14 +51,11 @@ def compiles(folder, monkeypatch):
 
 def test_a_stored_kernel_is_the_same_kernel(compiles, monkeypatch):
     first = launch(num_stages=2)
+    stages = dict(first.asm)  # The assembly is stored once it is read.
     monkeypatch.setattr(kernel_cache, "generate", None)
     second = pickle.loads(pickle.dumps(launch(num_stages=2)))
     assert len(compiles) == 1 and first.remarks and first.metadata.messages
-    assert (second.metadata, dict(second.asm), second.remarks) == (
-        first.metadata,
-        dict(first.asm),
-        first.remarks,
-    )
+    assert (second.metadata, dict(second.asm), second.remarks) == (first.metadata, stages, first.remarks)
 
 
 def test_a_warmup_serves_a_later_launch(compiles):
