@@ -29,6 +29,7 @@ LOOSE_PADDING = (
 
 def mutants(assembly, pattern):
     """Some of the matching instructions, each with its neighbours, and with the code that lacks it."""
+    assert amdgl.check(assembly) == []
     lines = assembly.split("\n")
     places = [place for place, line in enumerate(lines) if re.match(r"\t[a-z]", line)]
     chosen = [number for number, place in enumerate(places) if re.match(pattern, lines[place].strip())]
