@@ -6,7 +6,7 @@ or the user's, is taken from its Python source and so runs on those namesakes.
 
 import inspect
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache, update_wrapper
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, cast
@@ -60,10 +60,10 @@ def counterpart(value: Any) -> Any:
     if (namesake := _namesake(value)) is not None:
         return namesake
     if isinstance(value, type):
-        return _aggregate(cast(Any, value)) if "__aggregate_fields__" in vars(value) else value
+        return _aggregate(cast(Hashable, value)) if "__aggregate_fields__" in vars(value) else value
     if hasattr(type(value), "__aggregate_fields__"):
         fields = [counterpart(getattr(value, name)) for name in value.__aggregate_fields__]
-        return with_parts(object.__new__(_aggregate(type(value))), fields)
+        return with_parts(object.__new__(_aggregate(cast(Hashable, type(value)))), fields)
     if isinstance(value, ModuleType) and value.__name__.partition(".")[0] == "triton":
         return _Module(value)
     if isinstance(value, FunctionType) and hasattr(value, "__triton_builtin__"):
