@@ -33,8 +33,8 @@ def verify(module: Operation) -> None:
 
 
 def verify_op(op: Operation) -> None:
-    """Check one op's fields and run its verifiers, but not those of the ops inside it."""
-    _Scope(Launch(warp_size_of(op), num_warps_of(op), num_ctas_of(op))).check(op)
+    """Check one op's fields and run its verifiers, but not its own `verify_`, which calls this."""
+    _Scope(Launch(warp_size_of(op), num_warps_of(op), num_ctas_of(op))).check(op, with_method=False)
 
 
 @cache
@@ -101,7 +101,7 @@ class _Scope:
             self.dominating.pop()
             _check_ending(block, parent)
 
-    def check(self, op: Operation) -> None:
+    def check(self, op: Operation, with_method: bool = True) -> None:
         try:
             for value in (*op._operands, *op.results):
                 if id(value.type) not in self.valid_types:
@@ -111,7 +111,7 @@ class _Scope:
             if isinstance(op, Op):
                 _check_traits(op)
                 _check_fields(op)
-            elif not isinstance(op, ModuleOp):
+            if with_method and type(op).verify_ is not Op.verify_ and not isinstance(op, ModuleOp):
                 op.verify_()
             for check in _verifiers_of(type(op)):
                 check(op)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 import pytest
 from cases import ROOT
 from xdsl.dialects.builtin import IntegerAttr, f32, i1, i32
-from xdsl.ir import Block
+from xdsl.ir import Block, Dialect
 from xdsl.irdl import IRDLOperation, traits_def
 from xdsl.traits import (
     CallableOpInterface,
@@ -20,11 +20,14 @@ from xdsl.traits import (
 )
 from xdsl.utils.exceptions import VerifyException
 
+from amdgl.diagnostics import CompileError
 from amdgl.dialects import amdg, arith, parse, scf, tt, ttg
+from amdgl.dialects.fields import Operand, Result
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.registry import OPS
 from amdgl.dialects.traits import WRITES
 from amdgl.dialects.types import BarrierTokenType, MemDescType, PointerType
+from amdgl.plugins import context_with
 
 POINTER, BIT, NUMBER = Block(arg_types=[PointerType(f32), i1, f32]).args
 
@@ -64,6 +67,25 @@ def test_traits_add_up_but_effects_replace():
 
     assert is_side_effect_free(Swap())
     assert LoggedSwap.has_trait(Commutative) and not LoggedSwap().is_pure
+
+
+def test_an_ops_own_verifier_runs_at_its_line():
+    class HalveOp(ElementwiseOp):
+        name = "test.halve"
+        syntax = "$src attrs : type(src)"
+        src = Operand()
+        result = Result(like=lambda op: op.src.type)
+
+        def verify_(self):
+            super().verify_()
+            if self.src.type != f32:
+                raise VerifyException("it takes an f32")
+
+    text = "tt.func @k(%x: TYPE) {\n  %y = test.halve %x : TYPE\n  tt.return\n}"
+    context = context_with([Dialect("test", [HalveOp])])
+    parse(text.replace("TYPE", "f32"), "k.mlir", context)
+    with pytest.raises(CompileError, match=r"k\.mlir:2:.*test\.halve: it takes an f32"):
+        parse(text.replace("TYPE", "i32"), "k.mlir", context)
 
 
 def test_ops_answer_through_xdsls_interfaces():
