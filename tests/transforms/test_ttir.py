@@ -42,6 +42,9 @@ def trips_through_lds_in_loops(kernel):
 def test_right_and_as_good_as_from_tritons_ttgir(case):
     ours, theirs = amdgl.compile(case.ttir, **case.ttir_options), amdgl.compile(case.ttgir)
     assert assert_right(case, ours).instructions <= 1.5 * assert_right(case, theirs, check=False).instructions
+    if case.name == "tl_paged_scores":  # Its loop stores, and loads pass a store only with this promise.
+        assert not features(ours)["async copies"]
+        assert_right(case, ours := amdgl.compile(case.ttir, **case.ttir_options, noalias=True))
     assert [name for name, is_used in features(theirs).items() if is_used and not features(ours)[name]] == []
     assert trips_through_lds_in_loops(ours) <= trips_through_lds_in_loops(theirs)
 
@@ -99,8 +102,9 @@ def test_right_over_block_sizes_warps_and_stages(case, num_warps, num_stages):
 
 def test_too_much_lds_is_refused_with_both_figures():
     case = Case("tl_matmul_large", "gfx942")
+    ttgir = to_ttgir(case.ttir, arch=case.arch, num_warps=8, num_stages=4)  # TTIR would get fewer stages.
     with pytest.raises(amdgl.CompileError, match=r"\d{6} bytes.*65536"):
-        amdgl.compile(case.ttir, case.arch, num_warps=8, num_stages=4)
+        amdgl.compile(ttgir)
 
 
 @pytest.mark.parametrize(
