@@ -1,7 +1,7 @@
 """Compiles a kernel, watches the passes that decide its LDS map and barriers, and gathers the report."""
 
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
@@ -22,6 +22,7 @@ from amdgl.report.notes import Annotator, merged
 from amdgl.report.report import Report
 from amdgl.report.resources import describe_tile, map_lds, occupancy_of, registers_of
 from amdgl.report.sources import find_lines, place_of, split_lines
+from amdgl.report.timing import time_kernel
 from amdgl.runtime.kernel import Kernel
 from amdgl.targets import find_target
 from amdgl.transforms.base import Pass
@@ -65,11 +66,14 @@ class _Witness:
         self.barriers |= {reason_for(each): each for each in plan_global_order(module).values()}
 
 
-def explain(source: Source | Kernel, *leading: object, **options: Unpack[Options]) -> Report:
+def explain(
+    source: Source | Kernel, *leading: object, launch: Sequence[Any] | None = None, **options: Unpack[Options]
+) -> Report:
     """Compile a kernel and say, line by line, what it became and why.
 
     The arguments are those of `compile`. `source` may also be a compiled `Kernel`, with the `pipeline` that
-    compiled it if that is not the default.
+    compiled it if that is not the default. `launch` is the grid and then the arguments, as `simulate` takes
+    them, of the launch to time.
     """
     witness, options = _Witness(), checked_options(options, leading)
     pipeline = options["pipeline"] = witness.join(options.get("pipeline") or Pipeline())
@@ -89,7 +93,8 @@ def explain(source: Source | Kernel, *leading: object, **options: Unpack[Options
         occupancy = occupancy_of(find_target(metadata.arch), metadata.num_warps, metadata.shared, registers)
         files = dict.fromkeys(note.location.file for note in notes if note.location)
         sources = {file: _lines(file, source) for file in files}
-        return Report(metadata, notes, witness.lds, registers, occupancy, _layouts(witness.module), sources)
+        layouts, timed = _layouts(witness.module), time_kernel(kernel, launch)
+        return Report(metadata, notes, witness.lds, registers, occupancy, layouts, sources, timed)
 
 
 def _lines(file: str, source: Source | Kernel) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from amdgl.analysis.plans.lds_access import LdsAccess
 from amdgl.diagnostics import Location
 from amdgl.layouts import DistributedLayout, SharedLayout
+from amdgl.simulator.timing import Profile
 
 Kind = Literal[
     "load", "store", "copy", "tdm", "wait", "barrier", "lds", "convert", "scratch", "memory", "remark"
@@ -75,6 +76,12 @@ class Occupancy:
     limited_by: str
     workgroups_allowed_by: dict[str, int]
     fix: str
+
+
+class Timed(NamedTuple):
+    profile: Profile | None
+    assumption: str = ""
+    """What stood in for a launch that the caller did not give, or why nothing could."""
 
 
 class LayoutUse(NamedTuple):

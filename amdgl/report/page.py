@@ -1,15 +1,24 @@
 """A report as HTML. All text passes through `html_text`, and all styles are scoped, for a notebook's sake."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
 from amdgl.diagnostics import counted
 from amdgl.layouts import SharedLayout
 from amdgl.report import text
-from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers, lines_of
-from amdgl.report.pictures import bank_picture, distributed_picture, html_text, lds_picture, shared_picture
+from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers, Timed, lines_of
+from amdgl.report.pictures import (
+    bank_picture,
+    distributed_picture,
+    html_text,
+    lds_picture,
+    shared_picture,
+    timeline_picture,
+)
 from amdgl.runtime.kernel import Metadata
+from amdgl.simulator.timing import Line, Loop
+from amdgl.simulator.timing import text as timing_text
 from amdgl.targets import Target, find_target
 
 if TYPE_CHECKING:
@@ -36,6 +45,7 @@ def fragment(report: "Report", classes: str = "amdgl") -> str:
     for file, notes in report.notes_by_line.items():
         rows = "\n".join(_source(report.sources.get(file, []), notes, target))
         parts += [_tag("h2", file or "No source location"), f'<div class="source">{rows}</div>']
+    parts += ["<h2>Modelled cycles</h2>", *_timing(report.timed, target)]
     if report.lds.buffers:
         parts += ["<h2>LDS</h2>", f'<div class="panel">{lds_picture(report.lds)}{_buffers(report.lds)}</div>']
     if report.layouts:
@@ -101,10 +111,42 @@ def _note(note: Note, target: Target) -> str:
     return f'<div class="{kind}">{_tag("b", note.kind)}<div>{body}</div></div>'
 
 
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    html = ["".join(_tag("th", name) for name in columns)]
+    html += ["".join(_tag("td", cell) for cell in row) for row in rows]
+    return f"<table>{''.join(f'<tr>{row}</tr>' for row in html)}</table>"
+
+
 def _buffers(lds: LdsMap) -> str:
-    rows = ["".join(_tag("th", name) for name in text.BUFFER_COLUMNS)]
-    rows += ["".join(_tag("td", cell) for cell in text.buffer_row(buffer, lds)) for buffer in lds.buffers]
-    return f"<table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
+    return _table(text.BUFFER_COLUMNS, (text.buffer_row(buffer, lds) for buffer in lds.buffers))
+
+
+def _timing(timed: Timed, target: Target) -> Iterator[str]:
+    profile, facts = timed.profile, [text.describe_timed(timed)]
+    if profile:
+        facts.append(timing_text.describe_workgroup(profile))
+        facts += [] if profile.is_validated else [timing_text.describe_doubt(profile)]
+    yield _tag("p", "; ".join(facts))
+    if profile:
+        yield from (_loop(loop, target) for loop in profile.loops)
+        picture = "" if profile.loops else timeline_picture(profile.timeline, target, "the whole kernel")
+        heading = _tag("b", "The whole kernel, for one wave")
+        yield f'<div class="panel timed">{heading}{picture}{_lines(profile.lines)}</div>'
+
+
+def _loop(loop: Loop, target: Target) -> str:
+    parts = [
+        _tag("b", f"The {timing_text.name_loop(loop)}: {timing_text.describe_loop(loop)}"),
+        _tag("small", f"busy: {timing_text.describe_shares(loop)}"),
+        *(f'<div class="note costly">{_tag("b", "costly")}{_tag("div", each)}</div>' for each in loop.advice),
+        timeline_picture(loop.timeline, target, "one trip"),
+        _lines(loop.lines),
+    ]
+    return f'<div class="panel timed">{"".join(parts)}</div>'
+
+
+def _lines(lines: list[Line]) -> str:
+    return _table(timing_text.LINE_COLUMNS, timing_text.line_rows(lines))
 
 
 def _layout(use: LayoutUse, target: Target) -> str:

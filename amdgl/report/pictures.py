@@ -1,4 +1,4 @@
-"""Layouts, bank patterns and the LDS map as SVG figures.
+"""Layouts, bank patterns, the LDS map and timelines as SVG figures.
 
 Fills are light and carry dark labels, and the axes take the colour of the text around them, so one picture
 serves on a light page and a dark one. A picture is cropped to a fixed number of cells, whatever the tensor.
@@ -18,11 +18,29 @@ from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import Shape, Span, coordinates, flat_index, images, union
 from amdgl.report.model import LdsMap, lines_of
 from amdgl.report.text import printable
+from amdgl.simulator.timing import Span as TimeSpan
+from amdgl.simulator.timing.text import describe_place
 from amdgl.targets import Target
 
 MOST_CELLS = 32
 """Along either side of a layout's picture."""
 _INK, _SERVED, _DELAYED = "#16202c", "#a9e2bd", "#f9aaa3"
+_TIMELINE_WIDTH, _TIMELINE_LEFT, _MOST_SPANS = 960, 100, 4000
+_SHADES = {
+    "matrix": "#5fc98a",
+    "valu": "#7db4f0",
+    "move": "#c9a0f0",
+    "lds": "#f3c04e",
+    "vmem": "#f08a4b",
+    "tdm": "#f08a4b",
+    "spill": "#f0605d",
+    "other": "#98a4b3",
+    "LDS stall": "#f8e8bd",
+    "memory stall": "#fad3bb",
+    "barrier stall": "#e3e7ec",
+    "other stall": "#d3dff0",
+}
+"""For what a wave does. A stall is a pale shade of what it waits for."""
 _CELL_HEIGHT, _LETTER_WIDTH, _LEFT, _TOP = 16, 6, 44, 16
 
 
@@ -214,3 +232,34 @@ def lds_picture(lds: LdsMap) -> str:
                 )
     caption = "Byte addresses run down. The kernel's life runs across, marked with source lines."
     return _figure(_LEFT + width, top + height + 8, shapes, caption)
+
+
+def _shade(span: TimeSpan) -> str:
+    name = f"{span.activity.split()[0]} stall" if span.is_stall else span.activity
+    return name if name in _SHADES else "other stall" if span.is_stall else "other"
+
+
+def timeline_picture(timeline: Sequence[TimeSpan], target: Target, subject: str) -> str:
+    """A row for each wave, with those of one SIMD together. A crowded timeline loses its end."""
+    spans = sorted(timeline, key=lambda span: span.start)[:_MOST_SPANS]
+    is_whole, cycles = len(spans) == len(timeline), max((span.end for span in spans), default=1)
+    waves = sorted({span.wave for span in spans}, key=lambda wave: (wave % target.simds_per_cu, wave))
+    tops = {wave: _TOP + row * (_CELL_HEIGHT + 2) for row, wave in enumerate(waves)}
+    scale, bottom = _TIMELINE_WIDTH / cycles, _TOP + len(waves) * (_CELL_HEIGHT + 2) + 8
+    shapes = [
+        _label(_TIMELINE_LEFT + tick * _TIMELINE_WIDTH / 8, 6, str(tick * cycles // 8)) for tick in range(9)
+    ]
+    for wave, top in tops.items():
+        name = f"SIMD {wave % target.simds_per_cu} wave {wave}"
+        shapes.append(_label(_TIMELINE_LEFT / 2, top + _CELL_HEIGHT / 2, name))
+    for span in spans:
+        left, width = _TIMELINE_LEFT + span.start * scale, (span.end - span.start) * scale
+        tip = f"{span.activity}, {span.end - span.start} cycles, {describe_place(span.location)}"
+        shapes.append(
+            _box(left, tops[span.wave], width, _CELL_HEIGHT, _SHADES[_shade(span)], span.activity, tip)
+        )
+    for index, name in enumerate(filter(set(map(_shade, spans)).__contains__, _SHADES)):
+        shapes.append(_box(_TIMELINE_LEFT + 81 * index, bottom, 79, _CELL_HEIGHT, _SHADES[name], name, ""))
+    stretch = subject if is_whole else f"the start of {subject}"
+    caption = f"The waves of a compute unit over {stretch}, in modelled cycles"
+    return _figure(_TIMELINE_LEFT + _TIMELINE_WIDTH + 20, bottom + _CELL_HEIGHT, shapes, caption)

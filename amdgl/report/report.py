@@ -5,10 +5,12 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from itertools import groupby
 
-from amdgl.diagnostics import Location
+from amdgl.diagnostics import AmdglError, Location
 from amdgl.report import page, text
-from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers
+from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers, Timed
+from amdgl.report.timing import profile_as_data
 from amdgl.runtime.kernel import Metadata
+from amdgl.simulator.timing import Profile
 
 FORMAT_VERSION = 1
 
@@ -24,6 +26,14 @@ class Report:
     layouts: list[LayoutUse]
     sources: dict[str, list[str]]
     """The lines of each file that a note names; none if the file was not found."""
+    timed: Timed
+
+    @property
+    def profile(self) -> Profile:
+        """Where the modelled cycles go."""
+        if not self.timed.profile:
+            raise AmdglError(self.timed.assumption)
+        return self.timed.profile
 
     @property
     def notes_by_line(self) -> dict[str, dict[int, list[Note]]]:
@@ -57,10 +67,16 @@ class Report:
             **{name: getattr(self.metadata, name) for name in ("name", "arch", "num_warps", "num_ctas")},
             "notes": notes,
             **{name: asdict(getattr(self, name)) for name in ("lds", "registers", "occupancy")},
+            "profile": profile_as_data(self.timed.profile) if self.timed.profile else None,
+            "profile_assumption": self.timed.assumption,
         }
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2) + "\n"
+
+    def to_trace(self) -> str:
+        """The profile's timelines, for Perfetto."""
+        return self.profile.to_trace()
 
     def to_html(self) -> str:
         """A page that needs no other file, and runs no script."""

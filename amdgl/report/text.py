@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from amdgl.diagnostics import Location, counted
-from amdgl.report.model import Buffer, LdsMap, Note, Occupancy, Registers, lines_of
+from amdgl.report.model import Buffer, LdsMap, Note, Occupancy, Registers, Timed, lines_of
+from amdgl.simulator.timing import text as timing_text
 
 if TYPE_CHECKING:
     from amdgl.report.report import Report
@@ -28,7 +29,20 @@ def render(report: "Report") -> str:
     lines += [f"Registers  {describe_registers(report.registers)}; {describe_spills(report.registers)}"]
     lines += [f"Occupancy  {describe_occupancy(report.occupancy)}"]
     lines += [f"           {report.occupancy.fix}"] if report.occupancy.fix else []
+    lines += ["", *_timing(report.timed)]
     return "\n".join(map(printable, lines))
+
+
+def _timing(timed: Timed) -> Iterator[str]:
+    yield from _wrapped("Timing     ", describe_timed(timed))
+    if timed.profile:
+        yield from timing_text.render_details(timed.profile)
+
+
+def describe_timed(timed: Timed) -> str:
+    """The cycles of a launch that was only assumed would mean nothing."""
+    profile, assumption = timed
+    return timing_text.describe_launch(profile) if profile and not assumption else assumption
 
 
 def printable(text: str) -> str:

@@ -37,7 +37,9 @@ class SimulatedGpu:
     launches: Counter[str] = field(default_factory=Counter)
     """How often each kernel has run."""
     milliseconds: float = 0.0
-    """The clock that events and benchmarks read. It counts a nanosecond for each instruction of a wave."""
+    """The clock that events and benchmarks read. It counts the modelled cycles of timed launches."""
+    is_timed: bool = False
+    """Timing is slow, so it is on only within a benchmark, and from the first event that is recorded."""
 
     current: ClassVar["SimulatedGpu | None"] = None
     """That of the innermost `simulate_triton`."""
@@ -45,10 +47,13 @@ class SimulatedGpu:
     """The storages whose `data_ptr()` was asked for, so that a kernel may get it in a table of pointers."""
 
     def launch(self, kernel: Kernel, grid: Sequence[int], *arguments: object, **settings: Any) -> None:
-        settings = {"mapped": pointees(arguments, self.exposed), **self.settings, **settings}
+        mapped = pointees(arguments, self.exposed)
+        defaults = {"mapped": mapped, "timing": self.is_timed, "compute_units": COMPUTE_UNITS}
+        settings = {**defaults, **self.settings, **settings}
         counts = simulate(kernel, grid, *arguments, **settings)
         self.launches[kernel.metadata.name] += 1
-        self.milliseconds += counts.instructions * 1e-6
+        if counts.profile:
+            self.milliseconds += counts.cycles / (1000 * self.target.timing.clock_mhz)
 
     @contextmanager
     def as_current(self) -> Iterator[None]:

@@ -1,7 +1,8 @@
 """`amdgl.sweep`: many configurations of a kernel, on any executor. All that crosses to a worker pickles."""
 
+import math
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -15,9 +16,12 @@ from amdgl.dialects.stock import adopt_stock_ops
 from amdgl.options import Options, checked_options
 from amdgl.progress import Progress, progress_bar
 from amdgl.runtime.kernel import Kernel
+from amdgl.simulator import sample_profile
+from amdgl.simulator.timing import Profile
 
 Configuration = Mapping[str, Any]
 Measure = Callable[[Kernel, Configuration], object]
+Launch = Callable[[Configuration], Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,12 @@ class Outcome:
     value: Any = None
     """What `measure` returned."""
     error: BaseException | None = None
+    profile: Profile | None = None
+
+    @property
+    def cycles(self) -> float:
+        """Those modelled for the sweep's `launch`. Without any, it ranks last."""
+        return self.profile.cycles if self.profile else math.inf
 
 
 def sweep(
@@ -37,6 +47,7 @@ def sweep(
     executor: Executor | None = None,
     *,
     measure: Measure | None = None,
+    launch: Launch | None = None,
     progress: Progress | bool = True,
     **options: Unpack[Options],
 ) -> list[Outcome]:
@@ -46,34 +57,44 @@ def sweep(
     `constexprs` add to theirs.
     `measure(kernel, configuration)` runs in the worker, after the compilation. A failure ends only its own
     configuration. Without an executor, threads do the work.
+
+    `launch(configuration)` gives a grid and then the kernel's arguments. With it, each outcome has modelled
+    `cycles` and a `profile`, and the outcomes are ranked, fastest first. The arrays stay as they are.
     """
     if executor is None:
         with ThreadPoolExecutor(os.cpu_count()) as threads:
-            return sweep(source, configurations, threads, measure=measure, progress=progress, **options)
+            return sweep(
+                source, configurations, threads, measure=measure, launch=launch, progress=progress, **options
+            )
     report = progress_bar("configurations are done") if progress is True else progress
     options = checked_options(options)
     configurations = [dict(each) for each in configurations]
     futures: list[Future[Outcome]] = []
     try:
-        futures += (_submit(executor, source, options, each, measure) for each in configurations)
+        futures += (_submit(executor, source, options, each, measure, launch) for each in configurations)
         for finished, _ in enumerate(as_completed(futures), 1):
             if report:
                 report(finished, len(futures))
     finally:
         for future in futures:  # After an interrupt, the executor should not work through its queue.
             future.cancel()
-    return list(map(_outcome, futures, configurations))
+    return sorted(map(_outcome, futures, configurations), key=lambda outcome: outcome.cycles)
 
 
 def _submit(
-    executor: Executor, source: Source, shared: Options, configuration: Configuration, measure: Measure | None
+    executor: Executor,
+    source: Source,
+    shared: Options,
+    configuration: Configuration,
+    measure: Measure | None,
+    launch: Launch | None,
 ) -> "Future[Outcome]":
     try:
         given = dict(configuration)
         source, own = given.pop("source", source), checked_options(given)
         options = shared | own
         options["constexprs"] = {**(shared.get("constexprs") or {}), **(own.get("constexprs") or {})}
-        return executor.submit(_attempt, _portable(source, options), options, configuration, measure)
+        return executor.submit(_attempt, _portable(source, options), options, configuration, measure, launch)
     except (AmdglError, BrokenExecutor) as fault:
         refused: Future[Outcome] = Future()
         refused.set_exception(fault)
@@ -92,12 +113,18 @@ def _portable(source: Source, options: Options) -> Source:
 
 
 def _attempt(
-    source: Source, options: Options, configuration: Configuration, measure: Measure | None
+    source: Source,
+    options: Options,
+    configuration: Configuration,
+    measure: Measure | None,
+    launch: Launch | None,
 ) -> Outcome:
     kernel = None
     try:
         kernel = compile(source, **options)
-        return Outcome(configuration, kernel, measure(kernel, configuration) if measure else None)
+        value = measure(kernel, configuration) if measure else None
+        profile = sample_profile(kernel, *launch(configuration)) if launch else None
+        return Outcome(configuration, kernel, value, profile=profile)
     except AmdglError as error:
         return Outcome(configuration, kernel, error=error)
 

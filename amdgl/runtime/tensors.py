@@ -24,6 +24,10 @@ FLOAT_TYPES: dict[str, np.dtype[np.generic]] = {
     "fp8e4b8": np.dtype(ml_dtypes.float8_e4m3fnuz),
     "fp8e5b16": np.dtype(ml_dtypes.float8_e5m2fnuz),
 }
+ELEMENT_TYPES: dict[str, np.dtype[np.generic]] = {
+    **FLOAT_TYPES,
+    **{f"{sign}{bits}": np.dtype(f"{sign}{bits // 8}") for sign in "iu" for bits in (8, 16, 32, 64)},
+}
 _PASSED_AS_BYTES = ("float8_e8m0fnu", "float4_e2m1fn_x2", "fp8e4b15")
 """Types of torch and Triton that the IR has no element type for."""
 

@@ -51,6 +51,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--limit", type=int, metavar="N", help="instructions after which a program is endless"
     )
+    parser.add_argument("--timing", action="store_true", help="print the modelled cycles, by loop and line")
+    parser.add_argument("--trace", type=Path, metavar="JSON", help="also write the timeline, for Perfetto")
     group = parser.add_argument_group("for machine code")
     group.add_argument(
         "--metadata", type=Path, metavar="JSON", help="amdgl's or Triton's; by default, beside FILE"
@@ -72,13 +74,21 @@ def run(arguments: Namespace) -> int:
         ignore=arguments.ignore,
         programs=arguments.program,
         workers=arguments.workers,
+        timing=arguments.timing or arguments.trace is not None,
         order=arguments.order,
         seed=arguments.seed,
         progress=progress_bar("programs have run"),
         **({} if arguments.limit is None else {"limit": arguments.limit}),
     )
-    saved = arrays.save_changed()
+    traces = (
+        {arguments.trace: counts.profile.to_trace().encode()} if counts.profile and arguments.trace else {}
+    )
+    code = Path(arguments.file)
+    keep_inputs([code, arguments.metadata or code.with_suffix(".json")], list(traces))
+    saved = arrays.save_changed(traces)
     print(counts)
+    if counts.profile:
+        print(counts.profile)
     for path in saved:
         print(f"saved {path}")
     return 0
@@ -137,10 +147,9 @@ class _Arrays:
     def _zeros(self, position: int, element: str, shape: list[int]) -> ndarray:
         import numpy as np
 
-        from amdgl.runtime.tensors import FLOAT_TYPES
+        from amdgl.runtime.tensors import ELEMENT_TYPES
 
-        integers = {f"{sign}{bits}": f"{sign}{bits // 8}" for sign in "iu" for bits in (8, 16, 32, 64)}
-        array = np.zeros(shape, FLOAT_TYPES.get(element, integers.get(element, element)))
+        array = np.zeros(shape, ELEMENT_TYPES.get(element, element))
         self._add_output(Path(f"argument{position}.npy"), array, None)
         return array
 
@@ -167,8 +176,10 @@ class _Arrays:
             raise AmdglError(f"two arguments would both be saved as {path}; rename one")
         self.by_output[path] = _Output(array, stored)
 
-    def save_changed(self) -> list[Path]:
+    def save_changed(self, others: dict[Path, bytes]) -> list[Path]:
+        """The other files are written with them, or none is."""
         files = {path: content for path, each in self.by_output.items() if (content := _changed_file(each))}
+        files |= others
         keep_inputs(list(self.by_input), list(files))
         if files and self.folder:
             try:

@@ -28,6 +28,8 @@ class Event:
 
     def record(self, stream: object = None) -> None:
         self.time = _now()
+        if SimulatedGpu.current:
+            SimulatedGpu.current.is_timed = True
 
     def elapsed_time(self, end_event: "Event") -> float:
         return max(end_event.time - self.time, _SHORTEST)
@@ -44,7 +46,8 @@ class Event:
 
 def milliseconds_of(function: Callable[[], object]) -> float:
     start = _now()
-    function()
+    with patch.object(SimulatedGpu.current or SimulatedGpu, "is_timed", True):
+        function()
     return max(_now() - start, _SHORTEST)
 
 

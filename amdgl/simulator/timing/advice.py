@@ -25,9 +25,8 @@ def advise(lines: list[Line], shares: dict[str, float]) -> Iterator[str]:
 
     def remark(figure: Callable[[Line], float], least: float, what: str, help_: str) -> Iterator[str]:
         if total(figure) > least:
-            place = max(lines, key=figure).location
-            where = f", most at line {place.line}" if place else ""
-            yield f"{total(figure):.0f} {what} a trip{where}: {help_}"
+            line = max(lines, key=figure).location.line
+            yield f"{total(figure):.0f} {what} a trip, most at line {line}: {help_}"
 
     cycles, instructions = (
         total(lambda line: line.cycles),

@@ -33,8 +33,7 @@ def time_launch(launch: "Launch", clusters: Sequence[Cluster], longest: Recordin
 
     mean_length = sum(cluster.executed for cluster in clusters) / launch.programs
     computing = profiler.cycles * max(queued / resident * mean_length / longest.executed, 1)
-    bandwidth = target.timing.device_bytes_per_cycle * compute_units / target.timing.compute_units
-    moving = _device_bytes(launch, clusters) / bandwidth
+    moving = _device_bytes(launch, clusters) / target.timing.device_bytes_per_cycle
     return Profile(
         arch=target.name,
         is_validated=target.timing.is_validated,
@@ -44,6 +43,7 @@ def time_launch(launch: "Launch", clusters: Sequence[Cluster], longest: Recordin
         resident_workgroups=resident,
         loops=profiler.loops(),
         lines=profiler.lines(),
+        timeline=profiler.timeline(0, max(wave.end for wave in unit.waves)),
     )
 
 

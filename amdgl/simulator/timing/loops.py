@@ -1,6 +1,7 @@
 """Finds the trips of loops in a wave's trace, and the stretches that the model may leave out."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -61,14 +62,12 @@ def surplus_trips(run: list[Trip]) -> list[Trip]:
 
 def failed_polls(trace: WaveTrace) -> list[tuple[int, int]]:
     """The stretches in which the wave only spun on an mbarrier. Their length is the simulator's doing."""
-    polls = [position for position in trace.awaits if position in trace.accesses]
-    if not polls:
-        return []
-    following = dict(zip(trace.accesses, list(trace.accesses)[1:]))
-    stretches = []
-    for poll in polls:
-        repeat = following.get(poll)
-        is_repeated = repeat in trace.awaits and trace.pcs[repeat] == trace.pcs[poll]
-        if repeat and is_repeated and trace.awaits[repeat][0] == trace.awaits[poll][0]:
-            stretches.append((poll, repeat))
+    polls, stretches = set(trace.awaits), []
+    # Until the first arrival, only the poll that follows shows that a load was one.
+    for poll, earlier in pairwise(reversed(trace.accesses)):
+        if poll in polls and trace.pcs[earlier] == trace.pcs[poll]:
+            first, second = (trace.accesses[position][0].addresses[0] for position in (earlier, poll))
+            if first == second:
+                polls.add(earlier)
+                stretches.append((earlier, poll))
     return stretches

@@ -1,10 +1,11 @@
 """Sums up a replay by loop and by source line."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cache
+from itertools import groupby
 
 import numpy as np
 
@@ -57,11 +58,15 @@ class Profiler:
         """Each wave's instructions are weighted so that they sum up to one trip."""
         weights = {wave: _trip_weights(wave, trips[wave]) for wave in trips if wave.workgroup == 0}
         leader = next(iter(weights))
-        cycles = _throughput({wave: trips[wave] for wave in trips if wave.replay is leader.replay})
-        demands = self._demands(weights)
-        shares = {unit: min(demand / cycles, 1.0) for unit, demand in demands.items()}
+        shown, demands = trips[leader][len(trips[leader]) // 2], self._demands(weights)
+        if any(shown.start <= position < shown.end for position in leader.replay.awaits):
+            # Waves that meet keep one pace, though some may run a fixed distance ahead.
+            cycles = _throughput({wave: trips[wave] for wave in trips if wave.replay is leader.replay})
+        else:
+            cycles = _throughput(trips) * len(weights)
+        cycles = max(cycles, *demands.values())
+        shares = {unit: demand / cycles for unit, demand in demands.items()}
         lines = self._lines({wave: each / len(weights) for wave, each in weights.items()})
-        shown = trips[leader][len(trips[leader]) // 2]
         return Loop(
             location=self.line_of(leader.replay.pcs[shown.end - 1]),
             trips=leader.replay.trip_counts[header],
@@ -71,7 +76,7 @@ class Profiler:
             bound=_bound(shares, lines),
             lines=lines,
             advice=list(advise(lines, shares)),
-            timeline=self._timeline(leader.issued[shown.start], leader.issued[shown.end]),
+            timeline=self.timeline(leader.issued[shown.start], leader.issued[shown.end]),
         )
 
     def _demands(self, weights: dict[Wave, np.ndarray]) -> dict[str, float]:
@@ -87,7 +92,7 @@ class Profiler:
                     cache_cycles += weight * wave.replay.traffic[position].cache_cycles
         simds = len(self.unit.simds)
         return {
-            "matrix unit": matrix / simds,
+            "matrix unit": round(matrix / simds, 3),
             "vector unit": vector / simds,
             "LDS": banks / self.unit.timing.lds_ports,
             "L1 cache": cache_cycles,
@@ -116,19 +121,20 @@ class Profiler:
             for line in sorted(classes, key=lambda line: (line.file, line.line))
         ]
 
-    def _timeline(self, start: int, end: int) -> list[Span]:
-        spans: list[Span] = []
+    def timeline(self, start: int, end: int) -> list[Span]:
+        """Neighbours of one kind and line become one."""
+        spans = []
         for wave in self.unit.waves:
-            for first, last, activity, is_stall, pc in sorted(_stretches(wave, start, end)):
-                span = Span(wave.age, first - start, last - start, activity, is_stall, self.line_of(pc))
-                _extend(spans, span)
+            stretches = sorted(_stretches(wave, start, end))
+            for kind, (first, *rest) in groupby(stretches, lambda each: (*each[2:4], self.line_of(each[4]))):
+                spans.append(Span(wave.age, first[0] - start, [first, *rest][-1][1] - start, *kind))
         return spans
 
 
 def _stretches(wave: Wave, start: int, end: int) -> Iterator[tuple[int, int, str, bool, int]]:
     """Clipped to the window. A matrix instruction's wait for its unit counts as a part of it."""
     replay = wave.replay
-    for position in range(*np.searchsorted(wave.issued, [start, end])):
+    for position in range(bisect_left(wave.issued, start), bisect_left(wave.issued, end)):
         operation, time = replay.operations[position], wave.issued[position]
         if operation.hold:
             yield time, min(time + operation.hold, end), class_of(operation), False, replay.pcs[position]
@@ -137,13 +143,6 @@ def _stretches(wave: Wave, start: int, end: int) -> Iterator[tuple[int, int, str
             is_stall = cause != MATRIX_BUSY or replay.operations[position].kind != "matrix"
             activity = cause if is_stall else "matrix"
             yield max(first, start), min(last, end), activity, is_stall, replay.pcs[position]
-
-
-def _extend(spans: list[Span], span: Span) -> None:
-    """Neighbours of one kind become one."""
-    if spans and replace(spans[-1], start=spans[-1].end, end=span.end) == span:
-        span = replace(span, start=spans.pop().start)
-    spans.append(span)
 
 
 def _durations(wave: Wave) -> np.ndarray:
@@ -165,7 +164,7 @@ def _trip_weights(wave: Wave, trips: list[Trip]) -> np.ndarray:
 
 
 def _throughput(trips: Trips) -> float:
-    """The time in which any of the workgroups is in the loop, for each trip that they make between them."""
+    """The time in which any of the waves is in the loop, for each trip that they make between them."""
     stretches = sorted(
         (wave.issued[start], wave.issued[end]) for wave in trips for _, start, end in trips[wave]
     )

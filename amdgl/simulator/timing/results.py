@@ -1,12 +1,13 @@
 """What the cycle model says of a launch. Every figure is modelled, and in shader cycles."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from amdgl.diagnostics import Location
+from amdgl.simulator.timing import perfetto, text
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """A stretch of one wave's time."""
 
     wave: int
@@ -15,14 +16,14 @@ class Span:
     activity: str
     """A class of instructions, or the cause of a stall."""
     is_stall: bool
-    location: Location | None
+    location: Location
 
 
 @dataclass(frozen=True)
 class Line:
     """A source line, in the mean wave: in one trip if it is a loop's, and else in the whole kernel."""
 
-    location: Location | None
+    location: Location
     instructions: dict[str, float]
     """By class. `spill` and `move` are set apart from `vmem` and `valu`."""
     issue_cycles: float
@@ -39,7 +40,7 @@ class Line:
 class Loop:
     """A loop of the machine code, with those inside it. An unrolled trip does several of the source's."""
 
-    location: Location | None
+    location: Location
     trips: int
     """Of one wave, in the whole kernel."""
     cycles: float
@@ -75,3 +76,12 @@ class Profile:
     loops: list[Loop] = field(default_factory=list)
     """The one that takes most of the time comes first."""
     lines: list[Line] = field(default_factory=list)
+    timeline: list[Span] = field(default_factory=list, repr=False)
+    """All waves of the compute unit from start to end, less the trips that the model left out."""
+
+    def to_trace(self) -> str:
+        """JSON for Perfetto."""
+        return perfetto.trace_of(self)
+
+    def __str__(self) -> str:
+        return "\n".join(text.render(self))
