@@ -5,15 +5,13 @@ from pathlib import Path
 
 from amdgl.diagnostics import AmdglError
 from amdgl.files import keep_inputs, write_files
-from amdgl.tools.run import _ARGUMENT_FORMS, _Arrays, _grid
+from amdgl.tools.launch_options import Arrays, add_launch_options
 from amdgl.tools.source_options import add_source_options, source_and_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="TTGIR, TTIR or a Gluon file; - for standard input")
-    values = parser.add_argument("values", nargs="+", default=[], metavar="ARGUMENT", help=_ARGUMENT_FORMS)
-    values.required = False
-    parser.add_argument("--grid", type=_grid, metavar="X[,Y[,Z]]", help="of the launch to time")
+    add_launch_options(parser, is_required=False)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument(
         "--html", metavar="OUT", type=Path, help="write a page with pictures, in place of the text"
@@ -31,8 +29,8 @@ def run(arguments: Namespace) -> int:
     source, options = source_and_options(arguments)
     if arguments.values and not arguments.grid:
         raise AmdglError("the kernel's arguments need a --grid")
-    arrays = _Arrays(None)
-    values = [arrays.read_argument(position, text) for position, text in enumerate(arguments.values, 1)]
+    arrays = Arrays(None)
+    values = arrays.read_arguments(arguments.values)
     report = explain(source, launch=(arguments.grid, *values) if arguments.grid else None, **options)
     makers = {arguments.html: report.to_html, arguments.trace: report.to_trace}
     files = {path: make().encode() for path, make in makers.items() if path is not None}
