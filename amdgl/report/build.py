@@ -22,8 +22,8 @@ from amdgl.report.notes import Annotator, merged
 from amdgl.report.report import Report
 from amdgl.report.resources import describe_tile, map_lds, occupancy_of, registers_of
 from amdgl.report.sources import find_lines, place_of, split_lines
-from amdgl.report.timing import time_kernel
 from amdgl.runtime.kernel import Kernel
+from amdgl.simulator import sample_profile
 from amdgl.targets import find_target
 from amdgl.transforms.base import Pass
 from amdgl.transforms.prepare.insert_barriers import reason_for
@@ -93,8 +93,8 @@ def explain(
         occupancy = occupancy_of(find_target(metadata.arch), metadata.num_warps, metadata.shared, registers)
         files = dict.fromkeys(note.location.file for note in notes if note.location)
         sources = {file: _lines(file, source) for file in files}
-        layouts, timed = _layouts(witness.module), time_kernel(kernel, launch)
-        return Report(metadata, notes, witness.lds, registers, occupancy, layouts, sources, timed)
+        layouts, profile = _layouts(witness.module), sample_profile(kernel, *launch) if launch else None
+        return Report(metadata, notes, witness.lds, registers, occupancy, layouts, sources, kernel, profile)
 
 
 def _lines(file: str, source: Source | Kernel) -> list[str]:

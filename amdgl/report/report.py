@@ -3,13 +3,14 @@
 import json
 from collections import Counter
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from itertools import groupby
 
 from amdgl.diagnostics import AmdglError, Location
 from amdgl.report import page, text
 from amdgl.report.model import LayoutUse, LdsMap, Note, Occupancy, Registers, Timed
-from amdgl.report.timing import profile_as_data
-from amdgl.runtime.kernel import Metadata
+from amdgl.report.timing import profile_as_data, time_assumed_launch
+from amdgl.runtime.kernel import Kernel, Metadata
 from amdgl.simulator.timing import Profile
 
 FORMAT_VERSION = 1
@@ -26,7 +27,13 @@ class Report:
     layouts: list[LayoutUse]
     sources: dict[str, list[str]]
     """The lines of each file that a note names; none if the file was not found."""
-    timed: Timed
+    kernel: Kernel
+    launch_profile: Profile | None
+    """If the caller gave a launch."""
+
+    @cached_property
+    def timed(self) -> Timed:
+        return Timed(self.launch_profile) if self.launch_profile else time_assumed_launch(self.kernel)
 
     @property
     def profile(self) -> Profile:

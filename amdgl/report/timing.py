@@ -1,7 +1,7 @@
-"""The modelled profile of a report: of the caller's launch, or else of one that is made up."""
+"""The modelled profile of a report: of a launch that is made up, if the caller gave none, and as data."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from amdgl.diagnostics import AmdglError
 from amdgl.report.model import Timed
 from amdgl.runtime.kernel import Kernel, TensorDescriptor
 from amdgl.runtime.tensors import ELEMENT_TYPES
-from amdgl.simulator import sample_profile, simulate
+from amdgl.simulator import simulate
 from amdgl.simulator.timing import Profile
 
 _ASSUMED_SIZES = (1024, 128)
@@ -20,15 +20,13 @@ _ASSUMED_PROGRAMS = 1 << 14
 _MOST_INSTRUCTIONS = 500_000
 
 
-def time_kernel(kernel: Kernel, launch: Sequence[Any] | None) -> Timed:
-    if launch is not None:
-        return Timed(sample_profile(kernel, *launch))
+def time_assumed_launch(kernel: Kernel) -> Timed:
     for size in _ASSUMED_SIZES:
         try:
             counts = simulate(
                 kernel,
                 _ASSUMED_PROGRAMS,
-                *(_assumed_argument(each.type, size) for each in kernel.metadata.parameters or ()),
+                *_assumed_arguments(kernel, size),
                 timing=True,
                 programs=[0],
                 ignore=("race", "uninitialized", "out-of-bounds"),
@@ -43,14 +41,19 @@ def time_kernel(kernel: Kernel, launch: Sequence[Any] | None) -> Timed:
     return Timed(None, f"give a grid and arguments to time this kernel; with assumed ones, {problem}")
 
 
-def _assumed_argument(declared: str, size: int) -> object:
-    if descriptor := re.match(r"tensordesc<(\w+)\[([\d, ]+)\]", declared):
-        block = [int(extent) for extent in descriptor[2].split(",")]
-        shape = block[:-2] + [max(size, extent) for extent in block[-2:]]
-        return TensorDescriptor(np.zeros(shape, ELEMENT_TYPES.get(descriptor[1])), block)
-    if declared.startswith("*"):
-        return np.zeros(size * size, ELEMENT_TYPES.get(declared[1:], np.dtype(np.uint64)))
-    return size if declared in ("i16", "i32", "i64", "u16", "u32", "u64") else 1
+def _assumed_arguments(kernel: Kernel, size: int) -> Iterator[object]:
+    types = (parameter.type for parameter in kernel.metadata.parameters or ())
+    for declared in types:
+        if descriptor := re.match(r"tensordesc<(\w+)\[([\d, ]+)\]", declared):
+            block = [int(extent) for extent in descriptor[2].split(",")]
+            shape = block[:-2] + [max(size, extent) for extent in block[-2:]]
+            yield TensorDescriptor(np.zeros(shape, ELEMENT_TYPES.get(descriptor[1])), block)
+            for _ in range(2 * len(block)):  # It also fills the parameters of its shape and its strides.
+                next(types, None)
+        elif declared.startswith("*"):
+            yield np.zeros(size * size, ELEMENT_TYPES.get(declared[1:], np.dtype(np.uint8)))
+        else:
+            yield size if declared in ("i16", "i32", "i64", "u16", "u32", "u64") else 1
 
 
 def profile_as_data(profile: Profile) -> dict[str, Any]:

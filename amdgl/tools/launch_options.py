@@ -25,10 +25,12 @@ def add_launch_options(parser: ArgumentParser, is_required: bool = True) -> None
     # With "*", argparse would refuse values that come after an option.
     values = parser.add_argument("values", nargs="+", default=[], metavar="ARGUMENT", help=_ARGUMENT_FORMS)
     values.required = False
-    parser.add_argument("--grid", required=is_required, type=_grid, metavar="X[,Y[,Z]]", help="programs")
+    parser.add_argument(
+        "--grid", required=is_required, type=read_counts, metavar="X[,Y[,Z]]", help="programs"
+    )
 
 
-def _grid(text: str) -> list[int]:
+def read_counts(text: str) -> list[int]:
     counts = text.replace("x", ",").split(",")
     if len(counts) > 3 or not all(count.strip().isdecimal() for count in counts):
         raise ArgumentTypeError(f"'{text}' is not one to three counts, such as 4 or 4,2")

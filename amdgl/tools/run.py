@@ -7,7 +7,7 @@ from pathlib import Path
 from amdgl.files import keep_inputs
 from amdgl.progress import progress_bar
 from amdgl.runtime.kernel import Kernel
-from amdgl.tools.launch_options import Arrays, add_launch_options
+from amdgl.tools.launch_options import Arrays, add_launch_options, read_counts
 from amdgl.tools.source_options import add_source_options, source_and_options
 
 _MACHINE_CODE_SUFFIXES = (".s", ".amdgcn", ".hsaco", ".co")
@@ -30,7 +30,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--no-check", action="store_true", help="ignore races and uninitialized bytes")
     parser.add_argument("--ignore", action="append", default=[], metavar="KIND", help="a kind of hazard")
     parser.add_argument(
-        "--program", action="append", type=_grid, metavar="X[,Y[,Z]]", help="run only this one; repeatable"
+        "--program",
+        action="append",
+        type=read_counts,
+        metavar="X[,Y[,Z]]",
+        help="run only this one; repeatable",
     )
     parser.add_argument("--workers", type=int, metavar="N", help="threads; by default one for each core")
     parser.add_argument(

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from cases import ROOT, import_file
+from cases import CASES, ROOT, import_file
 
 import amdgl
 from amdgl.gluon import jit
@@ -16,7 +16,8 @@ from amdgl.report.pictures import timeline_picture
 from amdgl.targets import GFX950
 
 gemm = import_file(ROOT / "examples/gfx950_gemm.py").gemm
-OPTIONS = {"signature": "*fp16:16, *fp16:16, *fp32:16, i32:16, i32:16, 64", "arch": "gfx950"}
+SIGNATURE = {"a": "*fp16:16", "b": "*fp16:16", "c": "*fp32:16", "n": "i32:16", "k": "i32:16"}
+OPTIONS = {"signature": SIGNATURE, "constexprs": {"BLOCK": 64}, "arch": "gfx950"}
 THIRDS = str(ROOT / "examples/thirds.ttir")
 
 
@@ -31,6 +32,10 @@ def test_explain_times_a_loop_without_arguments_and_says_what_it_assumed(report)
     assert "1024 for every integer" in str(report) and f"of {loop.cycles:.0f} cycles" in str(report)
     assert "for the launch" not in str(report) and "no published measurement" not in str(report)
     assert json.loads(report.to_json())["profile"]["loops"][0]["cycles"] == loop.cycles
+
+
+def test_a_descriptor_is_assumed_with_its_shape_and_strides():
+    assert amdgl.explain(CASES["tdm_host_descriptors"].ttgir).profile.workgroup_cycles > 400
 
 
 def test_explain_times_the_given_launch():
@@ -55,7 +60,7 @@ def wait_for(flag):
 
 
 def test_a_kernel_that_cannot_run_on_assumed_arguments_is_still_explained():
-    report = amdgl.explain(wait_for, signature="*i32")
+    report = amdgl.explain(wait_for, signature={"flag": "*i32"})
     assert "give a grid and arguments" in str(report) and report.to_dict()["profile"] is None
     with pytest.raises(amdgl.AmdglError, match="give a grid and arguments"):
         report.to_trace()

@@ -145,7 +145,8 @@ def test_a_poll_waits_for_the_arrival_however_long_the_simulator_spun():
         v_mov_b32 v1, 0 ; v_mov_b64 v[2:3], 0 ; v_readfirstlane_b32 s21, v0 ; ds_store_b64 v1, v[2:3]
         s_wait_dscnt 0 ; s_barrier_signal -1 ; s_barrier_wait -1 ; s_cmp_eq_u32 s21, 0 ; s_cbranch_scc1 poll
         {times(20, "global_load_b32 v4, v1, s[2:3]", "s_wait_loadcnt 0", "s_sleep 1")}
-        s_mov_b32 exec_lo, 1 ; v_mov_b32 v2, 1 ; ds_atomic_barrier_arrive_rtn_b64 v[2:3], v1, v[2:3] ; s_endpgm
+        s_mov_b32 exec_lo, 1 ; v_mov_b32 v2, 1 ; ds_atomic_barrier_arrive_rtn_b64 v[2:3], v1, v[2:3]
+        s_endpgm
         poll:
         ds_load_b32 v5, v1 ; s_wait_dscnt 0 ; v_readfirstlane_b32 s22, v5 ; s_sleep 1
         s_cmp_eq_u32 s22, 0 ; s_cbranch_scc1 poll
@@ -170,7 +171,8 @@ def test_the_trips_that_are_left_out_count():
 
 def test_an_outer_loop_includes_the_inner_one():
     inner = looped(times(8, MFMA), 40)
-    text = f"s_mov_b32 s30, 0\nouter:\n{inner}\ns_add_i32 s30, s30, 1 ; s_cmp_lt_i32 s30, 30 ; s_cbranch_scc1 outer"
+    end = "s_add_i32 s30, s30, 1 ; s_cmp_lt_i32 s30, 30 ; s_cbranch_scc1 outer"
+    text = f"s_mov_b32 s30, 0\nouter:\n{inner}\n{end}"
     profile = profile_of(text)
     outer, nested = profile.loops
     assert (outer.trips, nested.trips) == (30, 1200)
