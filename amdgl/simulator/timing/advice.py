@@ -42,18 +42,18 @@ def advise(lines: list[Line], shares: dict[str, float]) -> Iterator[str]:
         return
     yield from remark(
         lambda line: line.instructions.get("move", 0),
-        max(NOTABLE * instructions, 8),
+        max(2 * NOTABLE * instructions, 8),
         "register moves",
         "keep a value in one layout and type across trips, or unroll by the number of buffers",
     )
     yield from remark(
         lambda line: line.conflict_cycles,
-        NOTABLE * cycles / 4,
+        NOTABLE * cycles / 4,  # The waves of four SIMDs lose them at one LDS.
         "cycles of bank conflicts or misalignment",
         "swizzle or pad the buffer; `explain` suggests a layout",
     )
     for cause, help_ in _FOR_STALLS.items():
-        yield from remark(_stalled_by(cause), 2 * NOTABLE * cycles, f"cycles of {cause}", help_)
+        yield from remark(_stalled_by(cause), NOTABLE * cycles, f"cycles of {cause}", help_)
 
 
 def _stalled_by(cause: str) -> Callable[[Line], float]:
