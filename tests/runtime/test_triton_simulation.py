@@ -174,20 +174,20 @@ def test_the_autotuner_skips_what_does_not_fit(autotune, block, launches):
     ]
     tuned = triton.autotune(configurations, key=[])(scale)
     with amdgl.simulate_triton("gfx950", autotune=autotune) as gpu:
-        x, y = torch.randn(512, device="cuda"), torch.empty(512, device="cuda")
-        tuned[lambda meta: (512 // meta["BLOCK"],)](x, y, 2.0)
+        x, y = torch.randn(1 << 15, device="cuda"), torch.empty(1 << 15, device="cuda")
+        tuned[lambda meta: (len(x) // meta["BLOCK"],)](x, y, 2.0)
         assert torch.equal(y, 2 * x) and tuned.cache
     assert tuned.best_config.kwargs == {"BLOCK": block} and gpu.launches == {"scale": launches}
     assert not tuned.cache
 
 
 def test_benchmarks_and_events_read_one_clock(gpu):
-    x, start, end = torch.ones(256, device="cuda"), torch.cuda.Event(True), torch.cuda.Event(True)
+    x, start, end = torch.ones(1 << 15, device="cuda"), torch.cuda.Event(True), torch.cuda.Event(True)
     start.record()
     one = triton.testing.do_bench(lambda: scaled(x[:64], 2.0))
-    four = triton.testing.do_bench_cudagraph(lambda: scaled(x, 2.0))
+    many = triton.testing.do_bench_cudagraph(lambda: scaled(x, 2.0))
     end.record()
-    assert 0 < one < four and start.elapsed_time(end) == pytest.approx(one + four)
+    assert 0 < one < many and start.elapsed_time(end) == pytest.approx(one + many)
 
 
 @gluon.jit
