@@ -15,6 +15,7 @@ from amdgl.compiler import to_ttgir
 from amdgl.dialects import parse, print_module, scf, ttg
 from amdgl.dialects.queries import ancestors
 from amdgl.targets import TARGETS
+from amdgl.transforms.base import set_target
 
 TRITON_CASES = group("triton")
 
@@ -102,7 +103,8 @@ def test_right_over_block_sizes_warps_and_stages(case, num_warps, num_stages):
 
 def test_too_much_lds_is_refused_with_both_figures():
     case = Case("tl_matmul_large", "gfx942")
-    ttgir = to_ttgir(case.ttir, arch=case.arch, num_warps=8, num_stages=4)  # TTIR would get fewer stages.
+    set_target(ttgir := parse(case.ttir.read_text()), case.arch)
+    amdgl.Pipeline().run("optimize", ttgir, {"num_warps": 8, "num_stages": 4})  # `compile` would try fewer.
     with pytest.raises(amdgl.CompileError, match=r"\d{6} bytes.*65536"):
         amdgl.compile(ttgir)
 
