@@ -142,6 +142,7 @@ GFX1250 = Target(
     matrix_instructions=tuple(_wmma_instructions()),
     packed_dots=(packed_dot("sdot4", "i8", "i32", 4),),
     fp8_formats="ocp",
+    fp8_saturates_infinity=False,
     scaled_conversion_group=8,
     has_bf16_conversion=True,
     dpp_controls=(*ROW_MOVES, "row_xmask"),

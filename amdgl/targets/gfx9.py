@@ -168,6 +168,7 @@ GFX942 = Target(
     matrix_instructions=tuple(_mfma_instructions(3, FNUZ_FP8)),
     packed_dots=(packed_dot("fdot2", "f16", "f32", 2), packed_dot("sdot4", "i8", "i32", 4)),
     fp8_formats="fnuz",
+    fp8_saturates_infinity=True,
     scaled_conversion_group=0,
     has_bf16_conversion=False,
     dpp_controls=(*ROW_MOVES, "wave_shl", "wave_shr", "row_bcast15", "row_bcast31"),

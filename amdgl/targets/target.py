@@ -100,6 +100,8 @@ class Target:
     packed_dots: tuple[MatrixInstruction, ...]
     fp8_formats: Literal["ocp", "fnuz"]
     """The fp8 formats of conversions and matrix instructions."""
+    fp8_saturates_infinity: bool
+    """Whether Triton's casts round infinity to the largest finite value of an `ocp` format."""
     scaled_conversion_group: Literal[0, 4, 8]
     """The fp8 values that a scaled conversion takes, if any. With 8, the lower half wave gives the scales."""
     has_bf16_conversion: bool

@@ -7,7 +7,7 @@ module attributes {"ttg.num-warps" = 1 : i32, "ttg.threads-per-warp" = 64 : i32}
   // A clamp saturates, and no mode bit is set. Only gfx950 has this format in hardware. Pitfall 37.
   // CHECK-LABEL: @"to_e4m3"
   // CHECK-NOT: setreg
-  // OCP: @llvm.amdgcn.fmed3
+  // OCP: @llvm.minimum
   // OCP-COUNT-2: @llvm.amdgcn.cvt.pk.fp8.f32
   // CHECK-NOT: cvt.pk
   tt.func @to_e4m3(%x: tensor<256xf32, #run>) {

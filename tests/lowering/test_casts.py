@@ -25,9 +25,9 @@ def ladder(type):
 
 
 def saturates_infinity(arch, type, rounding):
-    """As Triton's casts do, where they round to a format that the target lacks."""
+    """As Triton's casts do. Its own tests expect this of every target but gfx12."""
     is_cut = (type, rounding) == ("f8E5M2", "rtz")
-    return arch == "gfx942" and type in ("f8E4M3FN", "f8E5M2") and not is_cut
+    return arch != "gfx1250" and type in ("f8E4M3FN", "f8E5M2") and not is_cut
 
 
 def rounded(values, type, rounding, arch):

@@ -61,13 +61,14 @@ def float_to_integer(warps: Warps, op: Op, values: Array) -> Array:
 
 @interprets(arith.ExtFOp, arith.TruncFOp, tt.FpToFpOp)
 def float_to_float(warps: Warps, op: Op, values: Array) -> Array:
-    dtype, exact = _result_dtype(op), widened(values)
-    toward_zero = isinstance(op, tt.FpToFpOp) and op.rounding == "rtz"
-    if dtype == values.dtype:
-        return values
+    dtype, toward_zero = _result_dtype(op), isinstance(op, tt.FpToFpOp) and op.rounding == "rtz"
+    return values if dtype == values.dtype else _narrowed(warps, widened(values), dtype, toward_zero)
+
+
+def _narrowed(warps: Warps, exact: Array, dtype: np.dtype, toward_zero: bool = False) -> Array:
     if dtype == ml_dtypes.float8_e4m3fn or (dtype == ml_dtypes.float8_e5m2 and not toward_zero):
         target = warps.launch.target
-        if target and target.fp8_formats != "ocp":  # As in Triton, infinity saturates there too.
+        if target and target.fp8_saturates_infinity:
             exact = np.nan_to_num(exact, nan=np.nan)
     return rounded(exact, dtype, toward_zero)
 
@@ -94,4 +95,4 @@ def scaled_downcast(warps: Warps, op: Op, values: Array, scales: Array) -> Array
     quotients = widened(values) / _factors(scales, values.shape)
     if isinstance(op, amdg.ScaledDowncastFp4Op):
         return join_nibbles(rounded(np.nan_to_num(quotients), E2M1), op.axis)
-    return rounded(quotients, _result_dtype(op))
+    return _narrowed(warps, quotients, _result_dtype(op))

@@ -2,8 +2,8 @@
 
 Narrowing saturates: a finite value that is too large becomes the largest one. The hardware does that only in
 a mode that also stops f16 results from overflowing, so a clamp does it instead. Infinity goes as in Triton:
-it stays infinite, or becomes NaN in a format without infinity, except that rounding to an `ocp` format which
-the target lacks saturates it too.
+it stays infinite, or becomes NaN in a format without infinity, except where the target has
+`fp8_saturates_infinity`.
 """
 
 from collections.abc import Callable, Sequence
@@ -167,10 +167,17 @@ def encode(build: Builder, target: Target, values: Sequence[Value], format: Fp8F
 
     if format.standard != target.fp8_formats:
         return [_encode_by_bits(build, value, format) for value in values]
-    clamped = [_clamp_finite(build, value, format.largest) for value in values]
+    clamp = _clamp if format.standard == "ocp" and target.fp8_saturates_infinity else _clamp_finite
+    clamped = [clamp(build, value, format.largest) for value in values]
     if target.scaled_conversion_group == 8 <= len(values):
         return in_groups(build, clamped, 8, eights)
     return in_groups(build, clamped, 4, fours)
+
+
+def _clamp(build: Builder, value: Value, limit: float) -> Value:
+    """These two functions keep a NaN."""
+    raised = build.intrinsic("llvm.maximum", F32, value, build.const(F32, -limit), pure=True)
+    return build.intrinsic("llvm.minimum", F32, raised, build.const(F32, limit), pure=True)
 
 
 def _clamp_finite(build: Builder, value: Value, limit: float) -> Value:
@@ -202,7 +209,7 @@ def encode_toward_zero(
     build: Builder, target: Target, values: Sequence[Value], format: Fp8Format
 ) -> list[Value]:
     codes = encode(build, target, [_chop(build, value, format) for value in values], format)
-    if format is not E5M2 or format.standard == target.fp8_formats:
+    if format is not E5M2 or not target.fp8_saturates_infinity:
         return codes
     # Triton keeps the upper byte of an f16 here, and so infinity, whose code follows the largest finite one.
     magnitudes = [build.intrinsic("llvm.fabs", F32, value, pure=True) for value in values]
