@@ -28,7 +28,7 @@ def time_assumed_launch(kernel: Kernel) -> Timed:
                 _ASSUMED_PROGRAMS,
                 *_assumed_arguments(kernel, size),
                 timing=True,
-                programs=[0],
+                programs=[0, 3],  # The first of a causal kernel hardly loops.
                 ignore=("race", "uninitialized", "out-of-bounds"),
                 limit=_MOST_INSTRUCTIONS,
                 output=None,

@@ -157,6 +157,13 @@ def test_a_poll_waits_for_the_arrival_however_long_the_simulator_spun():
     assert not profile.loops and "no published measurement" in str(profile)
 
 
+def test_an_mbarrier_that_is_made_anew_has_new_phases():
+    arrive = "v_mov_b32 v4, 1 ; ds_atomic_barrier_arrive_rtn_b64 v[4:5], v1, v[4:5]"
+    body = f"ds_store_b64 v1, v[2:3] ; {arrive} ; ds_load_b32 v6, v1 ; s_wait_dscnt 0"
+    loop = loop_of(body, "s_mov_b32 exec_lo, 1 ; v_mov_b64 v[2:3], 0", arch="gfx1250")
+    assert loop.trips == 8 and loop.cycles > GFX1250.timing.lds_latency
+
+
 def test_spills_and_moves_in_a_loop_are_marked():
     moves = times(12, "v_perm_b32 v20, v21, v22, v23")
     spills, moved = loop_of(f"scratch_store_dword off, v20, off offset:4 ; {moves}").advice

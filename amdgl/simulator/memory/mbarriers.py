@@ -31,6 +31,8 @@ class Mbarrier(Record):
     is_live: bool
     arrived: Clock
     completed: int
+    first_round: int
+    """In a trace, the number of phase 0. It grows when the mbarrier is made anew."""
     last_phase: Phase | None
     next: Mbarrier | None
 
@@ -54,7 +56,9 @@ def poll(wave: Wave, rows: Rows) -> None:
     mbarrier = wave.group.mbarriers
     while mbarrier:
         if mbarrier.is_live and overlaps(rows, mbarrier.address_in_lds, 8):
-            trace.note(wave, trace.AWAIT, mbarrier.as_integer(), mbarrier.completed - 1)
+            trace.note(
+                wave, trace.AWAIT, mbarrier.as_integer(), mbarrier.first_round + mbarrier.completed - 1
+            )
             phase = mbarrier.last_phase
             while phase and phase.previous and not _is_known(wave, phase.previous.clock):
                 phase = phase.previous.previous
@@ -75,6 +79,7 @@ def _release_to(wave: Wave, address: int) -> Mbarrier:
         mbarrier.address_in_lds, mbarrier.arrived = address, new_clocks(cluster, cluster.program_arena, 1)
         mbarrier.next, group.mbarriers = group.mbarriers, mbarrier
     if not mbarrier.is_live:
+        mbarrier.first_round += mbarrier.completed + 1
         mbarrier.is_live, mbarrier.completed, mbarrier.last_phase = True, 0, None
         copy_clock(cluster, mbarrier.arrived, wave.clock)
     join(cluster, mbarrier.arrived, wave.clock)
@@ -97,7 +102,7 @@ def arrive(wave: Wave, rows: Rows) -> None:
     for row in range(rows.count):
         if not mbarrier or mbarrier.address_in_lds != rows.starts[row]:
             mbarrier = _release_to(wave, rows.starts[row])
-        trace.note(wave, trace.SIGNAL, mbarrier.as_integer(), mbarrier.completed)
+        trace.note(wave, trace.SIGNAL, mbarrier.as_integer(), mbarrier.first_round + mbarrier.completed)
         cell = (wave.group.lds.contents[0] + rows.starts[row]).view("i64")
         state = cell[0]
         low = state - counts[row] & MASK32

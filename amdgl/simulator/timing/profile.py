@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 
@@ -122,27 +123,26 @@ class Profiler:
         ]
 
     def timeline(self, start: int, end: int) -> list[Span]:
-        """Neighbours of one kind and line become one."""
-        spans = []
-        for wave in self.unit.waves:
-            stretches = sorted(_stretches(wave, start, end))
-            for kind, (first, *rest) in groupby(stretches, lambda each: (*each[2:4], self.line_of(each[4]))):
-                spans.append(Span(wave.age, first[0] - start, [first, *rest][-1][1] - start, *kind))
-        return spans
+        """Neighbours of one activity and line become one."""
+        spans = sorted(span for wave in self.unit.waves for span in self._spans(wave, start, end))
+        runs = (
+            list(run) for _, run in groupby(spans, attrgetter("wave", "activity", "is_stall", "location"))
+        )
+        return [run[0]._replace(start=run[0].start - start, end=run[-1].end - start) for run in runs]
 
-
-def _stretches(wave: Wave, start: int, end: int) -> Iterator[tuple[int, int, str, bool, int]]:
-    """Clipped to the window. A matrix instruction's wait for its unit counts as a part of it."""
-    replay = wave.replay
-    for position in range(bisect_left(wave.issued, start), bisect_left(wave.issued, end)):
-        operation, time = replay.operations[position], wave.issued[position]
-        if operation.hold:
-            yield time, min(time + operation.hold, end), class_of(operation), False, replay.pcs[position]
-    for position, cause, first, last in wave.stalls:
-        if first < end and last > start:
-            is_stall = cause != MATRIX_BUSY or replay.operations[position].kind != "matrix"
-            activity = cause if is_stall else "matrix"
-            yield max(first, start), min(last, end), activity, is_stall, replay.pcs[position]
+    def _spans(self, wave: Wave, start: int, end: int) -> Iterator[Span]:
+        """Clipped to the window. A matrix instruction's wait for its unit counts as a part of it."""
+        pcs, operations = wave.replay.pcs, wave.replay.operations
+        for position in range(bisect_left(wave.issued, start), bisect_left(wave.issued, end)):
+            operation, first = operations[position], wave.issued[position]
+            if operation.hold:
+                last, line = min(first + operation.hold, end), self.line_of(pcs[position])
+                yield Span(wave.age, first, last, class_of(operation), False, line)
+        for position, cause, first, last in wave.stalls:
+            if first < end and last > start:
+                is_stall = cause != MATRIX_BUSY or operations[position].kind != "matrix"
+                activity, line = cause if is_stall else "matrix", self.line_of(pcs[position])
+                yield Span(wave.age, max(first, start), min(last, end), activity, is_stall, line)
 
 
 def _durations(wave: Wave) -> np.ndarray:
