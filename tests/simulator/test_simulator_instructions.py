@@ -73,6 +73,7 @@ def test_gfx1250_arithmetic(body, inputs, expected):
     [
         ("gfx942", "v_add_u16 v10, v2, v4", [uint32(0xFFFF), uint32(2)], uint32(1)),
         ("gfx942", "s_ff0_i32_b32 s8, 7 ; s_ff0_i32_b32 s9, -1 ; v_mov_b64 v[10:11], s[8:9]", [], uint64(0xFFFF_FFFF_0000_0003)),
+        ("gfx942", "s_mov_b32 s8, 5 ; s_getreg_b32 s8, hwreg(4, 8, 8) ; v_mov_b32 v10, s8", [], uint32(0)),
         ("gfx942", "v_fma_f16 v10, v2, v2, v2", [float16(1)], uint32(KEPT | 0x4000)),
         ("gfx942", "v_add_u32_sdwa v10, sext(v2), v4 dst_sel:WORD_1 dst_unused:UNUSED_PAD src0_sel:BYTE_1 src1_sel:DWORD", [uint32(0xFF00), uint32(5)], uint32(4 << 16)),
         ("gfx942", "v_add_co_u32 v10, vcc, v2, v2 ; v_addc_co_u32 v11, vcc, 0, v3, vcc", [uint64(2**31)], uint64(2**32)),

@@ -224,6 +224,10 @@ def index_registers(decoder: Decoder) -> None:
                 decoder.wave.mode |= index << MODE_BITS + 8 * field  # type: ignore[assignment]
 
 
+_COMPUTE_UNIT_FIELDS = {("HW_ID", 8, 8), ("4", 8, 8), ("HW_ID1", 10, 4), ("23", 10, 4)}
+"""By name and by number, as inline assembly may spell them."""
+
+
 def _hardware_field(operand: Slot) -> tuple[str, int, int]:
     """The register's name, and the field's first bit and width."""
     if not operand.call:
@@ -240,6 +244,8 @@ def read_hardware_register(decoder: Decoder) -> None:
             value |= bit_field(wave.mode, MODE_BITS + 8 * field, 2) << bit
     elif name == "IB_STS2":
         value = (wave.dispatch.num_ctas > 1) * 64 | wave.group.rank << 21
+    elif (name, first, count) in _COMPUTE_UNIT_FIELDS:
+        value = 0  # Any workgroup may run on any unit, so all run on the first.
     else:
         raise unsupported(f"the register {name}")
     decoder.write_scalar(decoder.operands[0], bit_field(value, first, count))
