@@ -94,22 +94,23 @@ def _submit(
         source, own = given.pop("source", source), checked_options(given)
         options = shared | own
         options["constexprs"] = {**(shared.get("constexprs") or {}), **(own.get("constexprs") or {})}
-        return executor.submit(_attempt, _portable(source, options), options, configuration, measure, launch)
+        return executor.submit(_attempt, *_portable(source, options), configuration, measure, launch)
     except (AmdglError, BrokenExecutor) as fault:
         refused: Future[Outcome] = Future()
         refused.set_exception(fault)
         return refused
 
 
-def _portable(source: Source, options: Options) -> Source:
+def _portable(source: Source, options: Options) -> tuple[Source, Options]:
     """Text in place of a module, which is too deep for `pickle`, or of a kernel that no worker can import."""
     is_local = "<" in getattr(source, "__qualname__", "")
     if isinstance(source, FrontEnd) and (is_local or source.__module__ == "__main__"):
-        return compile_to("ttgir", source, **options)
+        # Gluon's own options have done their work in the text.
+        return compile_to("ttgir", source, **options), options | Options(debug=False, sanitize_overflow=False)
     if isinstance(source, ModuleOp):
         adopt_stock_ops(module := source.clone())
-        return print_module(module)
-    return source
+        return print_module(module), options
+    return source, options
 
 
 def _attempt(

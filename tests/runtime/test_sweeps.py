@@ -82,13 +82,13 @@ def test_gluon_functions_reach_a_worker_whether_or_not_it_can_import_them():
     def local(out, VALUE: gl.constexpr, SIZE: gl.constexpr):
         fill(out, VALUE, SIZE)
 
-    options = {"signature": {"out": "*i32"}, "constexprs": {"VALUE": 3}, "measure": total}
+    options = {"signature": {"out": "*i32"}, "constexprs": {"VALUE": 3}, "measure": total, "debug": True}
     with processes() as pool:
         for function in fill, local:
             bad, good = amdgl.sweep(
                 function, [{"constexprs": {"SIZE": size}} for size in (100, 128)], pool, **options
             )
-            assert (good.value, good.error) == (3 * 128, None)
+            assert (good.value, good.error, good.kernel.remarks) == (3 * 128, None, ())
             assert bad.error.location.file.endswith("test_sweeps.py")
 
 
