@@ -73,9 +73,7 @@ class Builder(IntegerBuilder):
             return self.bitcast(self.cast("ptrtoint", value, integer), type)
         if type.is_pointer:
             return self.cast("inttoptr", self.bitcast(value, integer), type)
-        result = self.cast("bitcast", value, type)
-        result.bitcast_of = value
-        return result
+        return self._reinterpret(value, type)
 
     def vector(self, elements: Sequence[Value]) -> Value:
         """Scattered bytes are gathered with `v_perm_b32`; LLVM would shift and mask each one."""
@@ -127,6 +125,27 @@ class Builder(IntegerBuilder):
         return self.elements(
             self.bitcast(value, vector_type(element, bits_of(value.type) // bits_of(element)))
         )
+
+    def select_word(
+        self, condition: Value, chosen: Sequence[Value], otherwise: Sequence[Value]
+    ) -> list[Value]:
+        """Choose between two runs of elements that fill a word, in one step if both are packed already."""
+        first, second = self._as_word(chosen), self._as_word(otherwise)
+        if first and second and (chosen[0].element_of or otherwise[0].element_of):
+            return self.unpack(self.select(condition, first, second), chosen[0].type)
+        return [self.select(condition, *pair) for pair in zip(chosen, otherwise)]
+
+    def _as_word(self, elements: Sequence[Value]) -> Value | None:
+        """The word that the elements fill, if that takes no instruction."""
+        if all(each.is_constant for each in elements):
+            return self.pack(elements, I32)
+        if elements[0].element_of is None:
+            return None
+        source, first = elements[0].element_of
+        count = len(elements)
+        in_order = all(each.element_of == (source, first + index) for index, each in enumerate(elements))
+        is_aligned = first % count == 0 and source.type.count % count == 0
+        return self.unpack(source, I32)[first // count] if in_order and is_aligned else None
 
     def to_stored(self, value: Value) -> Value:
         return self.zext(value, stored_type(value.type))

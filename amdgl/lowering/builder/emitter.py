@@ -16,9 +16,12 @@ from llvmlite import ir
 
 from amdgl.analysis.flow import reachable
 from amdgl.lowering.builder.values import (
+    I8,
+    I32,
     VOID,
     Instruction,
     Value,
+    bits_of,
     float_bits,
     float_from_bits,
     float_literal,
@@ -33,6 +36,8 @@ class Label:
     block: ir.Block
     arguments: list[Instruction]
     edges: list[tuple[ir.Block, Sequence[Value]]] = field(default_factory=list)
+    vectors: dict[int, Instruction] = field(default_factory=dict)
+    """The runs of arguments that travel as one vector, by where they start."""
 
 
 class Emitter:
@@ -168,8 +173,7 @@ class Emitter:
         self.emit(VOID, f"ret {whole.typed}", whole)
 
     def label(self, name: str, types: Sequence[ir.Type] = ()) -> Label:
-        arguments = [Instruction(type, f"%v{next(self._names)}", "", (), pure=True) for type in types]
-        label = Label(ir.Block(self.function, name), arguments)
+        label = Label(ir.Block(self.function, name), [self._undefined(type) for type in types])
         self._labels.append(label)
         return label
 
@@ -177,6 +181,7 @@ class Emitter:
         """Go on in the label's block, and give its arguments. The caller opens a `scope` if need be."""
         self.function.blocks.append(label.block)
         self.block = label.block
+        self._group_arguments(label, widest=16)  # now, so that their users know which share a word
         return list(label.arguments)
 
     def _edge(self, label: Label, values: Sequence[Value]) -> str:
@@ -242,21 +247,44 @@ class Emitter:
         if not keep_unused:
             self._drop_unused()
 
-    def _place_phis(self, label: Label) -> None:
-        """Arguments that arrive as a whole vector on some edge stay one, or LLVM would repack each time."""
-        phis, extracts = [], []
+    def _group_arguments(self, label: Label, widest: int) -> None:
+        """Arguments of up to `widest` bits that arrive as a whole vector on some edge become the elements of
+        one, or LLVM would repack each time."""
         start = 0
         while start < len(label.arguments):
             length = max((_whole_vector_at(values, start) for _, values in label.edges), default=1)
-            arguments = label.arguments[start : start + length]
-            phi = arguments[0]
-            if length > 1:
-                phi = Instruction(vector_type(phi.type, length), f"%v{next(self._names)}", "", (), pure=True)
-                for index, argument in enumerate(arguments):
-                    argument.text, argument.operands = f"extractelement {phi.typed}, i32 {index}", (phi,)
-                extracts += arguments
+            run = label.arguments[start : start + length]
+            if length > 1 and bits_of(run[0].type) <= widest and not any(each.element_of for each in run):
+                vector = self._undefined(vector_type(run[0].type, length))
+                label.vectors[start] = vector
+                for index, argument in enumerate(run):
+                    argument.text, argument.operands = (
+                        f"extractelement {vector.typed}, i32 {index}",
+                        (vector,),
+                    )
+                    argument.element_of = (vector, index)
+            start += length
+
+    def _undefined(self, type: ir.Type) -> Instruction:
+        """A pure instruction that gets its text in `finish`."""
+        return Instruction(type, f"%v{next(self._names)}", "", (), pure=True)
+
+    def _place_phis(self, label: Label) -> None:
+        self._group_arguments(label, widest=64)
+        phis, unpacking = [], []
+        start = 0
+        while start < len(label.arguments):
+            phi, length = label.arguments[start], 1
+            if vector := label.vectors.get(start):
+                phi, length = vector, vector.type.count
+                if _travels_in_words(vector, label.edges[-1][1][start : start + length]):
+                    phi = self._undefined(vector_type(I32, bits_of(vector.type) // 32))
+                    vector.text, vector.operands = f"bitcast {phi.typed} to {vector.type}", (phi,)
+                    unpacking.append(vector)
+                unpacking += label.arguments[start : start + length]
             phi.operands = [
-                self._pack_in(block, values[start : start + length]) for block, values in label.edges
+                self._pack_in(block, values[start : start + length], phi.type)
+                for block, values in label.edges
             ]
             incoming = (
                 f"[{value.reference}, {block.get_reference()}]"
@@ -265,14 +293,24 @@ class Emitter:
             phi.text = f"phi {phi.type} {', '.join(incoming)}"
             phis.append(phi)
             start += length
-        label.block.instructions[:0] = phis + extracts
+        label.block.instructions[:0] = phis + unpacking
 
-    def _pack_in(self, block: ir.Block, elements: Sequence[Value]) -> Value:
+    def _pack_in(self, block: ir.Block, elements: Sequence[Value], type: ir.Type) -> Value:
         self.block, self._numbered = block, {}
         terminator = block.instructions.pop()
-        vector = self.vector(elements)
+        packed = self.vector(elements)
+        if packed.type != type:
+            packed = self._reinterpret(packed, type)
         block.instructions.append(terminator)
-        return vector
+        return packed
+
+    def _reinterpret(self, value: Value, type: ir.Type) -> Value:
+        value = value.bitcast_of or value
+        if value.type == type:
+            return value
+        result = self.emit(type, f"bitcast {value.typed} to {type}", value, pure=True)
+        result.bitcast_of = value
+        return result
 
     def _drop_unused(self) -> None:
         blocks = self.function.blocks
@@ -291,3 +329,10 @@ def _whole_vector_at(values: Sequence[Value], start: int) -> int:
     run = values[start : start + vector.type.count]
     whole = [value.element_of for value in run] == [(vector, index) for index in range(vector.type.count)]
     return len(run) if whole else 1
+
+
+def _travels_in_words(vector: Value, latest: Sequence[Value]) -> bool:
+    """LLVM gives each byte of a phi its own register. That suits only bytes that the latest edge, which in
+    a loop is the one that goes back, has computed one by one."""
+    is_computed = any(each.operands and not each.element_of for each in latest)
+    return vector.type.element == I8 and vector.type.count % 4 == 0 and not is_computed

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from llvmlite import ir
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, OpResult
 
 from amdgl.dialects import arith, scf, tt
@@ -180,7 +181,13 @@ def lower_select(ctx: Context, op: arith.SelectOp) -> None:
         return
     if len(conditions) == 1:
         conditions = conditions * len(chosen)
-    ctx[op.result] = map_registers(ctx.build.select, [conditions, chosen, otherwise])
+    count = 32 // bits_of(chosen[0].type) if isinstance(op.result.type, TensorType) else 0
+    runs = [slice(start, start + count) for start in range(0, len(chosen), count)] if count in (2, 4) else []
+    if runs and len(chosen) >= count and all(len(set(conditions[run])) == 1 for run in runs):
+        words = (ctx.build.select_word(conditions[run.start], chosen[run], otherwise[run]) for run in runs)
+        ctx[op.result] = [each for word in words for each in word]
+    else:
+        ctx[op.result] = map_registers(ctx.build.select, [conditions, chosen, otherwise])
 
 
 @lowers(arith.ExtSIOp, arith.IndexCastOp, arith.ExtUIOp, arith.IndexCastUIOp, arith.TruncIOp)
