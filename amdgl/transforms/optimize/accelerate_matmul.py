@@ -44,14 +44,16 @@ class LayOutDot(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, dot: tt.Dot, rewriter: PatternRewriter, /) -> None:
         is_fed = dot in self.feeders
-        in_chain = is_fed or any(dot in behind for behind in self.feeders.values())
-        instruction = _choose_instruction(dot, in_chain, self.size)
+        feeds = any(dot in behind for behind in self.feeders.values())
+        instruction = _choose_instruction(dot, is_fed or feeds, self.size)
         if self.size and (not instruction or instruction.shape[0] != self.size):
             lack = f"{target_of(dot).name} has no {self.size}x{self.size} instruction for this dot"
             remark(f"matrix_instr_nonkdim has no effect: {lack}", location_of(dot))
         if instruction:
+            # With one tile of rows, every warp has all of A, so the last dot can split its columns for free.
+            by_rows = feeds or (is_fed and shape_of(dot.d.type)[-2] > instruction.shape[0])
             _use_instruction(
-                rewriter, dot, instruction, in_chain, _k_widths(dot, instruction, is_fed, self.kpack)
+                rewriter, dot, instruction, by_rows, _k_widths(dot, instruction, is_fed, self.kpack)
             )
         else:
             _assign(rewriter, dot, _multiply_add_encoding(dot), (0, 0))
@@ -122,11 +124,11 @@ def _use_instruction(
     rewriter: PatternRewriter,
     dot: tt.Dot,
     instruction: MatrixInstruction,
-    in_chain: bool,
+    by_rows: bool,
     k_widths: tuple[int, int],
 ) -> None:
     target, shape = target_of(dot), shape_of(dot.d.type)
-    rank, warps = len(shape), _deal_warps(shape, instruction.shape[0], num_warps_of(dot), in_chain)
+    rank, warps = len(shape), _deal_warps(shape, instruction.shape[0], num_warps_of(dot), by_rows)
     encoding: DistributedEncoding
     if target.matrix_cores == "wmma":
         bases = tuple(
