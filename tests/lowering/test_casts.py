@@ -161,3 +161,25 @@ def test_upcasts_give_each_element_its_own_scale(arch, name, type):
         codes = nibbles.ravel().view(ml_dtypes.float4_e2m1fn)
     factors = np.repeat(scales.view(ml_dtypes.float8_e8m0fnu).astype(np.float64), 16 // scale_run)
     assert_same(result, (codes.astype(np.float64) * (factors if "scale" in op else 1)).astype(DTYPES[type]))
+
+
+@each_target
+def test_a_signalling_nan_stays_a_nan_toward_zero_whatever_op_it_passes(arch):
+    """The upper half of these NaNs is infinity, and LLVM folds away an op with a neutral operand."""
+    values = np.array([0x7F800001, 0xFF80FFFF, 0x7F800000, 0x40800000], np.uint32).view(np.float32)
+    ops = {
+        "math.exp2 %in0": np.exp2(values),
+        "math.sqrt %in0": np.sqrt(values),
+        "math.rsqrt %in0": 1 / np.sqrt(values),
+        "arith.mulf %in0, %three": values * 3,
+        "arith.mulf %in0, %one": values,
+        "arith.mulf %in0, %made_one": values,
+        "arith.subf %in0, %zero": values,
+    }
+    numbers = {"zero": 0.0, "one": 1.0, "three": 3.0}
+    lines = [f"%{name} = arith.constant dense<{number}> : {{0}}" for name, number in numbers.items()]
+    lines += ["%made_one = math.exp2 %zero : {0}"]
+    lines += [f"%made{number} = {op} : {{0}}" for number, op in enumerate(ops)]
+    casts = [(cast("rtz").replace("%in0", f"%made{number}"), "bf16") for number in range(len(ops))]
+    for (op, expected), result in zip(ops.items(), run(casts, [values], arch, 2, "\n".join(lines))):
+        assert_same(result, expected, op)

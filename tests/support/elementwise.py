@@ -22,10 +22,11 @@ DTYPES = {
 TYPE_NAMES = {np.dtype(dtype): name for name, dtype in DTYPES.items()}
 
 
-def run(ops, inputs, arch="gfx1250", per_thread=1, **options):
+def run(ops, inputs, arch="gfx1250", per_thread=1, before="", **options):
     """Run `ops`, pairs of an op's text and its result's type, on the same inputs, and give their results.
 
     The text reads `%in0`, `%in1`..., and spells their types `{0}`, `{1}`... and the result's `{result}`.
+    `before` is text that stands ahead of the first op.
     """
     lanes = TARGETS[arch].wave_size
     block, count = lanes * per_thread, len(inputs[0])
@@ -47,6 +48,7 @@ def run(ops, inputs, arch="gfx1250", per_thread=1, **options):
             lines.append(f"%in{number} = tt.load %at{number} : {pointers}")
         else:
             text = ops[number - len(inputs)][0].format(*map(tensor, types), result=tensor(type))
+            lines += [before.format(*map(tensor, types))] * (number == len(inputs))
             lines += [f"%out{number} = {text}", f"tt.store %at{number}, %out{number} : {pointers}"]
     parameters = [
         f"%array{number}: !tt.ptr<{type}> {{tt.divisibility = 16 : i32}}" for number, type in enumerate(types)

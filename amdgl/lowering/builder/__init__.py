@@ -23,12 +23,21 @@ from amdgl.lowering.builder.values import (
 
 Metadata = Mapping[str, ir.Value] | None
 
+_QUIETING_INTRINSICS = ("llvm.amdgcn.exp2", "llvm.amdgcn.sqrt", "llvm.amdgcn.rsq")
+
 
 class Builder(IntegerBuilder):
     may_contract = True
+    quiets_nans = True
+    """Whether arithmetic makes a signalling NaN quiet, as it does in IEEE mode."""
 
     def _float(self, opcode: str, left: Value | float, right: Value | float) -> Value:
-        return self.binary(opcode, *self._float_pair(left, right))
+        left, right = self._float_pair(left, right)
+        result = self.binary(opcode, left, right)
+        # The hardware makes a NaN quiet, but LLVM drops the op wherever it finds the other operand neutral.
+        is_kept = _is_never_neutral(left) or _is_never_neutral(right)
+        result.may_signal = (left.may_signal or right.may_signal) and not (is_kept and self.quiets_nans)
+        return result
 
     def _float_pair(self, left: Value | float, right: Value | float) -> tuple[Value, Value]:
         type = next(operand.type for operand in (left, right) if isinstance(operand, Value))
@@ -259,6 +268,7 @@ class Builder(IntegerBuilder):
         text = f"call {type} @{name}({', '.join(value.typed for value in values)})"
         call = self.emit(VOID if type == VOID else type, text, *values, pure=pure, metadata=metadata)
         call.intrinsic = name
+        call.may_signal = not (name in _QUIETING_INTRINSICS and self.quiets_nans)
         return call
 
     def call(self, name: str, type: ir.Type, *arguments: Value, pure: bool = False) -> Value:
@@ -270,6 +280,12 @@ class Builder(IntegerBuilder):
         text = f"call {callee.calling_convention} {type} {callee.get_reference()}"
         text += f"({', '.join(argument.typed for argument in arguments)})"
         return self.emit(VOID if type == VOID else type, text, *arguments, pure=pure)
+
+
+def _is_never_neutral(operand: Value) -> bool:
+    """Whether it is a constant with which no op can fold to the other operand, or to its negation."""
+    numbers = [each.constant for each in operand.elements or [operand]]
+    return all(number is not None and 0 < abs(number) != 1 for number in numbers)
 
 
 def _synchronization(scope: str, ordering: str) -> str:

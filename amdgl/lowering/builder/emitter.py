@@ -5,6 +5,7 @@ inside the scope that made it, and scopes nest as blocks dominate, so a reused v
 Blocks take arguments, as in MLIR; `finish` turns them into phis.
 """
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -110,6 +111,7 @@ class Emitter:
             return self.const(type, bits)
         value = self.literal(type, float_literal(type, bits))
         value.constant = float_from_bits(type, bits)
+        value.may_signal = math.isnan(value.constant)
         return value
 
     def vector(self, elements: Sequence[Value]) -> Value:
@@ -136,6 +138,7 @@ class Emitter:
                 text = f"insertelement {vector.typed}, {element.typed}, i32 {index}"
                 vector = self.emit(type, text, vector, element, pure=True)
         vector.elements = list(elements)
+        vector.may_signal = any(element.may_signal for element in elements)
         return vector
 
     def elements(self, vector: Value) -> list[Value]:
@@ -153,7 +156,7 @@ class Emitter:
             return self.emit(aggregate.type.elements[index], text, aggregate, pure=True)
         text = f"extractelement {aggregate.typed}, i32 {index}"
         element = self.emit(aggregate.type.element, text, aggregate, pure=True)
-        element.element_of = (aggregate, index)
+        element.element_of, element.may_signal = (aggregate, index), aggregate.may_signal
         return element
 
     def pick(self, vector: Value, index: Value) -> Value:

@@ -281,6 +281,7 @@ class IntegerBuilder(Emitter):
         text = f"select {condition.typed}, {chosen.typed}, {otherwise.typed}"
         result = self.emit(chosen.type, text, condition, chosen, otherwise, pure=True)
         result.possible_bits &= chosen.possible_bits | otherwise.possible_bits
+        result.may_signal = chosen.may_signal or otherwise.may_signal
         return result
 
     def cast(self, opcode: str, value: Value, type: ir.Type, bits: int = -1) -> Value:

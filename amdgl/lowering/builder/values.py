@@ -64,6 +64,8 @@ class Value(ir.Value):
     """A scalar constant's number. Integers are signed, but an `i1` is 0 or 1."""
     possible_bits = -1
     """The bits of an integer that may be set."""
+    may_signal = True
+    """Whether a float, or any element of a vector, may be a signalling NaN."""
     sum_of: tuple["Value", int] | None = None
     """The base and the constant (bytes, for a pointer) whose wrapping sum this is."""
     element_of: tuple["Value", int] | None = None

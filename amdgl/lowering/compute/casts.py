@@ -72,11 +72,14 @@ def _chop(build: Builder, values: Sequence[Value], type: ir.Type) -> list[Value]
     if type == F16:
         return fp8.in_groups(build, singles, 2, to_f16)
     if type == BF16:  # the upper half of a signalling NaN can read as infinity
-        quiet = build.const(F32, float("nan"))
-        return [
-            upper_half(build, build.select(build.fcmp("uno", each, each), quiet, each)) for each in singles
-        ]
+        return [upper_half(build, _quieted(build, each)) for each in singles]
     return singles
+
+
+def _quieted(build: Builder, value: Value) -> Value:
+    if not value.may_signal:
+        return value
+    return build.select(build.fcmp("uno", value, value), build.const(F32, float("nan")), value)
 
 
 def _format_of(type: Attribute) -> fp8.Fp8Format | None:

@@ -117,7 +117,8 @@ def _exp2(values: Value) -> Value:
     total = fraction * 0
     for power in range(12, -1, -1):
         total = total * fraction + math.log(2) ** power / math.factorial(power)
-    return where(isnan(values), values, total * power_of_two(whole.astype("i32")))
+    quiet_nans = values + values
+    return where(isnan(values), quiet_nans, total * power_of_two(whole.astype("i32")))
 
 
 def _without_denormals(function: Function) -> Function:
