@@ -23,7 +23,9 @@ def check_each(seeds, **options):
         fuzz.check(fuzz.program_for(seed), code_generator="llvmlite", **options)
 
 
-@pytest.mark.parametrize(("erratum", "seeds"), [("narrow-division", range(80, 85))])
+@pytest.mark.parametrize(
+    ("erratum", "seeds"), [("narrow-division", range(80, 85)), ("mul24-add64", range(3705, 3710))]
+)
 def test_the_fuzzer_finds_a_24_bit_fault_of_llvm(erratum, seeds, monkeypatch):
     check_each(seeds)
     monkeypatch.setattr("amdgl.compiler.generate", partial(generate, ignored_errata=(erratum,)))

@@ -32,7 +32,8 @@ def _each(function: Callable[..., float], outside_domain: Formula = lambda x: x 
 def _exact_fma(left: float, right: float, addend: float) -> float:
     if host.isinf(addend) and host.isfinite(left) and host.isfinite(right):
         return addend
-    return float(Fraction(left) * Fraction(right) + Fraction(addend)) or left * right + addend
+    exact = Fraction(left) * Fraction(right) + Fraction(addend)
+    return float(exact) if exact else left * right + addend  # A fraction's zero has no sign.
 
 
 def _short_fma(left: Array, right: Array, addend: Array) -> Array:
