@@ -105,6 +105,24 @@ def test_casts_to_and_from_integers(arch):
         np.testing.assert_array_equal(result, np.trunc(values.astype(np.float64)))
 
 
+@each_target
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_a_long_integer_rounds_to_bf16_once(arch, dtype):
+    limits = np.iinfo(dtype)
+    # In halves of a bf16's last place: a number, what is added to it, and the nearest bf16.
+    ties = [(257, -1, 256), (257, 0, 256), (257, 1, 258), (511, -1, 510), (511, 0, 512), (511, 1, 512)]
+    pairs = [
+        (sign * ((tie << shift) + nudge), float(sign * nearest << shift))
+        for tie, nudge, nearest in ties
+        for shift in range(1, limits.max.bit_length() - 8)
+        for sign in ([1, -1] if limits.min else [1])
+    ]
+    integers, wanted = zip(*pairs)
+    op = f"arith.{'si' if limits.min else 'ui'}tofp %in0 : {{0}} to {{result}}"
+    (result,) = run([(op, "bf16")], [np.array(integers, dtype).view(f"i{limits.bits // 8}")], arch)
+    assert_same(result, wanted)
+
+
 def upcast_kernel(arch, op, source, source_run, scale_run, type):
     """Each thread has 16 results in a row, and the runs of the input and of the scales that go with them."""
     lanes, lines = TARGETS[arch].wave_size, []

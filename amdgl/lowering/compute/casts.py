@@ -122,6 +122,18 @@ def lower_float_cast(ctx: Context, op: Operation) -> None:
     ctx[result] = convert_floats(ctx, ctx[source], source.type, result.type, toward_zero)
 
 
+def _shorten_to_odd(build: Builder, value: Value, is_signed: bool) -> Value:
+    """An integer that an f32 holds, and that rounds to the same bf16. It folds away for a known short one."""
+    digits, kept = 24, 10  # an f32's, and two more than a bf16's
+    extend = build.sext if is_signed else build.zext
+    for width in range(digits, bits_of(value.type), digits - kept):
+        dropped = (1 << width - kept) - 1
+        fits = build.icmp("eq", extend(build.trunc(value, ir.IntType(width)), value.type), value)
+        sticky = build.add(build.and_(value, dropped), dropped)
+        value = build.select(fits, value, build.and_(build.or_(value, sticky), ~dropped))
+    return value
+
+
 @lowers(arith.SIToFPOp, arith.UIToFPOp)
 def lower_integer_to_float(ctx: Context, op: Operation) -> None:
     (source,), (result,) = op.operands, op.results
@@ -132,6 +144,9 @@ def lower_integer_to_float(ctx: Context, op: Operation) -> None:
         )
     elif type == BF16 and bits_of(scalar_type(source.type)) <= 8:
         ctx[result] = [upper_half(build, build.cast(opcode, value, F32)) for value in ctx[source]]
+    elif type == BF16:  # LLVM would round to f32 first
+        shortened = [_shorten_to_odd(build, each, isinstance(op, arith.SIToFPOp)) for each in ctx[source]]
+        ctx[result] = [build.cast(opcode, value, type) for value in shortened]
     else:
         ctx[result] = [build.cast(opcode, value, type) for value in ctx[source]]
 
