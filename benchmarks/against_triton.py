@@ -105,7 +105,8 @@ def ratio_rows(label, ratios, mean_target, worst_target):
 def excess_row(label, field, ours, theirs):
     sums = [sum(getattr(code, field) for code in side.values()) for side in (ours, theirs)]
     above = [f"`{case}`" for case in ours if getattr(ours[case], field) > getattr(theirs[case], field)]
-    verdict = f"**no**: more on {', '.join(above)}" if above else "yes"
+    named = ", ".join(above) if len(above) <= 5 else f"{len(above)} kernels"
+    verdict = f"**no**: more on {named}" if above else "yes"
     ratio = sums[0] / max(sums[1], 1)
     return f"| {label} | {sums[0]:,} | {sums[1]:,} | {ratio:.2f} | no kernel above | {verdict} |\n"
 
@@ -133,7 +134,16 @@ def measure_code(cases):
             yield excess_row("LDS bytes", "lds_bytes", ours, theirs)
             yield excess_row("executed barriers", "barriers", ours, theirs)
             yield excess_row("bank-conflict cycles", "conflict_cycles", ours, theirs)
+            yield from noalias_rows(cases, theirs)
             yield from ttir_rows([case for case in cases if case.ttir.exists()], ours, theirs)
+
+
+def noalias_rows(cases, theirs):
+    """Triton takes this promise for granted."""
+    ours = {case: measure(case, amdgl.compile(case.ttgir, noalias=True)) for case in cases}
+    ratios = {case: ours[case].instructions / theirs[case].instructions for case in cases}
+    yield from ratio_rows("instructions with `noalias`", ratios, None, None)
+    yield excess_row("executed barriers with `noalias`", "barriers", ours, theirs)
 
 
 def ttir_rows(cases, from_ttgir, theirs):
