@@ -1,25 +1,22 @@
 """The differential fuzzer finds nothing, and finds the known faults when their remedies are off."""
 
-from contextlib import nullcontext
 from functools import partial
 
 import fuzz
 import pytest
+from cases import needs_triton
 
 import amdgl
 from amdgl.codegen import generate
 
 SEEDS = [*range(24), *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(24, 300))]
-KNOWN_FAULT = (285, "triton")
-"""LLVM 24 drops a masked load, as docs/codegen.md says. A remedy must take this out."""
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_fuzzed_program_runs_as_it_is_interpreted(seed):
     program, generator = fuzz.program_for(seed), fuzz.code_generator_for(seed)
     print(program.writer)  # Shown if the program fails.
-    with pytest.raises(fuzz.WrongResult) if (seed, generator) == KNOWN_FAULT else nullcontext():
-        fuzz.check(program, code_generator=generator)
+    fuzz.check(program, code_generator=generator)
 
 
 def check_each(seeds, **options):
@@ -35,6 +32,15 @@ def test_the_fuzzer_finds_a_24_bit_fault_of_llvm(erratum, seeds, monkeypatch):
     monkeypatch.setattr("amdgl.compiler.generate", partial(generate, ignored_errata=(erratum,)))
     with pytest.raises(fuzz.WrongResult):
         check_each(seeds)
+
+
+@needs_triton
+@pytest.mark.parametrize("seed", [285, 873])
+def test_a_masked_load_of_a_scalar_f16_survives_tritons_llvm(seed, monkeypatch):
+    fuzz.check(fuzz.program_for(seed), code_generator="triton")
+    monkeypatch.setattr("amdgl.compiler.generate", partial(generate, ignored_errata=("half-registers",)))
+    with pytest.raises(fuzz.WrongResult):
+        fuzz.check(fuzz.program_for(seed), code_generator="triton")
 
 
 def test_the_fuzzer_finds_races_in_place():

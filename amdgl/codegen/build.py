@@ -87,7 +87,7 @@ class _ObjectDraft:
 
 class _TextDraft:
     def __init__(self, job: Job, source: Source) -> None:
-        self.job = job
+        self.job, self.features = job, source.features
         if job.generator.kind == "triton":
             self.text = llvm.TritonBackend(job).compile(source)
         else:
@@ -96,5 +96,5 @@ class _TextDraft:
 
     def link(self, recipe: Recipe, repairs: dict[str, int], linker: Linker) -> Product:
         assembly = patch_assembly(self.text, self.program, recipe.patches)
-        hsaco = linker.link(read_elf(llvm.assemble(assembly, self.job)))
+        hsaco = linker.link(read_elf(llvm.assemble(assembly, self.job, self.features)))
         return Product(hsaco, recipe, repairs, assembly=assembly)

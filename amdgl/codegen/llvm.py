@@ -149,11 +149,13 @@ def emit(source: Source, job: Job, form: Literal["obj", "asm"]) -> bytes:
     return _run_tool(command, _upgraded_text(source, job))
 
 
-def assemble(assembly: str, job: Job) -> bytes:
+def assemble(assembly: str, job: Job, features: tuple[str, ...]) -> bytes:
+    """Only a feature that changes the syntax is passed on, so that inline assembly has every instruction."""
+    syntax = ",".join(each for each in features if each.endswith("real-true16"))
     if job.generator.kind == "triton":
-        return TritonBackend(job).assemble(assembly)
+        return TritonBackend(job).assemble(assembly, syntax)
     options = [f"-triple={TRIPLE}", f"-mcpu={job.target.name}", "-filetype=obj", _DWARF_VERSION]
-    return _run_tool([job.generator.assembler, *options], assembly.encode())
+    return _run_tool([job.generator.assembler, *options, f"-mattr={syntax}"], assembly.encode())
 
 
 def _run_tool(command: list[str], source: bytes) -> bytes:
@@ -182,10 +184,6 @@ class _TritonOptions(ctypes.Structure):
     ]
 
 
-_WHOLE_REGISTER_AS_HALF = re.compile(r"(v_cvt_pk_f32_[fb][fp]8)_e32(?= v\[\d+:\d+\].*, v\d+\b(?!\.))")
-"""Triton's LLVM prints this, but its assembler takes a whole register only in the long encoding."""
-
-
 class TritonBackend:
     """The LLVM in Triton's code generation library, which makes assembly and assembles it."""
 
@@ -198,11 +196,10 @@ class TritonBackend:
     def compile(self, source: Source) -> str:
         features, flags = (",".join(names).encode() for names in (source.features, source.options))
         options = _TritonOptions(1, self.triple, self.arch, features, b"", flags, b"")
-        assembly = self._run("compile", _upgraded_text(source, self.job), ctypes.byref(options)).decode()
-        return _WHOLE_REGISTER_AS_HALF.sub(r"\1_e64", assembly)
+        return self._run("compile", _upgraded_text(source, self.job), ctypes.byref(options)).decode()
 
-    def assemble(self, assembly: str) -> bytes:
-        return self._run("assemble", assembly.encode(), self.triple, self.arch, b"")
+    def assemble(self, assembly: str, features: str) -> bytes:
+        return self._run("assemble", assembly.encode(), self.triple, self.arch, features.encode())
 
     def _run(self, step: str, source: bytes, *settings: object) -> bytes:
         output, size, error = ctypes.c_void_p(), ctypes.c_size_t(), ctypes.c_char_p()

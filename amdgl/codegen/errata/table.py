@@ -90,6 +90,14 @@ ERRATA = (
     ),
     _breaks("spill-offset", GFX950, 24, guard=guards.fill_frames),
     Erratum(
+        "half-registers",
+        ("gfx1250",),
+        None,
+        "seen in the output of LLVM 24",
+        "a uniform f16 that a branch hands on is lost on its way into half a register",
+        features=("-real-true16",),
+    ),
+    Erratum(
         "narrow-division",
         None,
         24,
