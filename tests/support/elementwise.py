@@ -48,7 +48,7 @@ def run(ops, inputs, arch="gfx1250", per_thread=1, before="", **options):
             lines.append(f"%in{number} = tt.load %at{number} : {pointers}")
         else:
             text = ops[number - len(inputs)][0].format(*map(tensor, types), result=tensor(type))
-            lines += [before.format(*map(tensor, types))] * (number == len(inputs))
+            lines += before.format(*map(tensor, types)).splitlines() if number == len(inputs) else []
             lines += [f"%out{number} = {text}", f"tt.store %at{number}, %out{number} : {pointers}"]
     parameters = [
         f"%array{number}: !tt.ptr<{type}> {{tt.divisibility = 16 : i32}}" for number, type in enumerate(types)
