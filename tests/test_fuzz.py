@@ -1,20 +1,26 @@
 """The differential fuzzer finds nothing, and finds the known faults when their remedies are off."""
 
 from functools import partial
+from itertools import product
 
 import fuzz
 import pytest
+from archs import THOROUGH_ARCHS
 from cases import needs_triton
 
 import amdgl
 from amdgl.codegen import generate
 
-SEEDS = [*range(24), *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(24, 300))]
+_THOROUGH = [*product([None], range(24, 210)), *product(THOROUGH_ARCHS, range(210, 240))]
+SEEDS = [
+    *product([None], range(24)),
+    *(pytest.param(*each, marks=pytest.mark.thorough) for each in _THOROUGH),
+]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_fuzzed_program_runs_as_it_is_interpreted(seed):
-    program, generator = fuzz.program_for(seed), fuzz.code_generator_for(seed)
+@pytest.mark.parametrize(("arch", "seed"), SEEDS)
+def test_a_fuzzed_program_runs_as_it_is_interpreted(arch, seed):
+    program, generator = fuzz.program_for(seed, arch), fuzz.code_generator_for(seed)
     print(program.writer)  # Shown if the program fails.
     fuzz.check(program, code_generator=generator)
 

@@ -1,15 +1,15 @@
 """Kernels of the kinds that users write, from Triton's TTGIR and from TTIR, against NumPy."""
 
 import pytest
+from archs import DEFAULT_ARCHS
 from cases import USER_CASES, Case, assert_right, needs_triton
 from peer import triton_build
 
 import amdgl
-from amdgl.targets import TARGETS
 
 PORTABLE = [case for case in USER_CASES if case.ttir.exists()]
 """Their TTIR suits every target."""
-ELSEWHERE = [Case(case.name, arch) for case in PORTABLE for arch in TARGETS if arch != case.arch]
+ELSEWHERE = [Case(case.name, arch) for case in PORTABLE for arch in DEFAULT_ARCHS if arch != case.arch]
 
 
 @pytest.mark.parametrize("case", USER_CASES, ids=str)

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import pytest
+from archs import TESTED
 from random_layouts import random_distributed, random_layout, random_shape, random_shared
 
 from amdgl.analysis.lds.bank_conflicts import (
@@ -17,7 +18,7 @@ from amdgl.analysis.plans.lds_access import plan_access
 from amdgl.layouts import LayoutError, distributed_layout, shared_layout
 from amdgl.layouts import encodings as enc
 from amdgl.layouts.algebra import images
-from amdgl.targets import GFX942, GFX950, GFX1250, TARGETS
+from amdgl.targets import GFX942, GFX950, GFX1250
 
 ROWS = distributed_layout(enc.BlockedEncoding((1, 8), (4, 8), (4, 1), (1, 0)), (64, 64))
 WMMA = enc.WmmaEncoding(3, ((0, 1), (1, 0)), instr_shape=(16, 16, 32))
@@ -37,7 +38,7 @@ def padded(interval, amount):
 def accesses(seed, count):
     rng = random.Random(seed)
     for _ in range(count):
-        target, shape = rng.choice(list(TARGETS.values())), random_shape(rng, 2, rng.randrange(4, 12))
+        target, shape = rng.choice(list(TESTED.values())), random_shape(rng, 2, rng.randrange(4, 12))
         layout = distributed_layout(random_distributed(rng, 2, target.wave_size, 2), shape)
         shared, bits = shared_layout(random_shared(rng, shape), shape), rng.choice([8, 16, 32, 64])
         yield target, layout, plan_access(layout, shared, bits, target, rng.random() < 0.6)
@@ -106,7 +107,7 @@ def test_operand_b_in_rows_is_loaded_transposed_where_the_target_can(target, par
 def test_a_chosen_layout_has_no_conflicts():
     rng = random.Random(3)
     for _ in range(300):
-        target, bits = rng.choice(list(TARGETS.values())), rng.choice([8, 16, 32, 64])
+        target, bits = rng.choice(list(TESTED.values())), rng.choice([8, 16, 32, 64])
         shape = random_shape(rng, 2, rng.randrange(2, 14))
         uses = [Use(random_layout(rng, shape, target.wave_size, 4), is_load) for is_load in (False, True)]
         shared = choose_shared_layout(uses, bits, target)

@@ -14,6 +14,7 @@ from pathlib import Path
 import elementwise
 import numpy as np
 import pytest
+from archs import EACH_ARCH, TESTED
 from cases import CASES, ROOT, Case, needs_program, needs_triton
 from elftools.elf.elffile import ELFFile
 
@@ -37,7 +38,7 @@ define amdgpu_kernel void @"{name}"(ptr addrspace(1) %out, i32 %n) {{
 
 
 @needs_triton
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 def test_tritons_llvm_widens_fp8(arch):
     name = "f8E4M3FN" if TARGETS[arch].fp8_formats == "ocp" else "f8E4M3FNUZ"
     values = np.arange(-8.0, 8.0).astype(elementwise.DTYPES[name])
@@ -275,7 +276,7 @@ def assert_linkers_agree(build, monkeypatch):
 
 
 @needs_program("ld.lld-22")
-@pytest.mark.parametrize("target", TARGETS.values(), ids=list(TARGETS))
+@pytest.mark.parametrize("target", TESTED.values(), ids=list(TESTED))
 @pytest.mark.parametrize(
     "llvm_ir", [CALLS_AND_TABLES, MANY_KERNELS, kernel(name="größe")], ids=["calls", "many", "name"]
 )

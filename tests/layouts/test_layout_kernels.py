@@ -10,6 +10,7 @@ from math import prod
 
 import numpy as np
 import pytest
+from archs import TESTED
 from generators.trial import DTYPES, KernelText
 from random_layouts import (
     random_distributed,
@@ -24,7 +25,6 @@ import amdgl
 from amdgl.dialects.attributes import EncodingAttr
 from amdgl.layouts import distributed_layout, shared_layout, shared_linear_encoding
 from amdgl.layouts import encodings as enc
-from amdgl.targets import TARGETS
 
 SEEDS = range(int(os.environ.get("AMDGL_LAYOUT_SEEDS", 18)))
 
@@ -34,7 +34,7 @@ class Kernel(KernelText):
 
     def __init__(self, seed, elements=("i8", "f16", "i32", "i64")):
         self.rng = random.Random(seed)
-        self.target = list(TARGETS.values())[seed % len(TARGETS)]
+        self.target = list(TESTED.values())[seed % len(TESTED)]
         super().__init__(self.target.name, self.rng.choice([1, 2, 4]))
         self.element = self.rng.choice(elements)
         self.input, self.output = (self.parameter(f"!tt.ptr<{self.element}>", 16) for _ in range(2))

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from archs import EACH_ARCH
 from elementwise import DTYPES, assert_same, run
 
 import amdgl
@@ -10,7 +11,7 @@ from amdgl.targets import TARGETS
 
 FP8 = [name for name in DTYPES if name.startswith("f8")]
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-each_target = pytest.mark.parametrize("arch", TARGETS)
+each_target = pytest.mark.parametrize("arch", EACH_ARCH)
 
 
 def all_values(type):

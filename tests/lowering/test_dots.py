@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from archs import EACH_ARCH, TESTED, on
 from generators.dot import dot_trial, intrinsics, random_instruction
 from generators.trial import DTYPES, KernelText, Trial, tensor
 
 import amdgl
-from amdgl.targets import TARGETS
 
 WMMA = "#ttg.amd_wmma<{version = 3, ctaLayout = {warp = []}, instrShape = [16, 16, 128]}>"
 MFMA = "#ttg.amd_mfma<{version = 4, warpsPerCTA = [1, 1], instrShape = [16, 16, 128], isTransposed = false}>"
@@ -14,7 +14,7 @@ ACCUMULATORS = {"gfx1250": WMMA, "gfx950": MFMA, "gfx942": MFMA}
 
 
 @pytest.mark.parametrize(
-    ("arch", "intrinsic"), [(arch, each) for arch in TARGETS for each in intrinsics(arch)]
+    ("arch", "intrinsic"), [on(arch, each) for arch in TESTED for each in intrinsics(arch)]
 )
 def test_instruction_matches_numpy(arch, intrinsic):
     rng = np.random.default_rng(list(intrinsic.encode()))
@@ -40,7 +40,7 @@ def one_tile(arch, element, depth, accumulator="f32", layout=None, k_width=8, sc
     return str(kernel)
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 def test_shallow_dot_keeps_infinities_and_the_accumulator(arch):
     """Repeating k, or zeroing only one side, would scale C or turn an infinity into NaN."""
     a, b, c = np.ones((16, 4), np.float16), np.ones((4, 16), np.float16), np.full((16, 16), 5, np.float32)

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from archs import EACH_ARCH
 from generators.trial import KernelText, assert_launch_gives, tensor
 
 import amdgl
-from amdgl.targets import TARGETS
 
 INDEX = np.arange(64, dtype=np.int32)
 
@@ -45,7 +45,7 @@ def test_a_mask_that_is_not_all_true_is_kept(is_uniform):
     assert "buffer_load" in kernel.asm["amdgcn"]
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 @pytest.mark.parametrize("through_buffer", [False, True])
 def test_extremes_of_mixed_signs_at_one_address(arch, through_buffer):
     """LLVM combines the lanes' values first where it sees that their addresses are equal. Pitfall 38."""

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from archs import EACH_ARCH
 from generators.reduce import combining_op, swizzled_layout
 from generators.trial import KernelText, Trial, tensor
 
 import amdgl
-from amdgl.targets import TARGETS
 
 SHAPE = [512]
 
@@ -25,7 +25,7 @@ def combine_along_line(kernel, layout, name, operand, element, combine):
     return result if is_scan else kernel.splat(result, SHAPE, element, layout)
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 @pytest.mark.parametrize("name", ["tt.reduce", "tt.scan"])
 def test_booleans(arch, name):
     kernel, layout = line_kernel(arch)
@@ -43,7 +43,7 @@ def test_booleans(arch, name):
     Trial(str(kernel), [values, np.zeros_like(values)], {1: wanted}).check()
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 @pytest.mark.parametrize("name", ["tt.reduce", "tt.scan"])
 def test_combiner_with_an_assert_sees_only_real_values(arch, name):
     kernel, layout = line_kernel(arch)

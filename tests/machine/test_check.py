@@ -3,12 +3,13 @@
 import re
 
 import pytest
+from archs import TESTED
 from cases import CASES, ROOT, SHARED, needs_objdump, needs_shared
 
 import amdgl
 from amdgl.codegen import generate
 from amdgl.machine.rules import RULES
-from amdgl.targets import GFX1250, TARGETS
+from amdgl.targets import GFX1250
 from amdgl.tools.cli import main
 
 FAULTY = """\
@@ -93,7 +94,7 @@ def test_a_code_object_has_the_findings_of_its_assembly():
 
 
 @needs_objdump
-@pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
+@pytest.mark.parametrize("target", TESTED.values(), ids=TESTED)
 def test_a_code_object_need_not_name_its_target_in_its_metadata(target):
     hsaco = generate("define amdgpu_kernel void @kernel() { ret void }", target, "llvmlite").hsaco
     assert amdgl.check(hsaco.replace(b"amdhsa.target", b"amdhsa.tangle"), arch=target.name) == []

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from archs import EACH_ARCH, TESTED
 from cases import ALL_CASES, CASES, ROOT, SHARED, Case, assert_right, needs_shared
 from generators.tile_copy import TileCopy
 from generators.trial import KernelText, pick, random_array, tensor
@@ -78,7 +79,7 @@ def simulated_conflicts(source, shape, element, is_transposed=False):
     "seed", [*range(3), *(pytest.param(seed, marks=pytest.mark.thorough) for seed in range(3, 90))]
 )
 def test_conflicts_are_the_simulators_before_and_after_the_suggestion(seed):
-    rng, arch = np.random.default_rng(seed), list(TARGETS)[seed % 3]
+    rng, arch = np.random.default_rng(seed), list(TESTED)[seed % len(TESTED)]
     shape, element = pick(rng, (32, 64), (64, 32), (16, 128)), pick(rng, "i8", "f16", "f32", "i64")
     layouts = [layout_without_repeated_waves(seed + offset, shape, arch) for offset in (0, 1000)]
     padded = f"#ttg.padded_shared<[64:+16] {{order = [1, 0], shape = {list(shape)}}}>"
@@ -96,7 +97,7 @@ def test_conflicts_are_the_simulators_before_and_after_the_suggestion(seed):
             assert after[line] == note["suggestion"]["conflict_cycles"]
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 def test_a_suggestion_holds_through_a_transposed_view(arch):
     lanes = TARGETS[arch].wave_size
     rows, shape = blocked([1, 4], [lanes // 16, 16], [4, 1], [1, 0]), (32, 64)

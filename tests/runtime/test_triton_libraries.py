@@ -1,16 +1,16 @@
 """Kernels of Liger, fla and Inductor run unchanged, forward and backward, and match torch."""
 
 import pytest
+from archs import EACH_ARCH
 
 import amdgl
-from amdgl.targets import TARGETS
 
 torch = pytest.importorskip("torch")
 pytest.importorskip("triton")
 
 F = torch.nn.functional
 pytestmark = pytest.mark.usefixtures("triton_cache")
-EVERY_TARGET = pytest.mark.parametrize("gpu", TARGETS, indirect=True)
+EVERY_TARGET = pytest.mark.parametrize("gpu", EACH_ARCH, indirect=True)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ import sys
 from importlib.util import find_spec
 
 import numpy as np
+from archs import DEFAULT_ARCHS
 from fuzzing.program import Program
 
 import amdgl
@@ -20,13 +21,12 @@ class WrongResult(AssertionError):
     pass
 
 
-def program_for(seed):
-    """Seeds take turns at the targets."""
-    return Program(np.random.default_rng(seed), list(TARGETS)[seed % len(TARGETS)])
+def program_for(seed, arch=None):
+    return Program(np.random.default_rng(seed), arch or DEFAULT_ARCHS[seed % len(DEFAULT_ARCHS)])
 
 
 def code_generator_for(seed):
-    return CODE_GENERATORS[seed // len(TARGETS) % len(CODE_GENERATORS)]
+    return CODE_GENERATORS[seed // len(DEFAULT_ARCHS) % len(CODE_GENERATORS)]
 
 
 def assert_same_bits(place, got, wanted):
@@ -57,12 +57,14 @@ def main():
     parser = argparse.ArgumentParser(description="Run random programs, and print those that fail.")
     parser.add_argument("first", type=int, help="the first seed")
     parser.add_argument("count", type=int, help="how many seeds to run")
+    parser.add_argument("--arch", choices=TARGETS, help=f"by default, seeds take turns at {DEFAULT_ARCHS}")
     parser.add_argument("--code-generator", help="by default, seeds take turns at llvmlite and triton")
     arguments = parser.parse_args()
     passed = failed = 0
     try:
         for seed in range(arguments.first, arguments.first + arguments.count):
-            program, generator = program_for(seed), arguments.code_generator or code_generator_for(seed)
+            program = program_for(seed, arguments.arch)
+            generator = arguments.code_generator or code_generator_for(seed)
             try:
                 check(program, code_generator=generator)
                 passed += 1

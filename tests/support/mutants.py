@@ -10,12 +10,12 @@ import sys
 from collections import Counter
 from functools import cache
 
+from archs import TESTED
 from cases import CORPUS
 
 import amdgl
 from amdgl.diagnostics import InternalError
 from amdgl.dialects import parse, print_module, registry
-from amdgl.targets import TARGETS
 
 TOKEN = r'"[^"\n]*"|[%#!@^]?[\w.]+|\S'
 NUMBER = r"(?<![\w%#.])-?\d+(?![\w.])|(?<=[<x])\d+(?=x)"
@@ -70,7 +70,7 @@ MUTATIONS = (
     (VALUE, another_of_its_kind),
     (OP, another_op),
     (r" \{\w.*?\}(?= )", lambda rng, old, peers: rng.choice(("", *peers))),
-    (r"gfx\d+", lambda rng, old, peers: rng.choice(sorted(TARGETS))),
+    (r"gfx\d+", lambda rng, old, peers: rng.choice(sorted(TESTED))),
     (r".*\n", lambda rng, old, peers: ""),
     (r".*\n", lambda rng, old, peers: rng.choice(peers) + old),
 )
@@ -116,7 +116,7 @@ def mutant(seed):
 def outcome(seed):
     """'compiled' or 'refused'. Any other end is a fault, and raises."""
     text = mutant(seed)
-    arch = None if "ttg.target" in text else sorted(TARGETS)[seed % len(TARGETS)]
+    arch = None if "ttg.target" in text else sorted(TESTED)[seed % len(TESTED)]
     try:
         amdgl.compile(text + "\n", arch)
     except amdgl.CompileError as error:

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from archs import EACH_ARCH
 from cases import instruction_names
 
 import amdgl
-from amdgl.targets import TARGETS
 
 
 def pointers(name, type, height, width):
@@ -35,7 +35,7 @@ CHAIN = f"""
   }}"""
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 def test_warps_split_the_columns_of_a_second_dot_of_few_rows(arch):
     kernel = amdgl.compile(CHAIN, arch, num_warps=4)
     matrix = [

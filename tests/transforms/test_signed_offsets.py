@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from archs import EACH_ARCH
 
 import amdgl
-from amdgl.targets import TARGETS
 
 ALIGNED = "tt.divisibility = 16 : i32"
 SMALL = f"{{{ALIGNED}, tt.pointer_range = 32 : i32}}"
@@ -99,14 +99,14 @@ WRITES = {
 }
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 def test_a_buffer_load_reaches_behind_its_base(arch):
     kernel = over_a_row(f"{BACKWARD}\n%v = tt.load %there, %live : {POINTERS}\n{STORE_RESULT}", arch)
     assert "buffer_load" in kernel.asm["amdgcn"]
     assert (run(kernel, -512)[1] == np.where(RANGE < 800, 3584 + RANGE, 0)).all()
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 @pytest.mark.parametrize("write", WRITES)
 def test_a_buffer_write_reaches_behind_its_base(arch, write):
     kernel = over_a_row(f"{BACKWARD}\n{WRITES[write]}", arch)
@@ -158,14 +158,14 @@ def assert_sums_squares(kernel, x, step, first, tiles):
     assert (y == sum(tile.astype("f4") @ tile for tile in tiles)).all()
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 def test_a_pipelined_loop_walks_backward(arch):
     kernel = amdgl.compile(gemm("%a = tt.load %p : tensor<64x64x!tt.ptr<f16>>"), arch=arch)
     assert arch == "gfx1250" or "buffer_load" in kernel.asm["amdgcn"]
     assert_sums_squares(kernel, TILES[::-1], -4096, 0, TILES)
 
 
-@pytest.mark.parametrize("arch", TARGETS)
+@pytest.mark.parametrize("arch", EACH_ARCH)
 @pytest.mark.parametrize("is_small", [True, False])
 def test_a_pipelined_load_without_other_gives_zeros(arch, is_small):
     text = gemm("""%sixteen = arith.constant 16 : i32

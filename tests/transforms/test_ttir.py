@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from archs import DEFAULT_ARCHS
 from cases import Case, assert_right, group, needs_triton
 from peer import read_by_triton, triton_frontend
 
@@ -14,7 +15,6 @@ from amdgl.analysis.lds.scratch import scratch_size
 from amdgl.compiler import to_ttgir
 from amdgl.dialects import parse, print_module, scf, ttg
 from amdgl.dialects.queries import ancestors
-from amdgl.targets import TARGETS
 from amdgl.transforms.base import set_target
 
 TRITON_CASES = group("triton")
@@ -81,7 +81,7 @@ def configurations():
         "tl_flash_attention": [(16, 16), (32, 64), (64, 16), (128, 32), (64, 64)],
     }
     rng = np.random.default_rng(0)
-    for name, arch in product(blocks, TARGETS):
+    for name, arch in product(blocks, DEFAULT_ARCHS):
         for number, index in enumerate(rng.permutation(16)):
             case, warps, stages = (
                 Retiled(name, arch, blocks[name][number % 5]),

@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+from archs import TESTED
 
 from amdgl.dialects import parse
 from amdgl.dialects.queries import layout_of
@@ -121,7 +122,7 @@ def intrinsics(arch):
 
 
 def generate(rng):
-    arch = pick(rng, *TARGETS)
+    arch = pick(rng, *TESTED)
     instruction = random_instruction(rng, arch, pick(rng, *intrinsics(arch))) if rng.random() < 0.8 else None
     return dot_trial(rng, arch, instruction)
 

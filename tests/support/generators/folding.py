@@ -1,9 +1,9 @@
 """Integer expressions rich in constants and repeats, which must mean the same after canonicalize and cse."""
 
 import numpy as np
+from archs import TESTED
 
 from amdgl.dialects import parse, print_module
-from amdgl.targets import TARGETS
 from amdgl.transforms.canonicalize import canonicalize
 from amdgl.transforms.canonicalize.cse import eliminate_common_subexpressions
 from generators.trial import DTYPES, KernelText, Trial, pick, tensor
@@ -37,7 +37,7 @@ def _as(values, is_signed):
 
 
 def generate(rng):
-    kernel, element = KernelText(pick(rng, *TARGETS), 1), pick(rng, "i8", "i16", "i32", "i64")
+    kernel, element = KernelText(pick(rng, *TESTED), 1), pick(rng, "i8", "i16", "i32", "i64")
     layout, dtype = kernel.random_blocked(rng, 1, 1), DTYPES[element]
     type, mask, limits = tensor(SHAPE, element, layout), tensor(SHAPE, "i1", layout), np.iinfo(dtype)
     inputs = [rng.integers(limits.min, limits.max, SHAPE, dtype) for _ in range(2)]

@@ -1,13 +1,13 @@
 """Histograms with and without a mask, of values in and out of range."""
 
 import numpy as np
+from archs import TESTED
 
-from amdgl.targets import TARGETS
 from generators.trial import DTYPES, KernelText, Trial, pick, tensor
 
 
 def generate(rng):
-    kernel = KernelText(pick(rng, *TARGETS), pick(rng, 1, 2, 4))
+    kernel = KernelText(pick(rng, *TESTED), pick(rng, 1, 2, 4))
     size, bins, element = (
         1 << int(rng.integers(11)),
         1 << int(rng.integers(10)),

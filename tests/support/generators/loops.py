@@ -6,8 +6,8 @@ Each program reads the last p tiles of its inputs: a load that ran for one trip 
 from dataclasses import dataclass
 
 import numpy as np
+from archs import TESTED
 
-from amdgl.targets import TARGETS
 from generators.trial import KernelText, Trial, pick, random_array, tensor
 
 MOST_TRIPS = 5
@@ -252,7 +252,7 @@ def random_loop(rng):
         return Operand(pick(rng, *ADDRESSINGS), is_transposed, is_aligned, live_columns, pick(rng, 0, 3))
 
     return Loop(
-        pick(rng, *TARGETS),
+        pick(rng, *TESTED),
         operand(),
         operand(),
         num_stages=pick(rng, 1, 2, 2, 3, 3, 4, 4),

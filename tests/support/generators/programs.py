@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from math import prod
 
 import numpy as np
+from archs import TESTED
 
-from amdgl.targets import TARGETS
 from generators.trial import KernelText, Trial, pick, tensor
 
 POINTER = "!tt.ptr<i32>"
@@ -37,7 +37,7 @@ class Value:
 
 class Program:
     def __init__(self, rng):
-        self.rng, self.text = rng, KernelText(pick(rng, *TARGETS), None)
+        self.rng, self.text = rng, KernelText(pick(rng, *TESTED), None)
         rows, columns = pick(rng, 4, 16, 32), pick(rng, 8, 64, 128)
         self.shapes = [(), (rows,), (columns,), (rows, columns), (rows, columns), (columns, rows)]
         self.memory = rng.integers(-99, 100, 2 * INPUT_SIZE, np.int32)

@@ -1,8 +1,8 @@
 """Reductions with one or several operands, over random shapes, axes and layouts."""
 
 import numpy as np
+from archs import TESTED
 
-from amdgl.targets import TARGETS
 from generators.trial import DTYPES, KernelText, Trial, pick, random_array, random_factors, tensor
 
 # The op, its reference, and the types in which it is exact on small whole numbers.
@@ -19,7 +19,7 @@ COMBINERS = [
 
 def random_tile(rng):
     """A kernel to write into, a shape, an axis and a layout."""
-    kernel = KernelText(pick(rng, *TARGETS), pick(rng, 1, 2, 4, 8))
+    kernel = KernelText(pick(rng, *TESTED), pick(rng, 1, 2, 4, 8))
     shape = random_factors(rng, kernel.num_warps << int(rng.integers(1, 11)), pick(rng, 1, 2, 2, 3))
     return kernel, shape, int(rng.integers(len(shape))), kernel.random_layout(rng, shape)
 
