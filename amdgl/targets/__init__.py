@@ -5,11 +5,13 @@ import copyreg
 from amdgl.diagnostics import CompileError, Location
 from amdgl.targets.gfx9 import GFX942, GFX950
 from amdgl.targets.gfx12 import GFX1250
+from amdgl.targets.rdna import GFX1100, GFX1101, GFX1102, GFX1150, GFX1151, GFX1200, GFX1201
 from amdgl.targets.target import Target
 
 __all__ = ["DEFAULT_TARGET", "GFX942", "GFX950", "GFX1250", "TARGETS", "Target", "find_target"]
 
-TARGETS = {target.name: target for target in (GFX1250, GFX950, GFX942)}
+_RDNA = (GFX1201, GFX1200, GFX1151, GFX1150, GFX1102, GFX1101, GFX1100)
+TARGETS = {target.name: target for target in (GFX1250, GFX950, GFX942, *_RDNA)}
 DEFAULT_TARGET = GFX1250
 
 
