@@ -46,7 +46,7 @@ def _spec(name):
 
 @dataclass(frozen=True)
 class Case:
-    """One kernel of the corpus, on one target."""
+    """One kernel of the corpus, on one target. On a target that it does not list, Triton makes its TTGIR."""
 
     name: str
     arch: str = "gfx1250"
@@ -59,12 +59,24 @@ class Case:
         return CORPUS / self.name
 
     @property
+    def is_stored(self):
+        return (self.folder / f"{self.arch}.ttgir").exists()
+
+    def _built(self):
+        from peer import triton_build
+
+        return triton_build(self)
+
+    @property
     def ttgir(self):
-        return self.folder / f"{self.arch}.ttgir"
+        return self.folder / f"{self.arch}.ttgir" if self.is_stored else self._built().path("ttgir")
 
     @property
     def ttir(self):
-        return self.folder / f"{self.arch}.ttir"
+        """Another target takes gfx950's, which has neither descriptors nor tf32, or else the only one."""
+        if self.is_stored:
+            return self.folder / f"{self.arch}.ttir"
+        return max(self.folder.glob("*.ttir"), default=self.folder / f"{self.arch}.ttir")
 
     @property
     def spec(self):
@@ -72,12 +84,19 @@ class Case:
 
     @property
     def triton_figures(self):
+        if not self.is_stored:
+            return self._built().figures
         return json.loads((self.folder / "triton.json").read_text())[self.arch]
+
+    @property
+    def knobs(self):
+        """Triton's. All are about async copies."""
+        return self.get("KNOBS", {}) if TARGETS[self.arch].async_load_bits else {}
 
     @property
     def ttir_options(self):
         """The options of `amdgl.compile` with which Triton compiled the case."""
-        return {"arch": self.arch, **self.spec.OPTIONS, **self.get("KNOBS", {})}
+        return {"arch": self.arch, **self.spec.OPTIONS, **self.knobs}
 
     @property
     def faulty_line(self):
@@ -107,6 +126,12 @@ CASES = {case.name: case for case in ALL_CASES if case.arch == "gfx1250"}
 def group(*names, arch=None):
     """The cases of those groups, on one target or on all of theirs."""
     return [case for case in ALL_CASES if case.spec.GROUP in names and arch in (None, case.arch)]
+
+
+def ported(arch, groups=("triton", "user")):
+    """The Triton-language cases, on a target for which the corpus stores nothing."""
+    names = {case.name for case in _STORED if case.ttir.exists() and case.spec.GROUP in groups}
+    return [Case(name, arch) for name in sorted(names)]
 
 
 def assembly_figure(assembly, name):

@@ -9,7 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-from cases import import_file
+from cases import assembly_figure, import_file, instruction_names
 
 import amdgl
 from amdgl.files import write_files
@@ -18,6 +18,12 @@ from amdgl.targets import TARGETS
 
 CACHE = Path(os.environ.get("AMDGL_PEER_CACHE") or Path.home() / ".cache" / "amdgl-peer")
 STAGES = ("ttir", "ttgir", "llir", "amdgcn", "hsaco")
+NOTES = {
+    "kernarg_bytes": "kernarg_segment_size",
+    "vgprs": "vgpr_count",
+    "sgprs": "sgpr_count",
+    "vgpr_spills": "vgpr_spill_count",
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,18 @@ class TritonBuild:
     @property
     def metadata(self):
         return json.loads(self.text("json"))
+
+    @property
+    def figures(self):
+        assembly, metadata = self.text("amdgcn"), self.metadata
+        names = instruction_names(assembly)
+        return {
+            **{key: metadata[key] for key in ("shared", "num_warps", "num_ctas")},
+            **{key: assembly_figure(assembly, note) for key, note in NOTES.items()},
+            "instructions": len(names),
+            "barriers": names.count("s_barrier") + names.count("s_barrier_wait"),
+            "tensordesc_meta": metadata.get("tensordesc_meta"),
+        }
 
     def kernel(self, stage="amdgcn"):
         """Ready for `amdgl.simulate`, from the assembly or from the `hsaco`."""
@@ -95,7 +113,7 @@ def compile_with_triton(case):
 
     with tempfile.TemporaryDirectory() as folder, triton.knobs.cache.scope(), triton.knobs.amd.scope():
         triton.knobs.cache.dir = folder
-        for knob, setting in case.get("KNOBS", {}).items():
+        for knob, setting in case.knobs.items():
             setattr(triton.knobs.amd, knob, setting)
         return triton.compile(_source(case), target=triton_target(case), options=dict(case.spec.OPTIONS))
 

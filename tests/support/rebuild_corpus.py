@@ -7,27 +7,8 @@ import json
 import re
 import sys
 
-from cases import CORPUS, Case, assembly_figure, instruction_names
+from cases import CORPUS, Case
 from peer import triton_build
-
-NOTES = {
-    "kernarg_bytes": "kernarg_segment_size",
-    "vgprs": "vgpr_count",
-    "sgprs": "sgpr_count",
-    "vgpr_spills": "vgpr_spill_count",
-}
-
-
-def figures(build):
-    assembly, metadata = build.text("amdgcn"), build.metadata
-    names = instruction_names(assembly)
-    return {
-        **{key: metadata[key] for key in ("shared", "num_warps", "num_ctas")},
-        **{key: assembly_figure(assembly, note) for key, note in NOTES.items()},
-        "instructions": len(names),
-        "barriers": names.count("s_barrier") + names.count("s_barrier_wait"),
-        "tensordesc_meta": metadata.get("tensordesc_meta"),
-    }
 
 
 def generated_files(name):
@@ -40,7 +21,7 @@ def generated_files(name):
                 text = re.sub(rf'/[^"\s]*/(site-packages|corpus/{name})/', "", build.text(stage))
                 files[folder / f"{arch}.{stage}"] = text
     if not name.startswith("user_"):
-        recorded = {arch: figures(build) for arch, build in builds.items()}
+        recorded = {arch: build.figures for arch, build in builds.items()}
         files[folder / "triton.json"] = json.dumps(recorded, indent=1) + "\n"
     return files
 
