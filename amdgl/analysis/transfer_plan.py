@@ -62,7 +62,7 @@ _EXPLANATIONS = EXPLANATIONS | {
         "a workgroup can copy only to and from its own LDS",
         "give the pointers and the buffer the same CGA layout",
     ),
-    "target": ("{target} has no async stores", "use local_load and store"),
+    "target": ("{target} has no async {kind}s", "use an ordinary {kind}"),
 }
 
 
@@ -153,7 +153,8 @@ class TransferPlan:
     @property
     def reason(self) -> str:
         limit = self._explain(_EXPLANATIONS[self.limit][0])
-        if self.transfer.kind != "store" and self.bits not in self.transfer.target.async_load_bits:
+        widths = self.transfer.target.async_load_bits
+        if self.transfer.kind != "store" and widths and self.bits not in widths:
             return self._explain("{target} copies {widths} bits a lane, and ") + limit
         return limit
 
@@ -166,6 +167,7 @@ class TransferPlan:
         target = self.transfer.target
         return template.format(
             target=target.name,
+            kind=self.transfer.kind,
             widths=" or ".join(map(str, reversed(target.async_load_bits))),
             bits=self.bits,
             elements=counted(self.allowed, "element"),

@@ -141,6 +141,7 @@ GFX1250 = Target(
     matrix_version=3,
     matrix_instructions=tuple(_wmma_instructions()),
     packed_dots=(packed_dot("sdot4", "i8", "i32", 4),),
+    dots_flush_denormals=False,
     fp8_formats="ocp",
     fp8_saturates_infinity=False,
     scaled_conversion_group=8,
@@ -159,6 +160,7 @@ GFX1250 = Target(
         store={"cg": 16, "cs": 1, "wt": 27},
         atomic={"cta": 8, "gpu": 16, "sys": 24},
     ),
+    buffer_float_adds=("f16", "bf16", "f32", "f64"),
     buffer_flags=0x31027000,
     timing=_TIMING,
 )

@@ -1,4 +1,4 @@
-"""gfx942 and gfx950: waves of 64 lanes, MFMA of versions 3 and 4, and one counter for all global accesses."""
+"""gfx90a, gfx942 and gfx950: waves of 64 lanes, MFMA of versions 2 to 4, one counter for global accesses."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,16 +20,17 @@ from amdgl.targets.timing import Cost, Timing
 
 # Versions, input type, accumulator type, inputs a lane, and the names of the 32x32, 16x16 and 4x4 forms.
 _MFMA = (
-    ((3, 4), "f64", "f64", 1, None, "16x16x4f64", None),
-    ((3, 4), "f32", "f32", 1, "32x32x2f32", "16x16x4f32", "4x4x1f32"),
+    ((2, 3, 4), "f64", "f64", 1, None, "16x16x4f64", None),
+    ((2, 3, 4), "f32", "f32", 1, "32x32x2f32", "16x16x4f32", "4x4x1f32"),
     ((3,), "tf32", "f32", 2, "32x32x4.xf32", "16x16x8.xf32", None),
     ((4,), "f16", "f32", 8, "32x32x16.f16", "16x16x32.f16", None),
-    ((3, 4), "f16", "f32", 4, "32x32x8f16", "16x16x16f16", "4x4x4f16"),
+    ((2, 3, 4), "f16", "f32", 4, "32x32x8f16", "16x16x16f16", "4x4x4f16"),
     ((4,), "bf16", "f32", 8, "32x32x16.bf16", "16x16x32.bf16", None),
-    ((3, 4), "bf16", "f32", 4, "32x32x8bf16.1k", "16x16x16bf16.1k", "4x4x4bf16.1k"),
+    ((2, 3, 4), "bf16", "f32", 4, "32x32x8bf16.1k", "16x16x16bf16.1k", "4x4x4bf16.1k"),
     ((4,), "i8", "i32", 16, "32x32x32.i8", "16x16x64.i8", None),
     ((3, 4), "i8", "i32", 8, "32x32x16.i8", "16x16x32.i8", None),
-    ((3, 4), "i8", "i32", 4, None, None, "4x4x4i8"),
+    ((2,), "i8", "i32", 4, "32x32x8i8", "16x16x16i8", None),
+    ((2, 3, 4), "i8", "i32", 4, None, None, "4x4x4i8"),
 )
 
 
@@ -77,7 +78,8 @@ def _mfma_instructions(version: int, fp8: dict[str, str]) -> Iterator[MatrixInst
             yield _scaled_mfma(size, a, b)
 
 
-def _costs(mfma_issue: int, f64_mfma: int, transcendental: int) -> tuple[Cost, ...]:
+def _costs(mfma_issue: int, f64_mfma: int, transcendental: int, f16_mfma: int = 16) -> tuple[Cost, ...]:
+    """The two MFMAs are the 16x16 ones."""
     return (
         # MFMA: [calculator] and [llvm]. All that is not listed by depth runs in the time of its f16 form.
         Cost(r"v_mfma_f64_16x16", mfma_issue, f64_mfma),
@@ -87,8 +89,8 @@ def _costs(mfma_issue: int, f64_mfma: int, transcendental: int) -> tuple[Cost, .
         Cost(r"v_mfma_\w+_16x16x128_f8f6f4(?!.*cbsz:[2-4] blgp:[2-4])", mfma_issue, 32),
         Cost(r"v_mfma_\w+_32x32x(2_f32|\d_2b)", mfma_issue, 64),
         Cost(r"v_mfma_\w+_16x16x(4_f32|\d_4b)", mfma_issue, 32),
-        Cost(r"v_mfma_\w+_32x32x", mfma_issue, 32),
-        Cost(r"v_mfma_", mfma_issue, 16),
+        Cost(r"v_mfma_\w+_32x32x", mfma_issue, 2 * f16_mfma),
+        Cost(r"v_mfma_", mfma_issue, f16_mfma),
         Cost(r"v_pk_\w+_f32", 4, 4),  # [attention]: these do not hide under an MFMA
         Cost(r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_", transcendental),
         # A store takes 4 cycles for its address and 4 for each register. [gfx942] measured the widest.
@@ -129,6 +131,17 @@ _GFX950_TIMING = replace(
     device_bytes_per_cycle=3300,  # 8 TB/s at that clock
     costs=_costs(mfma_issue=8, f64_mfma=64, transcendental=8),  # [attention], [llvm], [attention]
 )
+# No measurement was at hand. What is not listed is taken from gfx942.
+_GFX90A_TIMING = replace(
+    _GFX942_TIMING,
+    is_validated=False,
+    compute_units=110,  # one of an MI250X's two dies, which is one device
+    clock_mhz=1700,  # its peak clock
+    device_bytes_per_cycle=960,  # 1.6 TB/s at that clock
+    costs=_costs(mfma_issue=4, f64_mfma=32, transcendental=16, f16_mfma=32),  # [calculator] and [llvm]
+    line_bytes=64,  # [profiler]
+    line_cycles=1,  # [profiler]: 64 bytes a cycle
+)
 
 _IN_ORDER = (Service(32, (1, 2, 4, 8, 16)), Service(32, (1, 2, 4, 8)), Service(32, (1, 2, 4)))
 
@@ -167,6 +180,7 @@ GFX942 = Target(
     matrix_version=3,
     matrix_instructions=tuple(_mfma_instructions(3, FNUZ_FP8)),
     packed_dots=(packed_dot("fdot2", "f16", "f32", 2), packed_dot("sdot4", "i8", "i32", 4)),
+    dots_flush_denormals=False,
     fp8_formats="fnuz",
     fp8_saturates_infinity=True,
     scaled_conversion_group=0,
@@ -181,6 +195,7 @@ GFX942 = Target(
     preloads_arguments=True,
     # Bit 0 is sc0, 1 is nt, 4 is sc1.
     cache_bits=CacheBits(load={"cg": 3, "cs": 3, "cv": 17}, store={"cs": 3, "wt": 17}, atomic={"sys": 16}),
+    buffer_float_adds=("f16", "f32", "f64"),
     buffer_flags=0x27000,
     timing=_GFX942_TIMING,
 )
@@ -207,5 +222,23 @@ GFX950 = replace(
     scaled_conversion_group=4,
     has_bf16_conversion=True,
     permlane_swap_sizes=(16, 32),
+    buffer_float_adds=("f16", "bf16", "f32", "f64"),
     timing=_GFX950_TIMING,
+)
+
+GFX90A = replace(
+    GFX942,
+    name="gfx90a",
+    elf_machine=0x3F,
+    async_load_bits=(),
+    has_buffer_load_to_lds=False,
+    matrix_version=2,
+    matrix_instructions=tuple(_mfma_instructions(2, fp8={})),
+    dots_flush_denormals=True,
+    fp8_formats=None,
+    # Bit 0 is glc, 1 is slc.
+    cache_bits=CacheBits(load={"cg": 3, "cs": 3, "cv": 1}, store={"cs": 3}, atomic={}),
+    # Its float atomics do nothing in fine-grained memory, so LLVM's loops of compare-and-swaps stand in.
+    buffer_float_adds=(),
+    timing=_GFX90A_TIMING,
 )

@@ -114,7 +114,8 @@ GFX1100 = Target(
     matrix_version=1,
     matrix_instructions=tuple(_wmma_instructions(1)),
     packed_dots=(packed_dot("fdot2", "f16", "f32", 2), packed_dot("sdot4", "i8", "i32", 4)),
-    fp8_formats="ocp",
+    dots_flush_denormals=False,
+    fp8_formats=None,
     fp8_saturates_infinity=True,
     scaled_conversion_group=0,
     has_bf16_conversion=False,
@@ -128,6 +129,7 @@ GFX1100 = Target(
     preloads_arguments=False,
     # Bit 0 is glc, 1 is slc, 2 is dlc.
     cache_bits=CacheBits(load={"cg": 1, "cs": 7, "cv": 7}, store={"cs": 7, "wt": 7}, atomic={}),
+    buffer_float_adds=("f32",),
     buffer_flags=0x31027000,
     timing=_TIMING,
 )
@@ -144,6 +146,7 @@ GFX1201 = replace(
     has_split_counters=True,
     matrix_version=2,
     matrix_instructions=tuple(_wmma_instructions(2)),
+    fp8_formats="ocp",
     has_wave_id=True,
     packs_workgroup_ids=True,
     # Bits 2:0 are the temporal hint, 4:3 the scope.
@@ -152,6 +155,7 @@ GFX1201 = replace(
         store={"cg": 16, "cs": 1, "wt": 24},
         atomic={"cta": 8, "gpu": 16, "sys": 24},
     ),
+    buffer_float_adds=("f16", "bf16", "f32"),
     timing=replace(_TIMING, compute_units=32, device_bytes_per_cycle=256, costs=_costs(wmma=16)),
 )
 GFX1200 = replace(GFX1201, name="gfx1200", elf_machine=0x48)

@@ -98,8 +98,10 @@ class Target:
     matrix_instructions: tuple[MatrixInstruction, ...]
     """Among those of one shape and type, the deepest comes first."""
     packed_dots: tuple[MatrixInstruction, ...]
-    fp8_formats: Literal["ocp", "fnuz"]
-    """The fp8 formats of conversions and matrix instructions."""
+    dots_flush_denormals: bool
+    """Whether the matrix instructions and packed dots take a denormal f16 or bf16 for zero."""
+    fp8_formats: Literal["ocp", "fnuz"] | None
+    """The fp8 formats of conversions and matrix instructions, if there are any."""
     fp8_saturates_infinity: bool
     """Whether Triton's casts round infinity to the largest finite value of an `ocp` format."""
     scaled_conversion_group: Literal[0, 4, 8]
@@ -118,6 +120,8 @@ class Target:
     """Whether an instruction can name half a VGPR."""
     preloads_arguments: bool
     cache_bits: CacheBits
+    buffer_float_adds: tuple[str, ...]
+    """The float types that a buffer atomic can add. Any other is added through a pointer."""
     buffer_flags: int
     """The last word of a raw buffer resource."""
     timing: Timing

@@ -19,7 +19,7 @@ from amdgl.gluon.language._layouts import (
 from amdgl.gluon.language._memory import one_of
 from amdgl.gluon.language._shapes import full
 from amdgl.gluon.language._tensor import TensorLike, as_block, maker_of, result_of, tensor
-from amdgl.gluon.language._types import FP8_TYPES, float8e4nv, float8e5, float16, int8, uint8
+from amdgl.gluon.language._types import FP8_TYPES, bfloat16, float8e4nv, float8e5, float16, int8, uint8
 from amdgl.gluon.language._values import builtin
 
 FORMATS = {"e2m1": uint8, "e4m3": float8e4nv, "e5m2": float8e5}
@@ -48,10 +48,11 @@ def _product(a: tensor, b: tensor, acc: tensor, kind: type) -> tensor:
     are_fp8 = a.dtype in FP8_TYPES and b.dtype in FP8_TYPES
     require(are_fp8 or a.dtype == b.dtype, f"a and b must have one dtype, but have {a.dtype} and {b.dtype}")
     require(not a.dtype.is_int() or a.dtype == int8, f"a product of integers takes int8, not {a.dtype}")
-    if current().target.fp8_formats == "ocp" and any(
-        each.dtype.is_fp8e4b8() or each.dtype.is_fp8e5b16() for each in (a, b)
-    ):
-        a, b = cast(a, float16), cast(b, float16)
+    target = current().target
+    has_fnuz = any(each.dtype.is_fp8e4b8() or each.dtype.is_fp8e5b16() for each in (a, b))
+    if are_fp8 and (target.fp8_formats is None or (target.fp8_formats == "ocp" and has_fnuz)):
+        wide = bfloat16 if target.dots_flush_denormals else float16
+        a, b = cast(a, wide), cast(b, wide)
     return result_of(tt.DotOp(a.handle, b.handle, acc.handle), acc.type)
 
 

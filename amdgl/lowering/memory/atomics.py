@@ -70,15 +70,12 @@ def _through_buffer(ctx: Context, op: Any, registers: Registers, mask: Value) ->
 
 
 def _has_buffer_instruction(ctx: Context, op: Any, count: int) -> bool:
-    element = scalar_type(op.result.type)
-    lacks_bf16 = element == BF16 and not ctx.target.has_bf16_conversion
-    is_whole_word = bits_of(element) * count >= 32
-    return (
-        hasattr(op, "offsets")
-        and is_whole_word
-        and not lacks_bf16
-        and atomic_operation(op) not in ("fmin", "fmax")
-    )
+    """If not, the atomic goes through a pointer, where LLVM makes a loop of whatever the target lacks."""
+    if not hasattr(op, "offsets") or bit_width(op.result.type) * count < 32:
+        return False
+    if atomic_operation(op) == "fadd":
+        return str(element_type(op.result.type)) in ctx.target.buffer_float_adds
+    return atomic_operation(op) not in ("fmin", "fmax")
 
 
 def _perform(ctx: Context, op: Any, performs: Value) -> list[Value]:

@@ -17,6 +17,7 @@ from amdgl.dialects.types import (
     with_element,
     with_shape,
 )
+from amdgl.targets import Target
 from amdgl.transforms.base import PatternPass
 from amdgl.transforms.editing import defining_op, insert_before
 
@@ -56,8 +57,16 @@ class FoldSumIntoDot(RewritePattern):
                 return
 
 
+def _widened_inputs(elements: list[Attribute], target: Target) -> list[Attribute]:
+    """fp8 becomes f16, unless the target would lose the smallest values of e5m2, which are denormal there."""
+    are_fp8 = [bit_width(element) == 8 for element in elements]
+    is_lossy = target.dots_flush_denormals and any("E5M2" in str(element) for element in elements)
+    wide = bf16 if is_lossy and all(are_fp8) else f16
+    return [wide if is_fp8 else element for element, is_fp8 in zip(elements, are_fp8)]
+
+
 class WidenDot(RewritePattern):
-    """Matrix instructions accumulate in 32 bits, and each target has only its own two fp8 formats."""
+    """Matrix instructions accumulate in 32 bits, and a target has at most its own two fp8 formats."""
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, op: tt.DotOp, rewriter: PatternRewriter, /) -> None:
@@ -65,7 +74,7 @@ class WidenDot(RewritePattern):
         native = {row.types for row in target_of(op).matrix_instructions}
         if tuple(map(str, elements)) in native or not all(map(is_float, elements)):
             return
-        inputs = [f16 if bit_width(element) == 8 else element for element in elements[:2]]
+        inputs = _widened_inputs(elements[:2], target_of(op))
         accumulator = f32 if bit_width(elements[2]) < 32 else elements[2]
         if (*map(str, elements[:2]), str(accumulator)) in native:
             inputs = elements[:2]
