@@ -39,6 +39,16 @@ class Text(Option):
 
 
 @dataclass(frozen=True)
+class Choice(Text):
+    choices: tuple[str, ...]
+
+    def checked(self, name: str, value: object) -> object:
+        if value not in self.choices:
+            raise CompileError(f"{name} must be {' or '.join(map(repr, self.choices))}, not {value!r}")
+        return value
+
+
+@dataclass(frozen=True)
 class Pairs(Option):
     """Names with values, also written as `name=value,name`."""
 
@@ -97,6 +107,9 @@ class CodeOptions(TypedDict, total=False):
     ]
     enable_fp_fusion: Annotated[bool | None, Switch("let a product be added before it is rounded")]
     allow_flush_denorm: Annotated[bool | None, Switch("let f32 arithmetic take subnormals for zero")]
+    wgp_cu_mode: Annotated[
+        str | None, Choice("'cu' keeps a workgroup on one compute unit of RDNA's pairs", ("wgp", "cu"))
+    ]
     llvm_fn_attrs: Annotated[
         str | Sequence[tuple[str, str]] | None, Pairs("LLVM attributes of the kernel, as 'name=value,name'")
     ]

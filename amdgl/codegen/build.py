@@ -20,6 +20,8 @@ from amdgl.machine.elf import read_elf
 from amdgl.targets import TARGETS
 from amdgl.toolchain import LLVMLITE_VERSION, Generator
 
+_CU_MODE = '"target-features"="+cumode"'
+
 
 def warm_up() -> None:
     """Run what LLVM does once a process, such as registering its passes, before any fork."""
@@ -69,7 +71,11 @@ def _fingerprint(program: Program) -> int:
 
 
 def _source(job: Job) -> Source:
-    return errata.avoid(llvm.optimize(errata.prepare(job), job, errata.features(job)), job)
+    llvm_ir = errata.prepare(job)
+    # As an attribute, it would take the place of the features that the errata set.
+    mode = ("+cumode",) if _CU_MODE in llvm_ir else ()
+    source = errata.avoid(llvm.optimize(llvm_ir.replace(_CU_MODE, ""), job, errata.features(job)), job)
+    return replace(source, features=source.features + mode)
 
 
 class _ObjectDraft:

@@ -243,15 +243,21 @@ class Context:
         if self.target.has_split_counters:
             for counter in ("loadcnt", "storecnt", "kmcnt"):
                 self.build.intrinsic(f"llvm.amdgcn.s.wait.{counter}", VOID, self.build.const(I16, 0))
+        elif self.target.has_store_counter:
+            self.drain_stores()
+            self.wait_counters(memory=0, lds=0)
         else:
             # The workgroup's vector accesses go through one cache in order. Scalar loads count with LDS.
             self.wait_counters(lds=0)
 
-    def wait_counters(self, memory: int = 63, lds: int = 15) -> None:
-        """`s_waitcnt`, on a target without split counters. A count at its field's limit waits for nothing."""
-        exports = 7
-        fields = memory & 15 | exports << 4 | min(lds, 15) << 8 | memory >> 4 << 14
-        self.build.intrinsic("llvm.amdgcn.s.waitcnt", VOID, fields)
+    def drain_stores(self) -> None:
+        """Where `s_waitcnt` has no field for the store counter, only a fence makes LLVM wait on it."""
+        self.build.fence("release", "agent")
+
+    def wait_counters(self, memory: int | None = None, lds: int | None = None) -> None:
+        """`s_waitcnt`, on a target without split counters."""
+        assert self.target.wait_fields
+        self.build.intrinsic("llvm.amdgcn.s.waitcnt", VOID, self.target.wait_fields.encode(memory, lds))
 
     def meet(self) -> None:
         """The warp group's bare barrier instruction, which orders no memory."""
@@ -264,13 +270,18 @@ class Context:
     def barrier(self, orders_global: bool = False) -> None:
         """A barrier of the warp group that orders LDS accesses. It does not await async copies."""
         # With one counter for all loads, a workgroup fence would also await the copies in flight.
-        scope = "workgroup" if orders_global or self.target.has_split_counters else "wavefront"
+        scope = "workgroup" if orders_global or self.target.has_store_counter else "wavefront"
         self.build.fence("release", scope, only_lds=not orders_global)
         self.drain_lds()  # LLVM 22 can lose the fence's own wait at the top of a loop.
-        if orders_global and self.target.has_split_counters:
+        if orders_global and self.target.has_store_counter:
             self.drain_global()
         self.meet()
         self.build.fence("acquire", scope, only_lds=not orders_global)
+
+    def see_other_waves(self) -> None:
+        """After a meeting: drop what the wave's cache holds, if other waves write through another."""
+        if self.target.has_workgroup_processors:
+            self.build.fence("acquire", "workgroup")
 
     @contextmanager
     def warp_group(self, **changes: Any) -> Iterator[None]:

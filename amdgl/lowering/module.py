@@ -54,6 +54,7 @@ class LoweringOptions:
     enable_fp_fusion: bool = True
     allow_flush_denorm: bool = False
     waves_per_eu: int = 0
+    wgp_cu_mode: str = "wgp"
     llvm_fn_attrs: tuple[tuple[str, str], ...] = ()
     code_generator: str | None = None
 
@@ -210,6 +211,8 @@ def _attributes(function: tt.FuncOp, target: Target, options: LoweringOptions) -
 def _tuning(function: tt.FuncOp, target: Target, options: LoweringOptions) -> dict[str, str]:
     """Device functions get these too, since they share the kernel's registers and its float mode."""
     settings = {"denormal-fp-math-f32": "preserve-sign"} if options.allow_flush_denorm else {}
+    if options.wgp_cu_mode == "cu" and target.has_workgroup_processors:
+        settings["target-features"] = "+cumode"
     if waves := min(options.waves_per_eu, target.max_waves_per_simd):
         settings["amdgpu-waves-per-eu"] = f"{waves},{waves}"
     if waves < options.waves_per_eu and is_kernel(function):

@@ -15,7 +15,7 @@ from amdgl.targets.matrix import (
     dealt,
     packed_dot,
 )
-from amdgl.targets.target import ROW_MOVES, CacheBits, Service, Target, TransposedLoad
+from amdgl.targets.target import ROW_MOVES, CacheBits, Service, Target, TransposedLoad, WaitFields
 from amdgl.targets.timing import Cost, Timing
 
 # Versions, input type, accumulator type, inputs a lane, and the names of the 32x32, 16x16 and 4x4 forms.
@@ -157,6 +157,7 @@ GFX942 = Target(
     sgprs_per_simd=800,
     max_waves_per_simd=8,
     simds_per_cu=4,
+    has_workgroup_processors=False,
     lds_bytes=64 * 1024,
     lds_partition_bytes=64 * 1024,
     lds_banks=32,
@@ -170,7 +171,8 @@ GFX942 = Target(
     async_loads_scatter=False,
     has_buffer_load_to_lds=True,
     pipelines_with_async_copy=False,
-    has_split_counters=False,
+    wait_fields=WaitFields(memory=(0, 1, 2, 3, 14, 15), lds=(8, 9, 10, 11), exports=(4, 5, 6)),
+    has_store_counter=False,
     max_wait_count=63,
     has_mbarriers=False,
     has_named_barriers=False,

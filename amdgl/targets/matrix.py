@@ -26,6 +26,10 @@ class Bit(NamedTuple):
     weight: int
 
 
+REPEATED = Bit("none", 0)
+"""A lane bit on which an operand must not depend."""
+
+
 @dataclass(frozen=True)
 class Fragment:
     """Where a wave holds one operand, lowest bits first. Two fp4 values are two registers here.

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from amdgl.targets.matrix import OCP_FP8, Fragment, MatrixInstruction, bits_along, dealt, packed_dot
-from amdgl.targets.target import ROW_MOVES, CacheBits, Service, Target
+from amdgl.targets.matrix import OCP_FP8, REPEATED, Fragment, MatrixInstruction, bits_along, dealt, packed_dot
+from amdgl.targets.target import ROW_MOVES, CacheBits, Service, Target, WaitFields
 from amdgl.targets.timing import Cost, Timing
 
 _SIGNED = "i1:1 a i1:1 b c i1:0"
@@ -14,7 +14,7 @@ _SIGNED = "i1:1 a i1:1 b c i1:0"
 def _input(version: int, across: str) -> Fragment:
     """In version 1 a lane gives all of K, and both halves of the wave must give the same."""
     if version == 1:
-        return Fragment(bits_along("k", 1, 16), (*bits_along(across, 1, 16), None))
+        return Fragment(bits_along("k", 1, 16), (*bits_along(across, 1, 16), REPEATED))
     return dealt(32, across, 16, "k", 16, 8)
 
 
@@ -91,6 +91,7 @@ GFX1100 = Target(
     sgprs_per_simd=None,
     max_waves_per_simd=16,
     simds_per_cu=4,
+    has_workgroup_processors=True,
     lds_bytes=64 * 1024,
     lds_partition_bytes=64 * 1024,
     lds_banks=32,
@@ -104,7 +105,8 @@ GFX1100 = Target(
     async_loads_scatter=False,
     has_buffer_load_to_lds=False,
     pipelines_with_async_copy=False,
-    has_split_counters=False,
+    wait_fields=WaitFields(memory=(10, 11, 12, 13, 14, 15), lds=(4, 5, 6, 7, 8, 9), exports=(0, 1, 2)),
+    has_store_counter=True,
     max_wait_count=63,
     has_mbarriers=False,
     has_named_barriers=False,
@@ -143,7 +145,7 @@ GFX1201 = replace(
     name="gfx1201",
     elf_machine=0x4E,
     family="rdna4",
-    has_split_counters=True,
+    wait_fields=None,
     matrix_version=2,
     matrix_instructions=tuple(_wmma_instructions(2)),
     fp8_formats="ocp",

@@ -1,6 +1,6 @@
 """The record that says what a GPU can do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from amdgl.targets.matrix import MatrixInstruction, multiply_add
@@ -42,6 +42,23 @@ class CacheBits(NamedTuple):
         return (self.load if is_load else self.store).get(modifier, 0)
 
 
+class WaitFields(NamedTuple):
+    """The bits of `s_waitcnt` that hold each counter, lowest first."""
+
+    memory: tuple[int, ...]
+    lds: tuple[int, ...]
+    exports: tuple[int, ...]
+
+    def encode(self, memory: int | None = None, lds: int | None = None) -> int:
+        """A field at its limit waits for nothing."""
+        word = 0
+        for bits, count in zip(self, (memory, lds, None)):
+            most = (1 << len(bits)) - 1
+            value = most if count is None else min(count, most)
+            word |= sum((value >> place & 1) << bit for place, bit in enumerate(bits))
+        return word
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     name: str
@@ -61,8 +78,14 @@ class Target:
     max_waves_per_simd: int
     simds_per_cu: int
     """The SIMDs that share one LDS."""
+    has_workgroup_processors: bool
+    """Whether compute units come in pairs, over which a workgroup spreads unless `wgp_cu_mode` is "cu".
+
+    The two share their LDS, and count as one in this record, but each has its own vector cache.
+    """
 
     lds_bytes: int
+    """The most that a workgroup can have."""
     lds_partition_bytes: int
     """LDS is served in partitions of this size, each with its own port."""
     lds_banks: int
@@ -82,8 +105,10 @@ class Target:
     has_buffer_load_to_lds: bool
     pipelines_with_async_copy: bool
     """The pipeliner's default."""
-    has_split_counters: bool
-    """Whether loads, stores, LDS accesses and async copies each have a wait counter of their own."""
+    wait_fields: WaitFields | None
+    """None where each counter has its own instruction."""
+    has_store_counter: bool
+    """Whether stores count apart from loads, and so may overtake the loads of other waves."""
     max_wait_count: int
     """The largest value that the wait field of a copy's counter holds."""
     has_mbarriers: bool
@@ -129,6 +154,21 @@ class Target:
     def __repr__(self) -> str:
         return f"<Target {self.name}>"
 
+    @property
+    def has_split_counters(self) -> bool:
+        """Whether loads, stores, LDS accesses and async copies each have a wait counter of their own."""
+        return self.wait_fields is None
+
+    @property
+    def lds_bytes_per_cu(self) -> int:
+        return self.lds_bytes * (2 if self.has_workgroup_processors else 1)
+
+    def in_cu_mode(self) -> "Target":
+        """What a workgroup has to share if it stays on one compute unit of a pair."""
+        if not self.has_workgroup_processors:
+            return self
+        return replace(self, simds_per_cu=self.simds_per_cu // 2, has_workgroup_processors=False)
+
     def workgroups_allowed(self, num_warps: int, vgprs: int, sgprs: int, lds_bytes: int) -> dict[str, int]:
         """How many workgroups each resource of a compute unit has room for."""
         granules = max(-(-vgprs // self.vgpr_granule), 1)
@@ -140,7 +180,7 @@ class Target:
             waves["SGPRs"] = self.sgprs_per_simd // max(sgprs, 1)
         allowed = {name: count * self.simds_per_cu // num_warps for name, count in waves.items()}
         if lds_bytes:
-            allowed["LDS"] = self.lds_bytes // lds_bytes
+            allowed["LDS"] = self.lds_bytes_per_cu // lds_bytes
         return allowed
 
     def transposed_load(self, element_bits: int) -> TransposedLoad | None:

@@ -30,6 +30,7 @@ WAVE_ONLY = "amdgl.wave_only"
 CLUSTER_WIDE = "amdgl.cluster_wide"
 """On a `ttg.barrier`: the waves of all the cluster's workgroups meet."""
 
+_GLOBAL_SPACES = frozenset(("global_read", "global_write"))
 _CLUSTER_BARRIER = (amdg.ClusterBarrierArriveOp, amdg.ClusterBarrierWaitOp)
 
 
@@ -65,10 +66,20 @@ def plan_global_order(module: ModuleOp) -> dict[Operation, Ordering]:
 
 
 def _meets(op: Operation) -> bool:
-    """Whether all waves pass a barrier in the op, after any global access of its own."""
+    """Whether all waves pass a barrier in the op, after any global access of its own.
+
+    Where they have separate caches, a barrier for LDS does not count, since it leaves stale lines there.
+    """
     if is_barrier(op):
-        return WAVE_ONLY not in op.attributes and not isinstance(op, amdg.CondBarrierOp)
-    return isinstance(op, tt.AtomicPollOp) or acquires(op) or scratch_has_barrier(op)
+        is_whole = WAVE_ONLY not in op.attributes and not isinstance(op, amdg.CondBarrierOp)
+        return is_whole and (bool(finished_at(op) & _GLOBAL_SPACES) or _waves_share_cache(op))
+    if isinstance(op, tt.AtomicPollOp) or acquires(op):
+        return True
+    return scratch_has_barrier(op) and _waves_share_cache(op)
+
+
+def _waves_share_cache(op: Operation) -> bool:
+    return not target_of(op).has_workgroup_processors
 
 
 def _arrives(op: Operation) -> bool:
@@ -79,10 +90,10 @@ def _arrives(op: Operation) -> bool:
 def _finishes_accesses(op: Operation) -> bool:
     """Whether each wave finishes its global accesses on entering the op."""
     spaces = finished_at(op)
-    if spaces & {"global_read", "global_write"}:
+    if spaces & _GLOBAL_SPACES:
         return True
     is_fenced = bool(spaces) or not is_barrier(op)
-    return is_fenced and _meets(op) and not target_of(op).has_split_counters
+    return is_fenced and _meets(op) and not target_of(op).has_store_counter
 
 
 def _common_ancestor(first: Operation | None, second: Operation) -> Operation:

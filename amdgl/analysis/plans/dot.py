@@ -19,7 +19,7 @@ from amdgl.dialects.queries import constant_of, element_type, error, layout_of, 
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import Bases, Span, images, log2
 from amdgl.layouts.encodings import MfmaEncoding, WmmaEncoding
-from amdgl.targets.matrix import FP4, SCALE_FORMATS, Bit, Fragment, MatrixInstruction
+from amdgl.targets.matrix import FP4, REPEATED, SCALE_FORMATS, Bit, Fragment, MatrixInstruction
 
 # A step through the dot is one int, with 32 bits each for k, n, m and the batch.
 _SHIFTS = {"k": 0, "n": 32, "m": 64, "batch": 96}
@@ -113,7 +113,7 @@ class _Seat:
 
 
 def _give_meanings(seats: dict[str, _Seat]) -> dict[Bit, int] | None:
-    meanings: dict[Bit, int] = {}
+    meanings = {REPEATED: 0}
     for seat in seats.values():
         meanings = seat.pinned | meanings
     taken = Span()

@@ -235,6 +235,8 @@ def lower_commit(ctx: Context, op: ttg.AsyncCommitGroupOp) -> None:
 @lowers(amdg.AsyncWaitOp, ttg.AsyncWaitOp)
 def lower_wait(ctx: Context, op: amdg.AsyncWaitOp | ttg.AsyncWaitOp) -> None:
     """A wait whose groups have not been counted into instructions awaits everything."""
+    if not ctx.target.async_load_bits:
+        return  # Every copy has gone through registers.
     count = min(max(op.num_inst, 0), ctx.target.max_wait_count) if isinstance(op, amdg.AsyncWaitOp) else 0
     if ctx.target.has_split_counters:
         ctx.build.intrinsic("llvm.amdgcn.s.wait.asynccnt", VOID, ctx.build.const(I16, count))

@@ -129,10 +129,13 @@ def lower_in_order(ctx: Context, op: Any, perform: Callable[[Value], list[Value]
     if acquires(op):
         ctx.build.fence("acquire", SCOPES[op.scope])
     meets_to_share = warps and is_result_needed(op)
-    if (acquires(op) or isinstance(op, tt.AtomicPollOp)) and not meets_to_share:
+    must_meet = acquires(op) or isinstance(op, tt.AtomicPollOp)
+    if must_meet and not meets_to_share:
         ctx.barrier()
     for result in op.results:
         ctx[result] = share_result(ctx, op, values)
+    if must_meet:
+        ctx.see_other_waves()
 
 
 @lowers(*READ_MODIFY_WRITES)

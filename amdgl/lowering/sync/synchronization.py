@@ -26,6 +26,7 @@ def lower_barrier(ctx: Context, op: ttg.BarrierOp) -> None:
         if ctx.target.has_split_counters:
             ctx.drain_lds()  # LDS is done sooner anyway, and the code then shows that no access races.
         ctx.meet()
+        ctx.see_other_waves()
     elif op.addr_space:
         ctx.barrier()
     else:
@@ -81,6 +82,10 @@ def lower_counter_wait(ctx: Context, op: amdg.MemoryCounterWaitOp) -> None:
     if ctx.target.has_split_counters:
         for counter, count in counts.items():
             ctx.build.intrinsic(f"llvm.amdgcn.s.wait.{counter}", VOID, ctx.build.const(I16, count))
+    elif ctx.target.has_store_counter:
+        if "storecnt" in counts:
+            ctx.drain_stores()
+        ctx.wait_counters(counts.get("loadcnt"), counts.get("dscnt"))
     else:
         ctx.wait_counters(
             min(counts.get("loadcnt", most), counts.get("storecnt", most)), counts.get("dscnt", most)
