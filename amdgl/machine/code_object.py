@@ -136,9 +136,9 @@ def _name_addresses(code: elf.Section, addresses: list[int], texts: list[str]) -
             additions = [(position, match[1]) for position, match in following if match]
             first, start = additions[0]
             target = address + 4 + struct.unpack_from("<i", code.data, addresses[first] + 4 - code.address)[0]
-            relocations = ["rel64+4"] if "u64" in start else ["rel32@lo+4", "rel32@hi+12"]
+            relocations = ["rel64"] if "u64" in start else ["rel32@lo", "rel32@hi"]
             for (position, start), relocation in zip(additions, relocations):
-                texts[position] = f"{start}{_label(target)}@{relocation}"
+                texts[position] = f"{start}{_label(target)}@{relocation}+{addresses[position] - address}"
             yield target
 
 
@@ -149,7 +149,7 @@ def _descriptor_fields(descriptor: bytearray, target: Target) -> dict[str, int]:
         return bits >> first & (1 << width) - 1
 
     fields = {key: field(*place) for key, place in _DESCRIPTOR_FIELDS.items()}
-    fields["next_free_vgpr"] = target.vgpr_granule * (field(384, 6) + 1)
+    fields["next_free_vgpr"] = target.vgpr_count_unit * (field(384, 6) + 1)
     if target.has_named_barriers:
         fields |= {"user_sgpr_count": field(417, 6), "named_barrier_count": field(366, 3)}
     if target.matrix_cores == "mfma":

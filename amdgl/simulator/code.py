@@ -45,7 +45,12 @@ def find_kernel(program: Program, name: str | None) -> tuple[Target, KernelInfo]
     if name not in program.kernels or name not in program.labels:
         problem = "has several kernels" if name is None else f"has no kernel '{name}'"
         raise SimulationError(f"the code {problem}; name one of {', '.join(program.kernels)}")
-    return TARGETS[program.arch], program.kernels[name]
+    target, kernel = TARGETS[program.arch], program.kernels[name]
+    if (lanes := kernel.metadata.get("wavefront_size", target.wave_size)) != target.wave_size:
+        raise SimulationError(
+            f"the code is for waves of {lanes} lanes; the simulator's have {target.wave_size}"
+        )
+    return target, kernel
 
 
 @native

@@ -6,12 +6,13 @@ that spelling, and says where the same operation behaves differently.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
 from amdgl.machine import Modifier
+from amdgl.simulator.formats import bit_field
 from amdgl.simulator.state import Queue
 from amdgl.targets import Target
 
@@ -25,6 +26,8 @@ class Family:
     renames: tuple[Rename, ...]
     counters: Mapping[str, tuple[Queue, ...]]
     """The queues that each wait counter bounds."""
+    waitcnt_fields: Callable[[int], dict[str, int]]
+    """The counts in the immediate of an `s_waitcnt`."""
     queue_depths: Mapping[Queue, int]
     """A full counter stalls the wave until its oldest operation retires."""
     counts_stores: bool
@@ -37,9 +40,13 @@ class Family:
     """Whether a kernel with preloaded arguments starts with loads of them, which the hardware skips."""
     has_signed_lane_offsets: bool
     has_wide_buffer_sizes: bool
+    has_range_check_modes: bool
+    """Whether a buffer resource chooses how offsets are checked."""
     splats_packed_scalars: bool
     """Whether a packed f32 instruction takes the low dword of a scalar for both halves."""
     has_high_bf16_constants: bool
+    duplicates_wmma_inputs: bool
+    """Whether each half of a wave holds all of A and B, and every other row of the accumulator."""
     has_device_scope: Callable[[Mapping[str, Modifier]], bool]
     """From its modifiers, whether an access or a cache operation reaches as far as other programs."""
     transposed_lanes: Callable[[int, Array, Array], tuple[Array, Array]]
@@ -80,7 +87,7 @@ def _gfx12_lds_passes(target: Target, size: int, reads: bool) -> tuple[int, Arra
 
 
 def _gfx9_lds_passes(target: Target, size: int, reads: bool) -> tuple[int, Array]:
-    lane = np.arange(64)
+    lane = np.arange(target.wave_size)
     banks = target.lds_banks if reads and size != 12 else 32
     lanes_a_pass = min(banks, banks * 4 // (1 << (size - 1).bit_length()))
     if not reads or size <= 8:
@@ -90,12 +97,13 @@ def _gfx9_lds_passes(target: Target, size: int, reads: bool) -> tuple[int, Array
     return banks, pass_of_quad[lane // 4 % 8] + lane // 32 * passes
 
 
+def _rdna4_lds_passes(target: Target, size: int, reads: bool) -> tuple[int, Array]:
+    return _gfx9_lds_passes(target, size, reads=False)
+
+
 _GFX9_WIDTHS = {"ubyte": "u8", "sbyte": "i8", "byte": "b8", "ushort": "u16", "sshort": "i16", "short": "b16"}
 _GFX9_PAIRS = {None: "", "2": "_2addr", "2st64": "_2addr_stride64"}
 _GFX9_SPELLINGS = {
-    "s_addc_u32": "s_add_co_ci_u32",
-    "s_subb_u32": "s_sub_co_ci_u32",
-    "s_call_b64": "s_call_i64",
     "v_addc_co_u32": "v_add_co_ci_u32",
     "v_subb_co_u32": "v_sub_co_ci_u32",
     "v_subbrev_co_u32": "v_subrev_co_ci_u32",
@@ -108,17 +116,23 @@ _GFX9_SPELLINGS = {
     "v_mul_legacy_f32": "v_mul_dx9_zero_f32",
 }
 
+_OLDER_JUMPS = ((r"^s_(get|set|swap)pc_b64", r"s_\1_pc_i64"), (r"^s_call_b64", "s_call_i64"))
+_UNMARKED_CARRIES = (
+    (r"^s_(add|sub|addk)_([ui]32)", r"s_\1_co_\2"),
+    (r"^s_(add|sub)[cb]_u32", r"s_\1_co_ci_u32"),
+    (r"^v_mad_([ui]64)_", r"v_mad_co_\1_"),
+)
+
 GFX9 = Family(
     renames=(
         (r".+", lambda match: _GFX9_SPELLINGS.get(match[0], match[0])),
-        (r"^s_(add|sub|addk)_([ui]32)", r"s_\1_co_\2"),
+        *_OLDER_JUMPS,
+        *_UNMARKED_CARRIES,
         (r"^s_(and|or)n([12])_", lambda match: f"s_{match[1]}_not{int(match[2]) - 1}_"),
         (r"^s_ff1_", "s_ctz_"),
         (r"^s_flbit_i32_b", "s_clz_i32_u"),
         (r"^s_flbit_", "s_cls_"),
-        (r"^s_(get|set|swap)pc_b64", r"s_\1_pc_i64"),
         (r"^v_accvgpr_(read|write|mov)_", "v_mov_"),
-        (r"^v_mad_([ui]64)_", r"v_mad_co_\1_"),
         (r"^v_dot(\d)c_", r"v_dot\1acc_"),
         (r"_legacy_", "_"),
         (r"_([us]?(?:byte|short))(?=_|$)(?<!cvt_f32_ubyte)", lambda match: f"_{_GFX9_WIDTHS[match[1]]}"),
@@ -133,6 +147,10 @@ GFX9 = Family(
         ),
     ),
     counters={"vmcnt": (Queue.MEMORY,), "lgkmcnt": (Queue.LDS, Queue.SCALAR)},
+    waitcnt_fields=lambda bits: {
+        "vmcnt": bit_field(bits, 0, 4) | bit_field(bits, 14, 2) << 4,
+        "lgkmcnt": bit_field(bits, 8, 4),
+    },
     queue_depths={**dict.fromkeys(Queue, 63), Queue.LDS: 15},
     counts_stores=True,
     clears_high_half=r".*(legacy|d16).*|v_(?!fma_|ma[cd]|m..3|div_fixup|bitop3|ashr_pk|(add|sub)_i16).*",
@@ -141,8 +159,10 @@ GFX9 = Family(
     has_preload_prologue=True,
     has_signed_lane_offsets=False,
     has_wide_buffer_sizes=False,
+    has_range_check_modes=False,
     splats_packed_scalars=False,
     has_high_bf16_constants=False,
+    duplicates_wmma_inputs=False,
     has_device_scope=lambda modifiers: "sc1" in modifiers,
     transposed_lanes=_gfx9_transposed_lanes,
     lds_passes=_gfx9_lds_passes,
@@ -157,6 +177,7 @@ GFX12 = Family(
         "asynccnt": (Queue.ASYNC_LOAD, Queue.ASYNC_STORE),
         "tensorcnt": (Queue.TENSOR,),
     },
+    waitcnt_fields=lambda bits: dict.fromkeys(("loadcnt", "dscnt", "kmcnt"), 0),  # It waits for all.
     queue_depths=dict.fromkeys(Queue, 63),
     counts_stores=False,
     clears_high_half=r"",
@@ -165,11 +186,40 @@ GFX12 = Family(
     has_preload_prologue=False,
     has_signed_lane_offsets=True,
     has_wide_buffer_sizes=True,
+    has_range_check_modes=False,
     splats_packed_scalars=True,
     has_high_bf16_constants=True,
+    duplicates_wmma_inputs=False,
     has_device_scope=lambda modifiers: modifiers.get("scope") in ("SCOPE_DEV", "SCOPE_SYS"),
     transposed_lanes=_gfx12_transposed_lanes,
     lds_passes=_gfx12_lds_passes,
 )
 
-FAMILIES = {"gfx9": GFX9, "gfx12": GFX12}
+RDNA4 = replace(
+    GFX12,
+    renames=(
+        *GFX12.renames,
+        *_OLDER_JUMPS,
+        (r"_tr_b(64|128)", lambda match: f"_tr{int(match[1]) // 8}_b{match[1]}"),
+    ),
+    counters={name: GFX12.counters[name] for name in ("loadcnt", "dscnt", "kmcnt")},
+    has_register_banks=False,
+    has_signed_lane_offsets=False,
+    has_wide_buffer_sizes=False,
+    has_range_check_modes=True,
+    has_high_bf16_constants=False,
+    lds_passes=_rdna4_lds_passes,
+)
+
+RDNA3 = replace(
+    RDNA4,
+    renames=((r"_nc_", "_"), *_OLDER_JUMPS, *_UNMARKED_CARRIES, (r"_csub_", "_sub_clamp_")),
+    counters=GFX9.counters,
+    waitcnt_fields=lambda bits: {"vmcnt": bit_field(bits, 10, 6), "lgkmcnt": bit_field(bits, 4, 6)},
+    has_ids_in_trap_registers=False,
+    duplicates_wmma_inputs=True,
+    has_device_scope=lambda modifiers: "glc" in modifiers,
+    lds_passes=_gfx9_lds_passes,
+)
+
+FAMILIES = {"gfx9": GFX9, "gfx12": GFX12, "rdna3": RDNA3, "rdna4": RDNA4}

@@ -218,6 +218,15 @@ class Site:
         with np.errstate(over="ignore"):
             return int.from_bytes(np.array(operand.value, FLOAT_TYPES[kind]).tobytes(), "little")
 
+    def _literal_distance(self) -> int:
+        """In bytes, from where the program counter was read. Only scalar instructions lie between."""
+        distance = 4
+        for each in reversed(self.code.instructions[max(self.pc - 8, 0) : self.pc]):
+            if each.opcode in ("s_getpc_b64", "s_get_pc_i64"):
+                break
+            distance += 8 if any(isinstance(operand, Symbol) for operand in each.operands) else 4
+        return distance
+
     def _address(self, operand: Operand) -> int:
         """Reading the program counter gives 0, so an address relative to it is simply the address."""
         if not isinstance(operand, Symbol | Expression):
@@ -225,7 +234,7 @@ class Site:
         image = self.code.image
         try:
             if isinstance(operand, Symbol):
-                return image.resolve(operand)
+                return image.resolve(operand, self._literal_distance())
             return evaluate(re.sub(r"\.Lpost_(get|add)pc\d+", "0", operand.text), image.addresses.__getitem__)
         except LookupError:
             raise Refusal("the instruction names a symbol that the code does not define") from None

@@ -1,12 +1,14 @@
 """Turns instructions into the steps that the engine runs, and compiles the handlers that they need."""
 
 import pkgutil
+import re
 import struct
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from amdgl.cache import digest
+from amdgl.machine import Register
 from amdgl.simulator.checks import taint
 from amdgl.simulator.decoder import Decoder
 from amdgl.simulator.formats import MASK64
@@ -15,10 +17,11 @@ from amdgl.simulator.instructions import ITSELF, REPLAY, Row
 from amdgl.simulator.native.control import when
 from amdgl.simulator.native.emitter import Source, emitting
 from amdgl.simulator.native.loader import load
-from amdgl.simulator.state import MOST_PARAMETERS, Step, Wave
+from amdgl.simulator.state import FIRST_VECTOR, MODE_BITS, MOST_PARAMETERS, Step, Wave
 
 _ARITHMETIC_MODE_BITS = 0xFF | 1 << 23
 """Of the MODE register: rounding, denormals and overflow."""
+_MOVES_HALF = re.compile(r"\w+_load_\w*d16\w*|\w+_store_\w*b(8|16)\w*")
 _resolve = cache(pkgutil.resolve_name)
 
 
@@ -54,6 +57,25 @@ def _handler(form: Form, row: Row) -> Handler:
     return Handler(address, [(_resolve(name), arguments) for name, *arguments in recipes], *rest)
 
 
+def _half_moved(site: Site) -> int:
+    """For `Step.half`."""
+    name, family = site.instruction.opcode, site.code.family
+    if (
+        not _MOVES_HALF.fullmatch(name)
+        or re.fullmatch(family.clears_high_half, name)
+        or site.mode >> MODE_BITS
+    ):
+        return -1
+    operands = list(site.instruction.operands)
+    data = operands.pop(0 if "_load_" in name or name.startswith("buffer_") else 1)
+    if not isinstance(data, Register) or data.file != "v":
+        return -1
+    vectors = [each for each in operands if isinstance(each, Register) and each.file == "v"]
+    if "_store_" in name and any(0 <= data.index - each.index < each.count for each in vectors):
+        return -1
+    return 2 * (FIRST_VECTOR + data.index) + ("d16_hi" in name)
+
+
 def encode_step(site: Site, row: Row) -> bytes:
     """The contents of a `Step`."""
     instruction, arch = site.instruction, site.code.target.name
@@ -70,6 +92,6 @@ def encode_step(site: Site, row: Row) -> bytes:
         if (reads | writes) & MASK64:
             uses += word, reads & MASK64, writes & MASK64
         reads, writes, word = reads >> 64, writes >> 64, word + 1
-    header = site.mode & MASK64, 0, handler.address, handler.load_queue, len(uses) // 3
+    header = site.mode & MASK64, 0, handler.address, handler.load_queue, _half_moved(site), len(uses) // 3
     padding = 8 * (MOST_PARAMETERS - len(parameters))
-    return struct.pack(f"=3Q2q{len(parameters)}Q{padding}x{len(uses)}Q", *header, *parameters, *uses)
+    return struct.pack(f"=3Q3q{len(parameters)}Q{padding}x{len(uses)}Q", *header, *parameters, *uses)

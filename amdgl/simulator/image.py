@@ -53,12 +53,12 @@ class Image:
         self.sections.append(Section(name, address, contents, is_writable))
         return self.sections[-1]
 
-    def resolve(self, symbol: Symbol) -> int:
-        """A relative reference adds 4 or 12 for the length of instructions, which have none here."""
+    def resolve(self, symbol: Symbol, distance: int) -> int:
+        """A relative reference adds its `distance` from the program counter, which is 0 here."""
         relocation = symbol.relocation
         address = (self.table_entries if "got" in relocation else self.addresses)[symbol.name]
         if "rel" not in relocation:
             address += symbol.addend
         elif "got" not in relocation:
-            address += symbol.addend - (12 if relocation.endswith("@hi") else 4)
+            address += symbol.addend - distance
         return address >> 32 if relocation.endswith("@hi") else address

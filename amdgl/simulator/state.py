@@ -69,6 +69,8 @@ class Step(Record):
     handler: Routine
     load_queue: int
     """The queue that delivers the registers that it writes, or -1."""
+    half: int
+    """Twice the number of a register, plus its half, if that half is all that it loads or stores. Else -1."""
     use_count: int
     parameters: Annotated[Array[int], MOST_PARAMETERS]
     uses: Annotated[Array[Use], 0]

@@ -111,6 +111,7 @@ GFX1250 = Target(
     max_cluster_size=16,
     vgprs_per_simd=1024,
     vgpr_granule=16,
+    vgpr_count_unit=16,
     sgprs_per_simd=None,
     max_waves_per_simd=16,
     simds_per_cu=4,

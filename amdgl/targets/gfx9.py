@@ -154,6 +154,7 @@ GFX942 = Target(
     max_cluster_size=1,
     vgprs_per_simd=512,
     vgpr_granule=8,
+    vgpr_count_unit=8,
     sgprs_per_simd=800,
     max_waves_per_simd=8,
     simds_per_cu=4,

@@ -73,6 +73,8 @@ class Target:
     """Registers a lane that the waves of one SIMD share, accumulators included."""
     vgpr_granule: int
     """A wave is given vector registers in multiples of this."""
+    vgpr_count_unit: int
+    """A kernel descriptor counts them in this."""
     sgprs_per_simd: int | None
     """None where every wave has its own full set."""
     max_waves_per_simd: int

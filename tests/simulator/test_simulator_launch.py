@@ -150,7 +150,7 @@ def test_the_assembly_holds_the_code_objects_instructions(case, tmp_path):
         ("missing.s", "cannot read missing.s"),
         ("just\nwords", "has no kernel"),
         (b"\x7fELF and nothing more", "not a linked AMDGPU code object"),
-        (assembly("s_nop 0", "gfx90a"), "the code is for 'gfx90a'"),
+        (assembly("s_nop 0", "gfx908"), "the code is for 'gfx908'"),
     ],
 )
 def test_what_cannot_be_loaded(source, message):

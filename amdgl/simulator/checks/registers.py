@@ -35,6 +35,29 @@ def free_registers(wave: Wave, step: Step, time: int) -> None:
 
 
 @native
+def _writes(step: Step, register: int) -> bool:
+    bits = 0
+    for index in range(step.use_count):
+        if step.uses[index].word == register // 64:
+            bits = step.uses[index].writes
+    return bits >> register % 64 & 1 != 0
+
+
+@native
+def _stores_idle_half(wave: Wave, register: int, queue: int) -> bool:
+    """Whether the instruction stores one half of a register, and only the other half is being loaded."""
+    half, time = wave.step.half, wave.queues[queue].oldest
+    if half >> 1 != register or _writes(wave.step, register):
+        return False
+    for _ in range(wave.queues[queue].count):
+        load = wave.cluster.operation(time)
+        if load.step and load.step.half != half ^ 1 and _writes(load.step, register):
+            return False
+        time = load.next
+    return True
+
+
+@native
 def check_registers(wave: Wave) -> None:
     """Only a younger load of the same ordered queue may name a register whose load is in flight."""
     for index in range(wave.step.use_count):
@@ -43,7 +66,8 @@ def check_registers(wave: Wave) -> None:
         while bits:
             register, is_read = lowest_register(use, bits), use.reads & bits & -bits != 0
             queue = wave.cluster.operation(wave.loads[register]).agent % QUEUES
-            if is_read or queue != wave.step.load_queue or queue == Queue.SCALAR:
+            is_in_order = not is_read and queue == wave.step.load_queue and queue != Queue.SCALAR
+            if not is_in_order and not _stores_idle_half(wave, register, queue):
                 raise _report(wave, register, is_read)
             bits &= bits - 1
 

@@ -81,7 +81,6 @@ ROWS = (
     Row(r"v_movrel(s|d|sd)_b32", "valu", lanes.relative_move, _addresses),
     Row(rf"v_cvt_(?!sr|\w+_sr)\w*(_{_SMALL_FLOAT}\w*|pk_b?f16_f32)", "valu", conversions.convert),
     Row(r"v_(fma|mad)_mix\w+", "valu", vector.mixed_fma),
-    Row(r"v_dot2(acc)?_\w+_b?f16", "valu", vector.float_dot),
     Row(r"v_pk_\w+", "valu", vector.packed),
     Row(r"v_\w+", "valu", vector.arithmetic),
     Row(r"ds_(b?permute|bpermute_fi|swizzle)_b32", "lds", lanes.shuffle, ITSELF),
@@ -96,7 +95,7 @@ ROWS = (
     Row(rf"{_SPACE}_load_(?!\w*(format|block|addtid))\w+", "vmem", transfers.load, ITSELF),
     Row(rf"{_SPACE}_store_(?!\w*(format|block|addtid))\w+", "vmem", transfers.store, ITSELF),
     Row(rf"{_SPACE}_atomic_\w+", "vmem", transfers.atomic, ITSELF),
-    Row(r"(global|buffer)_(inv|wb)\w*", "vmem", transfers.maintain_cache, ITSELF),
+    Row(r"(global|buffer)_(inv|wb|gl[01]_inv)\w*", "vmem", transfers.maintain_cache, ITSELF),
     _hint(r"(global|flat)_prefetch_b8", "vmem"),
 )
 

@@ -21,6 +21,9 @@ from amdgl.simulator.native.records import Array
 from amdgl.simulator.native.values import Number, Value, clip, minimum, where
 from amdgl.simulator.state import Wave
 
+_RAW_CHECK = 3
+"""The range check that compares offsets with the size in bytes."""
+
 
 def access_size(name: str, sizes: Sequence[int] = ROW_SIZES) -> int:
     """The bytes a lane, from the type in a mnemonic."""
@@ -121,6 +124,9 @@ def read_buffer(decoder: Decoder, operand: Slot) -> tuple[Value, Value]:
     if decoder.family.has_wide_buffer_sizes:
         base, size = bits_at(words, 0, 57), bits_at(words, 57, 45)
         is_structured = bits_at(words, 108, 14) | bits_at(words, 124, 1)
+    elif decoder.family.has_range_check_modes:
+        base, size = bits_at(words, 0, 48), where(bits_at(words, 108, 6), bits_at(words, 64, 32), 0)
+        is_structured = bits_at(words, 62, 2) | bits_at(words, 119, 1) | bits_at(words, 124, 2) ^ _RAW_CHECK
     else:
         base, size = bits_at(words, 0, 48), where(bits_at(words, 111, 4), bits_at(words, 64, 32), 0)
         is_structured = bits_at(words, 63, 1) | bits_at(words, 119, 1)
@@ -142,6 +148,8 @@ def _ask_buffer(decoder: Decoder, operands: Sequence[Slot], size: int, piece: in
         room -= shift
     else:
         offsets += decoder.offset().astype("u32")
+        if decoder.family.has_range_check_modes:
+            room -= shift
     near, beyond = clip(room, 0, MASK32).astype("u32"), clip(room - MASK32, 0, size).astype("u32")
     lengths = minimum(minimum(near - minimum(offsets, near), size) + beyond, size) & -piece
     ask(decoder, offsets.astype("i64") + (base + shift), lengths, takes_part & (lengths != 0))

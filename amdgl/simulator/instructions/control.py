@@ -63,8 +63,16 @@ def _require_message(decoder: Decoder, name: str) -> None:
         raise unsupported("a message to the host")
 
 
+def _require_end(site: Site) -> int:
+    following = (each for each in site.code.instructions[site.pc + 1 :] if each.opcode != "s_nop")
+    if next(following).opcode != "s_endpgm":
+        raise Refusal("the wave gives up its vector registers, but does not end")
+    return 0
+
+
 def send_message(decoder: Decoder) -> None:
     _require_message(decoder, "MSG_DEALLOC_VGPRS")
+    decoder.parameter(_require_end)
 
 
 def read_clock(decoder: Decoder) -> None:
@@ -134,10 +142,12 @@ def wait_counts(site: Site) -> dict[str, int]:
         return dict.fromkeys(site.code.family.counters, 0)
     if not instruction.operands:
         return {counter: site.number(counter) for counter in instruction.modifiers}
-    fields = site.immediate(0)
+    *register, _ = instruction.operands
+    if register not in ([], [Special("null")]):
+        raise unsupported("a count in a register")
+    fields = site.immediate(len(register))
     if instruction.opcode == "s_waitcnt":
-        vmcnt = bit_field(fields, 0, 4) | bit_field(fields, 14, 2) << 4
-        return {"vmcnt": vmcnt, "lgkmcnt": bit_field(fields, 8, 4)}
+        return site.code.family.waitcnt_fields(fields)
     match instruction.opcode.split("_")[2:]:
         case [upper, lower]:
             return {upper: bit_field(fields, 8, 6), lower: bit_field(fields, 0, 6)}
@@ -244,6 +254,8 @@ def read_hardware_register(decoder: Decoder) -> None:
             value |= bit_field(wave.mode, MODE_BITS + 8 * field, 2) << bit
     elif name == "IB_STS2":
         value = (wave.dispatch.num_ctas > 1) * 64 | wave.group.rank << 21
+    elif name.startswith("SHADER_CYCLES"):
+        value = wave.cluster.executed - wave.cluster.program_start >> 32 * name.endswith("HI")
     elif (name, first, count) in _COMPUTE_UNIT_FIELDS:
         value = 0  # Any workgroup may run on any unit, so all run on the first.
     else:

@@ -2,7 +2,7 @@
 
 All their operands follow one scheme. Of a matrix with `side` rows (for A) or columns (for B and the
 accumulator), lane l holds number `l % side`. Along the other dimension, the groups of `side` lanes take
-turns, each for a *run* of consecutive elements.
+turns, each for a *run* of consecutive elements. On RDNA 3, A and B are the exception: each group has all.
 
 Operands are widened into arrays in the order of registers: element after element, each with all its lanes.
 The `side` values at one index of the other dimension are then neighbours, and a table says where they start.
@@ -17,13 +17,14 @@ from amdgl.machine import Constant
 from amdgl.simulator.decoder import Decoder
 from amdgl.simulator.formats import decode, decode_scale, encode, limits_of, width
 from amdgl.simulator.forms import RESULT, SOURCE2, UNBANKED, Site, Slot, unknown, unsupported
+from amdgl.simulator.instructions.integers import low_bits
 from amdgl.simulator.native.control import copy_bytes, loop, stack, table, when
 from amdgl.simulator.native.faults import stop
 from amdgl.simulator.native.functions import Static, native
 from amdgl.simulator.native.records import F64, U16, Array
 from amdgl.simulator.native.values import Value, clip, constant, intrinsic, where
 
-_WMMA = re.compile(r"v_wmma_(scale_|scale16_)?(f32|f16|bf16|bf16f32|i32)_(16|32)x16x(4|32|64|128)_(\w+)")
+_WMMA = re.compile(r"v_wmma_(scale_|scale16_)?(f32|f16|bf16|bf16f32|i32)_(16|32)x16x(4|16|32|64|128)_(\w+)")
 _MFMA = re.compile(r"v_mfma_(scale_)?(f32|f64|i32)_(4|16|32)x\d+x(1|2|4|8|16|32|64|128)_(?:(2|4|16)b_)?(\w+)")
 _MFMA_FORMATS = ("fp8", "bf8", "fp6", "bf6", "fp4")
 _SCALE_FORMATS = {"E8": "e8m0", "E4M3": "fp8"}
@@ -52,17 +53,21 @@ class Factor(NamedTuple):
     starts: np.ndarray
 
 
+def _values(codes: Value, kind: str) -> Value:
+    return low_bits(codes.astype("i32"), 4, kind == "i4") if kind in ("i4", "u4") else decode(codes, kind)
+
+
 def _widen(
     decoder: Decoder, field: int, kind: str, starts: np.ndarray, side: int, sources: np.ndarray | None = None
 ) -> Factor:
     """`sources` are the lanes that the values come from."""
     lanes, stored = decoder.lanes, "f32" if kind == "xf32" else decoder.target_format(kind)
-    count = starts.size * side // lanes
+    count = int(starts.max()) // lanes + 1
     values = stack("f64", count * lanes)
     for index in loop(count):
         codes = decoder.field_at(decoder.operands[1 + field], field, width(stored), count, index)
         codes = codes & _XF32_MASK if kind == "xf32" else codes
-        values.store(index * lanes, decode(codes if sources is None else codes.shuffle(sources), stored))
+        values.store(index * lanes, _values(codes if sources is None else codes.shuffle(sources), stored))
     return Factor(values, starts)
 
 
@@ -116,6 +121,8 @@ class Accumulator(NamedTuple):
     negates_product: bool
     negates_addend: bool
     is_absolute: bool = False
+    half: int | None = None
+    """Where a 16-bit value lies, if each has a register to itself."""
 
 
 def _multiply(decoder: Decoder, left: Factor, right: Factor, accumulator: Accumulator) -> None:
@@ -139,10 +146,15 @@ def _multiply(decoder: Decoder, left: Factor, right: Factor, accumulator: Accumu
             )
         return encode(values, kind)
 
-    dwords = count * width(kind) // 32
+    dwords = count * width(kind) // 32 if accumulator.half is None else count
     registers = stack("u32", dwords * lanes)  # The result may overlap a part of the addend.
+    target = decoder.registers(decoder.operands[0], RESULT, dwords, writes=True)
     for index in loop(min(count, dwords)):
-        if width(kind) == 16:
+        if accumulator.half is not None:
+            shift = 16 * accumulator.half
+            kept = target.load(index * lanes, lanes) & 0xFFFF0000 >> shift
+            registers.store(index * lanes, kept | total(index).astype("u32") << shift)
+        elif width(kind) == 16:
             registers.store(
                 index * lanes, total(2 * index).astype("u32") | total(2 * index + 1).astype("u32") << 16
             )
@@ -152,14 +164,14 @@ def _multiply(decoder: Decoder, left: Factor, right: Factor, accumulator: Accumu
             codes = total(index)
             registers.store(2 * index * lanes, codes)
             registers.store((2 * index + 1) * lanes, codes >> 32)
-    copy_bytes(
-        decoder.registers(decoder.operands[0], RESULT, dwords, writes=True), registers, 4 * dwords * lanes
-    )
+    copy_bytes(target, registers, 4 * dwords * lanes)
 
 
 def _addend(decoder: Decoder, accumulator: Accumulator, count: int, index: Value) -> Value:
     operand, kind = decoder.operands[3], accumulator.addend_kind
-    if operand.is_vector:
+    if operand.is_vector and accumulator.half is not None:
+        codes = decoder.field_at(operand, SOURCE2, 32, count, index) >> 16 * accumulator.half
+    elif operand.is_vector:
         codes = decoder.field_at(operand, SOURCE2, width(kind), count, index)
     else:
         kind = "f32" if kind == "bf16" else kind
@@ -193,14 +205,24 @@ def _scale_wmma_factor(decoder: Decoder, field: int, factor: Factor, block: int)
     _apply_scales(factor, scales, 16, block)
 
 
+def _require_equal_halves(decoder: Decoder, field: int) -> None:
+    operand, lanes = decoder.operands[1 + field], decoder.lanes
+    registers = decoder.registers(operand, field)
+    for index in loop(operand.registers):
+        low, high = (registers.load(index * lanes + first, 16) for first in (0, 16))
+        with when((low != high).reduce("or")):
+            stop(decoder.wave.error, f"gives a WMMA instruction different {'AB'[field]}s in its two halves")
+
+
 def wmma(decoder: Decoder) -> None:
     if not (match := _WMMA.fullmatch(decoder.name)):
         raise unknown()
     scaled, rows, depth, inputs = match[1], int(match[3]), int(match[4]), match[5]
     result, addend = ("bf16", "f32") if match[2] == "bf16f32" else (match[2], match[2])
     negations, high_negations = decoder.flags("neg_lo"), decoder.flags("neg_hi")
-    if inputs == "iu8":
-        kinds = ["i8" if is_signed else "u8" for is_signed in negations[:2]]
+    duplicates = decoder.family.duplicates_wmma_inputs
+    if result == "i32":
+        kinds = [inputs.replace("iu", "i" if is_signed else "u") for is_signed in negations[:2]]
     elif negations[:2] != high_negations[:2]:
         raise unsupported("half of an operand negated")
     else:
@@ -212,15 +234,20 @@ def wmma(decoder: Decoder) -> None:
             stop(decoder.wave.error, "runs a WMMA instruction while some of its lanes are inactive")
         factors = []
         for field, (kind, count) in enumerate(zip(kinds, (rows, 16))):
-            run = 32 if width(kind) < 8 else {4: 2, 128: 16}.get(depth, 8)
-            starts = _stacked(_starts(decoder.lanes, 16, depth, run), 16, count // 16)
+            if duplicates:
+                _require_equal_halves(decoder, field)
+                starts = np.arange(depth)[None] * decoder.lanes
+            else:
+                run = {4: 2, 128: 32 if width(kind) < 8 else 16}.get(depth, 8)
+                starts = _stacked(_starts(decoder.lanes, 16, depth, run), 16, count // 16)
             factors.append(_widen(decoder, field, kind, starts, 16))
             if scaled:
                 _scale_wmma_factor(decoder, field, factors[-1], 16 if scaled == "scale16_" else 32)
-        starts = _stacked(_starts(decoder.lanes, 16, 16, 8), 16, rows // 16)
-        negates = inputs != "iu8" and negations[0] != negations[1]
+        starts = _stacked(_starts(decoder.lanes, 16, 16, 1 if duplicates else 8), 16, rows // 16)
+        half = decoder.flags("op_sel")[2] if duplicates and width(result) == 16 else None
+        negates = result != "i32" and negations[0] != negations[1]
         accumulator = Accumulator(
-            result, addend, starts, negates, bool(negations[2]), bool(high_negations[2])
+            result, addend, starts, negates, bool(negations[2]), bool(high_negations[2]), half
         )
         _multiply(decoder, factors[0], factors[1], accumulator)
 

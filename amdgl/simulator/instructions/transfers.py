@@ -236,7 +236,8 @@ def atomic(decoder: Decoder) -> None:
     name, size = decoder.name, access_size(decoder.name, (4, 8))
     if (action := find_atomic(name)) is None:
         raise unknown()
-    returns = "_rtn_" in name or "RETURN" in str(decoder.modifiers.get("th")) or "sc0" in decoder.modifiers
+    has_return_bit = not decoder.modifiers.keys().isdisjoint(("sc0", "glc"))
+    returns = "_rtn_" in name or "RETURN" in str(decoder.modifiers.get("th")) or has_return_bit
     data, address = _roles(decoder, returns, writes=True)
     dwords = sum(operand.registers for operand, _ in data)
     if not 0 < dwords <= _MOST_ATOMIC_DWORDS or 4 * dwords % size:

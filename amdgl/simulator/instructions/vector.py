@@ -19,6 +19,7 @@ from amdgl.simulator.native.values import Value, fma, minimum, where
 
 _SOURCE_FIELDS = (SOURCE0, SOURCE1, SOURCE2, SOURCE2)
 _ACCUMULATES = re.compile(r"fmac_|dot\dacc_")
+_FLOAT_DOT = re.compile(r"v_dot2(acc)?_\w+_b?f16")
 _EXACT_UNDER_ANY_ROUNDING = re.compile(r"cvt_|m(in|ax|ed)|trunc|ceil|floor|rndne|frexp")
 SDWA_PARTS = {
     **{f"BYTE_{part}": (8, part) for part in range(4)},
@@ -74,7 +75,7 @@ def arithmetic(decoder: Decoder) -> None:
     writers = []
     for half in decoder.form.halves:
         decoder.turn_to(half)
-        writers.append(_compute(decoder))
+        writers.append((_float_dot if _FLOAT_DOT.fullmatch(decoder.name) else _compute)(decoder))
     for half, write in zip(decoder.form.halves, writers):
         decoder.turn_to(half)
         write()
@@ -199,15 +200,13 @@ def mixed_fma(decoder: Decoder) -> None:
     decoder.write(output, kind, result, int("mixhi" in decoder.name), lanes=dpp.lanes)
 
 
-def float_dot(decoder: Decoder) -> None:
+def _float_dot(decoder: Decoder) -> Callable[[], None]:
     """Two products of 16-bit floats, and an addend."""
-    if decoder.half.has_dpp:
-        raise unsupported("DPP")
-    kind, short = decoder.name.split("_")[-2:]
+    (kind, short), dpp = decoder.name.split("_")[-2:], Dpp(decoder)
     output, *inputs = decoder.operands
     constant_kind = "low_bf16" if short == "bf16" else short
     low, high = (
-        left.astype("f64") * right
+        dpp.shuffled(left).astype("f64") * right
         for left, right in (
             _packed_sources(decoder, inputs[:2], [short] * 2, half, constant_kind) for half in range(2)
         )
@@ -215,4 +214,4 @@ def float_dot(decoder: Decoder) -> None:
     _, _, addend_half, result_half = decoder.flags("op_sel") if kind == short else (0, 0, 0, 0)
     operand, field = (inputs[2], SOURCE2) if len(inputs) == 3 else (output, RESULT)
     addend = decoder.source(operand, kind, field, addend_half, bool(decoder.flags("neg_lo")[2]))
-    decoder.write(output, kind, low + high + addend, result_half)
+    return partial(decoder.write, output, kind, low + high + addend, result_half, lanes=dpp.lanes)
