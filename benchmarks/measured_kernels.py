@@ -12,6 +12,8 @@ from triton.experimental.gluon.language.amd.cdna3 import buffer_load, buffer_sto
 from triton.experimental.gluon.language.amd.cdna4 import async_copy
 
 TILE, HALF, DEPTH = gl.constexpr(256), gl.constexpr(128), gl.constexpr(64)
+NO_AGPRS = {"llvm_fn_attrs": "amdgpu-agpr-alloc=0"}
+ALL_AGPRS = {"llvm_fn_attrs": "amdgpu-agpr-alloc=256"}
 
 
 @triton.jit

@@ -12,6 +12,7 @@ from pathlib import Path
 import measured_kernels as kernels
 import numpy as np
 import triton
+from measured_kernels import ALL_AGPRS, NO_AGPRS
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 from triton.experimental.gluon._runtime import GluonASTSource
@@ -23,8 +24,6 @@ from machine_code import run
 
 K, TILE, READS = 1536, 256, 128
 MATRIX_CYCLES = {"gfx942": 4096, "gfx950": 2048}
-NO_AGPRS = {"llvm_fn_attrs": "amdgpu-agpr-alloc=0"}
-ALL_AGPRS = {"llvm_fn_attrs": "amdgpu-agpr-alloc=256"}
 
 
 def compile_with_triton(function, arch, warps, options, constants):

@@ -58,6 +58,18 @@ class TritonBuild:
         """Ready for `amdgl.simulate`, from the assembly or from the `hsaco`."""
         return amdgl.load_kernel(self.path(stage))
 
+    def keep(self, compiled):
+        """Write the files of a `CompiledKernel`. The metadata comes last, as it marks the rest done."""
+        stages = {stage: compiled.asm[stage] for stage in STAGES if stage in compiled.asm}
+        stages["json"] = json.dumps(compiled.metadata._asdict(), default=vars)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_files(
+            {
+                self.path(stage): each if isinstance(each, bytes) else each.encode()
+                for stage, each in stages.items()
+            }
+        )
+
 
 def triton_type(dtype):
     names = {each: name for name, each in FLOAT_TYPES.items()} | {np.dtype(bool): "u1"}
@@ -75,23 +87,27 @@ def _specialization(value, is_aligned):
     return triton_type(value.dtype), divisible if value.dtype.kind in "iu" and value % 16 == 0 else []
 
 
-def triton_target(case):
+def triton_target(arch):
     from triton.backends.compiler import GPUTarget
 
-    return GPUTarget("hip", case.arch, TARGETS[case.arch].wave_size)
+    return GPUTarget("hip", arch, TARGETS[arch].wave_size)
 
 
-def _source(case):
+def _specialized(function, arguments, constexprs, unaligned=()):
     from triton.compiler import ASTSource
     from triton.experimental.gluon._runtime import GluonASTSource
 
-    function = getattr(import_file(case.folder / "kernel.py"), case.name)
     signature, attributes = dict.fromkeys(function.arg_names, "constexpr"), {}
-    for name, value in case.arguments().items():
+    for name, value in arguments.items():
         place = (function.arg_names.index(name),)
-        signature[name], attributes[place] = _specialization(value, name not in case.get("UNALIGNED", ()))
+        signature[name], attributes[place] = _specialization(value, name not in unaligned)
     source_class = GluonASTSource if function.is_gluon() else ASTSource
-    return source_class(function, signature, case.constexprs, attributes)
+    return source_class(function, signature, constexprs, attributes)
+
+
+def _source(case):
+    function = getattr(import_file(case.folder / "kernel.py"), case.name)
+    return _specialized(function, case.arguments(), case.constexprs, case.get("UNALIGNED", ()))
 
 
 def triton_frontend(case):
@@ -99,7 +115,7 @@ def triton_frontend(case):
     from triton._C.libtriton import ir
     from triton.compiler import make_backend
 
-    backend, context = make_backend(triton_target(case)), ir.context()
+    backend, context = make_backend(triton_target(case.arch)), ir.context()
     options = backend.parse_options(dict(case.spec.OPTIONS))
     ir.load_dialects(context)
     backend.load_dialects(context)
@@ -107,15 +123,24 @@ def triton_frontend(case):
     return str(_source(case).make_ir(backend.target, options, functions, backend.get_module_map(), context))
 
 
-def compile_with_triton(case):
-    """Triton's `CompiledKernel` for a case, compiled afresh."""
+def _compile_afresh(source, arch, options, knobs):
     import triton
 
     with tempfile.TemporaryDirectory() as folder, triton.knobs.cache.scope(), triton.knobs.amd.scope():
         triton.knobs.cache.dir = folder
-        for knob, setting in case.knobs.items():
+        for knob, setting in knobs.items():
             setattr(triton.knobs.amd, knob, setting)
-        return triton.compile(_source(case), target=triton_target(case), options=dict(case.spec.OPTIONS))
+        return triton.compile(source, target=triton_target(arch), options=dict(options))
+
+
+def compile_with_triton(case):
+    """Triton's `CompiledKernel` for a case."""
+    return _compile_afresh(_source(case), case.arch, case.spec.OPTIONS, case.get("KNOBS", {}))
+
+
+def compile_function(function, arguments, constexprs, arch, options):
+    """The same for any function, as a launch with these arguments, given by name, would compile it."""
+    return _compile_afresh(_specialized(function, arguments, constexprs), arch, options, {})
 
 
 def triton_build(case):
@@ -124,18 +149,7 @@ def triton_build(case):
     key = hashlib.sha256(sources + version("triton").encode()).hexdigest()[:16]
     build = TritonBuild(CACHE / f"{case}-{key}")
     if not build.path("json").exists():
-        compiled = compile_with_triton(case)
-        stages = {stage: compiled.asm[stage] for stage in STAGES if stage in compiled.asm}
-        stages["json"] = json.dumps(
-            compiled.metadata._asdict(), default=vars
-        )  # Last, as it marks the rest done.
-        build.folder.mkdir(parents=True, exist_ok=True)
-        write_files(
-            {
-                build.path(stage): each if isinstance(each, bytes) else each.encode()
-                for stage, each in stages.items()
-            }
-        )
+        build.keep(compile_with_triton(case))
     return build
 
 
