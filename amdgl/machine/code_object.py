@@ -33,6 +33,7 @@ _DESCRIPTOR_FIELDS = {  # first bit, width
     "float_denorm_mode_32": (400, 2),
     "float_denorm_mode_16_64": (402, 2),
     "fp16_overflow": (410, 1),
+    "system_sgpr_private_segment_wavefront_offset": (416, 1),
     "user_sgpr_count": (417, 5),
     "system_sgpr_workgroup_id_x": (423, 1),
     "system_sgpr_workgroup_id_y": (424, 1),

@@ -11,7 +11,7 @@ from amdgl.diagnostics import Location, SimulationError
 from amdgl.machine import Instruction, KernelInfo, Program, Symbol
 from amdgl.machine.loading import Listing, code_of, read_program
 from amdgl.runtime.kernel import Kernel
-from amdgl.simulator.families import FAMILIES, canonical_name
+from amdgl.simulator.families import canonical_name, family_of
 from amdgl.simulator.forms import Refusal, Site, unknown, unsupported
 from amdgl.simulator.handlers import encode_step
 from amdgl.simulator.image import Image
@@ -66,7 +66,7 @@ class Code:
     def __init__(self, program: Program, name: str) -> None:
         self.program = program
         self.target, self.kernel = find_kernel(program, name)
-        self.family = FAMILIES[self.target.family]
+        self.family = family_of(self.target)
         last_line = program.instructions[-1].line if program.instructions else 0
         self.instructions = [*program.instructions, Instruction("s_code_end", last_line)]
         self.steps = np.zeros(len(self.instructions), np.uint64)

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from amdgl.simulator.families import FAMILIES, canonical_name
+from amdgl.simulator.families import canonical_name, family_of
 from amdgl.simulator.formats import NEAREST, decode, encode, flush_denormals, width
 from amdgl.simulator.forms import RESULT, SPECIAL_REGISTERS, Form, Half, Site, Slot, unsupported
 from amdgl.simulator.native.control import choose, copy_bytes, loop, stack, when
@@ -47,7 +47,7 @@ class Decoder:
     def __init__(self, form: Form, wave: Wave, step: Step) -> None:
         self.form, self.wave, self.step = form, wave, step
         self.target = TARGETS[form.arch]
-        self.family, self.lanes = FAMILIES[self.target.family], self.target.wave_size
+        self.family, self.lanes = family_of(self.target), self.target.wave_size
         self.lane = np.arange(self.lanes)
         self.file, self.request = wave.file(0), wave.request(0)
         self.recipes: list[Recipe] = []
@@ -105,6 +105,10 @@ class Decoder:
     @property
     def clears_high_half(self) -> bool:
         return bool(re.fullmatch(self.family.clears_high_half, self.half.opcode))
+
+    def flushes_in_dots(self, kind: str) -> bool:
+        """Whether a dot of such inputs takes their denormals, and those of its sum, for zero in any mode."""
+        return self.target.dots_flush_denormals and kind in ("f16", "bf16")
 
     def target_format(self, kind: str) -> str:
         """What the target means by `fp8` and `bf8`."""

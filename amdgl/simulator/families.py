@@ -6,7 +6,7 @@ that spelling, and says where the same operation behaves differently.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -49,6 +49,11 @@ class Family:
     """Whether each half of a wave holds all of A and B, and every other row of the accumulator."""
     has_device_scope: Callable[[Mapping[str, Modifier]], bool]
     """From its modifiers, whether an access or a cache operation reaches as far as other programs."""
+    writes_through: bool = field(default=False, kw_only=True)
+    """Whether a store reaches other programs as it is. A release is then only a wait, and an atomic store
+    looks like any other."""
+    has_buffer_scratch: bool = field(default=False, kw_only=True)
+    """Whether buffer instructions reach scratch, through the private segment's resource."""
     transposed_lanes: Callable[[int, Array, Array], tuple[Array, Array]]
     """From element bits, lane and element: the lane that loaded it, and its place in that lane's piece."""
     lds_passes: Callable[[Target, int, bool], tuple[int, Array]]
@@ -168,6 +173,28 @@ GFX9 = Family(
     lds_passes=_gfx9_lds_passes,
 )
 
+_INPUTS_A_LANE = {"f64": 1, "f32": 1, "bf16": 2, "bf16_1k": 4, "f16": 4, "i8": 4}
+
+
+def _name_mfma_blocks(match: re.Match[str]) -> str:
+    """Later chips say how many blocks an MFMA computes. Here it follows from the shape."""
+    start, side, depth, inputs = match.groups()
+    blocks = 64 * _INPUTS_A_LANE[inputs] // (int(side) * int(depth))
+    return f"{start}{side}x{side}x{depth}_{f'{blocks}b_' * (blocks > 1)}{inputs.removesuffix('_1k')}"
+
+
+GFX90A = replace(
+    GFX9,
+    renames=(
+        *GFX9.renames,
+        (rf"^(v_mfma_\w+_)(4|16|32)x\2x([1248]|16)({'|'.join(_INPUTS_A_LANE)})$", _name_mfma_blocks),
+    ),
+    # With slc, it is a hint not to keep the data.
+    has_device_scope=lambda modifiers: "glc" in modifiers and "slc" not in modifiers,
+    writes_through=True,
+    has_buffer_scratch=True,
+)
+
 GFX12 = Family(
     renames=((r"_(nc|num)_", "_"),),
     counters={
@@ -222,4 +249,9 @@ RDNA3 = replace(
     lds_passes=_gfx9_lds_passes,
 )
 
-FAMILIES = {"gfx9": GFX9, "gfx12": GFX12, "rdna3": RDNA3, "rdna4": RDNA4}
+FAMILIES = {"gfx9": GFX9, "gfx90a": GFX90A, "gfx12": GFX12, "rdna3": RDNA3, "rdna4": RDNA4}
+"""By a chip's name, or else by its family's."""
+
+
+def family_of(target: Target) -> Family:
+    return FAMILIES.get(target.name) or FAMILIES[target.family]

@@ -163,6 +163,11 @@ def flush_denormals(values: Value) -> Value:
     return where(bits & 0x7F800000, bits, bits & 0x80000000).view("f32")
 
 
+def flush_short_denormals(codes: Value, kind: str) -> Value:
+    """For the bits of an f16 or a bf16."""
+    return where(codes & (0x7C00 if kind == "f16" else 0x7F80), codes, codes & 0x8000)
+
+
 def short_fma(left: Value, right: Value, addend: Value) -> Value:
     """`left * right + addend` of f32 values, as an f64 that rounds correctly to any shorter format.
 

@@ -26,7 +26,7 @@ from amdgl.machine import (
 )
 from amdgl.simulator.formats import FLOAT_TYPES, MASK32, bit_field, width
 from amdgl.simulator.memory.device import PRIVATE_APERTURE, SHARED_APERTURE
-from amdgl.simulator.state import EXEC, FIRST_VECTOR, M0, MODE_BITS, SCC, SINK, TTMP, VCC, ZERO
+from amdgl.simulator.state import EXEC, FIRST_VECTOR, FLAT_SCRATCH, M0, MODE_BITS, SCC, SINK, TTMP, VCC, ZERO
 
 if TYPE_CHECKING:
     from amdgl.simulator.code import Code
@@ -44,6 +44,9 @@ SPECIAL_REGISTERS = {
     "exec": EXEC,
     "exec_lo": EXEC,
     "exec_hi": EXEC + 1,
+    "flat_scratch": FLAT_SCRATCH,
+    "flat_scratch_lo": FLAT_SCRATCH,
+    "flat_scratch_hi": FLAT_SCRATCH + 1,
     "m0": M0,
     "scc": SCC,
     "src_scc": SCC,

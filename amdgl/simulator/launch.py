@@ -32,6 +32,8 @@ IGNORABLE = ("race", "global-race", "uninitialized", "out-of-bounds")
 _MOST_SCRATCH_BYTES = 1 << 19
 _MOST_ARGUMENT_BYTES = 1 << 20
 _MOST_USER_SCALARS = 32
+_SCRATCH_RESOURCE = struct.pack("<4I", 0, 1 << 31, MASK32, 0xEA4FAC)
+"""Each wave's scratch is at address 0, with the dwords of its 64 lanes interleaved."""
 
 
 def simulate(
@@ -161,6 +163,7 @@ class Launch:
         dispatch.named_barriers, dispatch.queue_depths = code.named_barriers, array_of(self._queue_depths)
         dispatch.first_scalars, dispatch.id_places = array_of(self._first_scalars), array_of(self._id_places)
         dispatch.has_swap, dispatch.has_messages = code.has_swap, bool(self.metadata.messages)
+        dispatch.writes_through = code.family.writes_through
         dispatch.grid_x, dispatch.grid_y, dispatch.programs = *self.grid[:2], self.programs
         if self._numbers is not None:
             dispatch.numbers = array_of(self._numbers)
@@ -232,7 +235,7 @@ class Launch:
         )
         packet_address = self.memory.add_data("the dispatch packet", packet)
         offered = {
-            "private_segment_buffer": bytes(16),
+            "private_segment_buffer": _SCRATCH_RESOURCE,
             "dispatch_ptr": packet_address.to_bytes(8, "little"),
             "queue_ptr": bytes(8),
             "kernarg_segment_ptr": segment_address.to_bytes(8, "little"),
@@ -266,4 +269,6 @@ class Launch:
             for name in ("id_x", "id_y", "id_z", "info")
         )
         scalars[..., ids], scalars[..., info] = 0, number << 6 | self.num_warps | (number == 0) << 31
+        if code.setting("system_sgpr_private_segment_wavefront_offset"):
+            scalars[..., next(free)] = 0
         return scalars, 32 * np.array(ids)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from amdgl.diagnostics import AmdglError, HazardError
 from amdgl.simulator import engine
 from amdgl.simulator.checks.clocks import Search
-from amdgl.simulator.checks.global_races import GlobalHistory, NeedsFinerShadow, Shadow
+from amdgl.simulator.checks.global_races import GlobalHistory, NeedsAtomicStores, NeedsFinerShadow, Shadow
 from amdgl.simulator.checks.progress import deadlock
 from amdgl.simulator.clusters import new_cluster
 from amdgl.simulator.counts import Counts, tally
@@ -49,6 +49,8 @@ class _Plan:
     workers: int
     shadows: dict[int, tuple[int, bool]] = field(default_factory=dict)
     """By a region's address, if not the least: the bytes a cell, and whether loads have slots."""
+    with_atomic_stores: set[int] = field(default_factory=set)
+    """The addresses of the regions whose plain stores have turned out to be atomic."""
 
 
 def _first_plan(launch: "Launch", workers: int) -> _Plan:
@@ -72,6 +74,8 @@ def run_launch(launch: "Launch") -> Counts:
             except NeedsFinerShadow as need:
                 cell, has_shared = plan.shadows.get(need.region, (4, False))
                 plan.shadows[need.region] = min(cell, need.alignment), has_shared or need.needs_shared
+            except NeedsAtomicStores as found:
+                plan.with_atomic_stores.add(found.region)
             except (AmdglError, NeedsOneThread) as error:
                 is_wanted = "global-race" not in options.ignore or not isinstance(error, HazardError)
                 if plan.workers == 1 or (not attempt.dispatch.is_parallel and is_wanted):
@@ -123,6 +127,7 @@ class _Attempt:
             region.name, region.start, region.size = span.name, span.address, span.stop - span.start
             region.contents = array_of(span.contents)
             region.is_writable, region.is_argument = span.is_writable, span.is_argument
+            region.has_atomic_stores = span.address in plan.with_atomic_stores
             region.shadow = self._new_shadow(arena, region)
 
     def _new_arena(self) -> Arena:
@@ -196,7 +201,7 @@ class _Attempt:
         """Bytes may be unwritten only because their writer has not had its turn. Then the fault is a race."""
         cluster.turns[cluster.turn].has_ended = True  # type: ignore[union-attr]
         try:
-            with suppress(NeedsFinerShadow):
+            with suppress(NeedsFinerShadow, NeedsAtomicStores):
                 for _ in range(ROUNDS_FOR_LATE_STORES):
                     self._serving(lambda: engine.run_round(cluster))
         except AmdglError as error:

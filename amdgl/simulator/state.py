@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # Registers share one numbering. `ZERO` starts a run that is never written, and `SINK` one that is never read.
 VCC, TTMP, M0, EXEC, SCC, ZERO, SINK, FIRST_VECTOR = 106, 108, 125, 126, 128, 144, 160, 192
+FLAT_SCRATCH = 102
 REGISTER_WORDS = (FIRST_VECTOR + 1024) // 64
 MOST_LANES = 64
 MOST_PARAMETERS = 20
@@ -112,6 +113,8 @@ class Region(Record):
     is_argument: bool
     is_read: bool
     is_written: bool
+    has_atomic_stores: bool
+    """Whether its plain stores count as atomic ones."""
     shadow: Shadow
 
 
@@ -160,6 +163,7 @@ class Dispatch(Record):
     regions: Array[Region]
     region_count: int
     has_swap: bool
+    writes_through: bool
     has_messages: bool
 
     grid_x: int

@@ -1,4 +1,4 @@
-"""gfx942 and gfx950. Many results are not interlocked, and all vector memory accesses share one counter."""
+"""gfx90a, gfx942 and gfx950. Many results are not interlocked, and all memory accesses share one counter."""
 
 from collections.abc import Iterator
 
@@ -16,6 +16,9 @@ from amdgl.machine.rules.spacing import Spacing
 from amdgl.machine.usage import EXEC, M0, SCALARS, VCC, Use, only, read, source, touched, vectors, written
 
 _GFX9 = ("gfx9",)
+_CDNA2 = ("gfx90a",)
+_FROM_CDNA3 = ("gfx942", "gfx950")
+"""These issue vector instructions more tightly, so more results need a distance."""
 
 _VMCNT = Counter("vmcnt", 63, "s_waitcnt vmcnt({})")
 _LGKMCNT = Counter("lgkmcnt", 15, "s_waitcnt lgkmcnt({})")
@@ -32,7 +35,7 @@ _SET_REGISTER = Kind("s_setreg")
 
 _WIDE_STORE = Kind(r"\w+_(?:store_dwordx[34]|store_format_xyz|atomic_cmpswap_x2)") - Kind("s_")
 _WITH_SCALAR_OFFSET = Kind("t?buffer_").spelled(r"\], (?:s\d+|m0)\b")
-_ACQUIRING = kinds.ATOMIC | kinds.LOAD.spelled(" sc1")
+_ACQUIRING = kinds.ATOMIC | kinds.LOAD.spelled(" sc1| glc(?! slc)")
 
 
 def _writes_part(instruction: Instruction) -> bool:
@@ -95,6 +98,51 @@ def _scan_shift_amounts(flow: Flow) -> Iterator[Violation]:
             yield Violation(index)
 
 
+def _lane_rule(targets: tuple[str, ...], *further: Conflict) -> Rule:
+    return Rule(
+        "lane-spacing",
+        targets,
+        HAZARD_RECOGNIZER,
+        "an instruction that crosses lanes depends on what a vector instruction has only just written",
+        Spacing(
+            VALU,
+            Conflict(_DPP | _LANE_SWAP, vectors(written), read, 2),
+            Conflict(_LANE_SELECT, only(SCALARS, written), source(1), 4),
+            Conflict(_DPP, only(EXEC, written), distance=5),
+            *further,
+        ),
+    )
+
+
+def _scalar_result_rule(targets: tuple[str, ...], *further: Conflict) -> Rule:
+    return Rule(
+        "scalar-result-spacing",
+        targets,
+        HAZARD_RECOGNIZER,
+        "a scalar register is read before a vector instruction has written it",
+        Spacing(
+            VALU,
+            Conflict(kinds.VMEM, only(SCALARS, written), read, 5),
+            Conflict(Kind("v_div_fmas"), only(VCC, written), distance=4),
+            *further,
+        ),
+    )
+
+
+def _store_data_rule(targets: tuple[str, ...], states: int) -> Rule:
+    """A store with a scalar offset needs one wait state fewer."""
+    return Rule(
+        "store-data-spacing",
+        targets,
+        f"{HAZARD_RECOGNIZER}, 197267",
+        "the data of a wide store is overwritten before it is read",
+        Spacing(
+            _WIDE_STORE,
+            Conflict(VALU, _store_data, written, lambda store: states - (store in _WITH_SCALAR_OFFSET)),
+        ),
+    )
+
+
 RULES = (
     *counter_rules(
         _GFX9,
@@ -116,8 +164,9 @@ RULES = (
         _GFX9,
         MEMORY_MODEL,
         "an acquire invalidates the cache before its atomic access is complete",
-        Awaited(_ACQUIRING, [_ALL_MEMORY], Conflict(Kind("buffer_inv"))),
+        Awaited(_ACQUIRING, [_ALL_MEMORY], Conflict(Kind("buffer_(?:wb)?inv"))),
     ),
+    mfma.cdna2_result_rule("gfx90a"),
     mfma.result_rule("gfx942", extra=0, f64_result=11, f64_accumulator=9),
     mfma.result_rule("gfx950", extra=1, f64_result=19, f64_accumulator=17),
     Rule(
@@ -126,6 +175,13 @@ RULES = (
         "llvm-project 218363",
         "an MFMA reads the accumulator of a different MFMA that is still running",
         mfma.scan_mixed,
+    ),
+    Rule(
+        "f64-mfma-between",
+        _CDNA2,
+        HAZARD_RECOGNIZER,
+        "a memory instruction reads a fresh result, and the f64 MFMA between them keeps it from waiting",
+        mfma.scan_f64_before_memory,
     ),
     Rule(
         "mfma-operand-spacing",
@@ -151,44 +207,26 @@ RULES = (
     ),
     Rule(
         "transcendental-spacing",
-        _GFX9,
+        _FROM_CDNA3,
         HAZARD_RECOGNIZER,
         "the next vector instruction reads the result of a transcendental",
         Spacing(kinds.TRANSCENDENTAL, Conflict(VALU - kinds.TRANSCENDENTAL, written, read, 1)),
     ),
     Rule(
         "partial-write-spacing",
-        _GFX9,
+        _FROM_CDNA3,
         HAZARD_RECOGNIZER,
         "the next vector instruction touches a register of which only some bytes were written",
         Spacing(VALU.where(_writes_part), Conflict(VALU, vectors(written), touched, 1)),
     ),
-    Rule(
-        "lane-spacing",
-        _GFX9,
-        HAZARD_RECOGNIZER,
-        "an instruction that crosses lanes depends on what a vector instruction has only just written",
-        Spacing(
-            VALU,
-            Conflict(_DPP | _LANE_SWAP, vectors(written), read, 2),
-            Conflict(_LANE_READ, vectors(written), read, 1),
-            Conflict(_LANE_SELECT, only(SCALARS, written), source(1), 4),
-            Conflict(_DPP, only(EXEC, written), distance=5),
-            Conflict(_LANE_READ | _LANE_SELECT | _LANE_SWAP, only(EXEC, written), distance=4),
-        ),
+    _lane_rule(_CDNA2),
+    _lane_rule(
+        _FROM_CDNA3,
+        Conflict(_LANE_READ, vectors(written), read, 1),
+        Conflict(_LANE_READ | _LANE_SELECT | _LANE_SWAP, only(EXEC, written), distance=4),
     ),
-    Rule(
-        "scalar-result-spacing",
-        _GFX9,
-        HAZARD_RECOGNIZER,
-        "a scalar register is read before a vector instruction has written it",
-        Spacing(
-            VALU,
-            Conflict(VALU, only(SCALARS, written), read, 2),
-            Conflict(kinds.VMEM, only(SCALARS, written), read, 5),
-            Conflict(Kind("v_div_fmas"), only(VCC, written), distance=4),
-        ),
-    ),
+    _scalar_result_rule(_CDNA2),
+    _scalar_result_rule(_FROM_CDNA3, Conflict(VALU, only(SCALARS, written), read, 2)),
     Rule(
         "state-spacing",
         _GFX9,
@@ -197,16 +235,8 @@ RULES = (
         Spacing(Kind("s_"), Conflict(_READS_M0, only(M0, written), distance=1)),
         Spacing(_SET_REGISTER, Conflict(Kind("s_[gs]etreg"), distance=2, when=_is_same_hardware_register)),
     ),
-    Rule(
-        "store-data-spacing",
-        _GFX9,
-        f"{HAZARD_RECOGNIZER}, 197267",
-        "the data of a wide store is overwritten before it is read",
-        Spacing(
-            _WIDE_STORE,
-            Conflict(VALU, _store_data, written, lambda store: 1 if store in _WITH_SCALAR_OFFSET else 2),
-        ),
-    ),
+    _store_data_rule(_CDNA2, states=1),
+    _store_data_rule(_FROM_CDNA3, states=2),
     Rule(
         "replay-clause",
         _GFX9,
@@ -216,7 +246,7 @@ RULES = (
     ),
     Rule(
         "spill-offset",
-        _GFX9,
+        _FROM_CDNA3,
         "seen in the output of LLVM 22.1",
         "the end of a spill that starts just below 4 KiB gets an offset that has wrapped round",
         Forbidden(Kind("scratch_", _has_wrapped_offset)),

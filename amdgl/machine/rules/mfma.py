@@ -7,9 +7,9 @@ from amdgl.machine import kinds
 from amdgl.machine.flow import Flow
 from amdgl.machine.kinds import Kind
 from amdgl.machine.program import Instruction
-from amdgl.machine.rules.rule import HAZARD_RECOGNIZER, Conflict, Distance, Rule, Violation
+from amdgl.machine.rules.rule import HAZARD_RECOGNIZER, Conflict, Distance, Rule, Scan, Violation
 from amdgl.machine.rules.spacing import Spacing
-from amdgl.machine.usage import Use, accumulator, factors, read, touched, written
+from amdgl.machine.usage import Use, accumulator, factors, read, touched, vectors, written
 
 MFMA = Kind("v_mfma|v_smfmac")
 _F64 = Kind("v_mfma_f64")
@@ -44,6 +44,62 @@ def _is_not_chained(first: Use, later: Use) -> bool:
     return not _is_chained(first, later)
 
 
+def _rule(chip: str, *scans: Scan) -> Rule:
+    fault = "an instruction touches the registers of an MFMA that is still running"
+    return Rule("mfma-spacing", (chip,), f"{HAZARD_RECOGNIZER}, 222040", fault, *scans)
+
+
+def _f64_spacings(overlapping: Kind, result: int, on_accumulator: int) -> Iterator[Spacing]:
+    """The two numbers follow the large one. `overlapping` are the MFMAs whose accumulator has to wait."""
+
+    def after(first: Kind, valu_read: int, memory_read: int, write: int, overlap: int) -> Spacing:
+        return Spacing(
+            first,
+            Conflict(_OTHER_VALU, written, read, valu_read),
+            Conflict(_MEMORY, written, read, memory_read),
+            Conflict(_OTHER_VALU | _MEMORY, written, written, write),
+            Conflict(MFMA, written, factors, valu_read),
+            Conflict(overlapping, written, accumulator, overlap, _is_not_chained),
+            Conflict(Kind("v_fmac?_f64"), distance=2),
+        )
+
+    yield Spacing(_SMALL_F64, Conflict(_SMALL_F64, written, accumulator, 4, _is_chained))
+    yield after(_SMALL_F64, valu_read=6, memory_read=9, write=6, overlap=4)
+    yield after(_LARGE_F64, valu_read=result, memory_read=18, write=11, overlap=on_accumulator)
+
+
+def _cdna2_passes(states: int) -> Distance:
+    """Its passes, which follow from the tile alone, and so many more wait states."""
+    return lambda mfma: states + (16 if "_32x32" in mfma.mnemonic else 8 if "_16x16" in mfma.mnemonic else 2)
+
+
+def cdna2_result_rule(chip: str) -> Rule:
+    """One unit runs all but the f64 MFMAs."""
+    return _rule(
+        chip,
+        Spacing(
+            MFMA - _F64,
+            Conflict(_OTHER_VALU | _MEMORY, written, touched, _cdna2_passes(3)),
+            Conflict(_OTHER_VALU | _MEMORY, accumulator, written, _cdna2_passes(-1)),
+            Conflict(MFMA, written, factors, _cdna2_passes(3)),
+            Conflict(MFMA - _F64, written, accumulator, _cdna2_passes(0), _is_not_chained),
+            Conflict(_F64, written, accumulator, _cdna2_passes(1), _is_not_chained),
+        ),
+        *_f64_spacings(_F64, result=11, on_accumulator=9),
+    )
+
+
+def scan_f64_before_memory(flow: Flow) -> Iterator[Violation]:
+    """An f64 MFMA between a vector instruction and a memory one hides that the second reads the first."""
+    for index in flow.find(_F64):
+        before, after = index - 1, index + 1
+        if before < 0 or after == len(flow.instructions):
+            continue
+        is_between = flow.instructions[before] in kinds.VALU and flow.instructions[after] in _MEMORY
+        if is_between and vectors(written)(flow.use(before)) & flow.use(after).read:
+            yield Violation(after, before, ("s_nop 0",))
+
+
 def result_rule(chip: str, extra: int, f64_result: int, f64_accumulator: int) -> Rule:
     """`extra` is added to the wait after an XDL instruction. The last two follow the large f64 MFMA."""
 
@@ -53,22 +109,8 @@ def result_rule(chip: str, extra: int, f64_result: int, f64_accumulator: int) ->
     def f32(states: int) -> Distance:
         return lambda mfma: _passes(mfma) + states
 
-    def f64(first: Kind, valu_read: int, memory_read: int, write: int, overlap: int) -> Spacing:
-        return Spacing(
-            first,
-            Conflict(_OTHER_VALU, written, read, valu_read),
-            Conflict(_MEMORY, written, read, memory_read),
-            Conflict(_OTHER_VALU | _MEMORY, written, written, write),
-            Conflict(MFMA, written, factors, valu_read),
-            Conflict(MFMA - _XDL, written, accumulator, overlap, _is_not_chained),
-            Conflict(Kind("v_fmac?_f64"), distance=2),
-        )
-
-    return Rule(
-        "mfma-spacing",
-        (chip,),
-        f"{HAZARD_RECOGNIZER}, 222040",
-        "an instruction touches the registers of an MFMA that is still running",
+    return _rule(
+        chip,
         Spacing(
             _XDL,
             Conflict(_OTHER_VALU | _MEMORY, written, touched, xdl(3)),
@@ -83,9 +125,7 @@ def result_rule(chip: str, extra: int, f64_result: int, f64_accumulator: int) ->
             Conflict(MFMA - _XDL, written, accumulator, f32(0), _is_not_chained),
         ),
         Spacing(Kind("v_mfma_.32_4x4"), Conflict(MFMA, written, accumulator, 2, _is_chained)),
-        Spacing(_SMALL_F64, Conflict(_SMALL_F64, written, accumulator, 4, _is_chained)),
-        f64(_SMALL_F64, valu_read=6, memory_read=9, write=6, overlap=4),
-        f64(_LARGE_F64, valu_read=f64_result, memory_read=18, write=11, overlap=f64_accumulator),
+        *_f64_spacings(MFMA - _XDL, f64_result, f64_accumulator),
     )
 
 
@@ -100,12 +140,14 @@ def _is_chained_to_another(first: Use, later: Use) -> bool:
     return _is_chained(first, later) and _variant(first.instruction) != _variant(later.instruction)
 
 
-_MIXED = Spacing(
-    MFMA, Conflict(MFMA, written, accumulator, lambda mfma: _passes(mfma) + 2, _is_chained_to_another)
-)
+def _mixed(distance: Distance) -> Spacing:
+    return Spacing(MFMA, Conflict(MFMA, written, accumulator, distance, _is_chained_to_another))
+
+
+_MIXED, _CDNA2_MIXED = _mixed(lambda mfma: _passes(mfma) + 2), _mixed(_cdna2_passes(1))
 
 
 def scan_mixed(flow: Flow) -> Iterator[Violation]:
     """An accumulator is forwarded only to another MFMA of the same variant."""
     if len({_variant(flow.instructions[index]) for index in flow.find(MFMA)}) > 1:
-        yield from _MIXED(flow)
+        yield from (_CDNA2_MIXED if flow.program.arch == "gfx90a" else _MIXED)(flow)

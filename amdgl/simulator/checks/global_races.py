@@ -9,6 +9,9 @@ only the slot for stores. An access that needs more raises `NeedsFinerShadow`, a
 
 Unordered stores of the same value are *twins*. The slot keeps the first, with a flag that excuses loads,
 since they may be ordered after one of the others.
+
+On some chips an atomic store is a plain one. If a plain store races with an atomic there, the launch starts
+again, and all stores to that array count as atomic.
 """
 
 from __future__ import annotations
@@ -16,7 +19,14 @@ from __future__ import annotations
 from typing import Annotated
 
 from amdgl.diagnostics import HazardError
-from amdgl.simulator.checks.clocks import Program, Release, current_program, has_released, union
+from amdgl.simulator.checks.clocks import (
+    Program,
+    Release,
+    current_program,
+    has_released,
+    release_fence,
+    union,
+)
 from amdgl.simulator.checks.reports import COPY_NOUNS, Race, add_byte, name_bytes, new_race
 from amdgl.simulator.memory.rows import LOAD, STORE, UPDATE, Rows
 from amdgl.simulator.native.control import atomically
@@ -74,6 +84,11 @@ class NeedsFinerShadow(Exception):
         self.region, self.alignment, self.needs_shared = region.start, alignment, bool(needs_shared)
 
 
+class NeedsAtomicStores(Exception):
+    def __init__(self, region: Region) -> None:
+        self.region = region.start
+
+
 class GlobalRace(Record):
     region: Region
     later: Access
@@ -117,6 +132,17 @@ def _is_ordered(wave: Wave, earlier: Access, later: Access) -> bool:
 def _conflict(earlier: Access, later: Access) -> bool:
     either_writes = (earlier.kind != LOAD) | (later.kind != LOAD)
     return either_writes & ((earlier.manner != ATOMIC) | (later.manner != ATOMIC))
+
+
+@native
+def _may_be_atomic(store: Access, other: Access) -> bool:
+    """Within a program, a store that meets an update is far more likely to lack its barrier."""
+    is_plain_store = store.kind == STORE and store.manner == ORDINARY
+    return (
+        is_plain_store
+        and other.manner == ATOMIC
+        and (other.kind == LOAD or other.program is not store.program)
+    )
 
 
 @native
@@ -230,6 +256,10 @@ def _visit_cells(wave: Wave, history: GlobalHistory, region: Region, rows: Rows,
             last_store, last_pair, last_cell = -1 if rival or may_be_twin else store, pair, cell
     if not race:
         return
+    if wave.dispatch.writes_through and (
+        _may_be_atomic(later, race.earlier) or _may_be_atomic(race.earlier, later)
+    ):
+        raise NeedsAtomicStores(region)
     # LLVM starts a loop of compare-and-swaps with an ordinary load, whose value is only a guess.
     if not (wave.dispatch.has_swap and later.kind == LOAD and race.earlier.kind == UPDATE):
         raise _report(wave, race)
@@ -316,6 +346,8 @@ def check_access(wave: Wave, region: Region, rows: Rows, kind: int, manner: int,
 def synchronize(wave: Wave, region: Region, rows: Rows, kind: int, has_changed: bool) -> None:
     """Pass releases to and from the addresses of an atomic."""
     cluster, shadow, held = wave.cluster, region.shadow, wave.held_race
+    if kind != LOAD and wave.dispatch.writes_through:
+        release_fence(wave)
     publishes = kind != LOAD and wave.release and (has_changed or not wave.dispatch.has_swap)
     if publishes and not shadow.releases:
         shadow.releases = new_array(cluster.arena, Release | None, region.size // 4 + 8)

@@ -23,6 +23,8 @@ from amdgl.simulator.state import Wave
 
 _RAW_CHECK = 3
 """The range check that compares offsets with the size in bytes."""
+_SWIZZLES, _ADDS_LANE = 63, 119
+"""Bits of a buffer resource."""
 
 
 def access_size(name: str, sizes: Sequence[int] = ROW_SIZES) -> int:
@@ -92,20 +94,45 @@ def access_memory(
     space, wave, stride = decoder.name.partition("_")[0], decoder.wave, stride or size
     if manner == ORDINARY and (kind == UPDATE or decoder.family.has_device_scope(decoder.modifiers)):
         manner = ATOMIC
-    with decoder.each_run():
-        takes_part = decoder.active if lanes is None else lanes
-        if space == "buffer":
-            _ask_buffer(decoder, operands, size, size if kind == UPDATE else min(size, 4), takes_part)
+
+    def access(space: str) -> None:
+        with decoder.each_run():
+            takes_part = decoder.active if lanes is None else lanes
+            if space == "buffer":
+                _ask_buffer(decoder, operands, size, size if kind == UPDATE else min(size, 4), takes_part)
+            elif space == "private":
+                ask(decoder, _private_addresses(decoder, operands), size, takes_part)
+            else:
+                vector, base = (*operands, ABSENT)[:2]
+                addresses = _addresses(decoder, vector, base, size, "i32" if space == "scratch" else "i64")
+                ask(decoder, addresses, size, takes_part)
+        if space == "cluster":
+            check_multicast(wave, decoder.scalar(Slot("m0")))
+        if space in ("scratch", "private"):
+            access_scratch(wave, -1, size, stride, kind, mover)
         else:
-            vector, base = (*operands, ABSENT)[:2]
-            addresses = _addresses(decoder, vector, base, size, "i32" if space == "scratch" else "i64")
-            ask(decoder, addresses, size, takes_part)
-    if space == "cluster":
-        check_multicast(wave, decoder.scalar(Slot("m0")))
-    if space == "scratch":
-        access_scratch(wave, -1, size, stride, kind, mover)
-    else:
-        (access_flat if space == "flat" else access_global)(wave, size, stride, kind, manner, mover)
+            (access_flat if space == "flat" else access_global)(wave, size, stride, kind, manner, mover)
+
+    if space != "buffer" or not decoder.family.has_buffer_scratch:
+        access(space)
+        return
+    words = decoder.scalar_registers(operands[1], 4)
+    is_private = bits_at(words, _SWIZZLES, 1) & bits_at(words, _ADDS_LANE, 1)
+    with when(is_private != 0):
+        access("private")
+    with when(is_private == 0):
+        access("buffer")
+
+
+def _private_addresses(decoder: Decoder, operands: Sequence[Slot]) -> Value:
+    """The resource's base and the scalar offset count the bytes of all lanes, and the rest those of one."""
+    vector, resource, scalar = operands
+    if "idxen" in decoder.modifiers:
+        raise unsupported("idxen")
+    start = bits_at(decoder.scalar_registers(resource, 4), 0, 48) + decoder.scalar(scalar)
+    with when(start % (4 * decoder.lanes)):
+        stop(decoder.wave.error, "uses a scalar offset into scratch that mixes up the lanes")
+    return decoder.source(vector, "i32", SOURCE0).astype("i64") + (start // decoder.lanes + decoder.offset())
 
 
 @native
@@ -129,7 +156,7 @@ def read_buffer(decoder: Decoder, operand: Slot) -> tuple[Value, Value]:
         is_structured = bits_at(words, 62, 2) | bits_at(words, 119, 1) | bits_at(words, 124, 2) ^ _RAW_CHECK
     else:
         base, size = bits_at(words, 0, 48), where(bits_at(words, 111, 4), bits_at(words, 64, 32), 0)
-        is_structured = bits_at(words, 63, 1) | bits_at(words, 119, 1)
+        is_structured = bits_at(words, _SWIZZLES, 1) | bits_at(words, _ADDS_LANE, 1)
     is_needed = (decoder.exec != 0) | decoder.name.startswith("s_")
     with when((is_structured | bits_at(words, 126, 2) != 0) & is_needed):
         stop(decoder.wave.error, "uses a buffer resource that is not a raw buffer")

@@ -125,6 +125,12 @@ def _without_denormals(function: Function) -> Function:
     return lambda value: flush_denormals(function(flush_denormals(value)).astype("f32"))
 
 
+def _unfused_mad(left: Value, right: Value, addend: Value) -> Value:
+    """It rounds twice, and has no denormals in any mode."""
+    product = flush_denormals(flush_denormals(left) * flush_denormals(right))
+    return flush_denormals(product + flush_denormals(addend))
+
+
 _TRANSCENDENTALS: dict[str, tuple[Function, bool]] = {  # function, whether its f32 form has no denormals
     "rcp_* rcp_iflag_*": (lambda value: 1 / value, True),
     "rsq_*": (lambda value: 1 / sqrt(value.astype("f64")), True),
@@ -163,6 +169,8 @@ def _define_floats(kind: str) -> None:
         "med3_*": _float_median,
         "div_fixup_*": division.fix_quotient,
     }
+    if kind == "f32":
+        ternary["mad_* mac_* madak_* madmk_*"] = _unfused_mad
     for pair in ({"min": lesser_number, "max": greater_number}, {"minimum": _lesser, "maximum": _greater}):
         for name, other in (tuple(pair), tuple(reversed(pair))):
             binary[f"{name}_*"] = pair[name]

@@ -15,7 +15,15 @@ import numpy as np
 
 from amdgl.machine import Constant
 from amdgl.simulator.decoder import Decoder
-from amdgl.simulator.formats import decode, decode_scale, encode, limits_of, width
+from amdgl.simulator.formats import (
+    decode,
+    decode_scale,
+    encode,
+    flush_denormals,
+    flush_short_denormals,
+    limits_of,
+    width,
+)
 from amdgl.simulator.forms import RESULT, SOURCE2, UNBANKED, Site, Slot, unknown, unsupported
 from amdgl.simulator.instructions.integers import low_bits
 from amdgl.simulator.native.control import copy_bytes, loop, stack, table, when
@@ -67,6 +75,7 @@ def _widen(
     for index in loop(count):
         codes = decoder.field_at(decoder.operands[1 + field], field, width(stored), count, index)
         codes = codes & _XF32_MASK if kind == "xf32" else codes
+        codes = flush_short_denormals(codes, kind) if decoder.flushes_in_dots(kind) else codes
         values.store(index * lanes, _values(codes if sources is None else codes.shuffle(sources), stored))
     return Factor(values, starts)
 
@@ -123,6 +132,7 @@ class Accumulator(NamedTuple):
     is_absolute: bool = False
     half: int | None = None
     """Where a 16-bit value lies, if each has a register to itself."""
+    flushes: bool = False
 
 
 def _multiply(decoder: Decoder, left: Factor, right: Factor, accumulator: Accumulator) -> None:
@@ -144,7 +154,8 @@ def _multiply(decoder: Decoder, left: Factor, right: Factor, accumulator: Accumu
                 if "clamp" in decoder.modifiers
                 else values.astype("i64")
             )
-        return encode(values, kind)
+        codes = encode(values, kind)
+        return flush_denormals(codes.view("f32")).view("u32") if accumulator.flushes else codes
 
     dwords = count * width(kind) // 32 if accumulator.half is None else count
     registers = stack("u32", dwords * lanes)  # The result may overlap a part of the addend.
@@ -176,7 +187,8 @@ def _addend(decoder: Decoder, accumulator: Accumulator, count: int, index: Value
     else:
         kind = "f32" if kind == "bf16" else kind
         codes = decoder.stored(operand, kind, SOURCE2)
-    values = decode(codes, kind).astype("f64")
+    values = decode(codes, kind)
+    values = (flush_denormals(values) if accumulator.flushes else values).astype("f64")
     values = abs(values) if accumulator.is_absolute else values
     return -values if accumulator.negates_addend else values
 
@@ -297,7 +309,14 @@ def mfma(decoder: Decoder) -> None:
     else:
         starts = _stacked(_starts(lanes, side, side, run), side, blocks)
     negations = decoder.flags("neg")
-    accumulator = Accumulator(result, result, starts, negations[0] != negations[1], bool(negations[2]))
+    accumulator = Accumulator(
+        result,
+        result,
+        starts,
+        negations[0] != negations[1],
+        bool(negations[2]),
+        flushes=decoder.flushes_in_dots(kinds[0]),
+    )
     _multiply(decoder, factors[0], factors[1], accumulator)
 
 

@@ -274,7 +274,10 @@ def maintain_cache(decoder: Decoder) -> None:
     """There are no caches, but the instruction counts as a load or a store, and may be a fence."""
     if decoder.family.counts_stores or decoder.name == "global_inv":
         queues.issue(decoder.wave, Queue.MEMORY, True, False)
-    if decoder.family.has_device_scope(decoder.modifiers):
+    if decoder.family.writes_through:
+        if "l1" in decoder.name:  # The furthest cache that programs do not share.
+            acquire_fence(decoder.wave)
+    elif decoder.family.has_device_scope(decoder.modifiers):
         if "_wb" in decoder.name:
             release_fence(decoder.wave)
         if "inv" in decoder.name:

@@ -10,7 +10,7 @@ from functools import partial
 from typing import Any
 
 from amdgl.simulator.decoder import Decoder
-from amdgl.simulator.formats import FLOATS, short_fma, width
+from amdgl.simulator.formats import FLOATS, flush_denormals, flush_short_denormals, short_fma, width
 from amdgl.simulator.forms import ABSENT, RESULT, SOURCE0, SOURCE1, SOURCE2, Slot, unknown, unsupported
 from amdgl.simulator.instructions import floats, integers  # noqa: F401  (they fill FORMULAS)
 from amdgl.simulator.instructions.formulas import FORMULAS, Formula
@@ -18,7 +18,7 @@ from amdgl.simulator.instructions.lanes import Dpp
 from amdgl.simulator.native.values import Value, fma, minimum, where
 
 _SOURCE_FIELDS = (SOURCE0, SOURCE1, SOURCE2, SOURCE2)
-_ACCUMULATES = re.compile(r"fmac_|dot\dacc_")
+_ACCUMULATES = re.compile(r"f?mac_|dot\dacc_")
 _FLOAT_DOT = re.compile(r"v_dot2(acc)?_\w+_b?f16")
 _EXACT_UNDER_ANY_ROUNDING = re.compile(r"cvt_|m(in|ax|ed)|trunc|ceil|floor|rndne|frexp")
 SDWA_PARTS = {
@@ -156,6 +156,8 @@ def _packed_sources(
     for operand, kind, field, part, negates in zip(inputs, kinds, _SOURCE_FIELDS, parts, negations):
         is_splat = width(kind) == 32 and decoder.family.splats_packed_scalars and not operand.is_vector
         codes = decoder.stored(operand, kind, field, 0 if is_splat else part, constant_kind)
+        if "_dot" in decoder.name and decoder.flushes_in_dots(kind):
+            codes = flush_short_denormals(codes, kind)
         sources.append(decoder.prepare(codes, operand, kind, bool(negates)))
     return sources
 
@@ -214,4 +216,8 @@ def _float_dot(decoder: Decoder) -> Callable[[], None]:
     _, _, addend_half, result_half = decoder.flags("op_sel") if kind == short else (0, 0, 0, 0)
     operand, field = (inputs[2], SOURCE2) if len(inputs) == 3 else (output, RESULT)
     addend = decoder.source(operand, kind, field, addend_half, bool(decoder.flags("neg_lo")[2]))
-    return partial(decoder.write, output, kind, low + high + addend, result_half, lanes=dpp.lanes)
+    if decoder.flushes_in_dots(short):
+        total = flush_denormals((low + high + flush_denormals(addend)).astype("f32"))
+    else:
+        total = low + high + addend
+    return partial(decoder.write, output, kind, total, result_half, lanes=dpp.lanes)

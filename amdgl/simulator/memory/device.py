@@ -8,7 +8,7 @@ import numpy as np
 from amdgl.diagnostics import HazardError
 from amdgl.simulator import trace
 from amdgl.simulator.checks import global_races, taint
-from amdgl.simulator.checks.global_races import ATOMIC
+from amdgl.simulator.checks.global_races import ATOMIC, ORDINARY
 from amdgl.simulator.checks.reports import byte_range
 from amdgl.simulator.memory.local import MASK32, access_lds, access_scratch, check_alignment, is_in_lds
 from amdgl.simulator.memory.rows import LOAD, STORE, UPDATE, Rows, gather, measure
@@ -68,6 +68,8 @@ def _access_region(wave: Wave, region: Region, rows: Rows, kind: int, manner: in
     cluster, history, starts, base = wave.cluster, wave.dispatch.history, rows.starts, region.start
     if kind == UPDATE:
         check_alignment(wave, rows)
+    if kind == STORE and manner == ORDINARY and region.has_atomic_stores:
+        manner = ATOMIC
     for row in range(rows.count):
         starts[row] -= base
     rows.lowest, rows.end = rows.lowest - base, rows.end - base
