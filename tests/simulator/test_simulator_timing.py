@@ -119,6 +119,16 @@ def test_workgroups_that_fit_share_a_compute_unit():
     assert alone.cycles == 2 * alone.workgroup_cycles and sharing.cycles < 0.6 * alone.cycles
 
 
+def test_a_loop_is_timed_while_all_workgroups_are_in_it():
+    """The younger workgroup gets only the older one's gaps, and so makes most of its trips alone."""
+    text = looped(f"{times(32, MFMA)} ; {times(3, 's_nop 15')} ; s_barrier")
+    alone, sharing = (
+        profile_of(text, warps=4, grid=2, compute_units=1, shared=shared).loops[0]
+        for shared in (65536, 32768)
+    )
+    assert alone.matrix_share < 0.75 and sharing.matrix_share > 0.95
+
+
 @pytest.mark.parametrize(("priority", "first"), [(0, 0), (1, 4)])
 def test_the_older_wave_goes_first_unless_the_other_has_priority(priority, first):
     raised = f"v_readfirstlane_b32 s21, v0 ; s_cmp_lt_u32 s21, 256 ; s_cbranch_scc1 go ; s_setprio {priority}"

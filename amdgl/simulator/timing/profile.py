@@ -62,9 +62,10 @@ class Profiler:
         shown, demands = trips[leader][len(trips[leader]) // 2], self._demands(weights)
         if any(shown.start <= position < shown.end for position in leader.replay.awaits):
             # Waves that meet keep one pace, though some may run a fixed distance ahead.
-            cycles = _throughput({wave: trips[wave] for wave in trips if wave.replay is leader.replay})
+            twins = (wave for wave in trips if wave.replay is leader.replay)
+            cycles = _throughput(leader, trips[leader], twins)
         else:
-            cycles = _throughput(trips) * len(weights)
+            cycles = _throughput(leader, trips[leader], trips) * len(weights)
         cycles = max(cycles, *demands.values())
         shares = {unit: demand / cycles for unit, demand in demands.items()}
         lines = self._lines({wave: each / len(weights) for wave, each in weights.items()})
@@ -163,19 +164,20 @@ def _trip_weights(wave: Wave, trips: list[Trip]) -> np.ndarray:
     return weights
 
 
-def _throughput(trips: Trips) -> float:
-    """The time in which any of the waves is in the loop, for each trip that they make between them."""
-    stretches = sorted(
-        (wave.issued[start], wave.issued[end]) for wave in trips for _, start, end in trips[wave]
-    )
-    covered = reached = 0
-    for start, end in stretches:
-        covered += max(end - max(start, reached), 0)
-        reached = max(reached, end)
-    wave, own = next(iter(trips.items()))
-    replayed = sum(wave.issued[end] - wave.issued[start] for _, start, end in own) / len(own)
-    executed = float(_durations(wave) @ _trip_weights(wave, own))
-    return covered / len(stretches) * executed / replayed
+def _throughput(leader: Wave, trips: list[Trip], waves: Iterable[Wave]) -> float:
+    """The time for each trip that the waves make between them, while the oldest of them makes its own.
+
+    The younger ones lag behind and end alone, which they would not in a grid that keeps the unit filled.
+    """
+    in_loop = list({pc for _, start, end in trips for pc in leader.replay.pcs[start:end]})
+    times = np.array([(leader.issued[start], leader.issued[end]) for _, start, end in trips])
+
+    def progress(wave: Wave) -> int:
+        issued = np.array(wave.issued)[np.isin(wave.replay.pcs, in_loop)]
+        return int(np.diff(np.searchsorted(issued, times)).sum())
+
+    own = float(_durations(leader) @ _trip_weights(leader, trips))
+    return own * progress(leader) / sum(map(progress, waves))
 
 
 def _bound(shares: dict[str, float], lines: list[Line]) -> str:
