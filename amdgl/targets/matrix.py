@@ -62,6 +62,8 @@ class MatrixInstruction:
     parts: int = 1
     """The number of calls. Each takes the next share of B's registers, and its own number as `part`."""
     bf16_as_integers: bool = False
+    has_i64_inputs: bool = True
+    """Whether eight bytes are passed as one integer, and not as two words."""
 
     @property
     def name(self) -> str:

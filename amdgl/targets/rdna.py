@@ -11,23 +11,26 @@ from amdgl.targets.timing import Cost, Timing
 _SIGNED = "i1:1 a i1:1 b c i1:0"
 
 
-def _input(version: int, across: str) -> Fragment:
+def _input(version: int, across: str, depth: int) -> Fragment:
     """In version 1 a lane gives all of K, and both halves of the wave must give the same."""
     if version == 1:
-        return Fragment(bits_along("k", 1, 16), (*bits_along(across, 1, 16), REPEATED))
-    return dealt(32, across, 16, "k", 16, 8)
+        return Fragment(bits_along("k", 1, depth), (*bits_along(across, 1, 16), REPEATED))
+    return dealt(32, across, 16, "k", depth, depth // 2)
 
 
-def _wmma(version: int, name: str, arguments: str, types: tuple[str, str, str]) -> MatrixInstruction:
+def _wmma(
+    version: int, name: str, arguments: str, types: tuple[str, str, str], depth: int = 16
+) -> MatrixInstruction:
     return MatrixInstruction(
-        intrinsic=f"llvm.amdgcn.wmma.{types[2]}.16x16x16.{name}",
+        intrinsic=f"llvm.amdgcn.wmma.{types[2]}.16x16x{depth}.{name}",
         arguments=arguments,
-        shape=(16, 16, 16),
+        shape=(16, 16, depth),
         types=types,
-        a=_input(version, "m"),
-        b=_input(version, "n"),
+        a=_input(version, "m", depth),
+        b=_input(version, "n", depth),
         accumulator=dealt(32, "n", 16, "m", 16, 1 if version == 1 else 8),
         bf16_as_integers=name == "bf16",
+        has_i64_inputs=False,
     )
 
 
@@ -35,6 +38,8 @@ def _wmma_instructions(version: int) -> Iterator[MatrixInstruction]:
     for element in ("f16", "bf16"):
         yield _wmma(version, element, "a b c", (element, element, "f32"))
     yield _wmma(version, "iu8", _SIGNED, ("i8", "i8", "i32"))
+    for depth in (16,) if version == 1 else (32, 16):
+        yield _wmma(version, "iu4", _SIGNED, ("i4", "i4", "i32"), depth)
     if version >= 2:
         for a, b in product(OCP_FP8, repeat=2):
             yield _wmma(version, f"{OCP_FP8[a]}.{OCP_FP8[b]}", "a b c", (a, b, "f32"))

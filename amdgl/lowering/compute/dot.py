@@ -130,12 +130,13 @@ class _Input:
         return build.select(is_live, fragment, build.const(fragment.type, 0))
 
     def _pack(self, elements: Sequence[Value]) -> Value:
-        """Bytes are passed as words; all else as a vector of its own type."""
-        if elements[0].type != I8 or len(elements) == 1:
+        """Bytes and nibbles are passed as words; all else as a vector of its own type."""
+        bits = bits_of(elements[0].type)
+        if bits > 8 or len(elements) == 1:
             return self.ctx.build.vector(elements)
-        return self.ctx.build.pack(
-            elements, I64 if len(elements) == 8 else vector_type(I32, len(elements) // 4)
-        )
+        words = bits * len(elements) // 32
+        is_i64 = words == 2 and self.instruction.has_i64_inputs
+        return self.ctx.build.pack(elements, I64 if is_i64 else vector_type(I32, words))
 
     def _scale_arguments(self, origin: int) -> Arguments:
         scale, select = self._scale(origin)

@@ -1,10 +1,10 @@
-"""What only AMD GPUs have: `cdna3` is gfx942, `cdna4` is gfx950, and `gfx1250` is also `cdna5`."""
+"""What only AMD GPUs have, in a module for each family. `gfx1250` is also `cdna5`."""
 
 import sys
 
 from amdgl.gluon.language._layouts import AMDMFMALayout, AMDWMMALayout
 from amdgl.gluon.language._shapes import extract_slice as slice
-from amdgl.gluon.language.amd import cdna3, cdna4, gfx1250, hint
+from amdgl.gluon.language.amd import cdna3, cdna4, gfx1250, hint, rdna3, rdna4
 from amdgl.gluon.language.amd.warp_pipeline import warp_pipeline_stage
 
 cdna5 = gfx1250
@@ -20,6 +20,8 @@ __all__ = [
     "cdna5",
     "gfx1250",
     "hint",
+    "rdna3",
+    "rdna4",
     "slice",
     "warp_pipeline_stage",
 ]
