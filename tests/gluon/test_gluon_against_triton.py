@@ -16,8 +16,8 @@ pytestmark = needs_triton
 MODULES = """. .amd.cdna5 .amd.gfx1250 .language .language.amd .language.amd.hint .language.amd.cdna3
     .language.amd.cdna4 .language.amd.cdna4.async_copy .language.amd.cdna5 .language.amd.gfx1250
     .language.amd.cdna5.async_copy .language.amd.cdna5.tdm .language.amd.cdna5.mbarrier
-    .language.amd.cdna5.cluster"""
-OTHER_HARDWARE = {"nvidia", "NVMMADistributedLayout", "NVMMASharedLayout", "rdna3", "rdna4"}
+    .language.amd.cdna5.cluster .language.amd.rdna3 .language.amd.rdna4"""
+OTHER_HARDWARE = {"nvidia", "NVMMADistributedLayout", "NVMMASharedLayout"}
 TRITONS_MACHINERY = {"fpsan", "GluonASTSource", "GluonJITFunction", "base_type", "base_value", "tuple"}
 
 

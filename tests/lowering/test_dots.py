@@ -10,7 +10,8 @@ import amdgl
 
 WMMA = "#ttg.amd_wmma<{version = 3, ctaLayout = {warp = []}, instrShape = [16, 16, 128]}>"
 MFMA = "#ttg.amd_mfma<{version = 4, warpsPerCTA = [1, 1], instrShape = [16, 16, 128], isTransposed = false}>"
-ACCUMULATORS = {"gfx1250": WMMA, "gfx950": MFMA, "gfx942": MFMA}
+WMMA_1, WMMA_2 = (f"#ttg.amd_wmma<{{version = {version}, ctaLayout = {{warp = []}}}}>" for version in (1, 2))
+ACCUMULATORS = {"gfx1100": WMMA_1, "gfx1201": WMMA_2, "gfx1250": WMMA, "gfx950": MFMA, "gfx942": MFMA}
 
 
 @pytest.mark.parametrize(

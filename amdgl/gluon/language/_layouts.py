@@ -192,7 +192,7 @@ class AMDMFMALayout(DistributedLayout):
 
 @dataclass(frozen=True, eq=False)
 class AMDWMMALayout(DistributedLayout):
-    """The accumulator of WMMA instructions, version 3 on gfx1250. The bases count whole instruction tiles."""
+    """The accumulator of WMMA instructions. The bases count whole instruction tiles."""
 
     version: int
     transposed: bool

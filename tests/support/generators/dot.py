@@ -11,11 +11,13 @@ from amdgl.targets.matrix import FP4
 from generators.trial import DTYPES, KernelText, Trial, pick, random_factors, tensor
 
 TYPES = DTYPES | {
+    "i4": np.int8,
     "f8E4M3FN": ml_dtypes.float8_e4m3fn,
     "f8E5M2": ml_dtypes.float8_e5m2,
     "f8E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
     "f8E5M2FNUZ": ml_dtypes.float8_e5m2fnuz,
 }
+IN_MEMORY = {FP4: "i8", "i4": "i8"}
 SCALED_NAMES = {"f8E4M3FN": "e4m3", "f8E5M2": "e5m2", FP4: "e2m1"}
 FMA_TYPES = [
     *((each, each) for each in ("f16", "f32", "f64")),
@@ -47,7 +49,8 @@ def _accumulator_layout(rng, kernel, instruction, rank, transposed):
 
     tiling = f"ctaLayout = {{register = {bases(tiles, [1] * rank)}, warp = {bases(warps, tiles)}}}"
     return (
-        f"#ttg.amd_wmma<{{version = 3, isTranspose = {flag}, {tiling}, rank = {rank}, instrShape = {shape}}}>"
+        f"#ttg.amd_wmma<{{version = {target.matrix_version}, isTranspose = {flag}, {tiling}, rank = {rank}, "
+        f"instrShape = {shape}}}>"
     )
 
 
@@ -139,9 +142,12 @@ def dot_trial(rng, arch, instruction):
     shapes = ([*batch, rows, depth], [*batch, depth, columns], [*batch, rows, columns])
     a, b, c = (rng.integers(-4, 5, shape).astype(np.float64) for shape in shapes)
     arrays = [_encode(*each) for each in zip((a, b, c), types, (-1, -2, 0))]
-    shapes, elements = [list(array.shape) for array in arrays], [type.replace(FP4, "i8") for type in types]
+    shapes, elements = [list(array.shape) for array in arrays], [IN_MEMORY.get(type, type) for type in types]
     described = list(zip(shapes, elements, [*layouts, layout]))
     names, texts = [kernel.load(*each) for each in described], [tensor(*each) for each in described]
+    for side in (0, 1) if types[0] == "i4" else ():
+        wide, texts[side] = texts[side], tensor(shapes[side], "i4", layouts[side])
+        names[side] = kernel.value(f"arith.trunci {names[side]} : {wide} to {texts[side]}")
 
     block = instruction and instruction.scale_block
     for side, matrix in enumerate((a, np.swapaxes(b, -1, -2))):
