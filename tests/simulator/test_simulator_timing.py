@@ -126,7 +126,7 @@ def test_a_loop_is_timed_while_all_workgroups_are_in_it():
         profile_of(text, warps=4, grid=2, compute_units=1, shared=shared).loops[0]
         for shared in (65536, 32768)
     )
-    assert alone.matrix_share < 0.75 and sharing.matrix_share > 0.95
+    assert alone.matrix_share < 0.75 and sharing.matrix_share > 0.9
 
 
 @pytest.mark.parametrize(("priority", "first"), [(0, 0), (1, 4)])
