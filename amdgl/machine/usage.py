@@ -5,6 +5,7 @@ vector register, since a 16-bit instruction may use one half while a load is fil
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import chain, repeat
 from typing import NamedTuple
 
@@ -96,6 +97,13 @@ def use_of(instruction: Instruction, banks: int = 0) -> Use:
         second = use_of(instruction.pair, banks)
         written, read = written | second.written, read | second.read
     return Use(instruction, written, read, tuple(sets[results:]))
+
+
+@lru_cache(maxsize=4096)
+def numbers(registers: int) -> tuple[int, ...]:
+    """A number for each whole register of a set, in order."""
+    bits = (bit for bit, digit in enumerate(reversed(f"{registers:b}")) if digit == "1")
+    return tuple(dict.fromkeys(bit if bit < _SCALAR_COUNT else bit & ~1 for bit in bits))
 
 
 def vgprs_up_to(registers: int) -> int:

@@ -103,8 +103,19 @@ def test_a_code_object_need_not_name_its_target_in_its_metadata(target):
 IN_TRITONS_CODE = {
     "adv_ws_copy": {"barrier-join"},
     "adv_ws_gemm": {"barrier-join"},
-    "hazard_read_before_wait": {"copy-wait"},
-    "trap_uncommitted_copy": {"copy-wait"},
+    "hazard_read_before_wait": {"copy-wait", "copy-count"},
+    "hazard_lax_wait_count": {"copy-count"},
+    "hazard_overwrite_during_store": {"copy-count"},
+    "trap_uncommitted_copy": {"copy-wait", "copy-count"},
+    "trap_reuse_under_store": {"copy-count"},
+    "trap_skipped_store": {"copy-count"},
+    # Triton's counts take loads and stores to complete in one order.
+    "async_cache_modifiers": {"copy-count"},
+    "async_conditional_commit": {"copy-count"},
+    "async_masked_stream": {"copy-count"},
+    "async_triple_buffer": {"copy-count"},
+    # With k = 0, this form of the kernel never waits for its store.
+    "adv_persistent_gemm": {"copy-count"},
     # Only a wave that took both sides of a branch would meet this, and its lanes all agree.
     "async_mbarrier_phases": {"lds-at-barrier"},
 }

@@ -48,7 +48,7 @@ def fails_in_the_simulator(case, kernel, assembly):
 
 
 def awaits_copies(wait, assembly):
-    """Which copy a wait must cover depends on addresses, so the check sees only some such deletions."""
+    """Which copy a wait must cover can depend on the inputs, so the check misses some such deletions."""
     return re.search("asynccnt|tensorcnt", wait) or (
         "vmcnt" in wait and re.search(r"load.*[_ ]lds", assembly)
     )
@@ -89,6 +89,7 @@ def test_deleted_waits_are_caught_throughout_the_corpus():
     outcomes = sum(map(delete_waits, SOUND), Counter())
     print(outcomes)
     assert outcomes["wait", "needed", "caught"] > len(SOUND)
+    assert outcomes["copy wait", "needed", "caught"] > 3 * outcomes["copy wait", "needed", ""]
 
 
 @needs_triton

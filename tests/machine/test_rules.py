@@ -143,9 +143,22 @@ LISTINGS = {
         f"{LOAD32.format(0)} scope:SCOPE_DEV; +s_wait_loadcnt 0x0; global_inv scope:SCOPE_DEV",
     ],
     ("gfx1250", "wmma-spacing"): [f"{WMMA}; v_nop; v_nop; v_nop; s_nop 7; +v_nop; {USE.format(0)}"],
+    ("gfx942", "copy-count"): [
+        "s_mov_b32 m0, 0; s_nop 0; global_load_lds_dword v1, s[0:1]; s_waitcnt vmcnt(0); "
+        "s_movk_i32 s4, 0x200; s_lshl_b32 m0, s4, 1; s_nop 0; global_load_lds_dword v1, s[0:1]; "
+        f"{LOAD.format(3)}; ds_read_b32 v2, v0; +s_waitcnt vmcnt(1); ds_read2st64_b32 v[4:5], v0 offset1:4",
+    ],
+    ("gfx1250", "copy-count"): [
+        # Two buffers take turns.
+        f"v_mov_b32_e32 v3, v0; {COPY}; s_wait_asynccnt 0x0; top:; v_xor_b32_e32 v0, 0x400, v0; {COPY}; "
+        "s_wait_asynccnt 0x2; +s_wait_asynccnt 0x1; ds_load_b32 v2, v3; v_mov_b32_e32 v3, v0; "
+        "s_cbranch_scc1 top",
+        "global_store_async_from_lds_b32 v1, v0, s[0:1]; ds_load_b32 v2, v0; ds_store_b32 v0, v1 offset:4; "
+        "+s_wait_asynccnt 0x0; ds_store_b32 v0, v1",
+    ],
     ("gfx1250", "copy-wait"): [
-        f"{COPY}; s_wait_asynccnt 0x1; +s_wait_asynccnt 0x0; ds_load_b32 v2, v0",
-        f"{COPY}; s_wait_asynccnt 0x0; top:; {COPY}; +s_wait_asynccnt 0x1; ds_load_b32 v2, v0; "
+        f"{COPY}; s_wait_asynccnt 0x1; +s_wait_asynccnt 0x0; ds_load_b32 v2, v9",
+        f"{COPY}; s_wait_asynccnt 0x0; top:; {COPY}; +s_wait_asynccnt 0x1; ds_load_b32 v2, v9; "
         "s_cbranch_scc1 top",
     ],
 }

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from amdgl.machine import kinds
 from amdgl.machine.kinds import Kind
+from amdgl.machine.rules.copies import TouchedInFlight
 from amdgl.machine.rules.counters import Awaited, Queue
 from amdgl.machine.rules.lds import InFlightAtBarrier, ReadWithoutCopyWait
 from amdgl.machine.rules.rule import MEMORY_MODEL, WAIT_COUNT_PASS, Conflict, Rule
@@ -73,5 +74,12 @@ def counter_rules(
             WAIT_COUNT_PASS,
             "LDS is read, but no wait before the read, or in its loop, completes a copy into it",
             ReadWithoutCopyWait(copies),
+        ),
+        Rule(
+            "copy-count",
+            targets,
+            WAIT_COUNT_PASS,
+            "bytes of LDS are used while a copy of them is in flight",
+            TouchedInFlight(copies),
         ),
     ]

@@ -42,6 +42,7 @@ _STORES = Queue(_counter("storecnt"), _WRITE_WITHOUT_RESULT | _WRITE_BACK, is_or
 _LDS = Queue(_counter("dscnt"), kinds.DS - _ASYNC_ARRIVAL)
 _SCALARS = Queue(_counter("kmcnt", 31), kinds.SMEM | Kind("s_barrier_join"), is_ordered=False)
 _ASYNC_LOADS = Queue(_counter("asynccnt"), (kinds.COPY_TO_LDS - TDM) | _ASYNC_ARRIVAL)
+_ASYNC_STORES = Queue(_ASYNC_LOADS.counter, kinds.COPY_FROM_LDS - TDM)
 _TENSORS = Queue(_counter("tensorcnt"), TDM)
 _TDM_LIMIT = 10
 """The most TDM operations that may be in flight when another is issued."""
@@ -144,7 +145,7 @@ RULES = (
         loads=_LOADS,
         lds=_LDS,
         scalars=_SCALARS,
-        copies=[_ASYNC_LOADS, _TENSORS],
+        copies=[_ASYNC_LOADS, _ASYNC_STORES, _TENSORS],
         loads_write_in_order=False,
     ),
     Rule(

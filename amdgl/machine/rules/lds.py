@@ -12,7 +12,7 @@ from amdgl.machine.rules.rule import Conflict, Violation
 
 _WRITERS = kinds.LDS_WRITE | kinds.COPY_TO_LDS
 _READERS = kinds.LDS_READ | kinds.COPY_FROM_LDS
-_USES_MBARRIER = Kind(r"ds_\w+_barrier_arrive|s_sleep")
+USES_MBARRIER = Kind(r"ds_\w+_barrier_arrive|s_sleep")
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class ReadWithoutCopyWait:
         reads = set(flow.find(kinds.LDS_READ))
         # Reads that follow a copy, but no store and no wait.
         unfilled = reads - flow.reached(chain(flow.find(kinds.LDS_WRITE), *waits.values()))
-        is_polled = bool(flow.find(_USES_MBARRIER))
+        is_polled = bool(flow.find(USES_MBARRIER))
         for copy in waits if reads else ():
             later = reads & flow.reached([copy])
             if later & unfilled:
