@@ -44,6 +44,10 @@ class Patch:
     replacement: Code | None = None
     after: tuple[Code, ...] = ()
 
+    @property
+    def is_empty(self) -> bool:
+        return not (self.before or self.replacement or self.after)
+
 
 @dataclass(frozen=True)
 class Recipe:

@@ -6,9 +6,11 @@ to zero at the end of each block, so reading the code in order finds those in fo
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from heapq import heappop, heappush
 from itertools import chain
+from operator import or_
 
 from amdgl.machine import kinds
 from amdgl.machine.kinds import Kind, immediate
@@ -17,6 +19,8 @@ from amdgl.machine.program import Program
 from amdgl.machine.usage import Use, touched, use_of, vgprs_up_to
 
 Counts = tuple[int, ...]
+Sets = tuple[int, ...]
+"""Each has a bit for a member."""
 
 _TRANSFERS = kinds.BRANCH | kinds.CALL | kinds.JUMP | kinds.END
 _READS_PC = Kind("s_get_?pc")
@@ -40,6 +44,11 @@ class Flow:
         named = sorted(chain(*(self._by_mnemonic[name] for name in filter(kind.names, self._by_mnemonic))))
         return [index for index in named if self.instructions[index] in kind] if kind.test else named
 
+    def kind_of(self, indices: Iterable[int]) -> Kind:
+        """The kind that has just these instructions."""
+        members = {self.instructions[index] for index in indices}
+        return Kind({each.mnemonic for each in members}.__contains__, members.__contains__)
+
     def use(self, index: int) -> Use:
         if index not in self._uses:
             self._uses[index] = use_of(self.instructions[index], self.banks[index])
@@ -47,6 +56,14 @@ class Flow:
 
     def successors(self, index: int) -> list[int]:
         return self._transfers.get(index, [index + 1])
+
+    @cached_property
+    def predecessors(self) -> list[list[int]]:
+        found: list[list[int]] = [[] for _ in self.instructions]
+        for index in range(len(found)):
+            for successor in self.successors(index):
+                found[successor].append(index)
+        return found
 
     @cached_property
     def _transfers(self) -> dict[int, list[int]]:
@@ -109,6 +126,32 @@ class Flow:
             if (after := step(index, counts)) is not None:
                 for successor in self.successors(index):
                     pending.append((successor, after))
+
+    def accumulate(self, start: Sets, step: Callable[[int, Sets], Sets]) -> dict[int, Sets]:
+        """The sets before each instruction, with all that any path from an entry has put into them."""
+        entries = [self.program.labels[name] for name in self.program.kernels] or [0]
+        before = dict.fromkeys(entries, start)
+        pending = sorted(entries)
+        while pending:
+            index = heappop(pending)
+            after = step(index, before[index])
+            for successor in self.successors(index):
+                merged = tuple(map(or_, after, before.get(successor, after)))
+                if merged != before.get(successor):
+                    before[successor] = merged
+                    heappush(pending, successor)
+        return before
+
+    def leading_to(self, index: int, since: Kind) -> Iterator[int]:
+        """What precedes an instruction on any path, back to the last of a kind and without it."""
+        seen: set[int] = set()
+        pending = [index]
+        while pending:
+            for earlier in self.predecessors[pending.pop()]:
+                if earlier not in seen and self.instructions[earlier] not in since:
+                    seen.add(earlier)
+                    pending.append(earlier)
+                    yield earlier
 
     def reached(self, origins: Iterable[int], *until: Kind) -> set[int]:
         """What follows the origins on any path, up to and with the first instruction of those kinds."""

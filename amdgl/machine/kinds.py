@@ -71,6 +71,7 @@ LDS_READ = Kind("ds_(?:read|load)")
 LDS_WRITE = DS - LDS_READ - Kind(r"ds_(?:b?permute|swizzle|nop|\w+_barrier_arrive)")
 
 SMEM = Kind("s_(?:(?:buffer_|scratch_)?(?:load|store|atomic)|mem(?:real)?time|sendmsg_rtn|get_barrier_state)")
+SALU = Kind("s_") - SMEM
 WAIT = Kind("s_wait")
 BARRIER = Kind("s_barrier(?:$|_signal)")
 """Where a wave tells the others that it has arrived."""

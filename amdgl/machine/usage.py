@@ -23,6 +23,7 @@ SCALARS = (1 << _SCALAR_COUNT) - 1
 VCC, M0, EXEC = 3 << 106, 1 << 124, 3 << 126
 _SPECIALS = {"m0": M0, "vcc": VCC, "vcc_lo": 1 << 106, "vcc_hi": 1 << 107}
 _SPECIALS |= {"exec": EXEC, "exec_lo": 1 << 126, "exec_hi": 1 << 127}
+_EVEN_BITS = (1 << _SCALAR_COUNT + 4 * _FIRST_ACCUMULATOR) // 3
 _HALVES = {"l": 0b01, "h": 0b10}
 
 _DESTINATION = 3
@@ -40,7 +41,9 @@ _ONE_RESULT = (
     | kinds.LOAD
     | kinds.RETURNING_ATOMIC
 )
-_READS_RESULT = Kind(r"v_(?:(?:dual_|pk_)?f?mac|dot\dc|s[mw][fm]mac|\w*swap)|buffer_atomic|s_(?:addk|mulk)")
+_READS_RESULT = Kind(
+    r"v_(?:(?:dual_|pk_)?f?mac|dot\d(?:ac)?c|s[mw][fm]mac|\w*swap)|buffer_atomic|s_(?:addk|mulk|fmac|bitset)"
+)
 _IMPLICIT_READS = (
     (kinds.VMEM, EXEC),
     (Kind("v_div_fmas|s_cbranch_vcc"), VCC),
@@ -144,6 +147,20 @@ def factors(use: Use) -> int:
 def accumulator(use: Use) -> int:
     """C of a matrix instruction."""
     return use.written if use.instruction in _READS_RESULT else source(2)(use)
+
+
+def _neighbours(registers: int) -> int:
+    return (registers & _EVEN_BITS) << 1 | registers >> 1 & _EVEN_BITS
+
+
+def other_half(use: Use) -> int:
+    """What an instruction leaves of a vector register, when it writes one half."""
+    return _neighbours(use.written) & ~use.written & ~SCALARS
+
+
+def scalar_pairs(role: Role) -> Role:
+    """The aligned pairs in which a role has a scalar register."""
+    return lambda use: (role(use) | _neighbours(role(use))) & SCALARS
 
 
 def only(registers: int, role: Role) -> Role:

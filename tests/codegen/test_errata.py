@@ -17,6 +17,7 @@ from amdgl.diagnostics import CompileError
 from amdgl.machine import read_assembly
 from amdgl.machine.flow import Flow
 from amdgl.targets import GFX950, GFX1250, TARGETS
+from amdgl.targets.rdna import GFX1100, GFX1201
 
 BY_NAME = {erratum.name: erratum for erratum in ERRATA}
 WMMA = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]"
@@ -275,7 +276,60 @@ NAMED_BARRIER = """
     call void @llvm.amdgcn.s.barrier.join(ptr addrspace(3) %barrier)
     call void @llvm.amdgcn.s.barrier.signal.var(ptr addrspace(3) %barrier, i32 2)
 """
+MOVE_LANES = "@llvm.amdgcn.update.dpp(i32 poison, i32 {}, i32 177, i32 15, i32 15, i1 1)"
+TWO_VALUES = """
+    %a = load volatile i32, ptr addrspace(1) %data
+    %b = load volatile i32, ptr addrspace(1) %data"""
+WITH_MOVED_LANES = f"""{TWO_VALUES}
+    %moved = call i32 {MOVE_LANES.format("%a")}
+    %result = {{}} i32 %b, %moved
+    store i32 %result, ptr addrspace(1) %data
+"""
+MOVED_CONSTANT = f"""{TWO_VALUES}
+    %moved = call i32 {MOVE_LANES.format(1)}
+    %result = call i32 @llvm.uadd.sat(i32 %moved, i32 %a)
+    store i32 %result, ptr addrspace(1) %data
+"""
+USED_BY_SOME_LANES = """
+    %a = load {0}, ptr addrspace(1) %data
+    %c = load volatile {1}, ptr addrspace(1) %data
+    %product = call {1} @llvm.amdgcn.{2}({0} %a, {0} %a, {1} %c{3})
+    %some = icmp ult i32 %lane, %n
+    br i1 %some, label %then, label %done
+    then:
+    store {1} %product, ptr addrspace(1) %data
+    br label %done
+    done:
+"""
+MASKED_WMMA = USED_BY_SOME_LANES.format("<16 x half>", "<8 x float>", "wmma.f32.16x16x16.f16", "")
+MASKED_MFMA = USED_BY_SOME_LANES.format(
+    "<8 x i32>", "<16 x float>", "mfma.scale.f32.32x32x64.f8f6f4", ", i32 0, i32 0" + ", i32 0, i32 %lane" * 2
+)
+SYSTEM_STORE_IN_LOOP = """
+    %rsrc = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(ptr addrspace(1) %base, i16 0, i64 9, i32 0)
+    br label %loop
+    loop:
+    %step = phi i32 [0, %entry], [%next, %loop]
+    call void @llvm.amdgcn.raw.ptr.buffer.store(i32 %step, ptr addrspace(8) %rsrc, i32 %lane, i32 0, i32 24)
+    %next = add i32 %step, 1
+    %again = icmp slt i32 %next, %n
+    br i1 %again, label %loop, label %done
+    done:
+"""
+DUAL_READS_V2_AND_V4 = """
+    %a = call i32 asm sideeffect "", "={v2},{v2}"(i32 %n)
+    %b = call i32 asm sideeffect "", "={v4}"()
+    call void asm sideeffect "", "{v6},{v7}"(i32 %a, i32 %b)
+"""
 FAULTY_KERNELS = [
+    ("dpp-subtraction", WITH_MOVED_LANES.format("sub"), GFX1201),
+    ("dpp-shift", WITH_MOVED_LANES.format("shl"), GFX950),
+    ("dpp-commuted", MOVED_CONSTANT, GFX1201),
+    ("masked-matrix", MASKED_WMMA, GFX1100),
+    ("masked-matrix", MASKED_MFMA, GFX950),
+    ("system-store-wait", SYSTEM_STORE_IN_LOOP, GFX1201),
+    ("dual-source-parity", DUAL_READS_V2_AND_V4, GFX1100),
+    ("spill-offset", SPILL_AT_4_KIB.replace(EVERY_REGISTER, EVERY_REGISTER.partition(",~{a0}")[0]), GFX1100),
     ("write-back-wait", RELEASE, GFX950),
     ("mixed-mfma-spacing", MIXED_MFMAS, GFX950),
     ("store-data-spacing", STORE_AND_REUSE, GFX950),

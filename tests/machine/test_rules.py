@@ -163,6 +163,120 @@ LISTINGS = {
     ],
 }
 
+STORE32 = "global_store_b32 v9, v8, s[0:1]"
+NARROW_WMMA = "v_wmma_f32_16x16x16_f16 v[{}], v[{}], v[16:19], v[0:7]"
+AWAIT_RESULTS = "s_waitcnt_depctr depctr_va_vdst(0)"
+AWAIT_STORES = "s_waitcnt_vscnt null, 0x0"
+DEALLOCATE = "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS)"
+DUAL = "v_dual_add_f32 v10, v0, v{} :: v_dual_mul_f32 v11, v{}, v5"
+EXPOSE = "v_mov_b32_e32 v0, s1"
+WAVE64 = "k:; .amdhsa_kernel k; .amdhsa_wavefront_size32 0; .end_amdhsa_kernel"
+SELECT64 = "v_cndmask_b32_e64 v0, v1, v2, s[0:1]"
+
+
+def others(count):
+    return "; ".join(["v_mov_b32_e32 v30, 0"] * count)
+
+
+LISTINGS |= {
+    ("gfx1100", "load-wait"): [
+        f"{LOAD32.format(0)}; {STORE32}; s_waitcnt vmcnt(1); +s_waitcnt vmcnt(0); {USE.format(0)}",
+        f"{LOAD32.format(0)}; {LOAD32.format(1)}; s_waitcnt 0xbf7; +s_waitcnt vmcnt(1); {USE.format(0)}",
+        f"{LOAD32.format(0)}; {LOAD32.format(0)}; s_waitcnt_vmcnt null, 0x0; {USE.format(0)}",
+    ],
+    ("gfx1100", "lds-wait"): [
+        f"ds_load_b32 v0, v9; {'ds_store_b32 v8, v9; ' * 20}+s_waitcnt lgkmcnt(20); {USE.format(0)}"
+    ],
+    ("gfx1100", "half-load-wait"): [
+        "global_load_d16_hi_b16 v0, v9, s[0:1]; +s_waitcnt vmcnt(0); v_mov_b16_e32 v0.l, 0",
+        "ds_load_u16_d16 v0, v9; ds_load_u16_d16_hi v0, v9; v_mov_b16_e32 v1.l, 0",
+    ],
+    ("gfx1100", "release-wait"): [
+        f"top:; +{AWAIT_STORES}; s_barrier; buffer_gl0_inv; {STORE32}; s_cbranch_scc1 top",
+        f"{LOAD32.format(0)}; +s_waitcnt vmcnt(0); s_barrier; buffer_gl0_inv",
+        f"{STORE32}; s_barrier; ds_load_b32 v0, v9; buffer_gl0_inv",
+    ],
+    ("gfx1100", "acquire-wait"): [
+        f"global_atomic_add_u32 v1, v2, s[0:1]; +{AWAIT_STORES}; buffer_gl1_inv; buffer_gl0_inv",
+        f"global_atomic_add_u32 v1, v2, s[0:1]; {LOAD32.format(0)} glc; +s_waitcnt vmcnt(0); buffer_gl0_inv",
+    ],
+    ("gfx1100", "invalidation-order"): [
+        f"buffer_gl0_inv; buffer_gl1_inv; +buffer_gl0_inv; {LOAD32.format(0)}"
+    ],
+    ("gfx1100", "deallocation"): [
+        f"{STORE32}; +s_nop 0; {DEALLOCATE}; s_endpgm",
+        f"scratch_store_b32 off, v0, off; +{AWAIT_STORES}; s_nop 0; {DEALLOCATE}; s_endpgm",
+    ],
+    ("gfx1151", "dual-source-parity"): [
+        f"v_mov_b32_e32 v2, 0; {others(20)}; +{AWAIT_RESULTS}; {DUAL.format(4, 2)}",
+        f"top:; +{AWAIT_RESULTS}; {DUAL.format(3, 1)}; v_mov_b32_e32 v5, 0; s_cbranch_scc1 top",
+        f"v_mov_b32_e32 v4, 0; {DUAL.format(4, 2)}",
+        f"v_mov_b32_e32 v0, 0; {DUAL.format(4, 1)}",
+        f"v_mov_b32_e32 v2, 0; {STORE32}; {DUAL.format(4, 2)}",
+    ],
+    ("gfx1100", "transcendental-wait"): [
+        f"v_exp_f32_e32 v0, v1; {others(5)}; +{AWAIT_RESULTS}; {USE.format(0)}",
+        f"v_exp_f32_e32 v0, v1; v_exp_f32_e32 v2, v1; +{AWAIT_RESULTS}; v_exp_f32_e32 v3, v0",
+        f"v_exp_f32_e32 v0, v1; {others(6)}; {USE.format(0)}",
+        f"v_exp_f32_e32 v0, v1; v_exp_f32_e32 v2, v1; v_exp_f32_e32 v3, v1; {USE.format(0)}",
+        f"v_exp_f32_e32 v0, v1; s_waitcnt_depctr 0xfff; {USE.format(0)}",
+    ],
+    ("gfx1151", "transcendental-wait"): [f"v_exp_f32_e32 v0, v1; {USE.format(0)}"],
+    ("gfx1100", "partial-forwarding"): [
+        f"{WAVE64}; v_mov_b32_e32 v0, 0; {others(1)}; s_mov_b64 exec, -1; {others(1)}; v_mov_b32_e32 v1, 0; "
+        f"{others(4)}; +{AWAIT_RESULTS}; v_add_f32_e32 v2, v0, v1",
+        f"{WAVE64}; v_mov_b32_e32 v0, 0; {others(2)}; s_mov_b64 exec, -1; {others(1)}; v_mov_b32_e32 v1, 0; "
+        "v_add_f32_e32 v2, v0, v1",
+        "v_mov_b32_e32 v0, 0; s_mov_b32 exec_lo, -1; v_mov_b32_e32 v1, 0; v_add_f32_e32 v2, v0, v1",
+    ],
+    ("gfx1100", "scalar-write-wait"): [
+        f"{WAVE64}; {SELECT64}; s_mov_b64 s[0:1], 0; +s_waitcnt_depctr depctr_sa_sdst(0); {SELECT64}",
+        f"{WAVE64}; {EXPOSE}; s_mov_b32 s1, 0; {EXPOSE}",
+    ],
+    ("gfx1100", "ignored-trap"): ["s_trap 2; +s_sendmsg sendmsg(MSG_INTERRUPT); s_endpgm"],
+    ("gfx1100", "lane-spacing"): [
+        "v_cmpx_eq_u32_e32 0, v0; v_nop; +v_mov_b32_e32 v0, v0; v_permlanex16_b32 v1, v1, s0, s1"
+    ],
+    ("gfx1201", "wmma-spacing"): [
+        f"{NARROW_WMMA.format('0:7', '8:11')}; s_nop 7; +v_nop; {NARROW_WMMA.format('24:31', '4:7')}",
+        f"{NARROW_WMMA.format('0:7', '8:11')}; {NARROW_WMMA.format('0:7', '8:11')}; {USE.format(0)}",
+    ],
+    ("gfx1201", "load-wait"): [
+        f"{LOAD32.format(0)}; +s_wait_loadcnt 0x0; {LOAD32.format(0)}; v_mov_b32_e32 v9, 0",
+    ],
+    ("gfx1201", "release-wait"): [
+        f"{STORE32}; +s_wait_storecnt 0x0; s_barrier_signal -1; s_barrier_wait -1; global_inv scope:SCOPE_SE"
+    ],
+    ("gfx1201", "write-back-wait"): [
+        f"{STORE32}; global_wb scope:SCOPE_SYS; +s_wait_storecnt 0x0; global_atomic_add_u32 v1, v2, s[0:1]"
+    ],
+    ("gfx1201", "system-store-wait"): [
+        f"top:; +s_wait_storecnt 0x0; {STORE32} scope:SCOPE_SYS; s_cbranch_scc1 top",
+        f"{LOAD32.format(0)}; +s_wait_loadcnt 0x0; {STORE32} scope:SCOPE_SYS",
+        f"s_load_b32 s4, s[0:1], 0x0; +s_wait_kmcnt 0x0; {STORE32} scope:SCOPE_SYS",
+    ],
+    ("gfx1201", "scalar-write-wait"): [
+        f"{EXPOSE}; s_mov_b32 s0, 0; +s_wait_alu depctr_sa_sdst(0); s_add_co_i32 s2, s0, 1",
+        f"{EXPOSE}; v_readfirstlane_b32 s1, v0; +s_wait_alu depctr_va_sdst(0); {EXPOSE}",
+        "top:; v_cmp_eq_u32_e32 vcc_lo, 0, v0; +s_wait_alu depctr_va_vcc(0); "
+        "v_cndmask_b32_e32 v0, v1, v2, vcc_lo; s_cbranch_scc1 top",
+        f"s_mov_b32 s1, 0; {EXPOSE}; s_mov_b32 s2, 0; s_add_co_i32 s2, s2, 1",
+        f"{EXPOSE}; v_readfirstlane_b32 s1, v0; s_add_co_i32 s2, s1, 1; {EXPOSE}",
+        f"{EXPOSE}; s_mov_b32 s1, 0; s_load_b32 s4, s[2:3], 0x0; {EXPOSE}",
+        f"{EXPOSE}; s_mov_b32 s1, 0; s_wait_alu 0xfffe; {EXPOSE}",
+    ],
+}
+
+INITIAL = "k:; s_endpgm; .amdhsa_kernel k; .amdhsa_wavefront_size32 1; .amdhsa_user_sgpr_count {}; "
+INITIAL += ".amdhsa_system_sgpr_workgroup_id_x 1; .end_amdhsa_kernel"
+MAD = "v_mad_u64_u32 v[0:1], null, v{}, v3, v[4:5]"
+ADD_WITH_DPP = "v_add_f32_e64_dpp v0, v1, {} clamp row_shl:1 row_mask:0xf bank_mask:0xf"
+FORBIDDEN = {  # what gfx1100 must not run, though gfx1151 may, and the like that is right on both
+    "initial-registers": (INITIAL.format(14), INITIAL.format(15)),
+    "mad-overlap": (MAD.format(1), MAD.format(2)),
+    "dpp-source": (ADD_WITH_DPP.format("1.0"), ADD_WITH_DPP.format("v2")),
+}
+
 
 def findings(lines, arch):
     return amdgl.check("\n".join(line.lstrip("+") for line in lines) + "\n", arch=arch)
@@ -186,8 +300,15 @@ def test_a_rule_finds_just_what_is_missing(arch, rule, listing):
             assert finding.missing == (() if rule == "copy-wait" else (line[1:],))
 
 
+@pytest.mark.parametrize("rule", FORBIDDEN)
+def test_a_rule_forbids_just_what_its_chip_cannot_run(rule):
+    wrong, right = (listing.split("; ") for listing in FORBIDDEN[rule])
+    assert [finding.rule for finding in findings(wrong, "gfx1100")] == [rule]
+    assert findings(right, "gfx1100") == findings(wrong, "gfx1151") == []
+
+
 def test_every_rule_has_a_listing_here_or_among_the_errata():
-    tested = {rule for _, rule in LISTINGS} | {erratum.name for erratum in ERRATA}
+    tested = {rule for _, rule in LISTINGS} | set(FORBIDDEN) | {erratum.name for erratum in ERRATA}
     assert {rule.name for rule in RULES} <= tested
 
 

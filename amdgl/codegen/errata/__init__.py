@@ -34,7 +34,7 @@ class RepairPlan:
 def scan(program: Program, errata: Iterable[Erratum]) -> dict[Erratum, list[Patch]]:
     flow = Flow(program)
     return {
-        erratum: [_patch(violation) for violation in violations]
+        erratum: [erratum.mend(flow, each) if erratum.mend else _patch(each) for each in violations]
         for erratum in errata
         if erratum.rule
         and (erratum.only_with is None or flow.find(erratum.only_with))
@@ -89,7 +89,8 @@ def plan_repairs(program: Program, source: Source, job: Job, guarded: Collection
     errata = errata_for(job.target, job.generator.llvm_version, job.ignored_errata)
     findings = scan(program, [each for each in errata if not (each.only_suspects and each.name in guarded)])
     counts = {erratum.name: len(patches) for erratum, patches in findings.items()}
-    if guards := {each.name: each.guard for each in findings if each.guard and each.name not in guarded}:
+    unmended = [each for each, found in findings.items() if any(patch.is_empty for patch in found)]
+    if guards := {each.name: each.guard for each in unmended if each.guard and each.name not in guarded}:
         for guard in guards.values():
             source = guard(source, Flow(program))
         return RepairPlan((), source, {name: counts[name] for name in guards})

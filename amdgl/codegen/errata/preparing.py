@@ -1,8 +1,15 @@
 """Rewrites of the IR, before it is optimized, that keep a fault from arising."""
 
 import re
+from collections.abc import Iterator
 
 from amdgl.codegen.errata.hiding import functions_of
+from amdgl.machine.flow import Flow
+from amdgl.machine.kinds import Kind
+from amdgl.machine.rules import Rule, Violation
+from amdgl.machine.rules.counters import Awaited
+from amdgl.machine.rules.rdna3 import STORES
+from amdgl.machine.rules.rule import MEMORY_MODEL, Conflict
 
 _NARROWING = re.compile(r"(%\w+) = fptrunc (float|<\d+ x float>) (%\w+)(?= to (?:<\d+ x )?half)")
 _MAKES_UNIFORM = re.compile(r"readlane|readfirstlane|ballot")
@@ -10,6 +17,7 @@ _RELEASE = re.compile(
     r'fence (?!syncscope\("wavefront)(?:syncscope\S+ )?(?:release|acq_rel|seq_cst)(?!, !mmra)'
 )
 _LGKMCNT_ZERO = 0xC07F
+_MARK = Kind("s_waitcnt$").spelled(r"vmcnt\(0\) expcnt\(0\) lgkmcnt\(0\)")
 
 
 def fence_narrowing(llvm_ir: str) -> str:
@@ -48,3 +56,26 @@ def wait_before_releases(llvm_ir: str) -> str:
 def wait_for_lds_before_releases(llvm_ir: str) -> str:
     """The same, where LDS counts on `lgkmcnt`. A release that awaits global accesses has a write-back."""
     return _RELEASE.sub(rf"call void @llvm.amdgcn.s.waitcnt(i32 {_LGKMCNT_ZERO}) \g<0>", llvm_ir)
+
+
+def mark_releases(llvm_ir: str) -> str:
+    """The same, where no intrinsic awaits stores. The wait covers exports too, by which a scan knows it."""
+    return _RELEASE.sub(r"call void @llvm.amdgcn.s.waitcnt(i32 0) \g<0>", llvm_ir)
+
+
+def _scan_marked_releases(flow: Flow) -> Iterator[Violation]:
+    """Find the marked releases that have lost their wait for stores."""
+    awaits_stores = STORES.counter.waits(0)
+    bare = [index for index in flow.find(_MARK) if flow.instructions[index + 1] not in awaits_stores]
+    return Awaited(STORES.members, [STORES], Conflict(flow.kind_of(bare)))(flow)
+
+
+MARKED_RELEASES = Rule(
+    "marked-release",
+    None,
+    MEMORY_MODEL,
+    "a release does not wait for stores",
+    _scan_marked_releases,
+    only_suspects=True,
+)
+"""It is no rule of the check, since only amdgl's code has the marks."""

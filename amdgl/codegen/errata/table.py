@@ -4,11 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from amdgl.codegen.errata import folds, guards, preparing
+from amdgl.codegen.errata.dual_issue import split_dual
 from amdgl.codegen.errata.guards import Guard
 from amdgl.codegen.errata.hiding import Selector
-from amdgl.machine.kinds import Kind
-from amdgl.machine.rules import Rule, rules_for
+from amdgl.codegen.job import Patch
+from amdgl.machine.flow import Flow
+from amdgl.machine.kinds import STORE, Kind
+from amdgl.machine.rules import Rule, Violation, rules_for
 from amdgl.targets import GFX950, GFX1250, Target
+from amdgl.targets.rdna import GFX1100, GFX1201
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,10 @@ class Erratum:
     prepare: Callable[[str], str] | None = None
     """Rewrites the IR before it is optimized."""
     hides: Selector | None = None
+    mend: Callable[[Flow, Violation], Patch] | None = None
+    """Makes the patch, in place of what the rule finds missing."""
     guard: Guard | None = None
+    """For code in which a patch is empty."""
 
     @property
     def only_suspects(self) -> bool:
@@ -48,6 +55,7 @@ def _breaks(
     only_with: Kind | None = None,
     features: tuple[str, ...] = (),
     prepare: Callable[[str], str] | None = None,
+    mend: Callable[[Flow, Violation], Patch] | None = None,
     guard: Guard | None = None,
 ) -> Erratum:
     """LLVM does not keep to the rule that has this name on `target`, on any of that rule's targets."""
@@ -62,9 +70,12 @@ def _breaks(
         only_with,
         features=features,
         prepare=prepare,
+        mend=mend,
         guard=guard,
     )
 
+
+_WITHOUT_DPP_OPERANDS = guards.with_option("amdgpu-dpp-combine=false")
 
 ERRATA = (
     _breaks("entry-sequence", GFX1250, 24),
@@ -91,7 +102,7 @@ ERRATA = (
     _breaks("spill-offset", GFX950, 24, guard=guards.fill_frames),
     Erratum(
         "half-registers",
-        ("gfx1250",),
+        ("gfx1250", "rdna3", "rdna4"),
         None,
         "seen in the output of LLVM 24",
         "a uniform f16 that a branch hands on is lost on its way into half a register",
@@ -204,7 +215,7 @@ ERRATA = (
     _breaks("dual-last-register", GFX1250, None, guard=guards.spare_last_register),
     Erratum(
         "fence-in-loop",
-        ("gfx1250",),
+        ("gfx1250", "rdna4"),
         24,
         "llvm-project 220356",
         "a release fence in a loop does not wait for the accesses of the previous iteration",
@@ -218,5 +229,32 @@ ERRATA = (
         "the same, on chips where only the wait for LDS is lost",
         prepare=preparing.wait_for_lds_before_releases,
     ),
+    Erratum(
+        "store-fence-in-loop",
+        ("rdna3",),
+        24,
+        "llvm-project 220356",
+        "the same, on chips where only a patch can restore the wait for stores",
+        rule=preparing.MARKED_RELEASES,
+        prepare=preparing.mark_releases,
+    ),
+    _breaks("system-store-wait", GFX1201, 24, STORE.spelled("SCOPE_SYS")),
     _breaks("barrier-join", GFX1250, None),
+    _breaks(
+        "dual-source-parity",
+        GFX1100,
+        None,
+        mend=split_dual,
+        guard=guards.with_option("amdgpu-enable-vopd=false"),
+    ),
+    _breaks("dpp-subtraction", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
+    _breaks("dpp-shift", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
+    _breaks("dpp-commuted", GFX1250, 24, guard=_WITHOUT_DPP_OPERANDS),
+    _breaks(
+        "masked-matrix",
+        GFX1100,
+        24,
+        Kind("v_wmma|v_mfma_scale"),
+        guard=guards.with_option("disable-machine-sink"),
+    ),
 )

@@ -3,13 +3,15 @@
 `amdgl.check` applies all the rules. The code generator applies those that an LLVM is known to break.
 """
 
-from amdgl.machine.rules import gfx9, gfx1250, miscompiles
+from amdgl.machine.rules import gfx9, gfx1250, miscompiles, rdna, rdna3, rdna4, split_counters
 from amdgl.machine.rules.rule import Rule, Violation, is_among
 from amdgl.targets import Target
 
 __all__ = ["RULES", "Rule", "Violation", "is_among", "rules_for"]
 
-RULES = (*gfx9.RULES, *gfx1250.RULES, *miscompiles.RULES)
+RULES = tuple(
+    rule for file in (gfx9, split_counters, gfx1250, rdna, rdna3, rdna4, miscompiles) for rule in file.RULES
+)
 """Rules for different targets may share a name."""
 
 

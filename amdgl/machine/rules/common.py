@@ -14,6 +14,7 @@ OBSERVABLE = kinds.VMEM | kinds.TDM | kinds.DS | kinds.BARRIER | Kind("s_barrier
 """What may let another wave go on, or may depend on what another wave has written."""
 
 RESULT_FROM_MEMORY = kinds.LOAD | kinds.RETURNING_ATOMIC
+WRITE_WITHOUT_RESULT = kinds.STORE | (kinds.ATOMIC - kinds.RETURNING_ATOMIC)
 
 
 def _result(first: Kind, queues: Sequence[Queue], may_overwrite: Kind = kinds.NOTHING) -> Awaited:
@@ -22,6 +23,26 @@ def _result(first: Kind, queues: Sequence[Queue], may_overwrite: Kind = kinds.NO
         queues,
         Conflict(kinds.ANY, written, read),
         Conflict(kinds.ANY - may_overwrite, written, written),
+    )
+
+
+def acquire_rule(
+    targets: tuple[str, ...], *, loads: Queue, stores: Queue, scope: str, invalidation: Kind
+) -> Rule:
+    """`scope` marks a load that may be atomic. An atomic before such a load may be a relaxed one."""
+    scoped = RESULT_FROM_MEMORY.spelled(scope)
+    return Rule(
+        "acquire-wait",
+        targets,
+        MEMORY_MODEL,
+        "an acquire invalidates the cache before its atomic access is complete",
+        Awaited(scoped, [loads], Conflict(invalidation)),
+        Awaited(
+            kinds.ATOMIC - kinds.RETURNING_ATOMIC,
+            [stores],
+            Conflict(invalidation),
+            ended_by=lambda flow, _, index: flow.instructions[index] in scoped,
+        ),
     )
 
 

@@ -16,6 +16,8 @@ from amdgl.machine.program import Instruction
 from amdgl.machine.rules.rule import Conflict, Violation
 
 _FIELD = re.compile(r"(?:depctr_)?(\w+)\((\d+)\)")
+_ALU_FIELDS = {"sa_sdst": (0, 1), "va_vcc": (1, 1), "vm_vsrc": (2, 7), "va_sdst": (9, 7), "va_vdst": (12, 15)}
+"""The first bit and the largest value of each."""
 
 
 @lru_cache(maxsize=1024)
@@ -23,11 +25,11 @@ def _allowances(text: str) -> dict[str, int]:
     if fields := _FIELD.findall(text):
         return {counter: int(count) for counter, count in fields}
     wait = Instruction(text)
-    name, bits = wait.mnemonic.removeprefix("s_wait_"), immediate(wait)
+    name, bits = re.sub("s_wait(?:cnt)?_", "", wait.mnemonic), immediate(wait)
     if name == "s_waitcnt":
         return {"vmcnt": bits & 15 | bits >> 10 & 48, "lgkmcnt": bits >> 8 & 15}
-    if name == "alu":
-        return {"va_vdst": bits >> 12 & 15, "vm_vsrc": bits >> 2 & 7}
+    if name in ("alu", "depctr"):
+        return {counter: bits >> first & limit for counter, (first, limit) in _ALU_FIELDS.items()}
     if name.endswith("_dscnt"):
         return {name.removesuffix("_dscnt"): bits >> 8, "dscnt": bits & 0xFF}
     return {name: bits}
@@ -42,9 +44,13 @@ class Counter:
     """A wait, with a place for the count."""
     is_short: bool = False
     """Whether an instruction is taken to be complete once `limit` younger ones have issued."""
+    first_bit: int | None = None
+    """Where it lies in an `s_waitcnt` that is written as a number, if not where gfx9 has it."""
 
     def allowed_by(self, wait: Instruction) -> int:
         """How many instructions a wait leaves in flight."""
+        if self.first_bit is not None and wait.mnemonic == "s_waitcnt" and wait.operands:
+            return immediate(wait) >> self.first_bit & self.limit
         return 0 if wait.mnemonic == "s_wait_idle" else _allowances(wait.text).get(self.name, self.limit)
 
     def waits(self, at_most: int) -> Kind:

@@ -9,8 +9,8 @@ from amdgl.machine.kinds import MATRIX, TDM, TRANSCENDENTAL, VALU, VMEM, Kind
 from amdgl.machine.operands import Constant
 from amdgl.machine.program import Instruction
 from amdgl.machine.reader import ENTRY_SEQUENCE
-from amdgl.machine.rules.common import OBSERVABLE, RESULT_FROM_MEMORY, counter_rules
-from amdgl.machine.rules.counters import Awaited, Counter, Queue
+from amdgl.machine.rules.common import OBSERVABLE, RESULT_FROM_MEMORY, WRITE_WITHOUT_RESULT, counter_rules
+from amdgl.machine.rules.counters import Awaited, Queue
 from amdgl.machine.rules.rule import (
     HAZARD_RECOGNIZER,
     MEMORY_MODEL,
@@ -22,34 +22,31 @@ from amdgl.machine.rules.rule import (
     Violation,
 )
 from amdgl.machine.rules.spacing import Spacing, slots
+from amdgl.machine.rules.split_counters import (
+    ALL_LOADS,
+    ASYNC_ARRIVAL,
+    ASYNC_LOADS,
+    INVALIDATION,
+    LDS,
+    LOADS,
+    SCALAR_LOADS,
+    STORES,
+    VM_VSRC,
+    WRITE_BACK,
+    counter,
+)
 from amdgl.machine.usage import Use, factors, read, source, touched, use_of, vectors, written
 
 _GFX1250 = ("gfx1250",)
 
-
-def _counter(name: str, limit: int = 63) -> Counter:
-    return Counter(name, limit, f"s_wait_{name} {{:#x}}")
-
-
-_WRITE_BACK = Kind("global_wb")
-_INVALIDATION = Kind("global_inv")
-_ASYNC_ARRIVAL = Kind("ds_atomic_async")
-_WRITE_WITHOUT_RESULT = kinds.STORE | (kinds.ATOMIC - kinds.RETURNING_ATOMIC)
-
-_LOADS = Queue(_counter("loadcnt"), (RESULT_FROM_MEMORY - kinds.FLAT) | _INVALIDATION)
-_ALL_LOADS = Queue(_LOADS.counter, RESULT_FROM_MEMORY | _INVALIDATION, is_ordered=False)
-_STORES = Queue(_counter("storecnt"), _WRITE_WITHOUT_RESULT | _WRITE_BACK, is_ordered=False)
-_LDS = Queue(_counter("dscnt"), kinds.DS - _ASYNC_ARRIVAL)
-_SCALARS = Queue(_counter("kmcnt", 31), kinds.SMEM | Kind("s_barrier_join"), is_ordered=False)
-_ASYNC_LOADS = Queue(_counter("asynccnt"), (kinds.COPY_TO_LDS - TDM) | _ASYNC_ARRIVAL)
-_ASYNC_STORES = Queue(_ASYNC_LOADS.counter, kinds.COPY_FROM_LDS - TDM)
-_TENSORS = Queue(_counter("tensorcnt"), TDM)
+_ASYNC_STORES = Queue(ASYNC_LOADS.counter, kinds.COPY_FROM_LDS - TDM)
+_TENSORS = Queue(counter("tensorcnt"), TDM)
 _TDM_LIMIT = 10
 """The most TDM operations that may be in flight when another is issued."""
 
 # Until its address is translated, an access may be replayed, and reads its registers again.
-_XCNT = _counter("xcnt")
-_TRANSLATED = RESULT_FROM_MEMORY | _WRITE_WITHOUT_RESULT
+_XCNT = counter("xcnt")
+_TRANSLATED = RESULT_FROM_MEMORY | WRITE_WITHOUT_RESULT
 _ENDS_REPLAY = (
     kinds.BRANCH | kinds.CALL | kinds.JUMP | Kind("s_(?:[gs]etreg|set_vgpr_msb|sendmsg|barrier_|trap)")
 )
@@ -58,19 +55,7 @@ _VECTOR_TRANSLATIONS = Queue(
 )
 _SCALAR_TRANSLATIONS = Queue(_XCNT, kinds.SMEM, is_ordered=False, drained_by=_ENDS_REPLAY | VMEM)
 
-# In the expert scheduling mode, the hardware does not order ALU and memory instructions by their VGPRs.
-_SETS_SCHEDULING = Kind("s_setreg").spelled("SCHED_MODE")
-_STARTS_EXPERT_MODE = _SETS_SCHEDULING.where(kinds.immediate)
-_ENDS_EXPERT_MODE = _SETS_SCHEDULING - _STARTS_EXPERT_MODE
-_VA_VDST = Counter("va_vdst", 15, "s_wait_alu depctr_va_vdst({})", is_short=True)
-_VM_VSRC = Counter("vm_vsrc", 7, "s_wait_alu depctr_vm_vsrc({})", is_short=True)
 _XDL = MATRIX - Kind(r"\w+_16x16x4_f32")
-_ALU = Queue(_VA_VDST, VALU, drained_by=_ENDS_EXPERT_MODE, counts_twice=Kind("v_wmma_scale"))
-_BUFFER = Kind("t?buffer_")
-_MEMORY_UNITS = [
-    Queue(_VM_VSRC, unit, drained_by=_ENDS_EXPERT_MODE) for unit in (kinds.DS, _BUFFER, VMEM - _BUFFER)
-]
-
 _WMMA_SLOTS = (
     # The first pattern that matches gives the slots before a vector instruction. Another WMMA needs one more.
     (re.compile(r"swmmac\w+_iu[48]"), 4),
@@ -137,15 +122,15 @@ def _reads_empty_half(instruction: Instruction) -> bool:
 
 
 _SETS_BANKS = Kind("s_set_vgpr_msb")
-_AWAITS_SOURCES = _VM_VSRC.waits(0)
+_AWAITS_SOURCES = VM_VSRC.waits(0)
 
 RULES = (
     *counter_rules(
         _GFX1250,
-        loads=_LOADS,
-        lds=_LDS,
-        scalars=_SCALARS,
-        copies=[_ASYNC_LOADS, _ASYNC_STORES, _TENSORS],
+        loads=LOADS,
+        lds=LDS,
+        scalars=SCALAR_LOADS,
+        copies=[ASYNC_LOADS, _ASYNC_STORES, _TENSORS],
         loads_write_in_order=False,
     ),
     Rule(
@@ -155,53 +140,20 @@ RULES = (
         "a register is overwritten while a memory access that reads it may still be replayed",
         Awaited(
             _TRANSLATED,
-            [_VECTOR_TRANSLATIONS, _LOADS, _STORES],
+            [_VECTOR_TRANSLATIONS, LOADS, STORES],
             Conflict(kinds.ANY - VMEM, read, written),
             ended_by=_overwrites_an_input,
         ),
-        Awaited(kinds.SMEM, [_SCALAR_TRANSLATIONS, _SCALARS], Conflict(kinds.ANY, read, written)),
-    ),
-    Rule(
-        "expert-mode-wait",
-        _GFX1250,
-        WAIT_COUNT_PASS,
-        "in the expert scheduling mode, a register is used before an earlier instruction is done with it",
-        Awaited(
-            VALU,
-            [_ALU],
-            Conflict(VMEM | kinds.DS, vectors(written), touched),
-            since=_STARTS_EXPERT_MODE,
-        ),
-        Awaited(
-            VMEM | kinds.DS,
-            [*_MEMORY_UNITS, _LOADS, _STORES, _LDS, _ASYNC_LOADS],
-            Conflict(kinds.ANY, vectors(read), written),
-            since=_STARTS_EXPERT_MODE,
-        ),
+        Awaited(kinds.SMEM, [_SCALAR_TRANSLATIONS, SCALAR_LOADS], Conflict(kinds.ANY, read, written)),
     ),
     Rule(
         "cache-operation-waits",
         _GFX1250,
         f"{MEMORY_MODEL}, 175865",
         "a cache write-back overtakes stores, or code overtakes an invalidation",
-        Awaited(_WRITE_WITHOUT_RESULT, [_STORES], Conflict(_WRITE_BACK)),
-        Awaited(RESULT_FROM_MEMORY, [_ALL_LOADS], Conflict(_WRITE_BACK)),
-        Awaited(_INVALIDATION.spelled("SCOPE_(?:DEV|SYS)"), [_ALL_LOADS], Conflict(OBSERVABLE), at_once=True),
-    ),
-    Rule(
-        "write-back-wait",
-        _GFX1250,
-        MEMORY_MODEL,
-        "a release does not wait for its cache write-back",
-        Awaited(_WRITE_BACK, [_STORES], Conflict(OBSERVABLE | kinds.CALL), at_once=True),
-    ),
-    Rule(
-        "acquire-wait",
-        _GFX1250,
-        MEMORY_MODEL,
-        "an acquire invalidates the cache before its atomic access is complete",
-        Awaited(RESULT_FROM_MEMORY.spelled(" scope:"), [_ALL_LOADS], Conflict(_INVALIDATION)),
-        Awaited(kinds.ATOMIC - kinds.RETURNING_ATOMIC, [_STORES], Conflict(_INVALIDATION)),
+        Awaited(WRITE_WITHOUT_RESULT, [STORES], Conflict(WRITE_BACK)),
+        Awaited(RESULT_FROM_MEMORY, [ALL_LOADS], Conflict(WRITE_BACK)),
+        Awaited(INVALIDATION.spelled("SCOPE_(?:DEV|SYS)"), [ALL_LOADS], Conflict(OBSERVABLE), at_once=True),
     ),
     Rule(
         "wmma-spacing",
@@ -241,8 +193,8 @@ RULES = (
         _GFX1250,
         HAZARD_RECOGNIZER,
         "an async arrival at an mbarrier shares the pipeline with another memory instruction",
-        Guarded(VMEM | kinds.DS, _ASYNC_ARRIVAL, _AWAITS_SOURCES, _VM_VSRC.spelling.format(0)),
-        Guarded(_ASYNC_ARRIVAL, VMEM | kinds.DS, _AWAITS_SOURCES, _VM_VSRC.spelling.format(0)),
+        Guarded(VMEM | kinds.DS, ASYNC_ARRIVAL, _AWAITS_SOURCES, VM_VSRC.spelling.format(0)),
+        Guarded(ASYNC_ARRIVAL, VMEM | kinds.DS, _AWAITS_SOURCES, VM_VSRC.spelling.format(0)),
     ),
     Rule(
         "barrier-join",
@@ -250,7 +202,7 @@ RULES = (
         "llvm-project GCNHazardRecognizer.h",
         "a named barrier is signalled before the wave has joined it",
         Awaited(
-            Kind("s_barrier_join"), [_SCALARS], Conflict(Kind("s_barrier_(?:signal|wait)")), at_once=True
+            Kind("s_barrier_join"), [SCALAR_LOADS], Conflict(Kind("s_barrier_(?:signal|wait)")), at_once=True
         ),
     ),
     Rule(

@@ -246,7 +246,7 @@ RULES = (
     ),
     Rule(
         "spill-offset",
-        _FROM_CDNA3,
+        (*_FROM_CDNA3, "rdna3"),
         "seen in the output of LLVM 22.1",
         "the end of a spill that starts just below 4 KiB gets an offset that has wrapped round",
         Forbidden(Kind("scratch_", _has_wrapped_offset)),

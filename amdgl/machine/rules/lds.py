@@ -27,13 +27,10 @@ class InFlightAtBarrier:
 
     def __call__(self, flow: Flow) -> Iterator[Violation]:
         for first, conflicting in ((kinds.LDS_WRITE, _READERS | _WRITERS), (kinds.LDS_READ, _WRITERS)):
-            ordering = {
-                flow.instructions[index]
-                for index in flow.find(kinds.BARRIER)
-                if flow.first(index, conflicting, kinds.BARRIER)
-            }
-            barriers = kinds.BARRIER.where(ordering.__contains__)
-            yield from Awaited(first, [self.queue], Conflict(barriers))(flow)
+            ordering = [
+                each for each in flow.find(kinds.BARRIER) if flow.first(each, conflicting, kinds.BARRIER)
+            ]
+            yield from Awaited(first, [self.queue], Conflict(flow.kind_of(ordering)))(flow)
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from amdgl.machine.flow import Flow
+from amdgl.machine import kinds
+from amdgl.machine.flow import Counts, Flow
 from amdgl.machine.kinds import Kind
 from amdgl.machine.operands import Constant
 from amdgl.machine.rules.rule import Forbidden, Rule, Violation
-from amdgl.machine.usage import use_of
+from amdgl.machine.usage import source, use_of, vectors
 
 _BARRIERS = ("s_barrier_", "s_wakeup_barrier")
 _SELECT = Kind("s_cselect")
@@ -18,6 +19,15 @@ _PEEPHOLE_WINDOW = 8
 
 # A 16-bit instruction does not see the excess bits, and a signed conversion is meant to have them.
 _WIDE_SDWA = Kind(r"v_\w+_sdwa") - Kind(r"\w+(?:16|cvt_f32_i32)_sdwa")
+
+_INTEGER_SUBTRACTION_WITH_DPP = Kind(r"v_subb?rev_\w*u(?:16|32)\w*_dpp")
+DPP_WITH_SCALAR = Kind(
+    r"v_\w+_e64_dpp", lambda dpp: len((use := use_of(dpp)).sources) > 1 and not vectors(source(1))(use)
+)
+
+_NARROWS_EXEC = Kind("v_cmpx|s_and_saveexec") | Kind("s_(?:mov|and)").spelled(r"^\w+ exec")
+_RESTORES_EXEC = Kind("s_or_b").spelled(r"^\w+ exec")
+_DEEPEST_BRANCH = 8
 
 
 def _adding_zero(type: str) -> Forbidden:
@@ -48,7 +58,57 @@ def _scan_selects_at_branches(flow: Flow) -> Iterator[Violation]:
             yield Violation(branch)
 
 
+def _scan_masked_matrices(flow: Flow) -> Iterator[Violation]:
+    """Find a matrix instruction after EXEC was narrowed more often than it was restored."""
+    found: dict[int, int] = {}
+    seen: dict[int, int] = {}
+    for origin in flow.find(_NARROWS_EXEC) if flow.find(kinds.MATRIX) else ():
+
+        def step(index: int, counts: Counts, origin: int = origin) -> Counts | None:
+            instruction, depth = flow.instructions[index], -counts[0]
+            if seen.get(index, 0) >= depth:
+                return None
+            seen[index] = depth
+            if instruction in kinds.MATRIX:
+                found.setdefault(index, origin)
+            depth += (instruction in _NARROWS_EXEC) - (instruction in _RESTORES_EXEC)
+            return (-min(depth, _DEEPEST_BRANCH),)
+
+        flow.walk(origin, (-1,), step)
+    return (Violation(index, origin) for index, origin in found.items())
+
+
 RULES = (
+    Rule(
+        "dpp-subtraction",
+        None,
+        "llvm-project 216835",
+        "a reversed integer subtraction moves the lanes of its second source, not of its first",
+        Forbidden(_INTEGER_SUBTRACTION_WITH_DPP),
+    ),
+    Rule(
+        "dpp-shift",
+        ("gfx9",),
+        "llvm-project 216835",
+        "a shift moves the lanes of its second source, not of its first",
+        Forbidden(Kind(r"v_(?:lsh[lr]|ashr)rev_\w+_dpp")),
+    ),
+    Rule(
+        "dpp-commuted",
+        ("gfx1250", "rdna3", "rdna4"),
+        "llvm-project 218393",
+        "the sources of a DPP instruction are swapped to fold a constant, so that the wrong one moves",
+        Forbidden(DPP_WITH_SCALAR),
+        only_suspects=True,
+    ),
+    Rule(
+        "masked-matrix",
+        ("gfx950", "rdna3"),
+        "llvm-project 178314",
+        "a matrix instruction, which needs all lanes, is sunk into a branch that only some take",
+        _scan_masked_matrices,
+        only_suspects=True,
+    ),
     Rule(
         "shift-pack",
         None,
