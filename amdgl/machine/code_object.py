@@ -153,6 +153,8 @@ def _descriptor_fields(descriptor: bytearray, target: Target) -> dict[str, int]:
     fields["next_free_vgpr"] = target.vgpr_count_unit * (field(384, 6) + 1)
     if target.has_named_barriers:
         fields |= {"user_sgpr_count": field(417, 6), "named_barrier_count": field(366, 3)}
+    if target.has_workgroup_processors:
+        fields["workgroup_processor_mode"] = field(413, 1)
     if target.matrix_cores == "mfma":
         fields["accum_offset"] = 4 * (field(352, 6) + 1)
     return fields

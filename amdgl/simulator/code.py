@@ -66,6 +66,8 @@ class Code:
     def __init__(self, program: Program, name: str) -> None:
         self.program = program
         self.target, self.kernel = find_kernel(program, name)
+        if not self.setting("workgroup_processor_mode", 1):
+            self.target = self.target.in_cu_mode()
         self.family = family_of(self.target)
         last_line = program.instructions[-1].line if program.instructions else 0
         self.instructions = [*program.instructions, Instruction("s_code_end", last_line)]

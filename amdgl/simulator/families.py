@@ -30,8 +30,7 @@ class Family:
     """The counts in the immediate of an `s_waitcnt`."""
     queue_depths: Mapping[Queue, int]
     """A full counter stalls the wave until its oldest operation retires."""
-    counts_stores: bool
-    """Whether stores share the counter of loads."""
+    store_counter: str
     clears_high_half: str
     """The mnemonics whose 16-bit result zeroes the other half of its register."""
     has_register_banks: bool
@@ -50,14 +49,20 @@ class Family:
     has_device_scope: Callable[[Mapping[str, Modifier]], bool]
     """From its modifiers, whether an access or a cache operation reaches as far as other programs."""
     writes_through: bool = field(default=False, kw_only=True)
-    """Whether a store reaches other programs as it is. A release is then only a wait, and an atomic store
-    looks like any other."""
+    """Whether a store reaches other programs as it is. A release is then only a wait."""
+    has_plain_atomic_stores: bool = field(default=False, kw_only=True)
+    """Whether an atomic store looks like any other."""
     has_buffer_scratch: bool = field(default=False, kw_only=True)
     """Whether buffer instructions reach scratch, through the private segment's resource."""
     transposed_lanes: Callable[[int, Array, Array], tuple[Array, Array]]
     """From element bits, lane and element: the lane that loaded it, and its place in that lane's piece."""
     lds_passes: Callable[[Target, int, bool], tuple[int, Array]]
     """From the bytes a lane and whether they are read: the banks in use, and each lane's pass."""
+
+    @property
+    def counts_stores(self) -> bool:
+        """Whether stores share the counter of loads."""
+        return self.store_counter in self.counters
 
 
 @cache
@@ -157,7 +162,7 @@ GFX9 = Family(
         "lgkmcnt": bit_field(bits, 8, 4),
     },
     queue_depths={**dict.fromkeys(Queue, 63), Queue.LDS: 15},
-    counts_stores=True,
+    store_counter="vmcnt",
     clears_high_half=r".*(legacy|d16).*|v_(?!fma_|ma[cd]|m..3|div_fixup|bitop3|ashr_pk|(add|sub)_i16).*",
     has_register_banks=False,
     has_ids_in_trap_registers=False,
@@ -192,6 +197,7 @@ GFX90A = replace(
     # With slc, it is a hint not to keep the data.
     has_device_scope=lambda modifiers: "glc" in modifiers and "slc" not in modifiers,
     writes_through=True,
+    has_plain_atomic_stores=True,
     has_buffer_scratch=True,
 )
 
@@ -204,9 +210,9 @@ GFX12 = Family(
         "asynccnt": (Queue.ASYNC_LOAD, Queue.ASYNC_STORE),
         "tensorcnt": (Queue.TENSOR,),
     },
-    waitcnt_fields=lambda bits: dict.fromkeys(("loadcnt", "dscnt", "kmcnt"), 0),  # It waits for all.
+    waitcnt_fields=lambda bits: dict.fromkeys(("loadcnt", "storecnt", "dscnt", "kmcnt"), 0),
     queue_depths=dict.fromkeys(Queue, 63),
-    counts_stores=False,
+    store_counter="storecnt",
     clears_high_half=r"",
     has_register_banks=True,
     has_ids_in_trap_registers=True,
@@ -235,6 +241,7 @@ RDNA4 = replace(
     has_wide_buffer_sizes=False,
     has_range_check_modes=True,
     has_high_bf16_constants=False,
+    writes_through=True,
     lds_passes=_rdna4_lds_passes,
 )
 
@@ -242,10 +249,12 @@ RDNA3 = replace(
     RDNA4,
     renames=((r"_nc_", "_"), *_OLDER_JUMPS, *_UNMARKED_CARRIES, (r"_csub_", "_sub_clamp_")),
     counters=GFX9.counters,
+    store_counter="vscnt",
     waitcnt_fields=lambda bits: {"vmcnt": bit_field(bits, 10, 6), "lgkmcnt": bit_field(bits, 4, 6)},
     has_ids_in_trap_registers=False,
     duplicates_wmma_inputs=True,
     has_device_scope=lambda modifiers: "glc" in modifiers,
+    has_plain_atomic_stores=True,
     lds_passes=_gfx9_lds_passes,
 )
 

@@ -164,6 +164,7 @@ class Launch:
         dispatch.first_scalars, dispatch.id_places = array_of(self._first_scalars), array_of(self._id_places)
         dispatch.has_swap, dispatch.has_messages = code.has_swap, bool(self.metadata.messages)
         dispatch.writes_through = code.family.writes_through
+        dispatch.has_plain_atomic_stores = code.family.has_plain_atomic_stores
         dispatch.grid_x, dispatch.grid_y, dispatch.programs = *self.grid[:2], self.programs
         if self._numbers is not None:
             dispatch.numbers = array_of(self._numbers)
@@ -178,7 +179,7 @@ class Launch:
         """Refuse what a device would refuse."""
         target, notes = self.code.target, self.code.kernel.metadata
         most_threads = int(str(notes.get("max_flat_workgroup_size", target.max_threads)))
-        registers = -(-self.num_warps // 4) * self.code.vector_registers
+        registers = -(-self.num_warps // target.simds_per_cu) * self.code.vector_registers
         cluster = notes.get("cluster_dims", (self.num_ctas, 1, 1))
         if not 0 <= self.lds_bytes <= target.lds_bytes:
             problem = f"{self.lds_bytes} bytes of LDS: {target.name} has {target.lds_bytes}"

@@ -164,6 +164,7 @@ class Dispatch(Record):
     region_count: int
     has_swap: bool
     writes_through: bool
+    has_plain_atomic_stores: bool
     has_messages: bool
 
     grid_x: int
@@ -311,6 +312,8 @@ class Wave(Record):
     joined_barrier: int
     last_polled: int
     """One more than the LDS address of the latest load that could be a poll."""
+    has_stores_in_flight: bool
+    """Whether an ordinary global store has come since its last wait for all stores."""
     release: Release | None
     held_race: GlobalRace | None
     busy: Annotated[Array[int], REGISTER_WORDS]

@@ -45,42 +45,56 @@ def _wmma_instructions(version: int) -> Iterator[MatrixInstruction]:
             yield _wmma(version, f"{OCP_FP8[a]}.{OCP_FP8[b]}", "a b c", (a, b, "f32"))
 
 
-def _costs(wmma: int) -> tuple[Cost, ...]:
+def _costs(wmma_16_bits: int, wmma_8_bits: int, wmma_4_bits: int) -> tuple[Cost, ...]:
+    """The cycles of WMMA are [calculator]'s: no vector instruction runs beside it. The rest are [llvm]'s."""
     return (
-        Cost(r"v_wmma_", 1, wmma, latency=wmma),
+        Cost(r"v_wmma_\w+16\b", wmma_16_bits, wmma_16_bits, wmma_16_bits),
+        Cost(r"v_wmma_\w+8\b", wmma_8_bits, wmma_8_bits, wmma_8_bits),
+        Cost(r"v_wmma_", wmma_4_bits, wmma_4_bits, wmma_4_bits),
         Cost(r"v_\w+_f64", 1, latency=38),
+        Cost(r"v_mad_(co_)?[iu]64", 2, latency=8),
         Cost(r"v_mul_(lo|hi)_", 1, latency=8),
         Cost(r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_", 1, latency=10),
         Cost(r"v_", 1, latency=5),
         Cost(r"s_(delay_alu|wait_alu|waitcnt_depctr|clause)", 0),
+        Cost(r"s_\w+_f(16|32)", 1, latency=4),
         Cost(r"s_(?!load|buffer_load)", 1, latency=2),
     )
 
 
-# The costs are [llvm]'s and [calculator]'s, and the rest are guesses from gfx942.
-_TIMING = Timing(
+# The model's compute unit is a workgroup processor.
+_RDNA3_TIMING = Timing(
     is_validated=False,
-    compute_units=48,  # the workgroup processors of an RX 7900 XTX
-    clock_mhz=2500,
-    device_bytes_per_cycle=384,
-    issue_cycles=1,
-    costs=_costs(wmma=32),
-    taken_branch=32,
+    compute_units=48,  # Radeon RX 7900 XTX
+    clock_mhz=2500,  # its peak clock
+    device_bytes_per_cycle=384,  # 960 GB/s at that clock
+    issue_cycles=1,  # [llvm]
+    costs=_costs(32, 32, 16),
+    taken_branch=32,  # [llvm]
+    scalar_load_latency=20,  # [llvm]
+    lds_latency=20,  # [llvm]
+    memory_latency=320,  # [llvm]
+    # The rest are guesses from gfx942.
     barrier_latency=16,
-    scalar_load_latency=20,
     lds_ports=2,
     lds_bus_bytes=128,
     lds_queue=8,
-    lds_latency=20,
     line_bytes=128,
     line_cycles=1,
     narrow_access_cycles=1,
     wide_access_cycles=4,
     memory_queue=12,
     bytes_in_flight=32 * 1024,
-    memory_latency=320,
     scratch_latency=150,
 )
+_RDNA4_TIMING = replace(_RDNA3_TIMING, costs=_costs(16, 8, 8))
+
+
+def _product(timing: Timing, processors: int, clock_mhz: int, gb_per_second: int) -> Timing:
+    """For the workgroup processors, the peak clock and the memory bandwidth of one product."""
+    bandwidth = 1000 * gb_per_second // clock_mhz
+    return replace(timing, compute_units=processors, clock_mhz=clock_mhz, device_bytes_per_cycle=bandwidth)
+
 
 _SERVICES = (Service(32, (1, 2, 4, 8, 16)), Service(32, (1, 2, 4, 8)), Service(32, (1, 2, 4)))
 
@@ -139,12 +153,34 @@ GFX1100 = Target(
     cache_bits=CacheBits(load={"cg": 1, "cs": 7, "cv": 7}, store={"cs": 7, "wt": 7}, atomic={}),
     buffer_float_adds=("f32",),
     buffer_flags=0x31027000,
-    timing=_TIMING,
+    timing=_RDNA3_TIMING,
 )
-GFX1101 = replace(GFX1100, name="gfx1101", elf_machine=0x46)
-GFX1102 = replace(GFX1100, name="gfx1102", elf_machine=0x47, vgprs_per_simd=1024, vgpr_granule=16)
-GFX1150 = replace(GFX1102, name="gfx1150", elf_machine=0x43)
-GFX1151 = replace(GFX1100, name="gfx1151", elf_machine=0x4A)
+GFX1101 = replace(
+    GFX1100,
+    name="gfx1101",
+    elf_machine=0x46,
+    timing=_product(_RDNA3_TIMING, 30, 2430, 624),  # Radeon RX 7800 XT
+)
+GFX1102 = replace(
+    GFX1100,
+    name="gfx1102",
+    elf_machine=0x47,
+    vgprs_per_simd=1024,
+    vgpr_granule=16,
+    timing=_product(_RDNA3_TIMING, 16, 2655, 288),  # Radeon RX 7600
+)
+GFX1150 = replace(
+    GFX1102,
+    name="gfx1150",
+    elf_machine=0x43,
+    timing=_product(_RDNA3_TIMING, 8, 2900, 120),  # Radeon 890M
+)
+GFX1151 = replace(
+    GFX1100,
+    name="gfx1151",
+    elf_machine=0x4A,
+    timing=_product(_RDNA3_TIMING, 20, 2900, 256),  # Radeon 8060S
+)
 
 GFX1201 = replace(
     GFX1100,
@@ -165,6 +201,11 @@ GFX1201 = replace(
         atomic={"cta": 8, "gpu": 16, "sys": 24},
     ),
     buffer_float_adds=("f16", "bf16", "f32"),
-    timing=replace(_TIMING, compute_units=32, device_bytes_per_cycle=256, costs=_costs(wmma=16)),
+    timing=_product(_RDNA4_TIMING, 32, 2970, 640),  # Radeon RX 9070 XT
 )
-GFX1200 = replace(GFX1201, name="gfx1200", elf_machine=0x48)
+GFX1200 = replace(
+    GFX1201,
+    name="gfx1200",
+    elf_machine=0x48,
+    timing=_product(_RDNA4_TIMING, 16, 3130, 320),  # Radeon RX 9060 XT
+)

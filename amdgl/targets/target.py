@@ -169,7 +169,10 @@ class Target:
         """What a workgroup has to share if it stays on one compute unit of a pair."""
         if not self.has_workgroup_processors:
             return self
-        return replace(self, simds_per_cu=self.simds_per_cu // 2, has_workgroup_processors=False)
+        timing = replace(self.timing, compute_units=2 * self.timing.compute_units)
+        return replace(
+            self, simds_per_cu=self.simds_per_cu // 2, has_workgroup_processors=False, timing=timing
+        )
 
     def workgroups_allowed(self, num_warps: int, vgprs: int, sgprs: int, lds_bytes: int) -> dict[str, int]:
         """How many workgroups each resource of a compute unit has room for."""

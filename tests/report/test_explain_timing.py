@@ -30,7 +30,7 @@ def test_explain_times_a_loop_without_arguments_and_says_what_it_assumed(report)
     (loop,) = report.profile.loops
     assert loop.trips * loop.matrix_cycles == 15 * 64**3 / 2048
     assert "1024 for every integer" in str(report) and f"of {loop.cycles:.0f} cycles" in str(report)
-    assert "for the launch" not in str(report) and "no published measurement" not in str(report)
+    assert "for the launch" not in str(report) and "unvalidated" not in str(report)
     assert json.loads(report.to_json())["profile"]["loops"][0]["cycles"] == loop.cycles
 
 
@@ -81,5 +81,5 @@ def run_command(folder, *words):
 @pytest.mark.parametrize("command", ["run", "explain"])
 def test_the_commands_print_the_profile_and_write_the_trace(command, tmp_path):
     output = run_command(tmp_path, command, THIRDS, "--arch", "gfx1250", "--trace", "trace.json")
-    assert "modelled cycles:" in output and "gfx1250 has no published measurement" in output
+    assert "modelled cycles:" in output and "gfx1250 is unvalidated" in output
     assert json.loads((tmp_path / "trace.json").read_text())["traceEvents"]

@@ -193,6 +193,8 @@ def test_flat_accesses_reach_lds():
         ("gfx1250", "ds_load_b32 v2", 0, 0),
         ("gfx1250", "ds_load_b32 v2", 256, 31),
         ("gfx1250", "ds_load_b128 v[2:5]", 32, 2),
+        ("gfx1201", "ds_load_b32 v2", 8, 1),
+        ("gfx1100", "ds_load_b128 v[2:5]", 32, 4),
         ("gfx942", "ds_read_b32 v2", 8, 2),
         ("gfx942", "ds_read_b64 v[2:3]", 16, 4),
         ("gfx950", "ds_read_b64 v[2:3]", 16, 2),

@@ -1,7 +1,7 @@
 """Calibration: the simulator's model is trusted because Triton's own code gives the references on it."""
 
 import pytest
-from cases import ALL_CASES, Case, assert_right, needs_objdump, needs_triton
+from cases import ALL_CASES, Case, assert_right, needs_objdump, needs_triton, ported
 from peer import triton_build
 
 import amdgl
@@ -31,6 +31,17 @@ def test_tritons_assembly(case):
         assert_right(case, kernel)
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("case", [*ported("gfx1201"), *ported("gfx1100")], ids=str)
+def test_tritons_assembly_for_other_targets(case):
+    kernel = triton_build(case).kernel()
+    if case.get("TRITON_MISCOMPILES"):
+        with pytest.raises(AssertionError, match="Mismatched elements"):
+            assert_right(case, kernel)
+    else:
+        assert_right(case, kernel)
+
+
 @needs_objdump
 @pytest.mark.parametrize(
     "case",
@@ -39,6 +50,8 @@ def test_tritons_assembly(case):
         Case("adv_ws_copy"),
         Case("tdm_host_descriptors"),
         Case("cdna_mfma_scaled", "gfx950"),
+        pytest.param(Case("tl_gelu_libdevice", "gfx1201"), marks=pytest.mark.thorough),
+        pytest.param(Case("tl_matmul_large", "gfx1100"), marks=pytest.mark.thorough),
     ],
     ids=str,
 )

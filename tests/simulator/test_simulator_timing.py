@@ -164,7 +164,7 @@ def test_a_poll_waits_for_the_arrival_however_long_the_simulator_spun():
     """
     profile = profile_of(text, "gfx1250", warps=2)
     assert profile.cycles == pytest.approx(20 * GFX1250.timing.memory_latency + 1000, rel=0.08)
-    assert not profile.loops and "no published measurement" in str(profile)
+    assert not profile.loops and "unvalidated" in str(profile)
 
 
 def test_an_mbarrier_that_is_made_anew_has_new_phases():

@@ -54,12 +54,12 @@ def compute(body, *inputs, arch="gfx1250", dtype=np.uint32):
     rows = np.zeros((len(inputs) + 1, lanes, 8), np.uint8)
     for row, values in zip(rows[1:], map(np.atleast_1d, inputs)):
         row[:, : values.itemsize] = np.resize(values, lanes).view(np.uint8).reshape(lanes, -1)
-    is_gfx9 = TARGETS[arch].family == "gfx9"
-    width, wait = ("dwordx2", "s_waitcnt vmcnt(0)") if is_gfx9 else ("b64", "s_wait_loadcnt 0")
+    width = "dwordx2" if TARGETS[arch].family == "gfx9" else "b64"
+    wait = "s_wait_loadcnt 0" if TARGETS[arch].has_split_counters else "s_waitcnt vmcnt(0)"
     loads = [
         f"global_load_{width} v[{2 * index}:{2 * index + 1}], v1, s[2:3] offset:{8 * lanes * index}"
         for index in range(1, len(rows))
     ]
-    lines = ["v_lshlrev_b32 v1, 3, v0", "v_mov_b64 v[10:11], -1", *loads, wait, body]
+    lines = ["v_lshlrev_b32 v1, 3, v0", "v_mov_b32 v10, -1 ; v_mov_b32 v11, -1", *loads, wait, body]
     run("\n".join([*lines, f"global_store_{width} v1, v[10:11], s[2:3]"]), rows, arch=arch)
     return rows[0].view(dtype)[:, 0]

@@ -113,6 +113,8 @@ def _new_access(wave: Wave, history: GlobalHistory, kind: int, manner: int) -> i
     access.kind, access.manner = kind, manner
     if manner != COPY:
         wave.clock.times[access.agent] = wave.time
+    if kind == STORE and manner == ORDINARY:
+        wave.has_stores_in_flight = True
     cluster.next_access += 1
     return cluster.next_access - 1
 
@@ -256,7 +258,7 @@ def _visit_cells(wave: Wave, history: GlobalHistory, region: Region, rows: Rows,
             last_store, last_pair, last_cell = -1 if rival or may_be_twin else store, pair, cell
     if not race:
         return
-    if wave.dispatch.writes_through and (
+    if wave.dispatch.has_plain_atomic_stores and (
         _may_be_atomic(later, race.earlier) or _may_be_atomic(race.earlier, later)
     ):
         raise NeedsAtomicStores(region)
@@ -346,7 +348,7 @@ def check_access(wave: Wave, region: Region, rows: Rows, kind: int, manner: int,
 def synchronize(wave: Wave, region: Region, rows: Rows, kind: int, has_changed: bool) -> None:
     """Pass releases to and from the addresses of an atomic."""
     cluster, shadow, held = wave.cluster, region.shadow, wave.held_race
-    if kind != LOAD and wave.dispatch.writes_through:
+    if kind != LOAD and wave.dispatch.writes_through and not wave.has_stores_in_flight:
         release_fence(wave)
     publishes = kind != LOAD and wave.release and (has_changed or not wave.dispatch.has_swap)
     if publishes and not shadow.releases:

@@ -49,7 +49,7 @@ ROWS = (
     _turn(r"s_set_vgpr_msb", "hint", control.set_register_banks),
     Row(r"s_ttracedata", "salu", control.mark, _addresses),
     _hint(
-        r"s_(setprio|(buffer_)?prefetch|[di]cache_(inv|wb)|set_inst_prefetch|wakeup|ttrace|(in|de)cperflevel)\w*",
+        r"s_(setprio|(buffer_)?prefetch|([di]cache|gl1)_(inv|wb)|set_inst_prefetch|wakeup|ttrace|(in|de)cperflevel)\w*",
         "salu",
     ),
     Row(r"s_wait\w+", "wait", control.wait, ITSELF, sees_operands=False),

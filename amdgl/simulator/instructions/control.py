@@ -137,9 +137,9 @@ def read_program_counter(decoder: Decoder) -> None:
 
 
 def wait_counts(site: Site) -> dict[str, int]:
-    instruction = site.instruction
+    instruction, family = site.instruction, site.code.family
     if instruction.opcode == "s_wait_idle":
-        return dict.fromkeys(site.code.family.counters, 0)
+        return dict.fromkeys((*family.counters, family.store_counter), 0)
     if not instruction.operands:
         return {counter: site.number(counter) for counter in instruction.modifiers}
     *register, _ = instruction.operands
@@ -147,7 +147,7 @@ def wait_counts(site: Site) -> dict[str, int]:
         raise unsupported("a count in a register")
     fields = site.immediate(len(register))
     if instruction.opcode == "s_waitcnt":
-        return site.code.family.waitcnt_fields(fields)
+        return family.waitcnt_fields(fields)
     match instruction.opcode.split("_")[2:]:
         case [upper, lower]:
             return {upper: bit_field(fields, 8, 6), lower: bit_field(fields, 0, 6)}
@@ -161,7 +161,10 @@ def _wait_count(site: Site, counter: str) -> int:
 
 
 def wait(decoder: Decoder) -> None:
-    """Counters that guard nothing in this model, such as that of stores, are ignored."""
+    """Counters that guard nothing in this model, such as that of exports, are ignored."""
+    if decoder.family.writes_through:
+        with when(decoder.parameter(_wait_count, decoder.family.store_counter) == 0):
+            decoder.wave.has_stores_in_flight = False
     for counter, bounded in decoder.family.counters.items():
         allowed = decoder.parameter(_wait_count, counter)
         with when(allowed != _NO_WAIT):

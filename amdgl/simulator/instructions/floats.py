@@ -222,7 +222,7 @@ def _define_singles() -> None:
     define("cvt_pk_rtz_f16_f32", "f32 f32 -> u32", packed(partial(encode, kind="f16", rounding=TOWARD_ZERO)))
     define("trig_preop_f64", "f64 u32 -> f64", division.digits_of_two_over_pi)
     define("cvt_pk_u8_f32", "f32 u32 u32 -> u32", insert_byte)
-    define("fma_dx9_zero_f32", "f32 f32 f32 -> f32", fma_zero_wins)
+    define("fma_dx9_zero_f32 fmac_dx9_zero_f32", "f32 f32 f32 -> f32", fma_zero_wins)
     for kind in ("i16", "u16"):
         define(f"cvt_pk_{kind}_f32", "f32 f32 -> u32", packed(_to_integer(kind)))
         for source in ("f16", "f32"):

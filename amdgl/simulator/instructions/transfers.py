@@ -274,11 +274,9 @@ def maintain_cache(decoder: Decoder) -> None:
     """There are no caches, but the instruction counts as a load or a store, and may be a fence."""
     if decoder.family.counts_stores or decoder.name == "global_inv":
         queues.issue(decoder.wave, Queue.MEMORY, True, False)
-    if decoder.family.writes_through:
-        if "l1" in decoder.name:  # The furthest cache that programs do not share.
-            acquire_fence(decoder.wave)
-    elif decoder.family.has_device_scope(decoder.modifiers):
-        if "_wb" in decoder.name:
+    # Where there are no scopes, L1 is the furthest cache that programs do not share.
+    if "l1" in decoder.name or decoder.family.has_device_scope(decoder.modifiers):
+        if re.search(r"_wb(?!inv.)", decoder.name):
             release_fence(decoder.wave)
         if "inv" in decoder.name:
             acquire_fence(decoder.wave)

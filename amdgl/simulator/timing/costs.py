@@ -82,7 +82,7 @@ def describe(code: Code, pc: int) -> Operation:
 
 
 def _queues_of(code: Code, counter: str) -> tuple[Queue, ...]:
-    return (UNCOUNTED,) if counter in ("storecnt", "vscnt") else code.family.counters.get(counter, ())
+    return code.family.counters.get(counter, (UNCOUNTED,) if counter == code.family.store_counter else ())
 
 
 def _queue_of(code: Code, name: str) -> Queue | None:

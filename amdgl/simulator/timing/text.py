@@ -44,7 +44,7 @@ def describe_workgroup(profile: "Profile") -> str:
 
 
 def describe_doubt(profile: "Profile") -> str:
-    return f"{profile.arch} has no published measurement, so its model is unvalidated"
+    return f"the model of {profile.arch} is unvalidated: no measurement has been set beside it"
 
 
 def name_loop(loop: "Loop") -> str:

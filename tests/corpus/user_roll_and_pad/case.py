@@ -4,6 +4,7 @@ import numpy as np
 
 ARCHS = ["gfx1250"]
 GROUP = "user"
+TRITON_MISCOMPILES = True  # It takes the quotients of negative indices to be constant in groups of four.
 GRID = (3, 1, 1)
 OPTIONS = {"num_warps": 1}
 CONSTEXPRS = {"BLOCK": 256}
