@@ -49,6 +49,14 @@ def test_a_masked_load_of_a_scalar_f16_survives_tritons_llvm(seed, monkeypatch):
         fuzz.check(fuzz.program_for(seed), code_generator="triton")
 
 
+@needs_triton
+def test_a_scalar_load_keeps_its_address_while_it_may_be_replayed(monkeypatch):
+    fuzz.check(fuzz.program_for(2991), code_generator="triton")
+    monkeypatch.setattr("amdgl.compiler.generate", partial(generate, ignored_errata=("scalar-replay-wait",)))
+    with pytest.raises(AssertionError, match="scalar-replay-wait"):
+        fuzz.check(fuzz.program_for(2991), code_generator="triton")
+
+
 def test_the_fuzzer_finds_races_in_place():
     with pytest.raises(amdgl.HazardError, match="race"):
         check_each(range(24), pipeline=amdgl.Pipeline().without("amdgl-order-global-memory"))

@@ -100,6 +100,11 @@ LISTINGS = {
         "!v_dual_add_f64 v[0:1], v[0:1], v[2:3] :: v_dual_mov_b32 v4, v15",
         "v_dual_add_f64 v[0:1], v[0:1], v[2:3] :: v_dual_mov_b32 v15, v4",
     ],
+    "scalar-replay-wait": [
+        "s_load_b32 s0, s[2:3], 0x0; +s_wait_xcnt 0x0; s_mov_b32 s2, 0",
+        "s_load_b32 s4, s[0:1], 0x0; s_wait_loadcnt 0x0; +s_wait_xcnt 0x0; s_load_b32 s0, s[0:1], 0x8",
+        "s_load_b32 s0, s[2:3], 0x0; s_wait_kmcnt 0x0; s_mov_b32 s2, 0",
+    ],
     "barrier-join": ["s_barrier_join m0; +s_wait_kmcnt 0x0; s_barrier_signal m0; s_barrier_wait 1"],
     "lds-load-wait": [
         "ds_read_b32 v0, v1; ds_read_b32 v4, v1; global_load_lds_dword v[2:3], off; s_waitcnt lgkmcnt(2); "

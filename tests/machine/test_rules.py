@@ -119,7 +119,6 @@ LISTINGS = {
         f"{LOAD32.format(0)}; {LOAD32.format(1)}; s_wait_xcnt 0x1; +s_wait_xcnt 0x0; v_mov_b32_e32 v9, 0",
         f"{LOAD32.format(0)}; +s_wait_xcnt 0x0; s_or_b32 exec_lo, exec_lo, s2",
         f"{LOAD32.format(0)}; s_wait_loadcnt 0x0; v_mov_b32_e32 v9, 0",
-        "s_load_b32 s0, s[2:3], 0x0; +s_wait_xcnt 0x0; s_mov_b32 s2, 0",
     ],
     ("gfx1250", "expert-mode-wait"): [
         f"{EXPERT}; v_mov_b32_e32 v0, 0; v_mov_b32_e32 v1, 0; +s_wait_alu depctr_va_vdst(1); "

@@ -10,6 +10,7 @@ _WITH_COUNT = {  # The word for a count of zero, and the count's first bit. A vm
     "s_nop ": (0xBF800000, 0),
     "s_wait_loadcnt ": (0xBFC00000, 0),
     "s_wait_storecnt ": (0xBFC10000, 0),
+    "s_wait_xcnt ": (0xBFC50000, 0),
     "s_wait_kmcnt ": (0xBFC70000, 0),
     "s_wait_tensorcnt ": (0xBFCB0000, 0),
     "s_waitcnt_vscnt null, ": (0xBC7C0000, 0),

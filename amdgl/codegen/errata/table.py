@@ -240,6 +240,7 @@ ERRATA = (
     ),
     _breaks("system-store-wait", GFX1201, 24, STORE.spelled("SCOPE_SYS")),
     _breaks("barrier-join", GFX1250, None),
+    _breaks("scalar-replay-wait", GFX1250, None),
     _breaks(
         "dual-source-parity",
         GFX1100,

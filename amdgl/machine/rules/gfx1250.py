@@ -144,6 +144,12 @@ RULES = (
             Conflict(kinds.ANY - VMEM, read, written),
             ended_by=_overwrites_an_input,
         ),
+    ),
+    Rule(
+        "scalar-replay-wait",
+        _GFX1250,
+        WAIT_COUNT_PASS,
+        "a register is overwritten while a scalar load that reads it may still be replayed",
         Awaited(kinds.SMEM, [_SCALAR_TRANSLATIONS, SCALAR_LOADS], Conflict(kinds.ANY, read, written)),
     ),
     Rule(
