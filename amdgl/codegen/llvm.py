@@ -3,6 +3,8 @@
 import ctypes
 import re
 import subprocess
+import sys
+from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from typing import Literal
@@ -58,6 +60,12 @@ _LAUNCH_INPUTS = {
 _DWARF_VERSION = "-dwarf-version=4"
 """The version that `dwarf.py` can adjust after a repair."""
 
+_MEMORY_CLOBBER, _QUICK_MEMORY_CLOBBER = '"~{memory}"', '"~{any}m"'
+"""They give the same machine instruction, but for the first LLVM compares the name of every register."""
+
+_options_in_force: dict[str, set[str]] = defaultdict(set)
+"""By the kind of generator."""
+
 
 def initialize() -> None:
     llvm.initialize_all_targets()
@@ -73,10 +81,10 @@ def _machine(arch: str, features: tuple[str, ...] = ()) -> llvm.TargetMachine:
     )
 
 
-def parse(llvm_ir: str, job: Job) -> llvm.ModuleRef:
+def parse(llvm_ir: str, job: Job, context: llvm.ContextRef) -> llvm.ModuleRef:
     target = f'target triple = "{TRIPLE}" target datalayout = "{_machine(job.target.name).target_data}" '
     try:
-        module = llvm.parse_assembly(target + _TARGET_LINES.sub("", llvm_ir))
+        module = llvm.parse_assembly(target + _TARGET_LINES.sub("", llvm_ir), context)
         module.verify()
     except RuntimeError as error:
         raise CompileError(f"the LLVM IR is not valid: {summarize(str(error).encode())}") from None
@@ -84,9 +92,10 @@ def parse(llvm_ir: str, job: Job) -> llvm.ModuleRef:
 
 
 def optimize(llvm_ir: str, job: Job, features: tuple[str, ...]) -> str:
-    module = parse(_declare_unused_inputs(llvm_ir, job), job)
+    context = llvm.create_context()  # In a shared one, names would depend on earlier jobs.
+    module = parse(_declare_unused_inputs(llvm_ir, job), job, context)
     if job.ocml:
-        _link_ocml(module, job, job.ocml)
+        _link_ocml(module, job, job.ocml, context)
     passes = llvm.create_new_module_pass_manager()
     for name in PASSES:
         getattr(passes, f"add_{name}_pass")()
@@ -109,9 +118,9 @@ def _declare_unused_inputs(llvm_ir: str, job: Job) -> str:
     return _SIGNATURE.sub(rf"\g<0> {' '.join(attributes)}", llvm_ir)
 
 
-def _link_ocml(module: llvm.ModuleRef, job: Job, path: str) -> None:
+def _link_ocml(module: llvm.ModuleRef, job: Job, path: str, context: llvm.ContextRef) -> None:
     try:
-        library = llvm.parse_bitcode(Path(path).read_bytes())
+        library = llvm.parse_bitcode(Path(path).read_bytes(), context)
     except (OSError, RuntimeError) as error:
         raise CompileError(
             f"cannot read '{path}' as ocml.bc: {error}; set AMDGL_OCML to another copy"
@@ -128,7 +137,7 @@ def _link_ocml(module: llvm.ModuleRef, job: Job, path: str) -> None:
     definitions = [f"@__oclc_{name} = addrspace(4) constant {value}" for name, value in settings.items()]
     library.data_layout = module.data_layout
     module.link_in(library)
-    module.link_in(parse("\n".join(definitions), job))
+    module.link_in(parse("\n".join(definitions), job, context))
     for value in (*module.functions, *module.global_variables):
         if value.name.startswith(("__ocml", "__oclc")) and not value.is_declaration:
             value.linkage = "internal"
@@ -137,16 +146,28 @@ def _link_ocml(module: llvm.ModuleRef, job: Job, path: str) -> None:
 
 
 def emit(source: Source, job: Job, form: Literal["obj", "asm"]) -> bytes:
-    """Generate code with llvmlite or llc. llvmlite keeps the options until the process ends."""
-    options = [f"-{option}" for option in source.options]
+    """Generate code with llvmlite or llc."""
     if job.generator.kind == "llvmlite":
-        for option in options:
-            llvm.set_option("", option)
-        machine, module = _machine(job.target.name, source.features), llvm.parse_assembly(source.llvm_ir)
+        for option in _new_options(source, job):
+            llvm.set_option("", f"-{option}")
+        llvm_ir = source.llvm_ir.replace(_MEMORY_CLOBBER, _QUICK_MEMORY_CLOBBER)
+        machine = _machine(job.target.name, source.features)
+        module = llvm.parse_assembly(llvm_ir, llvm.create_context())
         return bytes(machine.emit_object(module) if form == "obj" else machine.emit_assembly(module).encode())
+    options = [f"-{option}" for option in source.options]
     options += [f"-mcpu={job.target.name}", f"-mattr={','.join(source.features)}", f"-filetype={form}"]
     command = [job.generator.path, *options, "-relocation-model=pic", _DWARF_VERSION]
     return _run_tool(command, _upgraded_text(source, job))
+
+
+def _new_options(source: Source, job: Job) -> list[str]:
+    """No option can be taken back. A process that has a wrong one ends, and a new one gets the job."""
+    in_force = _options_in_force[job.generator.kind]
+    if not in_force.issubset(source.options):
+        sys.exit()
+    new = [option for option in source.options if option not in in_force]
+    in_force.update(new)
+    return new
 
 
 def assemble(assembly: str, job: Job, features: tuple[str, ...]) -> bytes:
@@ -194,6 +215,7 @@ class TritonBackend:
         self.triple = f"amdgpu{job.target.name[3:-2]}.{job.target.name[-2:]}-amd-amdhsa".encode()
 
     def compile(self, source: Source) -> str:
+        _new_options(source, self.job)
         features, flags = (",".join(names).encode() for names in (source.features, source.options))
         options = _TritonOptions(1, self.triple, self.arch, features, b"", flags, b"")
         return self._run("compile", _upgraded_text(source, self.job), ctypes.byref(options)).decode()

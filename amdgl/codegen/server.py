@@ -9,26 +9,33 @@ import socket
 import threading
 from contextlib import suppress
 from importlib import import_module
+from queue import SimpleQueue
 from types import ModuleType
 
-from amdgl.codegen.client import REPLY_MARK
+from amdgl.codegen.client import LENGTH_BYTES, REPLY_MARK
 from amdgl.diagnostics import CompileError
+
+Call = tuple[str, tuple[object, ...]]
+
+_MOST_KIB = 256 << 10
+"""A worker that has grown beyond this ends, and so gives the memory back."""
 
 
 def serve() -> None:
-    """Fork a child for each socket that arrives on standard input, until the callers hang up."""
+    """Fork a worker for each socket that arrives on standard input, until the callers hang up."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     signal.signal(signal.SIGCHLD, _reap)
-    gc.disable()  # children are short-lived, and a collection would copy the pages that they share
-    with suppress(Exception):  # each child meets the same failure, and has someone to report it to
+    gc.disable()
+    with suppress(Exception):  # each worker meets the same failure, and has someone to report it to
         _builders().warm_up()
+    gc.freeze()  # or else a worker's collection would copy the pages that all share
     control = socket.socket(fileno=0)
     control.setblocking(True)
     while channels := socket.recv_fds(control, 1, 1)[1]:
         if os.fork() == 0:
             try:
                 control.close()
-                _answer(socket.socket(fileno=channels[0]))
+                _work(socket.socket(fileno=channels[0]))
             finally:
                 os._exit(0)
         os.close(channels[0])
@@ -44,26 +51,36 @@ def _reap(*_: object) -> None:
             pass
 
 
-def _answer(channel: socket.socket) -> None:
+def _work(channel: socket.socket) -> None:
     os.setpgid(0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.open(os.devnull, os.O_RDONLY)  # takes the control socket's place as standard input
     channel.setblocking(True)
     os.dup2(channel.fileno(), 2)
-    function, arguments = pickle.load(channel.makefile("rb"))
-    threading.Thread(target=_die_with_caller, args=(channel,), daemon=True).start()
+    calls: SimpleQueue[Call] = SimpleQueue()
+    threading.Thread(target=_listen, args=(channel, calls), daemon=True).start()
+    while True:
+        reply = pickle.dumps(_answer(*calls.get()))
+        channel.sendall(REPLY_MARK + len(reply).to_bytes(LENGTH_BYTES) + reply)
+        if resource.getrusage(resource.RUSAGE_SELF).ru_maxrss > _MOST_KIB:
+            return
+        gc.collect()
+
+
+def _answer(function: str, arguments: tuple[object, ...]) -> object:
     try:
-        result = getattr(_builders(), function)(*arguments)
+        return getattr(_builders(), function)(*arguments)
     except CompileError as error:
-        result = error
+        return error
     except Exception as error:
-        result = CompileError(f"code generation failed: {type(error).__name__}: {error}")
-    channel.sendall(REPLY_MARK + pickle.dumps(result))
-    channel.shutdown(socket.SHUT_WR)
+        return CompileError(f"code generation failed: {type(error).__name__}: {error}")
 
 
-def _die_with_caller(channel: socket.socket) -> None:
-    """End this process, and any linker or llc that it started, when the caller hangs up."""
-    with suppress(OSError):
-        channel.recv(1)
-    os.killpg(0, signal.SIGKILL)
+def _listen(channel: socket.socket, calls: SimpleQueue[Call]) -> None:
+    """Hand on the calls. When the caller hangs up, end this process and any linker or llc that it started."""
+    try:
+        requests = channel.makefile("rb")
+        while True:
+            calls.put(pickle.load(requests))
+    finally:
+        os.killpg(0, signal.SIGKILL)

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -144,9 +145,46 @@ def test_threads_and_forked_workers_each_get_their_own_result():
 
 def test_a_new_server_replaces_a_dead_one_and_gives_the_same_bytes():
     before = code_object()
+    client._server.drop_workers()
     client._server.process.kill()
     client._server.process.wait()
     assert code_object() == before
+
+
+def test_a_worker_is_kept_until_it_dies():
+    client._server.drop_workers()
+    before = code_object()
+    (worker,) = client._server.idle_workers
+    assert code_object() == before and client._server.idle_workers == [worker]
+    worker.shutdown(socket.SHUT_WR)
+    assert code_object() == before and worker not in client._server.idle_workers
+
+
+def test_a_job_does_not_inherit_the_options_of_the_one_before():
+    client._server.drop_workers()
+    unremedied = generate(kernel(), GFX942, ignored_errata=("mul24-add64",)).hsaco
+    (worker,) = client._server.idle_workers
+    generate(kernel(), GFX942)
+    assert client._server.idle_workers == [worker]
+    assert generate(kernel(), GFX942, ignored_errata=("mul24-add64",)).hsaco == unremedied
+    assert worker not in client._server.idle_workers
+
+
+@pytest.mark.parametrize(("clobber", "is_sunk"), [("", True), ("~{memory}", False)])
+def test_a_memory_clobber_keeps_a_load_before_a_barrier(clobber, is_sunk):
+    body = f"""%id = call i32 @llvm.amdgcn.workitem.id.x()
+  %place = inttoptr i32 %id to ptr addrspace(3)
+  %value = load i32, ptr addrspace(3) %place
+  call void @llvm.amdgcn.s.barrier()
+  call void asm sideeffect "", "{clobber}"()
+  %is_zero = icmp eq i32 %n, 0
+  br i1 %is_zero, label %use, label %end
+use:
+  store i32 %value, ptr addrspace(1) %out
+  br label %end
+end:"""
+    assembly = generate(kernel(body), GFX942).assembly
+    assert (assembly.index("s_barrier") < assembly.index("ds_read")) == is_sunk
 
 
 @needs_program("ps")
