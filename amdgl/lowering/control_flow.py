@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from itertools import islice
 
 from llvmlite import ir
+from xdsl.dialects.builtin import IntegerType, f32
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.post_order import PostOrderIterator
 
 from amdgl.analysis.flow import exits
-from amdgl.dialects import cf, scf, tt
+from amdgl.dialects import cf, math, scf, tt
 from amdgl.dialects.loop_hints import disables_licm
-from amdgl.dialects.queries import callee_of, error
+from amdgl.dialects.queries import callee_of, element_type, error
 from amdgl.lowering.builder.emitter import Label
 from amdgl.lowering.builder.integers import all_ones, is_nonnegative, possible_bits
 from amdgl.lowering.builder.values import VOID, Value
@@ -113,6 +114,17 @@ def _loop_metadata(ctx: Context, loop: scf.ForOp | scf.WhileOp) -> dict[str, ir.
     return {"llvm.loop": node}
 
 
+def _add_knowledge(ctx: Context, loop: scf.ForOp) -> None:
+    """What holds for a carried value on every trip. LLVM does not see that the slot of a ring of one buffer
+    stays zero, and would add it to every address."""
+    for value, initial, yielded in zip(loop.iter_args, loop.init_args, loop.yield_op.operands):
+        if isinstance(value.type, IntegerType) and (number := ctx.axis[value].constant) is not None:
+            ctx[value] = [ctx.build.const(ctx.scalar(value).type, number)]
+        elif isinstance(yielded.owner, math.Exp2Op) and element_type(value.type) == f32:
+            for each, first in zip(ctx[value], ctx[initial]):
+                each.may_signal = first.may_signal or not ctx.build.quiets_nans
+
+
 @lowers(scf.ForOp)
 def lower_for(ctx: Context, op: scf.ForOp) -> None:
     """The test stands before the loop and at its end, so that an iteration is one block with one branch."""
@@ -129,6 +141,7 @@ def lower_for(ctx: Context, op: scf.ForOp) -> None:
             counter.possible_bits &= all_ones(counter) >> 1
         ctx[op.induction_var] = [counter]
         bind(ctx, op.iter_args, carried)
+        _add_knowledge(ctx, op)
         yielded = ctx.flatten(ctx.lower_body(op.body.block))
         following = build.add(counter, step)
         build.branch(

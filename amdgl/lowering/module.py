@@ -124,6 +124,7 @@ LOWERING_MODULES = (
     "compute.casts",
     "compute.constants",
     "compute.convert_layout",
+    "compute.division",
     "compute.dot",
     "compute.gather",
     "compute.histogram",

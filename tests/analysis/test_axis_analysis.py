@@ -252,7 +252,6 @@ def test_signed_division_keeps_runs_only_when_not_negative(start, assumption, ru
     axis, values = analyse(offsets_from(start, rest, assumption))
     assert axis[values["quotient"]].constancy == (run,)
     assert axis[values["remainder"]].contiguity == (run,)
-    assert axis.presumes_sign(values["remainder"].op) == (start == "%pid")
 
 
 @pytest.mark.parametrize(

@@ -82,8 +82,50 @@ def test_a_program_id_that_overflows_under_a_remainder_traps(monkeypatch):
     kernel = over_a_row(first + COPY_BY_REMAINDER, "gfx950")
     assert "buffer_load_dwordx4" in kernel.asm["amdgcn"]
     assert (run(kernel, 0)[1] == 4096 + RANGE).all()
-    with pytest.raises(amdgl.SimulationError, match="made from a program id overflowed"):
+    with pytest.raises(amdgl.SimulationError, match="made from a program id or a counter is negative"):
         amdgl.simulate(kernel, 3, np.zeros(1024, "f4"), np.zeros(1024, "f4"), 0, check=False)
+
+
+def tile_from(first):
+    """Copies a row that starts at `(first + pid) / n` times 1024, modulo 2048."""
+    return f"""%first = arith.constant {first} : i32
+        %id = arith.addi %pid, %first : i32
+        %tile = arith.divsi %id, %n : i32
+        %side = arith.constant 1024 : i32
+        %start = arith.muli %tile, %side : i32{COPY_BY_REMAINDER.replace("dense<1024>", "dense<2048>")}"""
+
+
+def test_a_tile_that_a_program_finds_by_division_has_wide_loads():
+    kernel = over_a_row(tile_from(48), "gfx950")
+    assert "buffer_load_dwordx4" in kernel.asm["amdgcn"]
+    assert (run(kernel, 16)[1] == 4096 + 1024 + RANGE).all()
+    assert (run(kernel, -16)[1] == 4096 - 1024 + RANGE).all()
+    with pytest.raises(amdgl.SimulationError, match="is negative"):  # The remainders are 0, -2047, -2046...
+        run(over_a_row(tile_from(32), "gfx950"), -16)
+
+
+@pytest.mark.parametrize("arch", EACH_ARCH)
+def test_the_page_of_a_tile_is_looked_up_once(arch):
+    kernel = over_a_row(
+        f"""%side = arith.constant 1024 : i32
+        %page_size = arith.constant dense<2048> : {INDICES}
+        %none = arith.constant dense<0.0> : {VALUES}
+        %first = arith.muli %pid, %n : i32
+        %v = scf.for %i = %first to %n step %one iter_args(%sum = %none) -> ({VALUES}) : i32 {{
+          %start = arith.muli %i, %side : i32
+          %starts = tt.splat %start : i32 -> {INDICES}
+          %index = arith.addi %starts, %r : {INDICES}
+          %page = arith.divsi %index, %page_size : {INDICES}
+          %from = tt.addptr %xs, %page : {POINTERS}, {INDICES}
+          %entry = tt.load %from : {POINTERS}
+          %next = arith.addf %sum, %entry : {VALUES}
+          scf.yield %next : {VALUES}
+        }}
+        {STORE_RESULT}""",
+        arch,
+    )
+    assert kernel.asm["amdgcn"].count("buffer_load") == 1
+    assert (run(kernel, 16)[1] == sum(4096 + trip // 2 for trip in range(16))).all()
 
 
 BACKWARD = f"""

@@ -9,12 +9,13 @@ from functools import reduce
 
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from amdgl.analysis.axis.info import AxisInfo
+from amdgl.analysis.axis.info import USUAL_PROGRAMS, USUAL_TILES, AxisInfo
 from amdgl.analysis.axis.intervals import ANY, Interval, integer_bits
 from amdgl.analysis.axis.promises import with_promises
-from amdgl.analysis.axis.transfer import presumes_sign, result_info, transfer_function, unknown
-from amdgl.analysis.flow import Flow, solve
-from amdgl.dialects import scf
+from amdgl.analysis.axis.transfer import result_info, transfer_function, unknown
+from amdgl.analysis.flow import Flow, reachable, solve
+from amdgl.dialects import arith, scf, tt
+from amdgl.dialects.queries import constant_of
 from amdgl.dialects.types import is_tensor
 
 __all__ = ["AxisAnalysis", "AxisInfo"]
@@ -30,10 +31,6 @@ class AxisAnalysis:
     def __getitem__(self, value: SSAValue) -> AxisInfo:
         return self._known.get(value) or solve(value, self._known, self._inputs, self._transfer)
 
-    def presumes_sign(self, op: Operation) -> bool:
-        """Whether the kernel must check that the first operand of this binary op is not negative."""
-        return is_tensor(op.results[0].type) and presumes_sign(op, *(self[each] for each in op.operands))
-
     def _inputs(self, value: SSAValue) -> Sequence[SSAValue]:
         if isinstance(value, OpResult) and transfer_function(value.op):
             return value.op.operands
@@ -46,6 +43,8 @@ class AxisAnalysis:
         has_all = len(facts) == len(inputs)
         if isinstance(value, OpResult) and transfer_function(value.op):
             info = result_info(value.op, facts) if has_all else None
+            if info and self._numbers_a_tile(value.op):
+                info = info.within(ANY, Interval(0, USUAL_TILES - 1))
         elif (loop := _loop_counted_by(value)) is not None:
             info = _counter(loop, *facts) if has_all else None
         elif inputs:
@@ -53,6 +52,17 @@ class AxisAnalysis:
         else:
             info = unknown(value)
         return info and with_promises(value, info)
+
+    def _numbers_a_tile(self, op: Operation) -> bool:
+        """Whether the op divides a scalar that is made from a program id by a count of the launch."""
+        if not isinstance(op, arith.DivSIOp | arith.RemSIOp) or is_tensor(op.lhs.type):
+            return False
+        behind = reachable(
+            [op.lhs], lambda each: () if isinstance(each.owner, tt.LoadOp) else self._inputs(each)
+        )
+        return constant_of(op.rhs) is None and any(
+            isinstance(each.owner, tt.GetProgramIdOp) for each in behind
+        )
 
     def _merge(self, value: SSAValue, facts: list[AxisInfo]) -> AxisInfo:
         merged = reduce(AxisInfo.join, facts)
@@ -83,4 +93,12 @@ def _counter(loop: scf.ForOp, start: AxisInfo, end: AxisInfo, step: AxisInfo) ->
 
     divisor = min(start.common_divisor, step.common_divisor)
     counter = unknown(loop.lower_bound).with_axes([(1, divisor, 1)])
-    return counter.within(between(start.bounds, end.bounds), between(start.usual_bounds, end.usual_bounds))
+    least = 0 if _is_share_of_program(loop.lower_bound) else ANY.low
+    usual = between(start.usual_bounds, end.usual_bounds).meet(Interval(least, USUAL_PROGRAMS - 1))
+    return counter.within(between(start.bounds, end.bounds), usual)
+
+
+def _is_share_of_program(start: SSAValue) -> bool:
+    """Whether it is `program_id * trips`, as where programs split a sum among them."""
+    factors = start.owner.operands if isinstance(start.owner, arith.MulIOp) else ()
+    return any(isinstance(each.owner, tt.GetProgramIdOp) for each in factors)

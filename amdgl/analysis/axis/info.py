@@ -18,7 +18,9 @@ MAX_DIVISIBILITY = 1 << 62
 """Stands for the divisibility of zero."""
 
 USUAL_PROGRAMS = 1 << 18
-"""The side of a grid for which `AxisInfo.usual_bounds` hold."""
+"""The side of a grid, and the counter of a loop, for which `AxisInfo.usual_bounds` hold."""
+USUAL_TILES = 1 << 15
+"""The same for the row or column of a tile that a program finds by dividing its id."""
 
 
 def power_of_two_in(number: int) -> int:
@@ -40,7 +42,7 @@ class AxisInfo(NamedTuple):
     bounds: Interval = ANY
     """Of every element of an integer."""
     usual_bounds: Interval = ANY
-    """The same, in a grid of usual size. Whoever relies on these has the kernel check the value."""
+    """The same, in a launch of usual size. Whoever relies on these has the kernel check the value."""
     longest_run: int = MAX_DIVISIBILITY
     """The longest run that the value was made from. Its author may see that where no proof does."""
 

@@ -4,9 +4,9 @@ Integer arithmetic wraps, which keeps contiguity and divisibility true modulo th
 depends on order (division, comparison, extension) therefore uses only aligned runs, which cannot straddle the
 wrap, or bounds that are proved.
 
-There is one exception. Signed division keeps runs only if the dividend is not negative, and
-`program_id * BLOCK + range` can overflow in a vast grid. GEMMs need those runs, so there the kernel checks
-the sign as it runs: see `presumes_sign`.
+There is one exception. Signed division breaks a run that starts at a negative multiple of the divisor, and
+`program_id * BLOCK + range` can overflow in a vast grid. GEMMs need those runs, so where the dividend is
+usually not negative, the kernel checks them as it runs: see `whole_runs`.
 """
 
 from collections.abc import Callable
@@ -295,12 +295,12 @@ def _rounds_down(op: Operation, dividend: AxisInfo) -> bool:
     return isinstance(op, arith.DivUIOp | arith.RemUIOp) or dividend.usual_bounds.low >= 0
 
 
-def presumes_sign(op: Operation, dividend: AxisInfo, divisor: AxisInfo) -> bool:
-    """Whether the runs of the op's result hold only if the kernel finds that no dividend is negative."""
-    if not isinstance(op, arith.DivSIOp | arith.RemSIOp) or dividend.is_non_negative:
-        return False
-    runs = (_runs_between_multiples(dividend, divisor, each) for each in dividend.dimensions)
-    return _rounds_down(op, dividend) and max(runs) > 1
+def whole_runs(op: Operation, dividend: AxisInfo, divisor: AxisInfo) -> tuple[int, ...]:
+    """The runs over which a quotient is taken to be constant, and a remainder to count up. Unless the op is
+    unsigned or its dividend is proved not to be negative, the kernel must check them."""
+    if not _rounds_down(op, dividend):
+        return (1,) * len(dividend.dimensions)
+    return tuple(_runs_between_multiples(dividend, divisor, each) for each in dividend.dimensions)
 
 
 @transfer_of(arith.DivSIOp, arith.DivUIOp)

@@ -73,6 +73,11 @@ class Emitter:
             self._numbered[text] = instruction
         return instruction
 
+    def is_first_mention(self, key: str) -> bool:
+        """False if this has been asked at a place that dominates the present one."""
+        mark = Instruction(VOID, "", key, (), pure=True)
+        return self._numbered.setdefault(key, mark) is mark
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Forget afterwards what is emitted inside: it does not dominate what follows."""

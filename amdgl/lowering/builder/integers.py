@@ -107,7 +107,9 @@ class IntegerBuilder(Emitter):
             return left
         left_bits, right_bits = possible_bits(left), possible_bits(right)
         if not left_bits & right_bits:
-            return self.binary("or disjoint", left, right, left_bits | right_bits)
+            total = self.binary("or disjoint", left, right, left_bits | right_bits)
+            total.disjoint_terms = (left, right)
+            return total
         largest = left_bits + right_bits
         opcode = "add nuw nsw" if largest <= all_ones(left) >> 1 else "add"
         return self.binary(opcode, left, right, _bits_up_to(largest, _zero_low_bits(left_bits | right_bits)))
@@ -154,6 +156,8 @@ class IntegerBuilder(Emitter):
                 return self.add(self.and_(base, right), offset & mask)
             if left.constant is not None:
                 return self.const(left.type, possible_bits(left) & mask)
+            if len(kept := [term for term in left.disjoint_terms if possible_bits(term) & mask]) == 1:
+                return self.and_(kept[0], right)
         return self.binary("and", left, right, possible_bits(left) & mask)
 
     def or_(self, left: Operand, right: Operand) -> Value:

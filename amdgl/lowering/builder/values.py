@@ -68,6 +68,8 @@ class Value(ir.Value):
     """Whether a float, or any element of a vector, may be a signalling NaN."""
     sum_of: tuple["Value", int] | None = None
     """The base and the constant (bytes, for a pointer) whose wrapping sum this is."""
+    disjoint_terms: Sequence["Value"] = ()
+    """The two integers with no bit in common whose sum this is."""
     element_of: tuple["Value", int] | None = None
     elements: list["Value"] | None = None
     """The scalars that this vector was made of."""

@@ -1,7 +1,7 @@
 """Elementwise arithmetic. An op is computed once for each distinct set of operands, so a splat costs one."""
 
 from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -17,7 +17,6 @@ from amdgl.lowering.builder.integers import is_nonnegative
 from amdgl.lowering.builder.values import F16, F32, Value, bits_of
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.control_flow import bind, evaluate_region
-from amdgl.lowering.messages import trap_unless
 from amdgl.lowering.types import scalar_type
 
 Compute = Callable[..., Value]
@@ -75,10 +74,6 @@ _INTEGER_OPS: dict[type[Operation], Compute] = {
     arith.AddIOp: Builder.add,
     arith.SubIOp: Builder.sub,
     arith.MulIOp: Builder.mul,
-    arith.DivSIOp: Builder.sdiv,
-    arith.DivUIOp: Builder.udiv,
-    arith.RemSIOp: Builder.srem,
-    arith.RemUIOp: Builder.urem,
     arith.CeilDivSIOp: partial(_rounded_quotient, up=True),
     arith.FloorDivSIOp: partial(_rounded_quotient, up=False),
     arith.CeilDivUIOp: _unsigned_ceiling,
@@ -114,17 +109,7 @@ _HAVE_PACKED_FORMS = (arith.AddFOp, arith.SubFOp, arith.MulFOp)
 
 @lowers(*_INTEGER_OPS)
 def lower_integer_op(ctx: Context, op: Operation) -> None:
-    if isinstance(op, arith.DivSIOp | arith.RemSIOp) and ctx.axis.presumes_sign(op):
-        _check_sign(ctx, ctx[op.lhs])
     map_op(ctx, op, partial(_INTEGER_OPS[type(op)], ctx.build))
-
-
-def _check_sign(ctx: Context, dividends: Sequence[Value]) -> None:
-    build = ctx.build
-    bases = dict.fromkeys(build.split_disjoint(each)[0] for each in dividends)
-    holds = build.icmp("sge", reduce(build.or_, bases), 0)
-    if not holds.constant:
-        trap_unless(ctx, [holds], "an index made from a program id overflowed; compute it in 64 bits")
 
 
 def _require_arithmetic_type(op: Operation) -> None:

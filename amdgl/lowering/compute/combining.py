@@ -1,8 +1,9 @@
 """What reductions and scans share: their combiner, and the exchange of partial results between warps."""
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, reduce
+from typing import TypeAlias, TypeVar
 
 from xdsl.ir import Operation
 from xdsl.traits import Commutative, is_side_effect_free
@@ -17,6 +18,7 @@ from amdgl.lowering.context import Context
 
 Element: TypeAlias = Sequence[Value]
 """One scalar from each operand of the op."""
+Term = TypeVar("Term")
 
 _FLOAT_IDENTITIES: dict[type[Operation], float] = {
     arith.AddFOp: -0.0,
@@ -24,6 +26,17 @@ _FLOAT_IDENTITIES: dict[type[Operation], float] = {
     arith.MaximumFOp: -math.inf,
     arith.MinimumFOp: math.inf,
 }
+_EXTREMES = (
+    *(arith.MinNumFOp, arith.MaxNumFOp, arith.MinimumFOp, arith.MaximumFOp),
+    *(arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp),
+)
+
+
+def combine_as_tree(combine: Callable[[Term, Term], Term], terms: Sequence[Term]) -> Term:
+    """For a power of two of terms."""
+    while len(terms) > 1:
+        terms = [combine(first, second) for first, second in zip(terms[::2], terms[1::2])]
+    return terms[0]
 
 
 def _identity_of(op: Operation) -> float | None:
@@ -50,20 +63,25 @@ class Combiner:
         return self.ctx.build.guarded(condition, lambda: self(first, second), second)
 
     def all(self, elements: Sequence[Element]) -> Element:
-        """A power of two of elements, combined as a balanced tree."""
-        while len(elements) > 1:
-            elements = [self(first, second) for first, second in zip(elements[::2], elements[1::2])]
-        return elements[0]
+        """The elements in order, combined as a balanced tree, or as a chain where one instruction takes
+        three operands. LLVM would quieten both operands of each float extreme that it cannot merge so."""
+        if isinstance(self.only_op, _EXTREMES):
+            return reduce(self, elements)
+        return combine_as_tree(self, elements)
+
+    @cached_property
+    def only_op(self) -> Operation | None:
+        """The op, if the combiner is nothing but one op of its two arguments."""
+        block = self.op.combine_op.block
+        *body, terminator = block.ops
+        if len(body) != 1 or set(body[0].operands) != set(block.args):
+            return None
+        return body[0] if tuple(terminator.operands) == tuple(body[0].results) else None
 
     def identity(self) -> Element | None:
         """What leaves any element as it is, if the combiner is one op that is known to have such a value."""
-        block = self.op.combine_op.block
-        *body, terminator = block.ops
-        if len(body) != 1 or (identity := _identity_of(body[0])) is None:
-            return None
-        if set(body[0].operands) != set(block.args) or tuple(terminator.operands) != tuple(body[0].results):
-            return None
-        return [self.ctx.build.const(self.types[0], identity)]
+        identity = _identity_of(self.only_op) if self.only_op else None
+        return None if identity is None else [self.ctx.build.const(self.types[0], identity)]
 
     def select(self, condition: Value, chosen: Element, otherwise: Element) -> Element:
         return [self.ctx.build.select(condition, *pair) for pair in zip(chosen, otherwise)]

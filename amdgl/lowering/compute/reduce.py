@@ -8,12 +8,14 @@ from xdsl.dialects.builtin import TensorType
 
 from amdgl.analysis.plans.reduce import LaneStep, plan_reduce
 from amdgl.analysis.plans.warp_exchange import WarpExchange
-from amdgl.dialects import tt
+from amdgl.dialects import arith, tt
 from amdgl.dialects.queries import layout_of
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import dim_mask, flat_index, images, union
+from amdgl.lowering.builder import Builder
+from amdgl.lowering.builder.values import F16, F32
 from amdgl.lowering.compute import lanes
-from amdgl.lowering.compute.combining import Combiner, Element
+from amdgl.lowering.compute.combining import Combiner, Element, combine_as_tree
 from amdgl.lowering.context import Context, lowers
 
 Partials: TypeAlias = dict[int, Element]
@@ -30,8 +32,11 @@ _TOWARDS_LAST_LANE = (
 def lower_reduce(ctx: Context, op: tt.ReduceOp) -> None:
     plan, layout, combine = plan_reduce(op), layout_of(op.srcs[0].type), Combiner(ctx, op)
     kept = ~dim_mask(layout.shape, op.axis)
+    elements: Partials = dict(zip(layout.register_indices, zip(*(ctx[each] for each in op.srcs))))
+    if isinstance(combine.only_op, arith.AddFOp) and combine.types[0] in (F16, F32) and len(elements) > 2:
+        elements = _add_in_pairs(ctx.build, elements, kept)
     rows: dict[int, list[Element]] = defaultdict(list)
-    for index, element in dict(zip(layout.register_indices, zip(*(ctx[each] for each in op.srcs)))).items():
+    for index, element in elements.items():
         rows[index & kept].append(element)
     partials = {row: combine.all(elements) for row, elements in rows.items()}
     partials = _across_lanes(combine, partials, plan.lane_steps, plan.repeated_lanes)
@@ -45,6 +50,20 @@ def lower_reduce(ctx: Context, op: tt.ReduceOp) -> None:
         results = [[lanes.uniform(ctx, value) for value in partials[0]]]
     for result, values in zip(op.results, zip(*results)):
         ctx[result] = values
+
+
+def _add_in_pairs(build: Builder, elements: Partials, kept: int) -> Partials:
+    """Packed additions take two neighbouring registers at a time, and leave one such pair of each row."""
+    indices = list(elements)
+    rows: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for pair in zip(indices[::2], indices[1::2]):
+        rows[pair[0] & kept].append(pair)
+    sums: Partials = {}
+    for pairs in rows.values():
+        vectors = [build.vector([elements[index][0] for index in pair]) for pair in pairs]
+        total = combine_as_tree(build.fadd, vectors)
+        sums |= {index: [value] for index, value in zip(pairs[0], build.elements(total))}
+    return sums
 
 
 def _rows(source: DistributedLayout, result: DistributedLayout, axis: int) -> list[int]:

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
+from operator import itemgetter
 
 from llvmlite import ir
 from xdsl.ir import SSAValue
@@ -22,9 +23,11 @@ from amdgl.dialects.types import MemDescType, byte_width
 from amdgl.layouts import DistributedLayout, SharedLayout
 from amdgl.layouts.algebra import apply
 from amdgl.lowering.builder.integers import Operand, possible_bits
-from amdgl.lowering.builder.values import I8, I16, I32, Value, stored_type, vector_type
+from amdgl.lowering.builder.values import I8, I16, I32, LDS_POINTER, Value, stored_type, vector_type
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.types import represents
+
+_IMMEDIATE_REACH = 1 << 16
 
 
 @represents(ttg.MemDescType)
@@ -108,7 +111,16 @@ class SharedView:
     def _pointers(self, access: LdsAccess) -> list[Value]:
         """The address operand of each instruction of a planned access."""
         addresses = self.locate(self.thread_position(access.starts), access.starts.register_indices)
-        return [self.ctx.lds_pointer(address) for address in addresses]
+        build, parts = self.ctx.build, [self.ctx.build.split(address) for address in addresses]
+        # Beyond the reach of an immediate, LLVM would make each address with an addition of its own.
+        anchors: dict[Value, int] = {}
+        pointers = {}
+        for base, offset in sorted(parts, key=itemgetter(1)):
+            if not 0 <= offset - anchors.setdefault(base, 0) < _IMMEDIATE_REACH:
+                anchors[base] = offset
+            anchor = build.cast("inttoptr", build.add(base, anchors[base]), LDS_POINTER)
+            pointers[base, offset] = build.advance(anchor, offset - anchors[base])
+        return [pointers[part] for part in parts]
 
     def load(self, access: LdsAccess, element: ir.Type) -> list[Value]:
         """The registers that a planned load gives."""
