@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from amdgl.diagnostics import CompileError, Location
+from amdgl.targets import DEFAULT_TARGET, Target
 
 LLVMLITE_VERSION = 22
 TRITON_LLVM_VERSION = 24
@@ -90,8 +91,21 @@ def find_objdump() -> str | None:
     return _find_tool("llvm-objdump", LLVMLITE_VERSION) or _find_tool("llvm-objdump", 0)
 
 
-def find_generator(choice: str | os.PathLike[str] | None = None) -> Generator:
-    choice = os.fspath(choice or os.environ.get("AMDGL_CODE_GENERATOR") or "llvmlite")
+def find_generator(
+    choice: str | os.PathLike[str] | None = None, target: Target = DEFAULT_TARGET
+) -> Generator:
+    """The default is llvmlite's, unless that is too old for the target."""
+    default = "llvmlite" if target.oldest_llvm <= LLVMLITE_VERSION else "triton"
+    generator = _generator(os.fspath(choice or os.environ.get("AMDGL_CODE_GENERATOR") or default))
+    if generator.llvm_version < target.oldest_llvm:
+        raise CompileError(
+            f"LLVM {generator.llvm_version} does not know {target.name}; "
+            f"use the code generator 'triton', or an llc of LLVM {target.oldest_llvm} or later"
+        )
+    return generator
+
+
+def _generator(choice: str) -> Generator:
     if choice == "llvmlite":
         return Generator("llvmlite", LLVMLITE_VERSION)
     if choice == "triton":

@@ -5,8 +5,10 @@ import pickle
 import re
 
 import pytest
-from cases import ROOT
+from cases import ROOT, Case, assert_right, needs_objdump, needs_triton
 
+import amdgl
+from amdgl.machine.elf import FLAGS_OFFSET
 from amdgl.targets import TARGETS
 
 PACKAGE = ROOT / "amdgl"
@@ -50,3 +52,30 @@ def test_nothing_else_names_a_chip_or_tests_a_family():
 @pytest.mark.parametrize("target", TARGETS.values(), ids=TARGETS)
 def test_a_target_can_go_to_another_process(target):
     assert pickle.loads(pickle.dumps(target)) is target
+
+
+STRICT = "gfx1250-strict"
+
+
+@needs_triton
+def test_a0_silicon_multiplies_f16_on_its_f32_instruction():
+    case = Case("tl_matmul_f16")
+    kernel = amdgl.compile(case.ttir, **case.ttir_options | {"arch": STRICT})
+    assert_right(case, kernel)
+    assert amdgl.check(kernel) == []
+    assert set(re.findall(r"v_wmma\w+", kernel.asm["amdgcn"])) == {"v_wmma_f32_16x16x4_f32"}
+    assert kernel.asm["hsaco"][FLAGS_OFFSET] == 0xEB
+
+
+@needs_triton
+@needs_objdump
+def test_a_code_object_for_a0_silicon_is_read_back():
+    case = Case("tl_vector_add")
+    kernel = amdgl.load_kernel(amdgl.compile(case.ttir, STRICT).asm["hsaco"])
+    assert kernel.metadata.arch == STRICT
+    assert_right(case, kernel)
+
+
+def test_a_code_generator_that_does_not_know_a_target_is_refused():
+    with pytest.raises(amdgl.CompileError, match=f"LLVM 22 does not know {STRICT}"):
+        amdgl.compile(Case("tl_vector_add").ttir, STRICT, code_generator="llvmlite")

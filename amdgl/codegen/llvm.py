@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 from amdgl.codegen.client import summarize
 from amdgl.codegen.job import Job, Source
 from amdgl.diagnostics import CompileError
+from amdgl.targets import Target
 
 TRIPLE = "amdgcn-amd-amdhsa"
 _TARGET_LINES = re.compile(r"^target (?:triple|datalayout) = .*", re.MULTILINE)
@@ -82,7 +83,7 @@ def _machine(arch: str, features: tuple[str, ...] = ()) -> llvm.TargetMachine:
 
 
 def parse(llvm_ir: str, job: Job, context: llvm.ContextRef) -> llvm.ModuleRef:
-    target = f'target triple = "{TRIPLE}" target datalayout = "{_machine(job.target.name).target_data}" '
+    target = f'target triple = "{TRIPLE}" target datalayout = "{_machine(job.target.chip).target_data}" '
     try:
         module = llvm.parse_assembly(target + _TARGET_LINES.sub("", llvm_ir), context)
         module.verify()
@@ -101,7 +102,7 @@ def optimize(llvm_ir: str, job: Job, features: tuple[str, ...]) -> str:
         getattr(passes, f"add_{name}_pass")()
     passes.run(
         module,
-        llvm.create_pass_builder(_machine(job.target.name, features), llvm.create_pipeline_tuning_options()),
+        llvm.create_pass_builder(_machine(job.target.chip, features), llvm.create_pipeline_tuning_options()),
     )
     return str(module)
 
@@ -125,14 +126,14 @@ def _link_ocml(module: llvm.ModuleRef, job: Job, path: str, context: llvm.Contex
         raise CompileError(
             f"cannot read '{path}' as ocml.bc: {error}; set AMDGL_OCML to another copy"
         ) from None
-    major, minor, stepping = job.target.name[3:-2], job.target.name[-2], job.target.name[-1]
+    major, minor, stepping = job.target.version
     settings = {
         "finite_only_opt": "i8 0",
         "unsafe_math_opt": "i8 0",
         "daz_opt": "i8 0",
         "correctly_rounded_sqrt32": "i8 1",
         "wavefrontsize64": f"i8 {int(job.target.wave_size == 64)}",
-        "ISA_version": f"i32 {int(major) * 1000 + int(minor) * 100 + int(stepping, 16)}",
+        "ISA_version": f"i32 {major * 1000 + minor * 100 + stepping}",
     }
     definitions = [f"@__oclc_{name} = addrspace(4) constant {value}" for name, value in settings.items()]
     library.data_layout = module.data_layout
@@ -194,6 +195,12 @@ def _upgraded_text(source: Source, job: Job) -> bytes:
     return text.encode()
 
 
+def _versioned_triple(target: Target) -> str:
+    """LLVM 24 names the chip in the triple, and a revision by its first letter."""
+    major, minor, stepping = target.version
+    return f"amdgpu{major}.{minor:x}{stepping:x}{target.name.partition('-')[2][:1]}-amd-amdhsa"
+
+
 class _TritonOptions(ctypes.Structure):
     _fields_ = [
         ("abi_version", ctypes.c_uint32),
@@ -212,7 +219,7 @@ class TritonBackend:
         self.job = job
         self.library = ctypes.CDLL(job.generator.path)
         self.arch = job.target.name.encode()
-        self.triple = f"amdgpu{job.target.name[3:-2]}.{job.target.name[-2:]}-amd-amdhsa".encode()
+        self.triple = _versioned_triple(job.target).encode()
 
     def compile(self, source: Source) -> str:
         _new_options(source, self.job)

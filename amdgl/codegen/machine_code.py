@@ -49,13 +49,14 @@ def generate(
     """Optimize, compile, repair and link a module in LLVM 22's syntax.
 
     `generator` is "llvmlite", "triton" or the path of an `llc`; the default is `$AMDGL_CODE_GENERATOR`,
-    or else "llvmlite". `ignored_errata` turns remedies off by name, to show what they prevent.
+    or else the first that knows the target. `ignored_errata` turns remedies off by name, to show what they
+    prevent.
     """
     library_call = re.search(r"@\"?(__ocml_\w+)", llvm_ir) if "__ocml_" in llvm_ir else None
     job = Job(
         llvm_ir,
         target,
-        find_generator(generator),
+        find_generator(generator, target),
         find_lld(),
         str(find_ocml(library_call[1])) if library_call else None,
         ignored_errata,

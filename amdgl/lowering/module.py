@@ -108,7 +108,7 @@ def lower_module(
         ctx.messages, ctx.total_warps = messages, total_warps(function)
         ctx.build.may_contract = options.enable_fp_fusion
         ctx.build.quiets_nans = "amdgpu-ieee" not in dict(options.llvm_fn_attrs)
-        ctx.has_assembler = bool(find_generator(options.code_generator).assembler)
+        ctx.has_assembler = bool(find_generator(options.code_generator, ctx.target).assembler)
         with reporting_faults(f"lowering @{function.sym_name}"):
             _bind_arguments(ctx, function)
             with worker_warps(ctx, function):

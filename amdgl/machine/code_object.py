@@ -22,7 +22,6 @@ from amdgl.machine.reader import ENTRY_SEQUENCE
 from amdgl.targets import TARGETS, Target
 
 _ADDED_LITERAL = re.compile(r"(s_add(?:c_u32|_u32|_nc_u64|_co_u32|_co_ci_u32) (\S+), \2, )\S+")
-_ELF_FLAGS_OFFSET = 48
 _DESCRIPTOR_BYTES = 64
 _DESCRIPTOR_FIELDS = {  # first bit, width
     "group_segment_fixed_size": (0, 32),
@@ -99,7 +98,7 @@ def _read(image: bytes, listing: Sequence[Listed] | None) -> Program:
 
 def _chip_in_header(image: bytes) -> str:
     """The metadata of hand-written code often names no target."""
-    number = image[_ELF_FLAGS_OFFSET]
+    number = image[elf.FLAGS_OFFSET]
     return next((name for name in TARGETS if TARGETS[name].elf_machine == number), f"ELF machine {number:#x}")
 
 

@@ -7,9 +7,9 @@ import tempfile
 from pathlib import Path
 
 from amdgl.diagnostics import SimulationError
-from amdgl.machine.elf import Section
+from amdgl.machine.elf import FLAGS_OFFSET, Section
 from amdgl.machine.program import Listed
-from amdgl.targets import Target
+from amdgl.targets import TARGETS, Target
 from amdgl.toolchain import find_objdump
 
 _LISTED = re.compile(r"\t(.*?)\s*// ([0-9A-F]+): ")
@@ -17,6 +17,8 @@ _SCALE_PREFIXES = (0xCC35, 0xCC3A)
 
 
 def disassemble(image: bytes, code: Section, target: Target) -> list[Listed]:
+    # An older objdump would refuse the number of a revision, though it knows the instructions.
+    image = image[:FLAGS_OFFSET] + bytes([TARGETS[target.chip].elf_machine]) + image[FLAGS_OFFSET + 1 :]
     listing = _list(image, code, target)
     prefixes = [
         code.offset + offset
@@ -35,7 +37,7 @@ def _list(image: bytes, code: Section, target: Target) -> list[Listed]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "kernel.hsaco")
         path.write_bytes(image)
-        command = [objdump, "--disassemble", f"--mcpu={target.name}", *features, str(path)]
+        command = [objdump, "--disassemble", f"--mcpu={target.chip}", *features, str(path)]
         result = subprocess.run(command, capture_output=True, text=True, errors="replace")
     matches = filter(None, map(_LISTED.match, result.stdout.splitlines()))
     listing = [(int(match[2], 16) - code.address, match[1]) for match in matches]

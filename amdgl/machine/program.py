@@ -126,4 +126,4 @@ class Program:
     def set_target(self, target_id: str) -> None:
         """From a name such as `amdgcn-amd-amdhsa--gfx942:xnack-`."""
         triple, *features = target_id.split(":")
-        self.arch, self.features = triple.rpartition("-")[2], tuple(features)
+        self.arch, self.features = triple.split("-", 4)[-1], tuple(features)

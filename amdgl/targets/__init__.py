@@ -4,31 +4,26 @@ import copyreg
 
 from amdgl.diagnostics import CompileError, Location
 from amdgl.targets.gfx9 import GFX90A, GFX942, GFX950
-from amdgl.targets.gfx12 import GFX1250
+from amdgl.targets.gfx12 import GFX1250, GFX1250_STRICT
 from amdgl.targets.rdna import GFX1100, GFX1101, GFX1102, GFX1150, GFX1151, GFX1200, GFX1201
 from amdgl.targets.target import Target
 
 __all__ = ["DEFAULT_TARGET", "GFX90A", "GFX942", "GFX950", "GFX1250", "TARGETS", "Target", "find_target"]
 
 _RDNA = (GFX1201, GFX1200, GFX1151, GFX1150, GFX1102, GFX1101, GFX1100)
-TARGETS = {target.name: target for target in (GFX1250, GFX950, GFX942, GFX90A, *_RDNA)}
+TARGETS = {target.name: target for target in (GFX1250, GFX1250_STRICT, GFX950, GFX942, GFX90A, *_RDNA)}
 DEFAULT_TARGET = GFX1250
-STRICT_GFX1250 = "gfx1250-strict"
-
-
-def why_unsupported(name: str) -> str:
-    """Completes a sentence about a target that is not among `TARGETS`."""
-    if name == STRICT_GFX1250:
-        return "is A0 silicon, which is not supported; in amdgl, gfx1250 means B0"
-    problem = "is an NVIDIA GPU" if name == "cuda" or name.startswith("sm_") else "is not supported"
-    return f"{problem}; amdgl compiles for {', '.join(TARGETS)}"
 
 
 def find_target(arch: str, location: Location | None = None) -> Target:
     """Look up `gfx942` in any case, also spelled `hip:gfx942` or `gfx942:sramecc+:xnack-`."""
     name, *features = arch.strip().lower().removeprefix("hip:").split(":")
     if name not in TARGETS:
-        raise CompileError(f"the target '{arch}' {why_unsupported(name)}", location)
+        nvidia = name == "cuda" or name.startswith("sm_")
+        problem = "is an NVIDIA GPU" if nvidia else "is not supported"
+        raise CompileError(
+            f"the target '{arch}' {problem}; amdgl compiles for {', '.join(TARGETS)}", location
+        )
     for feature in features:
         # The code is built for either setting of both.
         if feature not in ("sramecc+", "sramecc-", "xnack+", "xnack-"):

@@ -167,3 +167,13 @@ GFX1250 = Target(
     buffer_flags=0x31027000,
     timing=_TIMING,
 )
+
+# A0 silicon, as ROCm and Triton name it. Of the WMMAs it may use only that for f32, and it has no multicast.
+GFX1250_STRICT = replace(
+    GFX1250,
+    name="gfx1250-strict",
+    elf_machine=0xEB,
+    oldest_llvm=24,
+    max_multicast=1,
+    matrix_instructions=tuple(row for row in GFX1250.matrix_instructions if row.types[0] == "f32"),
+)

@@ -1,6 +1,6 @@
 """The record that says what a GPU can do."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from amdgl.targets.matrix import MatrixInstruction, multiply_add
@@ -66,6 +66,8 @@ class Target:
     """The instruction set. Only the simulator's tables, the check's rules and the errata ask for it."""
     elf_machine: int
     """The chip's number in the flags of a code object."""
+    oldest_llvm: int = field(default=22, kw_only=True)
+    """The oldest code generator that knows it."""
     wave_size: int
     max_threads: int
     max_cluster_size: int
@@ -173,6 +175,17 @@ class Target:
         return replace(
             self, simds_per_cu=self.simds_per_cu // 2, has_workgroup_processors=False, timing=timing
         )
+
+    @property
+    def chip(self) -> str:
+        """The name less any suffix for a revision, which every LLVM tool knows."""
+        return self.name.partition("-")[0]
+
+    @property
+    def version(self) -> tuple[int, int, int]:
+        """Major, minor and stepping."""
+        digits = self.chip.removeprefix("gfx")
+        return int(digits[:-2]), int(digits[-2], 16), int(digits[-1], 16)
 
     def workgroups_allowed(self, num_warps: int, vgprs: int, sgprs: int, lds_bytes: int) -> dict[str, int]:
         """How many workgroups each resource of a compute unit has room for."""

@@ -57,7 +57,7 @@ class Rule:
 
 
 def is_among(target: Target, names: tuple[str, ...] | None) -> bool:
-    return names is None or target.family in names or target.name in names
+    return names is None or target.family in names or target.chip in names
 
 
 @dataclass(frozen=True)

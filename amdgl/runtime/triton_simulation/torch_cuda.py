@@ -45,12 +45,12 @@ class Properties:
 
 
 def properties_of(target: Target) -> Properties:
-    version = target.name.removeprefix("gfx")
+    major, minor, _ = target.version
     return Properties(
         name=f"AMD {target.name} (simulated)",
         gcnArchName=target.name,
-        major=int(version[:-2]),
-        minor=int(version[-2], 16),
+        major=major,
+        minor=minor,
         warp_size=target.wave_size,
         shared_memory_per_block=target.lds_bytes,
         shared_memory_per_block_optin=target.lds_bytes,
