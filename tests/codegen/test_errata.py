@@ -88,6 +88,12 @@ LISTINGS = {
         f"{LONG_MFMA}; s_nop 15; s_nop 2; +s_nop 0; v_mov_b32_e32 v40, v3",
         f"{LONG_MFMA} cbsz:4 blgp:4; s_nop 11; v_mov_b32_e32 v40, v3",
     ],
+    "spacing-at-join": [
+        f"{DEEP_MFMA}; s_cbranch_scc1 join; {FILLER}; {FILLER}; join:; s_nop 4; +s_nop 1; "
+        "v_mov_b32_e32 v40, v3",
+        f"v_readfirstlane_b32 s0, v0; s_cbranch_scc1 join; {FILLER}; join:; s_nop 2; +s_nop 0; "
+        "global_load_dword v1, v2, s[0:1]",
+    ],
     "store-data-spacing": [
         f"{WIDE_STORE}; +s_nop 0; v_mov_b32_e32 v1, 0",
         f"{WIDE_STORE}; v_mov_b32_e32 v4, v1; v_mov_b32_e32 v1, 0",

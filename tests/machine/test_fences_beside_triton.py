@@ -15,7 +15,7 @@ from amdgl.codegen import errata, generate
 from amdgl.machine import read_assembly
 from amdgl.machine.flow import Flow
 from amdgl.machine.kinds import Kind
-from amdgl.targets import GFX950, GFX1250, TARGETS
+from amdgl.targets import GFX90A, GFX950, GFX1250, TARGETS
 
 pytestmark = needs_triton
 
@@ -27,7 +27,7 @@ DRAINS = {  # what is in flight, and the waits that surely end that
         r"vmcnt\(0\)|storecnt(_dscnt)? 0x0$",
     ),
     "LDS": (r"ds_", r"lgkmcnt\(0\)|dscnt 0x0$"),
-    "write-back": (r"(global|buffer)_wb", r"vmcnt\(0\)|storecnt(_dscnt)? 0x0$"),
+    "write-back": (r"(global|buffer)_wb(?!inv)", r"vmcnt\(0\)|storecnt(_dscnt)? 0x0$"),
     "invalidation": (r"global_inv", r"loadcnt(_dscnt)? 0x0$"),
 }
 
@@ -98,7 +98,11 @@ def fenced_kernel(synchronization, scope, place):
 SYNCHRONIZING = rf"{CACHE_OPERATION}|global_atomic|s_barrier(?:$|_signal)"
 
 
-@pytest.mark.parametrize("target", [GFX950, GFX1250], ids=lambda target: target.name)
+@pytest.mark.parametrize(
+    "target",
+    [GFX950, GFX1250, pytest.param(GFX90A, marks=pytest.mark.thorough)],
+    ids=lambda target: target.name,
+)
 @pytest.mark.parametrize("place", PLACES)
 @pytest.mark.parametrize("scope", ["workgroup", "agent", pytest.param("", marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("synchronization", SYNCHRONIZATIONS)
@@ -112,6 +116,7 @@ def test_each_fence_waits_for_as_much(synchronization, scope, place, target):
         ("write-back-wait", "agent", PLACES[0], GFX950),
         ("fence-in-loop", "workgroup", PLACES[2], GFX1250),
         ("lds-fence-in-loop", "workgroup", PLACES[2], GFX950),
+        ("memory-fence-in-loop", "agent", PLACES[2], GFX90A),
     ],
 )
 def test_the_comparison_shows_a_fault_of_llvm_whose_remedy_is_off(erratum, scope, place, target):

@@ -11,6 +11,7 @@ LOAD32 = "global_load_b32 v{}, v9, s[0:1]"
 USE = "v_mov_b32_e32 v20, v{}"
 MFMA = "v_mfma_f32_32x32x8_f16 v[0:15], v[16:17], v[18:19], v[{}]"
 CHAINED = MFMA.format("0:15")
+OLDER_MFMA = "v_mfma_f32_16x16x16f16 v[0:3], v[4:5], v[6:7], {}"
 WMMA = "v_wmma_f32_16x16x32_f16 v[0:7], v[8:15], v[16:23], v[0:7]"
 COPY = "global_load_async_to_lds_b32 v0, v1, s[0:1]"
 DPP = "v_mov_b32_dpp v1, v0 row_shr:1 row_mask:0xf bank_mask:0xf"
@@ -97,6 +98,27 @@ LISTINGS = {
         "global_store_dwordx4 v[4:5], v[0:3], off; +s_nop 1; v_mov_b32_e32 v3, 0"
     ],
     ("gfx942", "replay-clause"): [f"{LOAD.format(0)}; +s_nop 0; {LOAD.format(9)}"],
+    ("gfx90a", "mfma-spacing"): [
+        f"{OLDER_MFMA.format('v[0:3]')}; {OLDER_MFMA.format('v[0:3]')}; s_nop 9; +s_nop 0; {USE.format(3)}",
+        f"{OLDER_MFMA.format('v[8:11]')}; s_nop 5; +s_nop 0; v_mov_b32_e32 v8, 0",
+        f"{OLDER_MFMA.format(0)}; s_nop 6; +s_nop 0; {OLDER_MFMA.format('v[2:5]')}",
+        f"v_mfma_i32_32x32x8i8 v[0:15], v16, v17, 0; s_nop 15; s_nop 1; +s_nop 0; {USE.format(0)}",
+        f"v_mfma_f64_16x16x4f64 v[0:7], v[8:9], v[8:9], 0; s_nop 9; +s_nop 0; {USE.format(0)}",
+    ],
+    ("gfx90a", "mixed-mfma-spacing"): [
+        f"{OLDER_MFMA.format(0)}; s_nop 8; +s_nop 0; v_mfma_f32_16x16x4f32 v[0:3], v4, v5, v[0:3]"
+    ],
+    ("gfx90a", "f64-mfma-between"): [
+        "v_mov_b32_e32 v20, 0; v_mfma_f64_4x4x4f64 v[0:1], v[2:3], v[2:3], 0; +s_nop 0; ds_write_b32 v9, v20"
+    ],
+    ("gfx90a", "acquire-wait"): [f"{LOAD.format(0)} glc; +s_waitcnt vmcnt(0); buffer_wbinvl1_vol"],
+    ("gfx90a", "lane-spacing"): [f"v_mov_b32_e32 v0, 0; v_readfirstlane_b32 s0, v0; +s_nop 0; {DPP}"],
+    ("gfx90a", "scalar-result-spacing"): [
+        f"v_readfirstlane_b32 s0, v0; v_mov_b32_e32 v2, s0; +s_nop 3; {LOAD.format(1)}"
+    ],
+    ("gfx90a", "store-data-spacing"): [
+        "global_store_dwordx4 v[4:5], v[0:3], off; +s_nop 0; v_mov_b32_e32 v3, 0"
+    ],
     ("gfx1250", "load-wait"): [
         f"{LOAD32.format(0)}; global_store_b32 v9, v8, s[0:1]; s_wait_loadcnt 0x1; +s_wait_loadcnt 0x0; "
         + USE.format(0),

@@ -16,7 +16,8 @@ _MAKES_UNIFORM = re.compile(r"readlane|readfirstlane|ballot")
 _RELEASE = re.compile(
     r'fence (?!syncscope\("wavefront)(?:syncscope\S+ )?(?:release|acq_rel|seq_cst)(?!, !mmra)'
 )
-_LGKMCNT_ZERO = 0xC07F
+_DEVICE_RELEASE = re.compile(r'fence (?:syncscope\("agent"\) )?(?:release|acq_rel|seq_cst)')
+_LGKMCNT_ZERO, _VMCNT_ZERO = 0xC07F, 0x0F70
 _MARK = Kind("s_waitcnt$").spelled(r"vmcnt\(0\) expcnt\(0\) lgkmcnt\(0\)")
 
 
@@ -54,8 +55,13 @@ def wait_before_releases(llvm_ir: str) -> str:
 
 
 def wait_for_lds_before_releases(llvm_ir: str) -> str:
-    """The same, where LDS counts on `lgkmcnt`. A release that awaits global accesses has a write-back."""
+    """The same, where LDS counts on `lgkmcnt`."""
     return _RELEASE.sub(rf"call void @llvm.amdgcn.s.waitcnt(i32 {_LGKMCNT_ZERO}) \g<0>", llvm_ir)
+
+
+def wait_before_device_releases(llvm_ir: str) -> str:
+    """The same, where a release for other programs is only a wait for global accesses."""
+    return _DEVICE_RELEASE.sub(rf"call void @llvm.amdgcn.s.waitcnt(i32 {_VMCNT_ZERO}) \g<0>", llvm_ir)
 
 
 def mark_releases(llvm_ir: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from amdgl.codegen.errata import folds, guards, preparing
+from amdgl.codegen.errata import folds, guards, joins, preparing
 from amdgl.codegen.errata.dual_issue import split_dual
 from amdgl.codegen.errata.guards import Guard
 from amdgl.codegen.errata.hiding import Selector
@@ -11,7 +11,7 @@ from amdgl.codegen.job import Patch
 from amdgl.machine.flow import Flow
 from amdgl.machine.kinds import STORE, Kind
 from amdgl.machine.rules import Rule, Violation, rules_for
-from amdgl.targets import GFX950, GFX1250, Target
+from amdgl.targets import GFX90A, GFX942, GFX950, GFX1250, Target
 from amdgl.targets.rdna import GFX1100, GFX1201
 
 
@@ -46,6 +46,11 @@ class Erratum:
 
     def is_fixed_in(self, llvm_version: int) -> bool:
         return self.fixed_in is not None and llvm_version >= self.fixed_in
+
+
+def _breaks_at_joins(target: Target) -> Erratum:
+    rule = joins.spacing_rule(target)
+    return Erratum(rule.name, rule.targets, None, rule.source, rule.fault, rule)
 
 
 def _breaks(
@@ -200,6 +205,7 @@ ERRATA = (
         options=("combiner-store-merging=false",),
     ),
     _breaks("write-back-wait", GFX950, 23),
+    _breaks("mixed-mfma-spacing", GFX90A, None),
     _breaks("mixed-mfma-spacing", GFX950, None),
     Erratum(
         "long-mfma-spacing",
@@ -210,6 +216,7 @@ ERRATA = (
         rule=rules_for(GFX950)["mfma-spacing"],
         only_with=Kind(r"v_mfma\w+_32x32x64_f8f6f4"),
     ),
+    *map(_breaks_at_joins, (GFX90A, GFX942, GFX950)),
     _breaks("store-data-spacing", GFX950, 24, Kind("buffer_store_dwordx[34]")),
     _breaks("shift-last-register", GFX950, 23, guard=guards.spare_last_register),
     _breaks("dual-last-register", GFX1250, None, guard=guards.spare_last_register),
@@ -228,6 +235,14 @@ ERRATA = (
         "llvm-project 220356",
         "the same, on chips where only the wait for LDS is lost",
         prepare=preparing.wait_for_lds_before_releases,
+    ),
+    Erratum(
+        "memory-fence-in-loop",
+        ("gfx90a",),
+        24,
+        "llvm-project 220356",
+        "the same, on a chip whose release has no write-back that would bring a wait along",
+        prepare=preparing.wait_before_device_releases,
     ),
     Erratum(
         "store-fence-in-loop",

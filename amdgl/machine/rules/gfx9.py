@@ -169,13 +169,8 @@ RULES = (
     mfma.cdna2_result_rule("gfx90a"),
     mfma.result_rule("gfx942", extra=0, f64_result=11, f64_accumulator=9),
     mfma.result_rule("gfx950", extra=1, f64_result=19, f64_accumulator=17),
-    Rule(
-        "mixed-mfma-spacing",
-        _GFX9,
-        "llvm-project 218363",
-        "an MFMA reads the accumulator of a different MFMA that is still running",
-        mfma.scan_mixed,
-    ),
+    mfma.mixed_rule(_CDNA2, mfma.cdna2_passes),
+    mfma.mixed_rule(_FROM_CDNA3, mfma.cdna3_passes),
     Rule(
         "f64-mfma-between",
         _CDNA2,

@@ -31,8 +31,13 @@ _PASSES = (
 )
 
 
-def _passes(mfma: Instruction) -> int:
+def cdna3_passes(mfma: Instruction) -> int:
     return next(passes for pattern, passes in _PASSES if pattern.search(mfma.text))
+
+
+def cdna2_passes(mfma: Instruction) -> int:
+    """They follow from the tile alone."""
+    return 16 if "_32x32" in mfma.mnemonic else 8 if "_16x16" in mfma.mnemonic else 2
 
 
 def _is_chained(first: Use, later: Use) -> bool:
@@ -68,22 +73,21 @@ def _f64_spacings(overlapping: Kind, result: int, on_accumulator: int) -> Iterat
     yield after(_LARGE_F64, valu_read=result, memory_read=18, write=11, overlap=on_accumulator)
 
 
-def _cdna2_passes(states: int) -> Distance:
-    """Its passes, which follow from the tile alone, and so many more wait states."""
-    return lambda mfma: states + (16 if "_32x32" in mfma.mnemonic else 8 if "_16x16" in mfma.mnemonic else 2)
-
-
 def cdna2_result_rule(chip: str) -> Rule:
     """One unit runs all but the f64 MFMAs."""
+
+    def after(states: int) -> Distance:
+        return lambda mfma: cdna2_passes(mfma) + states
+
     return _rule(
         chip,
         Spacing(
             MFMA - _F64,
-            Conflict(_OTHER_VALU | _MEMORY, written, touched, _cdna2_passes(3)),
-            Conflict(_OTHER_VALU | _MEMORY, accumulator, written, _cdna2_passes(-1)),
-            Conflict(MFMA, written, factors, _cdna2_passes(3)),
-            Conflict(MFMA - _F64, written, accumulator, _cdna2_passes(0), _is_not_chained),
-            Conflict(_F64, written, accumulator, _cdna2_passes(1), _is_not_chained),
+            Conflict(_OTHER_VALU | _MEMORY, written, touched, after(3)),
+            Conflict(_OTHER_VALU | _MEMORY, accumulator, written, after(-1)),
+            Conflict(MFMA, written, factors, after(3)),
+            Conflict(MFMA - _F64, written, accumulator, after(0), _is_not_chained),
+            Conflict(_F64, written, accumulator, after(1), _is_not_chained),
         ),
         *_f64_spacings(_F64, result=11, on_accumulator=9),
     )
@@ -104,17 +108,17 @@ def result_rule(chip: str, extra: int, f64_result: int, f64_accumulator: int) ->
     """`extra` is added to the wait after an XDL instruction. The last two follow the large f64 MFMA."""
 
     def xdl(states: int) -> Distance:
-        return lambda mfma: _passes(mfma) + states + (extra if _passes(mfma) > 2 else 0)
+        return lambda mfma: cdna3_passes(mfma) + states + (extra if cdna3_passes(mfma) > 2 else 0)
 
     def f32(states: int) -> Distance:
-        return lambda mfma: _passes(mfma) + states
+        return lambda mfma: cdna3_passes(mfma) + states
 
     return _rule(
         chip,
         Spacing(
             _XDL,
             Conflict(_OTHER_VALU | _MEMORY, written, touched, xdl(3)),
-            Conflict(_OTHER_VALU | _MEMORY, accumulator, written, lambda mfma: _passes(mfma) - 1),
+            Conflict(_OTHER_VALU | _MEMORY, accumulator, written, lambda mfma: cdna3_passes(mfma) - 1),
             Conflict(MFMA, written, factors, xdl(3)),
             Conflict(MFMA, written, accumulator, xdl(1), _is_not_chained),
         ),
@@ -140,14 +144,14 @@ def _is_chained_to_another(first: Use, later: Use) -> bool:
     return _is_chained(first, later) and _variant(first.instruction) != _variant(later.instruction)
 
 
-def _mixed(distance: Distance) -> Spacing:
-    return Spacing(MFMA, Conflict(MFMA, written, accumulator, distance, _is_chained_to_another))
-
-
-_MIXED, _CDNA2_MIXED = _mixed(lambda mfma: _passes(mfma) + 2), _mixed(_cdna2_passes(1))
-
-
-def scan_mixed(flow: Flow) -> Iterator[Violation]:
+def mixed_rule(targets: tuple[str, ...], passes: Distance) -> Rule:
     """An accumulator is forwarded only to another MFMA of the same variant."""
-    if len({_variant(flow.instructions[index]) for index in flow.find(MFMA)}) > 1:
-        yield from (_CDNA2_MIXED if flow.program.arch == "gfx90a" else _MIXED)(flow)
+    conflict = Conflict(MFMA, written, accumulator, lambda mfma: passes(mfma) + 2, _is_chained_to_another)
+    spacing = Spacing(MFMA, conflict)
+
+    def scan(flow: Flow) -> Iterator[Violation]:
+        if len({_variant(flow.instructions[index]) for index in flow.find(MFMA)}) > 1:
+            yield from spacing(flow)
+
+    fault = "an MFMA reads the accumulator of a different MFMA that is still running"
+    return Rule("mixed-mfma-spacing", targets, "llvm-project 218363", fault, scan)

@@ -1,6 +1,6 @@
 """Hazards that the hardware does not interlock: enough other instructions must lie between the two."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from amdgl.machine.flow import Counts, Flow
@@ -39,8 +39,11 @@ class Spacing:
         self.clock = clock
 
     def __call__(self, flow: Flow) -> Iterator[Violation]:
+        return self.after(flow, flow.find(self.first))
+
+    def after(self, flow: Flow, origins: Iterable[int]) -> Iterator[Violation]:
         padding: dict[int, tuple[int, int]] = {}
-        for origin in flow.find(self.first):
+        for origin in origins:
             self._follow(flow, origin, padding)
         for index, (ticks, origin) in padding.items():
             yield Violation(index, origin, self.clock.filler(ticks))
