@@ -11,7 +11,7 @@ import amdgl
 WMMA = "#ttg.amd_wmma<{version = 3, ctaLayout = {warp = []}, instrShape = [16, 16, 128]}>"
 MFMA = "#ttg.amd_mfma<{version = 4, warpsPerCTA = [1, 1], instrShape = [16, 16, 128], isTransposed = false}>"
 WMMA_1, WMMA_2 = (f"#ttg.amd_wmma<{{version = {version}, ctaLayout = {{warp = []}}}}>" for version in (1, 2))
-ACCUMULATORS = {"gfx1100": WMMA_1, "gfx1201": WMMA_2, "gfx1250": WMMA, "gfx950": MFMA, "gfx942": MFMA}
+ACCUMULATORS = {"gfx1100": WMMA_1, "gfx1201": WMMA_2, "gfx1250": WMMA}
 
 
 @pytest.mark.parametrize(
@@ -24,7 +24,7 @@ def test_instruction_matches_numpy(arch, intrinsic):
 
 def one_tile(arch, element, depth, accumulator="f32", layout=None, k_width=8, scale=None):
     """A kernel with the parameters A, B, C and D. `scale` is a constant for all of A."""
-    kernel, layout = KernelText(arch, 1), layout or ACCUMULATORS[arch]
+    kernel, layout = KernelText(arch, 1), layout or ACCUMULATORS.get(arch, MFMA)
     parents = [f"#ttg.dot_op<{{opIdx = {side}, parent = {layout}, kWidth = {k_width}}}>" for side in (0, 1)]
     described = list(
         zip(([16, depth], [depth, 16], [16, 16]), (element, element, accumulator), [*parents, layout])

@@ -32,12 +32,16 @@ def test_tritons_assembly(case):
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize("case", [*ported("gfx1201"), *ported("gfx1100")], ids=str)
+@pytest.mark.parametrize("case", [*ported("gfx1201"), *ported("gfx1100"), *ported("gfx90a")], ids=str)
 def test_tritons_assembly_for_other_targets(case):
     kernel = triton_build(case).kernel()
     if case.get("TRITON_MISCOMPILES"):
         with pytest.raises(AssertionError, match="Mismatched elements"):
             assert_right(case, kernel)
+    elif case.arch in case.get("TRITON_RACES_ON", ()):
+        with pytest.raises(amdgl.HazardError, match="race"):
+            assert_right(case, kernel)
+        assert_right(case, kernel, ignore="race")
     else:
         assert_right(case, kernel)
 
@@ -51,6 +55,7 @@ def test_tritons_assembly_for_other_targets(case):
         Case("tdm_host_descriptors"),
         Case("cdna_mfma_scaled", "gfx950"),
         pytest.param(Case("tl_gelu_libdevice", "gfx1201"), marks=pytest.mark.thorough),
+        pytest.param(Case("tl_matmul_split_k", "gfx90a"), marks=pytest.mark.thorough),
         pytest.param(Case("tl_matmul_large", "gfx1100"), marks=pytest.mark.thorough),
     ],
     ids=str,

@@ -10,6 +10,7 @@ OPTIONS = {"num_warps": 4}
 CONSTEXPRS = {"BLOCK": 128}
 RTOL = 2**-7
 UNALIGNED = ("grads",)
+TRITON_RACES_ON = ("gfx90a",)  # With 256 threads, two waves load each element that one of them overwrites.
 
 
 def arguments(rng):
