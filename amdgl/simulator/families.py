@@ -30,7 +30,7 @@ class Family:
     """The counts in the immediate of an `s_waitcnt`."""
     queue_depths: Mapping[Queue, int]
     """A full counter stalls the wave until its oldest operation retires."""
-    store_counter: str
+    store_queue: Queue
     clears_high_half: str
     """The mnemonics whose 16-bit result zeroes the other half of its register."""
     has_register_banks: bool
@@ -58,11 +58,6 @@ class Family:
     """From element bits, lane and element: the lane that loaded it, and its place in that lane's piece."""
     lds_passes: Callable[[Target, int, bool], tuple[int, Array]]
     """From the bytes a lane and whether they are read: the banks in use, and each lane's pass."""
-
-    @property
-    def counts_stores(self) -> bool:
-        """Whether stores share the counter of loads."""
-        return self.store_counter in self.counters
 
 
 @cache
@@ -162,7 +157,7 @@ GFX9 = Family(
         "lgkmcnt": bit_field(bits, 8, 4),
     },
     queue_depths={**dict.fromkeys(Queue, 63), Queue.LDS: 15},
-    store_counter="vmcnt",
+    store_queue=Queue.MEMORY,
     clears_high_half=r".*(legacy|d16).*|v_(?!fma_|ma[cd]|m..3|div_fixup|bitop3|ashr_pk|(add|sub)_i16).*",
     has_register_banks=False,
     has_ids_in_trap_registers=False,
@@ -201,18 +196,21 @@ GFX90A = replace(
     has_buffer_scratch=True,
 )
 
+_SPLIT_COUNTERS = ("loadcnt", "storecnt", "dscnt", "kmcnt")
+
 GFX12 = Family(
     renames=((r"_(nc|num)_", "_"),),
     counters={
         "loadcnt": (Queue.MEMORY,),
+        "storecnt": (Queue.STORE,),
         "dscnt": (Queue.LDS,),
         "kmcnt": (Queue.SCALAR,),
         "asynccnt": (Queue.ASYNC_LOAD, Queue.ASYNC_STORE),
         "tensorcnt": (Queue.TENSOR,),
     },
-    waitcnt_fields=lambda bits: dict.fromkeys(("loadcnt", "storecnt", "dscnt", "kmcnt"), 0),
+    waitcnt_fields=lambda bits: dict.fromkeys(_SPLIT_COUNTERS, 0),
     queue_depths=dict.fromkeys(Queue, 63),
-    store_counter="storecnt",
+    store_queue=Queue.STORE,
     clears_high_half=r"",
     has_register_banks=True,
     has_ids_in_trap_registers=True,
@@ -235,7 +233,7 @@ RDNA4 = replace(
         *_OLDER_JUMPS,
         (r"_tr_b(64|128)", lambda match: f"_tr{int(match[1]) // 8}_b{match[1]}"),
     ),
-    counters={name: GFX12.counters[name] for name in ("loadcnt", "dscnt", "kmcnt")},
+    counters={name: GFX12.counters[name] for name in _SPLIT_COUNTERS},
     has_register_banks=False,
     has_signed_lane_offsets=False,
     has_wide_buffer_sizes=False,
@@ -248,8 +246,7 @@ RDNA4 = replace(
 RDNA3 = replace(
     RDNA4,
     renames=((r"_nc_", "_"), *_OLDER_JUMPS, *_UNMARKED_CARRIES, (r"_csub_", "_sub_clamp_")),
-    counters=GFX9.counters,
-    store_counter="vscnt",
+    counters={**GFX9.counters, "vscnt": (Queue.STORE,)},
     waitcnt_fields=lambda bits: {"vmcnt": bit_field(bits, 10, 6), "lgkmcnt": bit_field(bits, 4, 6)},
     has_ids_in_trap_registers=False,
     duplicates_wmma_inputs=True,

@@ -164,6 +164,7 @@ class Launch:
         dispatch.first_scalars, dispatch.id_places = array_of(self._first_scalars), array_of(self._id_places)
         dispatch.has_swap, dispatch.has_messages = code.has_swap, bool(self.metadata.messages)
         dispatch.writes_through = code.family.writes_through
+        dispatch.spans_caches = code.target.has_workgroup_processors
         dispatch.has_plain_atomic_stores = code.family.has_plain_atomic_stores
         dispatch.grid_x, dispatch.grid_y, dispatch.programs = *self.grid[:2], self.programs
         if self._numbers is not None:

@@ -14,7 +14,7 @@ _LAST_TIME = (1 << 32) - 1
 
 
 @native
-def issue(wave: Wave, queue: int, is_counted: bool, loads_registers: bool) -> None:
+def issue(wave: Wave, queue: int, loads_registers: bool) -> None:
     """Start an operation of the current instruction."""
     cluster = wave.cluster
     if cluster.time == _LAST_TIME:
@@ -26,8 +26,6 @@ def issue(wave: Wave, queue: int, is_counted: bool, loads_registers: bool) -> No
     operation = cluster.operation(time)
     operation.issued, operation.retired, operation.step = wave.now(), 0, None
     operation.agent = wave.first_agent + queue
-    if not is_counted:
-        return
     if loads_registers and wave.dispatch.checks_races:
         operation.step = wave.step
         occupy_registers(wave)

@@ -46,8 +46,10 @@ class Queue(IntEnum):
     ASYNC_LOAD = 3
     ASYNC_STORE = 4
     TENSOR = 5
-    ORDINARY = 6
-    """Holds nothing. Its entry in a clock covers the global accesses that are not copies."""
+    STORE = 6
+    """Takes what returns nothing, where that does not share the counter of loads."""
+    ORDINARY = 7
+    """Holds nothing. Its entry in a clock covers the global accesses that need no wait to be ordered."""
 
 
 QUEUES = 8
@@ -165,6 +167,8 @@ class Dispatch(Record):
     has_swap: bool
     writes_through: bool
     has_plain_atomic_stores: bool
+    spans_caches: bool
+    """Whether the waves of a workgroup may read through different caches."""
     has_messages: bool
 
     grid_x: int
@@ -314,6 +318,8 @@ class Wave(Record):
     """One more than the LDS address of the latest load that could be a poll."""
     has_stores_in_flight: bool
     """Whether an ordinary global store has come since its last wait for all stores."""
+    invalidated: int
+    """The time at which it last emptied its nearest cache."""
     release: Release | None
     held_race: GlobalRace | None
     busy: Annotated[Array[int], REGISTER_WORDS]

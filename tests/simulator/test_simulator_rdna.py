@@ -135,6 +135,29 @@ def test_a_release_is_a_wait_for_stores(arch, returning, release, acquire, local
     assert races(lock.format(local_acquire, release), arch=arch, grid=2)
 
 
+@pytest.mark.parametrize(
+    ("arch", "wait", "barrier", "invalidate"),
+    [
+        ("gfx1100", "s_waitcnt_vscnt null, 0", "s_barrier", "buffer_gl0_inv"),
+        ("gfx1201", "s_wait_storecnt 0", "s_barrier_signal -1 ; s_barrier_wait -1", "global_inv scope:SCOPE_SE"),
+    ],
+)  # fmt: skip
+def test_waves_may_have_different_caches(arch, wait, barrier, invalidate):
+    def exchange(*between, shares_cache=False):
+        store = "v_lshlrev_b32 v1, 2, v0 ; v_xor_b32 v2, 128, v1 ; global_store_b32 v1, v0, s[2:3]"
+        text = assembly("\n".join([store, *between, "global_load_b32 v3, v2, s[2:3]"]), arch)
+        mode = f".amdhsa_workgroup_processor_mode {int(not shares_cache)}\n.end_amdhsa_kernel"
+        kernel = amdgl.load_kernel(text.replace(".end_amdhsa_kernel", mode), num_warps=2)
+        amdgl.simulate(kernel, 1, np.zeros(64, uint32))
+
+    exchange(wait, barrier, invalidate)
+    exchange(barrier, shares_cache=True)
+    with pytest.raises(amdgl.HazardError, match=r"store of k.py:1 \(wave .\) is in flight; no wait"):
+        exchange(barrier, invalidate)
+    with pytest.raises(amdgl.HazardError, match=r"has not invalidated since the global store of k.py:1"):
+        exchange(wait, barrier)
+
+
 def test_a_call_may_extend_the_sign_of_its_address_first():
     body = """s_getpc_b64 s[8:9] ; s_wait_alu 0xfffe ; s_sext_i32_i16 s9, s9 ; s_add_co_u32 s8, s8, f@rel32@lo+12
     s_wait_alu 0xfffe ; s_add_co_ci_u32 s9, s9, f@rel32@hi+24 ; s_swappc_b64 s[30:31], s[8:9] ; s_branch .Lend

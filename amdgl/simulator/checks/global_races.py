@@ -109,9 +109,12 @@ def _new_access(wave: Wave, history: GlobalHistory, kind: int, manner: int) -> i
         cluster.next_access = block << _BLOCK_BITS
     access = history.access(cluster.next_access)
     access.program, access.time, access.pc = current_program(cluster), wave.time, wave.current
-    access.agent = wave.first_agent + (wave.queue if manner == COPY else int(Queue.ORDINARY))
+    needs_wait = manner == COPY or (
+        manner == ORDINARY and wave.queue == Queue.STORE and wave.dispatch.spans_caches
+    )
+    access.agent = wave.first_agent + (wave.queue if needs_wait else int(Queue.ORDINARY))
     access.kind, access.manner = kind, manner
-    if manner != COPY:
+    if not needs_wait:
         wave.clock.times[access.agent] = wave.time
     if kind == STORE and manner == ORDINARY:
         wave.has_stores_in_flight = True
@@ -120,12 +123,21 @@ def _new_access(wave: Wave, history: GlobalHistory, kind: int, manner: int) -> i
 
 
 @native
+def _may_be_stale(wave: Wave, earlier: Access, later: Access) -> bool:
+    """Whether a load may find in its cache what another wave's store has replaced."""
+    is_cached = later.kind == LOAD and later.manner == ORDINARY
+    return is_cached and earlier.agent % QUEUES == Queue.STORE and earlier.time > wave.invalidated
+
+
+@native
 def _is_ordered(wave: Wave, earlier: Access, later: Access) -> bool:
     if earlier.program is later.program:
         is_same_queue = earlier.agent == wave.first_agent + wave.queue
         if earlier is later or (is_same_queue and wave.queue in (Queue.MEMORY, Queue.TENSOR)):
             return True
-        if earlier.time <= wave.clock.times[earlier.agent]:
+        if earlier.agent == wave.first_agent + Queue.STORE:
+            return True
+        if earlier.time <= wave.clock.times[earlier.agent] and not _may_be_stale(wave, earlier, later):
             return True
     root = wave.clock.observed if later.manner == ATOMIC else wave.clock.acquired
     return root is not None and has_released(wave.cluster, root, earlier.program, earlier.agent, earlier.time)
@@ -377,6 +389,10 @@ def _report(wave: Wave, race: GlobalRace) -> HazardError:
     later, earlier = race.later, race.earlier
     deed = f"{_VERBS[later.kind]} {name_bytes(race.bytes)} of {race.region.name}"
     noun = f"global {_NOUNS[earlier.kind]}"
+    if race.within_program and earlier.time <= wave.clock.times[earlier.agent]:
+        line = wave.dispatch.code.line(earlier.pc)
+        story = f"through a cache that it has not invalidated since the {noun} of {line}"
+        return wave.hazard("race", f"{deed} {story}", later.pc)
     if race.within_program:
         return race.within_program.report(deed, noun)
     missing = "its wait, a release and an acquire" if earlier.manner == COPY else "a release and an acquire"

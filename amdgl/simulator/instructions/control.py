@@ -139,7 +139,7 @@ def read_program_counter(decoder: Decoder) -> None:
 def wait_counts(site: Site) -> dict[str, int]:
     instruction, family = site.instruction, site.code.family
     if instruction.opcode == "s_wait_idle":
-        return dict.fromkeys((*family.counters, family.store_counter), 0)
+        return dict.fromkeys(family.counters, 0)
     if not instruction.operands:
         return {counter: site.number(counter) for counter in instruction.modifiers}
     *register, _ = instruction.operands
@@ -162,14 +162,14 @@ def _wait_count(site: Site, counter: str) -> int:
 
 def wait(decoder: Decoder) -> None:
     """Counters that guard nothing in this model, such as that of exports, are ignored."""
-    if decoder.family.writes_through:
-        with when(decoder.parameter(_wait_count, decoder.family.store_counter) == 0):
-            decoder.wave.has_stores_in_flight = False
     for counter, bounded in decoder.family.counters.items():
         allowed = decoder.parameter(_wait_count, counter)
         with when(allowed != _NO_WAIT):
             for queue in bounded:
                 queues.wait(decoder.wave, queue, allowed)
+        if decoder.family.writes_through and decoder.family.store_queue in bounded:
+            with when(allowed == 0):
+                decoder.wave.has_stores_in_flight = False
 
 
 def wait_at_barrier(decoder: Decoder) -> None:

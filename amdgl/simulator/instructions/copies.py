@@ -24,7 +24,7 @@ def async_copy(decoder: Decoder) -> None:
     size, loads, wave = access_size(decoder.name), "_load_" in decoder.name, decoder.wave
     operands = list(decoder.operands)
     local = operands.pop(0 if loads else 1)
-    queues.issue(wave, Queue.ASYNC_LOAD if loads else Queue.ASYNC_STORE, True, False)
+    queues.issue(wave, Queue.ASYNC_LOAD if loads else Queue.ASYNC_STORE, False)
     near = rows_in_lds(decoder, local, decoder.offset(), size, not loads, RESULT if loads else SOURCE1)
     lanes = _kept_lanes(decoder)
     if loads:
@@ -47,7 +47,7 @@ def direct_load(decoder: Decoder) -> None:
     written, stride = max(size, 4), 4 if size <= 4 else 16
     if size == 8 or 8 * stride not in target.async_load_bits:
         raise Refusal(f"{target.name} has no direct-to-LDS load of {size} bytes a lane")
-    queues.issue(wave, Queue.MEMORY, True, False)
+    queues.issue(wave, Queue.MEMORY, False)
     with decoder.each_run():
         base = decoder.scalar(Slot("m0"))
         start = (base & (1 << (target.lds_bytes - 1).bit_length()) - 1) + decoder.offset()

@@ -200,7 +200,7 @@ def shuffle(decoder: Decoder) -> None:
             values = take(values, partners) if isinstance(partners, Value) else values.shuffle(partners)
         decoder.write(output, "u32", values)
     decoder.load_queue = Queue.LDS
-    issue(decoder.wave, Queue.LDS, True, True)
+    issue(decoder.wave, Queue.LDS, True)
 
 
 def _push(decoder: Decoder, values: Value, partners: Value) -> Value:

@@ -146,5 +146,5 @@ def tensor_copy(decoder: Decoder) -> None:
     for operand, (first, count) in zip(decoder.operands, _GROUPS):
         if not operand.is_absent:
             copy_bytes(descriptor + first, decoder.scalar_registers(operand, count), 4 * count)
-    queues.issue(decoder.wave, Queue.TENSOR, True, False)
+    queues.issue(decoder.wave, Queue.TENSOR, False)
     _copy_tile(decoder.wave, descriptor, "_load_" in decoder.name, decoder.target.lds_bytes)

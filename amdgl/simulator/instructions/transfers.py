@@ -78,10 +78,11 @@ def _lds_offsets(decoder: Decoder, size: int) -> list[Value]:
 
 
 def _issue(decoder: Decoder, returns: bool) -> None:
-    queue = decoder.load_queue = Queue.LDS if decoder.name.startswith("ds_") else Queue.MEMORY
-    queues.issue(decoder.wave, queue, queue == Queue.LDS or returns or decoder.family.counts_stores, returns)
+    queue = Queue.MEMORY if returns else decoder.family.store_queue
+    queue = decoder.load_queue = Queue.LDS if decoder.name.startswith("ds_") else queue
+    queues.issue(decoder.wave, queue, returns)
     if decoder.name.startswith("flat_"):
-        queues.issue(decoder.wave, Queue.LDS, True, False)
+        queues.issue(decoder.wave, Queue.LDS, False)
 
 
 def short_kind(name: str, size: int) -> str:
@@ -259,7 +260,7 @@ def arrive(decoder: Decoder) -> None:
     is_async = "async" in decoder.name
     data, address = _roles(decoder, returns=not is_async, writes=True)
     if is_async:
-        queues.issue(decoder.wave, Queue.ASYNC_LOAD, True, False)
+        queues.issue(decoder.wave, Queue.ASYNC_LOAD, False)
     else:
         _issue(decoder, True)
     with decoder.each_run():
@@ -272,8 +273,10 @@ def arrive(decoder: Decoder) -> None:
 
 def maintain_cache(decoder: Decoder) -> None:
     """There are no caches, but the instruction counts as a load or a store, and may be a fence."""
-    if decoder.family.counts_stores or decoder.name == "global_inv":
-        queues.issue(decoder.wave, Queue.MEMORY, True, False)
+    if decoder.family.store_queue == Queue.MEMORY or decoder.name == "global_inv":
+        queues.issue(decoder.wave, Queue.MEMORY, False)
+    if "gl0" in decoder.name or ("inv" in decoder.name and "scope" in decoder.modifiers):
+        decoder.wave.invalidated = decoder.wave.cluster.time
     # Where there are no scopes, L1 is the furthest cache that programs do not share.
     if "l1" in decoder.name or decoder.family.has_device_scope(decoder.modifiers):
         if re.search(r"_wb(?!inv.)", decoder.name):
@@ -297,7 +300,7 @@ def scalar_load(decoder: Decoder) -> None:
         read_buffer(decoder, base) if "buffer" in name else (decoder.scalar(base, "i64"), MASK32 << 8)
     )
     decoder.load_queue = Queue.SCALAR
-    queues.issue(wave, Queue.SCALAR, True, True)
+    queues.issue(wave, Queue.SCALAR, True)
     rows, data, length = wave.cluster.far, decoder.request.data, clip(room - start, 0, size) & -piece
     fill_bytes(data, 0, size)
     with when(length):

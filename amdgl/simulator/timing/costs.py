@@ -27,8 +27,6 @@ _QUEUES = (
     (r"s_(buffer_)?load", Queue.SCALAR),
     (r"(global|flat|scratch|buffer|cluster)_(?!prefetch)", Queue.MEMORY),
 )
-UNCOUNTED = Queue.ORDINARY
-"""Takes the stores of a family whose counter of loads leaves them out."""
 
 
 @dataclass(slots=True)
@@ -65,7 +63,7 @@ def describe(code: Code, pc: int) -> Operation:
     if name == "s_nop":
         hold *= 1 + site.immediate(0)
     counts = wait_counts(site) if kind == "wait" else {}
-    waits = [(queue, count) for name, count in counts.items() for queue in _queues_of(code, name)]
+    waits = [(queue, count) for name, count in counts.items() for queue in code.family.counters.get(name, ())]
     return Operation(
         name,
         kind,
@@ -81,14 +79,9 @@ def describe(code: Code, pc: int) -> Operation:
     )
 
 
-def _queues_of(code: Code, counter: str) -> tuple[Queue, ...]:
-    return code.family.counters.get(counter, (UNCOUNTED,) if counter == code.family.store_counter else ())
-
-
 def _queue_of(code: Code, name: str) -> Queue | None:
     queue = next((queue for pattern, queue in _QUEUES if re.match(pattern, name)), None)
-    is_uncounted = queue == Queue.MEMORY and "_store_" in name and not code.family.counts_stores
-    return UNCOUNTED if is_uncounted else queue
+    return code.family.store_queue if queue == Queue.MEMORY and "_store_" in name else queue
 
 
 def _registers(step: Step) -> tuple[int, int]:
