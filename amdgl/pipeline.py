@@ -53,6 +53,7 @@ class Pipeline:
         "tritongpu-coalesce",
         "tritonamdgpu-accelerate-matmul",
         "tritongpu-remove-layout-conversions",
+        "tritonamdgpu-in-thread-transpose",
         "tritonamdgpu-optimize-epilogue",
         "tritonamdgpu-optimize-descriptor-encoding",
         "tritongpu-fuse-nested-loops",

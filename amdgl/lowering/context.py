@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
@@ -57,6 +57,16 @@ class WarpGroup:
     """Emits the group's barrier instruction, if that is not the workgroup's."""
 
 
+class Motion(NamedTuple):
+    """An integer as what it was on a loop's first trip, plus a scalar."""
+
+    start: Value
+    distance: Value
+    loop: Operation
+    pace: int | None
+    """What each trip adds to a distance that starts at zero, if that is a constant."""
+
+
 class Context:
     """The lowering of one function."""
 
@@ -74,6 +84,7 @@ class Context:
         """The texts of the module's prints and asserts, which its code names by number."""
         self.has_assembler = False
         """Whether the code generator takes inline assembly."""
+        self.motions: dict[Value, Motion] = {}
         self.labels: dict[Block, Label] = {}
         self._function, self._lines = function, lines
         self._values: dict[SSAValue, list[Value]] = {}

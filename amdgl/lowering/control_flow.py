@@ -14,8 +14,9 @@ from amdgl.dialects.loop_hints import disables_licm
 from amdgl.dialects.queries import callee_of, element_type, error
 from amdgl.lowering.builder.emitter import Label
 from amdgl.lowering.builder.integers import all_ones, is_nonnegative, possible_bits
-from amdgl.lowering.builder.values import VOID, Value
+from amdgl.lowering.builder.values import I32, VOID, Value
 from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.induction import Induction, inductions_of
 from amdgl.lowering.types import llvm_types
 
 
@@ -130,8 +131,11 @@ def lower_for(ctx: Context, op: scf.ForOp) -> None:
     """The test stands before the loop and at its end, so that an iteration is one block with one branch."""
     build, below = ctx.build, "ult" if op.unsigned_cmp else "slt"
     start, end, step = (ctx.scalar(value) for value in (op.lower_bound, op.upper_bound, op.step))
-    body, after = _label_for(ctx, "loop", op.body.block.args), _label_for(ctx, "after", op.results)
-    initial = ctx.flatten(op.init_args)
+    inductions = inductions_of(ctx, op)
+    count = len(inductions)
+    initial = [build.i32(0)] * count + ctx.flatten(op.init_args)
+    types = [I32] * count + flat_types(op.result_types)
+    body, after = build.label("loop", [start.type, *types]), build.label("after", types)
     build.branch(build.icmp(below, start, end), body, after, [start, *initial], initial)
     with build.scope():
         counter, *carried = build.enter(body)
@@ -140,9 +144,12 @@ def lower_for(ctx: Context, op: scf.ForOp) -> None:
         if is_nonnegative(start) and not op.unsigned_cmp:
             counter.possible_bits &= all_ones(counter) >> 1
         ctx[op.induction_var] = [counter]
-        bind(ctx, op.iter_args, carried)
+        bind(ctx, op.iter_args, carried[count:])
         _add_knowledge(ctx, op)
+        for induction, distance in zip(inductions, carried):
+            induction.begin_trip(distance)
         yielded = ctx.flatten(ctx.lower_body(op.body.block))
+        yielded = [*map(Induction.end_trip, inductions, carried), *yielded]
         following = build.add(counter, step)
         build.branch(
             build.icmp(below, following, end),
@@ -152,7 +159,10 @@ def lower_for(ctx: Context, op: scf.ForOp) -> None:
             yielded,
             _loop_metadata(ctx, op),
         )
-    bind(ctx, op.results, build.enter(after))
+    results = build.enter(after)
+    bind(ctx, op.results, results[count:])
+    for induction, distance in zip(inductions, results):
+        ctx[op.results[induction.index]] = induction.moved_by(distance)
 
 
 @lowers(scf.WhileOp)

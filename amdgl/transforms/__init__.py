@@ -24,6 +24,7 @@ PASSES = {
     "tritonamdgpu-convert-tensor-ops": "optimize.convert_tensor_ops",
     "convert-triton-to-tritongpu": "optimize.convert_triton_to_tritongpu",
     "amdgl-divide-among-cluster": "optimize.divide_among_cluster",
+    "tritonamdgpu-in-thread-transpose": "optimize.in_thread_transpose",
     "amdgl-legalize-dots": "optimize.legalize_dots",
     "tritonamdgpu-optimize-descriptor-encoding": "optimize.optimize_descriptor_encoding",
     "tritonamdgpu-optimize-epilogue": "optimize.optimize_epilogue",

@@ -1,5 +1,7 @@
 """Indices that wrap and offsets that go back, from TTIR to the simulator."""
 
+import re
+
 import numpy as np
 import pytest
 from archs import EACH_ARCH
@@ -205,6 +207,33 @@ def test_a_pipelined_loop_walks_backward(arch):
     kernel = amdgl.compile(gemm("%a = tt.load %p : tensor<64x64x!tt.ptr<f16>>"), arch=arch)
     assert arch == "gfx1250" or "buffer_load" in kernel.asm["amdgcn"]
     assert_sums_squares(kernel, TILES[::-1], -4096, 0, TILES)
+
+
+@pytest.mark.parametrize("arch", ["gfx942", "gfx950"])
+@pytest.mark.parametrize("step", [4096, -4096])
+def test_a_constant_step_forward_is_a_scalar_offset(arch, step):
+    text = gemm("%a = tt.load %p : tensor<64x64x!tt.ptr<f16>>")
+    text = text.replace("tt.splat %x :", "tt.splat %from :").replace(
+        "%xs =", "%from = tt.addptr %x, %step : !tt.ptr<f16>, i32\n%xs ="
+    )
+    kernel = amdgl.compile(text.replace("tt.splat %step : i32 ->", f"arith.constant dense<{step}> :"), arch)
+    assert bool(re.search(r"buffer_load.*, s\d+ offen", kernel.asm["amdgcn"])) == (step > 0)
+    assert_sums_squares(kernel, TILES[:: np.sign(step)], 0, 0, TILES)
+
+
+def test_offsets_that_a_loop_advances_are_right_after_it():
+    body = f"""%back = arith.constant dense<-3> : {INDICES}
+      %at = scf.for %i = %zero to %n step %one iter_args(%now = %r) -> ({INDICES}) : i32 {{
+        %far = arith.addi %ns, %now : {INDICES}
+        %next = arith.addi %far, %back : {INDICES}
+        scf.yield %next : {INDICES}
+      }}
+      %from = tt.addptr %xs, %at : {POINTERS}, {INDICES}
+      %v = tt.load %from : {POINTERS}
+      {STORE_RESULT}"""
+    kernel = over_a_row(body, "gfx950")
+    for trips in (0, 16):
+        assert (run(kernel, trips)[1] == 4096 + RANGE + trips * (trips - 3)).all()
 
 
 @pytest.mark.parametrize("arch", EACH_ARCH)

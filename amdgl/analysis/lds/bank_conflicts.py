@@ -68,7 +68,8 @@ def plan_uses(
 
 
 def choose_shared_layout(uses: Sequence[Use], element_bits: int, target: Target) -> SharedLayout:
-    """An unpadded layout for these uses: the fewest conflicts, then the fewest instructions.
+    """An unpadded layout for these uses: the fewest conflicts, then the fewest instructions, with
+    those that repack words.
 
     It holds the elements that a workgroup has in the first use.
     """
@@ -83,7 +84,9 @@ def choose_shared_layout(uses: Sequence[Use], element_bits: int, target: Target)
     for run in dict.fromkeys(_runs(uses, element_bits, target)):
         dense = SharedLayout(first.shape, Span().extend((*run, *bases)), first.block)
         candidates.append((len(run), plan_uses(uses, dense, element_bits, target)))
-    candidates.sort(key=lambda candidate: sum(access.instruction_count for access in candidate[1]))
+    candidates.sort(
+        key=lambda candidate: sum(each.instruction_count + each.repacking_count for each in candidate[1])
+    )
     tried: dict[SharedLayout, int] = {}
     for kept, accesses in candidates:
         shared = _swizzle(accesses[0].shared, kept, accesses, target)

@@ -48,6 +48,14 @@ class LdsAccess:
         return self.instruction_count * self.width_bits // (8 * self.alignment)
 
     @property
+    def repacking_count(self) -> int:
+        """About the byte permutes that it takes if an instruction's words are not those of the tensor."""
+        in_word = identity(min(log2(max(32 // self.element_bits, 1)), len(self.within) + len(self.across)))
+        if self.within[: len(in_word)] == in_word:
+            return 0
+        return len(in_word) * self.instruction_count * self.width_bits // 32
+
+    @property
     def alignment(self) -> int:
         """The bytes that every address is a multiple of. Padding can make them fewer than the width."""
         amounts = (amount * self.element_bits for _, amount in self.shared.padding)

@@ -37,6 +37,8 @@ class Vector(NamedTuple):
     """A pointer, or a buffer load's offset in bytes, which is outside its window where it is masked."""
     lds_address: Value
     mask: Value
+    scalar_offset: Value
+    """What a buffer load adds to the global address alone."""
 
 
 class Copy:
@@ -69,8 +71,9 @@ class Copy:
         for start, lds_address in zip(range(0, len(plan.registers), plan.elements), lds_addresses):
             registers, within_run = plan.registers[start : start + plan.elements], start % plan.run
             mask = masks[registers[0]] if masks else build.const(I1, 1)
+            scalar = build.i32(0)
             if operands.offsets:
-                address = self.window.offset(addresses[registers[0]], mask)
+                address, scalar = self.window.offsets(addresses[registers[0]], mask)
                 base, offset = build.split_disjoint(address)
             else:
                 address = build.advance(
@@ -79,7 +82,7 @@ class Copy:
                 base, offset = address.sum_of or (address, 0)
             if not 0 <= offset <= min(self._lowest_address(registers[0]), ctx.target.max_async_offset):
                 base, offset = address, 0
-            yield Vector(registers, offset, base, build.sub(lds_address, offset), mask)
+            yield Vector(registers, offset, base, build.sub(lds_address, offset), mask, scalar)
 
     def _lowest_address(self, register: int) -> int:
         """No thread's LDS address for this register is lower, so subtracting as much cannot wrap."""
@@ -221,7 +224,8 @@ def lower_buffer_load_to_local(ctx: Context, op: amdg.BufferLoadToLocalOp) -> No
     with build.when(runs.writes):
         for offset, start, vector in zip(offsets, runs.starts, copy.vectors):
             with build.when(copy.window.contains(offset)) if fills else nullcontext():
-                operands = (resource, start, copy.plan.bits // 8, offset, 0, vector.offset, copy.cache)
+                address = (offset, vector.scalar_offset, vector.offset)
+                operands = (resource, start, copy.plan.bits // 8, *address, copy.cache)
                 build.intrinsic("llvm.amdgcn.raw.ptr.buffer.load.lds", VOID, *operands)
     if fills:
         copy.fill_masked()

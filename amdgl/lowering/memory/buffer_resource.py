@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from xdsl.ir import Operation
+
 from amdgl.dialects import amdg
 from amdgl.dialects.types import pointee_bytes
 from amdgl.lowering.builder.values import BUFFER_RESOURCE, I16, I64, Value
@@ -31,6 +33,9 @@ class BufferWindow:
     size: int = _RESOURCE_BYTES
     outside: int = _OUT_OF_RANGE
     """The offset of a masked lane."""
+    steady_in: Operation | None = None
+    """The loop on each of whose trips all lanes load from one small allocation. The first trip's offsets are
+    then in range, and the way forward from there can be the scalar offset: their sum cannot wrap."""
 
     @staticmethod
     def of(ctx: Context, op: BufferOp, elements: int, is_masked: bool) -> "BufferWindow":
@@ -44,7 +49,10 @@ class BufferWindow:
             return BufferWindow(ctx, base, element_bytes)
         spare = elements * element_bytes if is_masked else 0
         size = 2**32 - max(spare, 1)
-        return BufferWindow(ctx, base, element_bytes, 2**31 - spare, size, outside=size)
+        is_steady = op.mask is None and isinstance(op, amdg.BufferLoadOp | amdg.BufferLoadToLocalOp)
+        return BufferWindow(
+            ctx, base, element_bytes, 2**31 - spare, size, size, op.parent_op() if is_steady else None
+        )
 
     @property
     def resource(self) -> Value:
@@ -53,16 +61,24 @@ class BufferWindow:
         fields = (build.const(I16, 0), build.const(I64, self.size), self.ctx.target.buffer_flags)
         return build.intrinsic("llvm.amdgcn.make.buffer.rsrc", BUFFER_RESOURCE, start, *fields, pure=True)
 
-    def offset(self, element: Value, mask: Value) -> Value:
-        """The byte offset of an element; `outside` in the lanes that `mask` switches off."""
-        build = self.ctx.build
-        base, step = build.split_disjoint(build.mul(element, self.element_bytes))
+    def offsets(self, element: Value, mask: Value) -> tuple[Value, Value]:
+        """The byte offset of an element, as a lane's part and a scalar part. The lane's is `outside` where
+        `mask` switches it off."""
+        build, size = self.ctx.build, self.element_bytes
+        base, constant = build.split(element)
+        scalar = distance = build.i32(0)
+        if motion := self.ctx.motions.get(base):
+            element, distance = build.add(motion.start, constant), build.mul(motion.distance, size)
+            if motion.loop is self.steady_in and motion.pace and 0 < motion.pace * size < 2**31:
+                scalar, distance = distance, scalar
+        start = build.mul(element, size)
         if not self.behind:
             # Offsets that differ in a small constant share the select: outside plus it is still outside.
-            return build.add(build.select(mask, base, self.outside), step)
+            base, step = build.split_disjoint(build.add(start, distance))
+            return build.add(build.select(mask, base, self.outside), step), scalar
         # Opaque, or LLVM would put part of it in the immediate and leave a register that wraps.
         behind = build.opaque(build.i32(self.behind), "s")
-        return build.select(mask, build.add(build.add(base, behind), step), self.outside)
+        return build.select(mask, build.add(build.add(start, behind), distance), self.outside), scalar
 
     def contains(self, offset: Value) -> Value:
         return self.ctx.build.icmp("ult", offset, self.outside)

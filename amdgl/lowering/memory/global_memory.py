@@ -96,7 +96,7 @@ def buffer_operands(
 ) -> list[Value | int]:
     """The operands that end every raw buffer intrinsic: resource, offset, scalar offset and cache policy."""
     window = BufferWindow.of(ctx, op, len(registers), is_masked=not mask.constant)
-    return [window.resource, window.offset(ctx[op.offsets][registers[0]], mask), 0, policy]
+    return [window.resource, *window.offsets(ctx[op.offsets][registers[0]], mask), policy]
 
 
 @lowers(amdg.BufferLoadOp)

@@ -5,7 +5,6 @@ to the read. A store from registers comes after that read and reuses the buffer,
 at the price of a barrier. Beside copies it has as many as they do, and their barrier serves it too.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.dialects.builtin import i32
@@ -14,7 +13,8 @@ from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.axis import AxisAnalysis
 from amdgl.analysis.flow import reachable
-from amdgl.analysis.layout.inference import operand_encoding, result_encoding
+from amdgl.analysis.layout.inference import result_encoding
+from amdgl.analysis.layout.readers import wanted_encodings
 from amdgl.analysis.loop_schedule import Load, LoopBody, factors_of, passes_operand_on
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.queries import layout_of
@@ -27,7 +27,6 @@ from amdgl.dialects.types import (
     tensor_type,
     with_encoding,
 )
-from amdgl.layouts.encodings import DistributedEncoding
 from amdgl.transforms.editing import add_carried, conversion, place_before, retype
 from amdgl.transforms.loops.buffer_layout import Buffering, choose_buffering
 from amdgl.transforms.loops.schedule import Schedule, Turn
@@ -52,7 +51,7 @@ def stage_loads(schedule: Schedule, axis: AxisAnalysis, use_async_copy: bool) ->
         if isinstance(load, tt.DescriptorLoad):
             plans[load] = Buffering(buffer_type(load))
         elif load in operands and is_tensor(load.result.type):
-            types = (with_encoding(load.result.type, each) for each in _wanted_encodings(load.result))
+            types = (with_encoding(load.result.type, each) for each in wanted_encodings(load.result))
             readers = tuple(dict.fromkeys(map(layout_of, types)))
             if plan := choose_buffering(load, readers, axis, use_async_copy):
                 plans[load] = plan
@@ -117,22 +116,6 @@ def _operand_makers(body: LoopBody) -> dict[Operation, None]:
         return body.makers(op.operands) if passes_operand_on(op) and op not in after_dot else []
 
     return reachable(body.makers(factor for dot in body.dots for factor in factors_of(dot)), sources)
-
-
-def _wanted_encodings(value: SSAValue) -> Iterator[DistributedEncoding]:
-    """The encodings in which the value would need none of the conversions that come next."""
-    paths: dict[SSAValue, tuple[Operation, ...]] = {value: ()}
-    pending = [value]
-    for current in pending:
-        for user in (use.operation for use in current.uses):
-            if isinstance(user, ttg.ConvertLayoutOp):
-                wanted: DistributedEncoding | None = tensor_encoding(user.result.type)
-                for op in reversed(paths[current]):
-                    wanted = wanted and operand_encoding(op, wanted)
-                yield from [wanted] if wanted else []
-            elif passes_operand_on(user) and user.results[0] not in paths:
-                paths.update(dict.fromkeys(user.results, (*paths[current], user)))
-                pending += user.results
 
 
 @dataclass
