@@ -18,6 +18,7 @@ from xdsl.traits import RegionBranchOpTrait, RegionBranchTerminatorOpTrait
 
 from amdgl.dialects import arith, scf, tt, ttg
 from amdgl.dialects.queries import ancestors, callee_of, constant_of, functions_of, ops_in, walk
+from amdgl.dialects.traits import trait_of
 
 Fact = TypeVar("Fact")
 Node = TypeVar("Node")
@@ -100,15 +101,15 @@ def _index_of(value: SSAValue) -> int:
 
 def is_region_branch(op: Operation) -> bool:
     """Whether the op, and each terminator that leaves a region of it, says where control goes."""
-    if not op.regions or op.get_trait(RegionBranchOpTrait) is None:
+    if not op.regions or trait_of(op, RegionBranchOpTrait) is None:
         return False
     ends = (end for region in op.regions for end in exits(region))
-    return all(end.get_trait(RegionBranchTerminatorOpTrait) or is_region_branch(end) for end in ends)
+    return all(trait_of(end, RegionBranchTerminatorOpTrait) or is_region_branch(end) for end in ends)
 
 
 def region_edges(op: Operation) -> list[Edge]:
     """The edges into, between and out of an op's regions; none if it does not say."""
-    trait = op.get_trait(RegionBranchOpTrait)
+    trait = trait_of(op, RegionBranchOpTrait)
     if trait is None or not is_region_branch(op):
         return []
     edges = []

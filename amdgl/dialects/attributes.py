@@ -41,6 +41,8 @@ class _Parsed(NamedTuple):
 class _ParsedWhole(ABCMeta):
     """xDSL's parser calls a class with what its `parse_parameter` gave. Ours read the whole attribute."""
 
+    __instancecheck__ = type.__instancecheck__  # There is no virtual subclass to search for.
+
     def __call__(cls, *arguments: object, **keywords: object) -> Attribute:
         if arguments and isinstance(arguments[0], _Parsed):
             return arguments[0].attribute

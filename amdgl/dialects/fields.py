@@ -73,7 +73,7 @@ class OperandField(TypedField[Read, Given], irdl.OperandDef):
 class Operand(OperandField[Value, ValueLike]):
     def __get__(self, op: Operation, owner: type | None = None) -> Value:
         if type(self.accessor) is irdl.BeforeVariadicSingleAccessor:  # A shortcut for the usual case.
-            return op._operands[self.accessor.idx]
+            return tuple.__getitem__(op._operands, self.accessor.idx)
         return super().__get__(op)
 
 
@@ -91,6 +91,8 @@ class ResultField(TypedField[Read, Given], irdl.ResultDef):
 
 class Result(ResultField[Produced, Attribute | None]):
     def __get__(self, op: Operation, owner: type | None = None) -> Produced:
+        if type(self.accessor) is irdl.BeforeVariadicSingleAccessor:
+            return tuple.__getitem__(op.results, self.accessor.idx)
         return self.accessor.index(op.results)
 
 

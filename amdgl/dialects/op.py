@@ -4,13 +4,26 @@ from abc import ABCMeta, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import field
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from xdsl import irdl
 from xdsl.dialect_interfaces.constant_materialization import ConstantMaterializationInterface
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.interfaces import RegionBranchOpInterface
-from xdsl.ir import Attribute, Block, Dialect, Operation, OpResult, OpTraits, Region, SSAValue, SSAValues, Use
+from xdsl.ir import (
+    Attribute,
+    Block,
+    Dialect,
+    Operation,
+    OpOperands,
+    OpResult,
+    OpTraits,
+    Region,
+    SSAValue,
+    SSAValues,
+    Use,
+)
 from xdsl.traits import IsTerminator, Pure, RegionBranchPoint, RegionSuccessor
 from xdsl.utils.exceptions import VerifyException
 
@@ -39,6 +52,8 @@ if TYPE_CHECKING:
 
 Sort = TypeVar("Sort")
 _SEGMENTED = irdl.AttrSizedOperandSegments(as_property=True)
+_NO_RESULTS: SSAValues[OpResult] = SSAValues()
+_UNKNOWN = UnknownLoc()
 
 
 class MissingField(TypeError):
@@ -49,6 +64,13 @@ class _OpClass(ABCMeta):
     """No op is a virtual subclass, so `isinstance` can skip the slow search for those."""
 
     __instancecheck__ = type.__instancecheck__
+
+
+class _Operands(OpOperands):
+    def __getitem__(self, index: Any) -> Any:
+        """xDSL's takes three calls to find one operand."""
+        operands = self._op._operands
+        return tuple.__getitem__(operands, index) if type(index) is int else operands[index]
 
 
 @dataclass_transform(
@@ -109,6 +131,15 @@ class Op(_Typed):
     # The same as xDSL's, without a call into Python.
     __eq__ = object.__eq__
     __hash__ = object.__hash__
+    if not TYPE_CHECKING:
+        operands = property(attrgetter("_operand_view"), Operation.operands.fset)
+        next_op = property(attrgetter("_next_op"))
+        prev_op = property(attrgetter("_prev_op"))
+
+    def __post_init__(self) -> None:
+        """Skips IRDL's, which stores defaults. An `ImplicitBuilder` hooks into that of `Operation`."""
+        self._operand_view = _Operands(self)
+        Operation.__post_init__(self)
 
     def __init_subclass__(cls) -> None:
         """Do what `@irdl_op_definition` does. That cannot serve, as it refuses members such as `syntax`."""
@@ -175,7 +206,9 @@ class Op(_Typed):
 
     def fill(self, given: Mapping[str, Any], location: LocationAttr | None = None) -> None:
         """Initialize the op from its fields' values, by name. Results come last, as `like` reads the rest."""
-        Operation.__init__(self, location=location)
+        self.results, self.properties, self.attributes, self.regions = _NO_RESULTS, {}, {}, ()
+        self.location = location or _UNKNOWN
+        self.__post_init__()
         self.set_operand_groups([given.get(each.name) for each in self.operand_fields])
         for each in self.property_fields:
             if (value := given.get(each.name)) is not None:

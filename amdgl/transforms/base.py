@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr, UnknownLoc
@@ -78,9 +78,9 @@ class FirstMatch(RewritePattern):
                 op.location = self._matched.location
 
     def _patterns_for(self, op: Operation) -> Sequence[RewritePattern]:
-        if type(op) not in self.patterns:
-            self.patterns[type(op)] = self._select(type(op))
-        return self.patterns[type(op)]
+        if (patterns := self.patterns.get(type(op))) is None:
+            patterns = self.patterns[type(op)] = self._select(type(op))
+        return patterns
 
     def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
         self._matched = op
@@ -100,7 +100,7 @@ class FirstMatch(RewritePattern):
                 if rewriter is None:
                     rewriter = PatternRewriter(op)
                     rewriter.extend_from_listener(self._listener)
-                rewriter.current_operation, rewriter.insertion_point = op, InsertPoint.before(op)
+                rewriter.current_operation, rewriter.insertion_point = op, InsertPoint(op.parent, op)
                 rewriter.has_done_action, rewriter.name_hint = False, None
                 self.match_and_rewrite(op, rewriter)
                 changed |= rewriter.has_done_action
@@ -118,7 +118,12 @@ class FirstMatch(RewritePattern):
 
 
 def _matching(patterns: Sequence[RewritePattern], cls: type[Operation]) -> list[RewritePattern]:
-    return [pattern for pattern in patterns if issubclass(cls, roots_of(type(pattern)))]
+    return [pattern for pattern in patterns if _is_for(type(pattern), cls)]
+
+
+@cache
+def _is_for(pattern: type[RewritePattern], cls: type[Operation]) -> bool:
+    return issubclass(cls, roots_of(pattern))
 
 
 def rewrite(root: Operation, *patterns: RewritePattern, repeat: bool = True) -> bool:

@@ -24,14 +24,14 @@ Known: TypeAlias = ChainMap[Hashable, Operation]
 
 def _key(op: Operation, local: dict[SSAValue, int]) -> Hashable:
     """Equal for ops that compute the same. Values defined inside the outermost op go by their number."""
-    operands = tuple(local.get(value, value) for value in op.operands)
+    operands = tuple(local.get(value, value) for value in op.operands) if local else op._operands
     return (
         type(op),
         frozenset(operands) if len(operands) == 2 and trait_of(op, Commutative) else operands,
         op.result_types,
         frozenset(op.properties.items()),
         frozenset(op.attributes.items()),
-        tuple(op.successors),
+        op._successors,
         tuple(tuple(_block_key(block, local) for block in region.blocks) for region in op.regions),
     )
 
@@ -69,7 +69,8 @@ class ReuseEarlierOp(RewritePattern):
     def _in_block(self, block: Block, known: Known) -> Iterator[Operation]:
         reads: dict[Hashable, Operation] = {}
         for op in block.ops:
-            yield from self.repeats_in(op, known)
+            if op.regions:
+                yield from self.repeats_in(op, known)
             effects = _effects(op)
             if effects - {MemoryEffectKind.READ}:
                 reads.clear()

@@ -4,7 +4,7 @@ Everything starts dead and is marked from the side effects backward, so a loop-c
 itself is found too.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -12,9 +12,12 @@ from xdsl.pattern_rewriter import PatternRewriter, RewritePattern
 
 from amdgl.analysis.carried import Carried, carried_values
 from amdgl.analysis.flow import reachable
-from amdgl.dialects.queries import may_write
+from amdgl.dialects.op import Op
+from amdgl.dialects.queries import may_write, walk
 from amdgl.transforms.base import rewrite_each
 from amdgl.transforms.editing import EraseDeadOp, drop_carried
+
+Part = Operation | Block | SSAValue
 
 
 @dataclass
@@ -41,36 +44,47 @@ class EraseUnreachableBlocks(RewritePattern):
 
 
 def remove_dead_code(root: Operation) -> None:
-    ops = list(_reachable_ops(root))
+    ops = walk(root)
+    if rewrite_each(filter(_has_jumps, [op for op in ops if op.regions]), EraseUnreachableBlocks()):
+        ops = walk(root)
     carried = {op: carried_values(op) for op in ops if op.regions}
-    place_of = {value: place for places in carried.values() for place in places for value in place.values}
-    handed_on = {use for place in place_of.values() for use in place.uses}
-
-    def needed_by(each: Operation | Block | SSAValue) -> Iterator[Operation | Block | SSAValue]:
-        if isinstance(each, SSAValue):
-            yield each.owner
-            if place := place_of.get(each):
-                yield from (*place.values, *(op.operands[index] for op, index in place.uses))
-            return
-        if parent := each.parent_op():
-            yield parent
-        if isinstance(each, Operation):
-            yield from (block.last_op for region in each.regions for block in region.blocks if block.last_op)
-            yield from (value for index, value in enumerate(each.operands) if (each, index) not in handed_on)
-
-    roots: list[Operation | Block | SSAValue] = [op for op in ops if may_write(op)]
-    live = reachable(roots, needed_by)
+    live = reachable(filter(may_write, ops), _Needs(carried).of)
     rewrite_each([op for op in reversed(ops[1:]) if op not in live], EraseDeadOp())
     dead = {op: [each for each in places if each.values[0] not in live] for op, places in carried.items()}
     rewrite_each(dead, DropDeadCarriedValues(dead))
 
 
-def _reachable_ops(op: Operation) -> Iterator[Operation]:
-    """The op and all inside it, after erasing the blocks that no jump leads to."""
-    yield op
-    if any(region.first_block is not region.last_block for region in op.regions):
-        rewrite_each([op], EraseUnreachableBlocks())
-    for region in op.regions:
-        for block in region.blocks:
-            for inner in block.ops:
-                yield from _reachable_ops(inner) if inner.regions else (inner,)
+def _has_jumps(op: Operation) -> bool:
+    return any(region.first_block is not region.last_block for region in op.regions)
+
+
+class _Needs:
+    """What an op, a block or a carried value cannot do without. Any other value lives with its owner."""
+
+    def __init__(self, carried: dict[Operation, list[Carried]]) -> None:
+        places = [place for each in carried.values() for place in each]
+        self.place_of = {value: place for place in places for value in place.values}
+        self.handed_on = {use for place in places for use in place.uses}
+        self.senders = {op for op, _ in self.handed_on}
+
+    def of(self, part: Part) -> list[Part]:
+        if isinstance(part, (Op, Operation)):  # The first is quicker to tell.
+            return self._of_op(part)
+        if isinstance(part, Block):
+            return [parent] if (parent := part.parent_op()) else []
+        place = self.place_of[part]
+        return [part.owner, *place.values, *self._makers(op.operands[index] for op, index in place.uses)]
+
+    def _of_op(self, op: Operation) -> list[Part]:
+        operands: Iterable[SSAValue] = op._operands
+        if op in self.senders:
+            operands = (value for index, value in enumerate(operands) if (op, index) not in self.handed_on)
+        needed = self._makers(operands)
+        if op.parent:
+            needed.append(op.parent)
+        for region in op.regions:
+            needed += [block.last_op for block in region.blocks if block.last_op]
+        return needed
+
+    def _makers(self, values: Iterable[SSAValue]) -> list[Part]:
+        return [value if value in self.place_of else value.owner for value in values]
