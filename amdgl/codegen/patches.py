@@ -15,6 +15,7 @@ from amdgl.machine.program import Listed
 
 S_NOP = Code("s_nop 0", (0xBF800000,))
 _KERNEL_ALIGNMENT = 256
+_CACHE_LINE = 128
 
 
 def _mover(growth: Sequence[tuple[int, int]]) -> Mover:
@@ -72,6 +73,8 @@ def patch_object(elf: Elf, listing: Listing, patches: Sequence[Patch]) -> Mover:
             padding = _encode([S_NOP] * (-shift % _KERNEL_ALIGNMENT // 4))
             edits.append((start - 1, 1, bytes(code.data[start - 1 : start]) + padding))
     edits.sort()
+    # Instructions are prefetched by whole lines, so the padding after the code must still end with one.
+    code.data += code.data[-4:] * (-sum(len(new) - size for _, size, new in edits) % _CACHE_LINE // 4)
     for start, size, new in reversed(edits):
         code.data[start : start + size] = new
     moved = _mover([(start, len(new) - size) for start, size, new in edits])

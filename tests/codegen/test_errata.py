@@ -2,6 +2,7 @@
 
 import io
 import re
+import struct
 import subprocess
 
 import pytest
@@ -10,12 +11,14 @@ from elftools.elf.elffile import ELFFile
 
 from amdgl.codegen import generate
 from amdgl.codegen.errata import ERRATA, errata_for, scan
+from amdgl.codegen.errata.dual_issue import split_dual
 from amdgl.codegen.errata.guards import spare_last_register
 from amdgl.codegen.job import Source
 from amdgl.codegen.patches import patch_assembly
 from amdgl.diagnostics import CompileError
 from amdgl.machine import read_assembly
 from amdgl.machine.flow import Flow
+from amdgl.machine.rules import Violation
 from amdgl.targets import GFX950, GFX1250, TARGETS
 from amdgl.targets.rdna import GFX1100, GFX1201
 
@@ -27,6 +30,7 @@ DEEP_MFMA = "v_mfma_f32_16x16x32_f16 v[0:3], v[4:7], v[8:11], v[0:3]"
 SHALLOW_MFMA = "v_mfma_f32_16x16x16_f16 v[0:3], v[4:5], v[8:9], v[0:3]"
 LONG_MFMA = "v_mfma_f32_32x32x64_f8f6f4 v[0:15], v[16:23], v[24:31], v[0:15]"
 WIDE_STORE = "buffer_store_dwordx4 v[0:3], v4, s[0:3], s4 offen"
+RESTORE = "s_or_b32 exec_lo, exec_lo, s0"
 
 # In each listing, "+" marks a line that the remedy adds, and "!" marks a fault that no patch mends.
 LISTINGS = {
@@ -110,6 +114,16 @@ LISTINGS = {
         "s_load_b32 s0, s[2:3], 0x0; +s_wait_xcnt 0x0; s_mov_b32 s2, 0",
         "s_load_b32 s4, s[0:1], 0x0; s_wait_loadcnt 0x0; +s_wait_xcnt 0x0; s_load_b32 s0, s[0:1], 0x8",
         "s_load_b32 s0, s[2:3], 0x0; s_wait_kmcnt 0x0; s_mov_b32 s2, 0",
+    ],
+    "dual-overwrite": [
+        "!v_dual_add_f64 v[8:9], v[0:1], v[2:3] :: v_dual_mov_b32 v4, v9",
+        "!v_dual_mul_f32 v4, v4, v3 :: v_dual_add_nc_u32 v7, v4, v10",
+        "v_dual_mul_f32 v4, v5, v3 :: v_dual_add_nc_u32 v7, v4, v10",
+        "v_dual_mul_f32 v7, v4, v3 :: v_dual_add_nc_u32 v4, v4, v10",
+    ],
+    "masked-matrix": [
+        f"s_and_saveexec_b32 s0, s2; v_cmpx_eq_u32_e32 0, v0; {RESTORE}; !{WMMA}; {RESTORE}; {WMMA}",
+        f"top:; {WMMA}; s_and_saveexec_b32 s0, s2; {FILLER}; {RESTORE}; s_cbranch_scc1 top",
     ],
     "barrier-join": ["s_barrier_join m0; +s_wait_kmcnt 0x0; s_barrier_signal m0; s_barrier_wait 1"],
     "lds-load-wait": [
@@ -332,7 +346,17 @@ DUAL_READS_V2_AND_V4 = """
     %b = call i32 asm sideeffect "", "={v4}"()
     call void asm sideeffect "", "{v6},{v7}"(i32 %a, i32 %b)
 """
+DUAL_OVERWRITES_V4 = """
+    %both = call {i32, i32} asm sideeffect "", "={v4},={v10}"()
+    %shared = extractvalue {i32, i32} %both, 0
+    %other = extractvalue {i32, i32} %both, 1
+    %masked = and i32 %shared, %other
+    %real = bitcast i32 %shared to float
+    %square = fmul float %real, %real
+    call void asm sideeffect "", "{v7},{v4}"(i32 %masked, float %square)
+"""
 FAULTY_KERNELS = [
+    ("dual-overwrite", DUAL_OVERWRITES_V4, GFX1250),
     ("dpp-subtraction", WITH_MOVED_LANES.format("sub"), GFX1201),
     ("dpp-shift", WITH_MOVED_LANES.format("shl"), GFX950),
     ("dpp-commuted", MOVED_CONSTANT, GFX1201),
@@ -367,6 +391,69 @@ def test_llvm_makes_the_fault_unless_the_remedy_is_on(name, body, target):
     unmended = generate(kernel(body), target, "llvmlite", ignored_errata=(name,))
     assert list(scan(read_assembly(unmended.assembly), errata)) == [BY_NAME[name]]
     assert not scan(read_assembly(generate(kernel(body), target, "llvmlite").assembly), errata)
+
+
+def test_code_after_a_trap_is_expanded():
+    body = """%fails = icmp eq i32 %n, 0
+    br i1 %fails, label %fail, label %go
+    fail:
+    call void @llvm.trap()
+    unreachable
+    go:
+    %far = getelementptr i8, ptr addrspace(1) %base, i32 %n
+    store volatile ptr addrspace(1) %far, ptr addrspace(3) %lds"""
+    with pytest.raises(CompileError, match="Unsupported instruction"):
+        generate(kernel(body), GFX1100, "llvmlite", ("trap-at-block-end",))
+    assert "MSG_INTERRUPT" in generate(kernel(body), GFX1100, "llvmlite").assembly
+
+
+HALVES = """mov_b32 v1, v200; mov_b32 v1, s105; mov_b32 v1, -16; mov_b32 v1, 64; mov_b32 v1, 0xffffff00
+mov_b32 v1, 0.15915494; mov_b32 v1, -4.0; mov_b32 v1, exec_lo; mov_b32 v1, vcc_hi; mov_b32 v1, ttmp9
+cndmask_b32 v255, 0x41, v3; fmamk_f32 v1, v2, 0x40490fdb, v3; fmaak_f32 v1, 0x1234, v3, 0x1234
+fmaak_f32 v1, s2, v3, 0x1"""
+BINARY = "add_f32 sub_f32 subrev_f32 mul_f32 mul_dx9_zero_f32 min_f32 max_f32 fmac_f32 dot2acc_f32_f16"
+BINARY += " lshlrev_b32 and_b32 add_nc_u32"
+
+
+def split(dual):
+    return split_dual(Flow(read_assembly(dual)), Violation(0))
+
+
+@needs_program("llvm-mc-22")
+def test_the_halves_of_a_dual_instruction_are_encoded_as_an_assembler_does():
+    halves = re.split(r"; |\n", HALVES) + [f"{name} v7, v8, v9" for name in BINARY.split()]
+    codes = [split(f"v_dual_mov_b32 v0, 0 :: v_dual_{half}").replacement for half in halves]
+    command = ["llvm-mc-22", "-triple=amdgcn", "-mcpu=gfx1100", "-show-encoding"]
+    listing = subprocess.check_output(command, input="\n".join(code.text for code in codes), text=True)
+    assembled = re.findall(r"\t(.*?) *; encoding: \[(.*)\]", listing)
+    assert [(code.text, struct.pack(f"<{len(code.words)}I", *code.words)) for code in codes] == [
+        (text, bytes(int(byte, 16) for byte in encoding.split(","))) for text, encoding in assembled
+    ]
+
+
+def test_a_dual_instruction_is_split_so_that_both_halves_read_old_values():
+    patch = split("v_dual_mov_b32 v0, v2 :: v_dual_mov_b32 v1, v0")
+    assert [code.text for code in (*patch.before, patch.replacement)] == [
+        "v_mov_b32_e32 v1, v0",
+        "v_mov_b32_e32 v0, v2",
+    ]
+    assert split("v_dual_mov_b32 v0, v1 :: v_dual_mov_b32 v1, v0").is_empty
+
+
+@pytest.mark.thorough
+def test_long_code_is_compiled_again_without_dual_issue():
+    body = DUAL_READS_V2_AND_V4 + "call void @llvm.amdgcn.s.nop(i16 0)\n" * 8200
+    code = generate(kernel(body), GFX1100, "llvmlite")
+    assert code.repairs == {"dual-source-parity": 1} and not code.product.recipe.patches
+
+
+def test_patched_code_is_followed_by_three_whole_lines_to_prefetch():
+    code = generate(kernel(DUAL_READS_V2_AND_V4), GFX1100, "llvmlite")
+    elf = ELFFile(io.BytesIO(code.hsaco))
+    text = elf.get_section_by_name(".text")
+    (symbol,) = elf.get_section_by_name(".symtab").get_symbol_by_name("kernel")
+    assert code.repairs and text["sh_size"] // 128 - (symbol["st_size"] - 1) // 128 > 3
+    assert text["sh_size"] % 128 == 0 and text.data().endswith(bytes.fromhex("00009fbf") * 96)
 
 
 def test_a_scan_follows_calls():

@@ -1,6 +1,6 @@
 """Each faulty fold of LLVM, on values: wrong without its remedy, and right with it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -219,6 +219,29 @@ FOLDS = [
         "%r = phi i32 [%v, %then], [%o, %entry]",
         lambda a, *_: np.full_like(a, 10),
     ),
+    Fold(
+        "clamped-maximum",
+        "magnitude",
+        "%s = fadd float %x, %y; %m = call float @llvm.fabs(float %s); "
+        "%t = call float @llvm.maxnum(float %s, float %m); "
+        "%u = call float @llvm.maxnum(float %t, float 0.0); %r = call float @llvm.minnum(float %u, float 1.0)",
+        lambda a, b, *_: np.minimum(np.abs(floats(a) + floats(b)), 1),
+        type="float",
+        arch="gfx1100",
+        a=bits(-0.5, 0.5, -3),
+        b=bits(0.25),
+    ),
+    Fold(
+        "negated-addend",
+        "dot",
+        "%h = bitcast i32 %b to <2 x half>; %m = fmul float %x, -1.0; "
+        "%r = call float @llvm.amdgcn.fdot2(<2 x half> %h, <2 x half> %h, float %m, i1 false)",
+        lambda a, *_: 2 - floats(a),
+        type="float",
+        arch="gfx1201",
+        a=bits(-3, 3),
+        b=(0x3C003C00,),
+    ),
 ]
 GENERATORS = ["llvmlite", pytest.param("triton", marks=[needs_triton, pytest.mark.thorough])]
 each_fold = pytest.mark.parametrize("fold", FOLDS, ids=lambda fold: f"{fold.erratum}-{fold.variant}")
@@ -248,3 +271,10 @@ def test_llvm_makes_the_fault_without_the_remedy(fold):
 @pytest.mark.parametrize("generator", GENERATORS)
 def test_the_result_is_right(fold, generator):
     assert is_right(fold, generator)
+
+
+@each_fold
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
+@pytest.mark.thorough
+def test_the_result_is_right_on_rdna(fold, arch):
+    assert is_right(replace(fold, arch=arch), "llvmlite")

@@ -16,28 +16,34 @@ from amdgl.machine import read_assembly
 from amdgl.machine.flow import Flow
 from amdgl.machine.kinds import Kind
 from amdgl.targets import GFX90A, GFX950, GFX1250, TARGETS
+from amdgl.targets.rdna import GFX1100, GFX1201
 
 pytestmark = needs_triton
 
-CACHE_OPERATION = r"(?:global|buffer)_(?:wb|inv)"
+CACHE_OPERATION = r"(?:global|buffer)_(?:wb|inv|gl[01]_inv)"
 DRAINS = {  # what is in flight, and the waits that surely end that
-    "loads": (r"(global|buffer)_(load_[bdu]|atomic.*(RETURN|sc0))", r"vmcnt\(0\)|loadcnt(_dscnt)? 0x0$"),
+    "loads": (r"(global|buffer)_(load_[bdu]|atomic.*(RETURN|sc0|glc))", r"vmcnt\(0\)|loadcnt(_dscnt)? 0x0$"),
     "stores": (
-        r"(global|buffer)_(store_[bds]|atomic(?!.*(RETURN|sc0)))",
+        r"(global|buffer)_(store_[bds]|atomic(?!.*(RETURN|sc0|glc)))",
         r"vmcnt\(0\)|storecnt(_dscnt)? 0x0$",
     ),
     "LDS": (r"ds_", r"lgkmcnt\(0\)|dscnt 0x0$"),
     "write-back": (r"(global|buffer)_wb(?!inv)", r"vmcnt\(0\)|storecnt(_dscnt)? 0x0$"),
     "invalidation": (r"global_inv", r"loadcnt(_dscnt)? 0x0$"),
 }
+OTHER_DRAINS = {
+    "rdna3": {"stores": (DRAINS["stores"][0], "vscnt null, 0x0$")},
+    "rdna4": {"invalidation": ("none", "")},  # LLVM's memory model has no wait for it
+}
 
 
 def in_flight(assembly, points):
     """For each instruction that matches `points`, with its scope: what may be in flight as it issues."""
     flow = Flow(read_assembly(assembly))
+    drains = DRAINS | OTHER_DRAINS.get(TARGETS[flow.program.arch].family, {})
     pending = {
         what: flow.reached(flow.find(Kind("").spelled(f"^{access}")), Kind("s_wait").spelled(drain))
-        for what, (access, drain) in DRAINS.items()
+        for what, (access, drain) in drains.items()
     }
     found = defaultdict(set)
     for index in flow.find(Kind(points)):
@@ -110,11 +116,29 @@ def test_each_fence_waits_for_as_much(synchronization, scope, place, target):
     assert weaker_than_triton(fenced_kernel(synchronization, scope, place), target, SYNCHRONIZING) == {}
 
 
+@pytest.mark.thorough
+@pytest.mark.parametrize("target", [GFX1100, GFX1201], ids=lambda target: target.name)
+@pytest.mark.parametrize("place", PLACES[1:])
+@pytest.mark.parametrize(
+    ("synchronization", "scope", "mode"),
+    [
+        *(("atomic", scope, "") for scope in ("workgroup", "agent", "")),
+        *((each, "workgroup", '"target-features"="+cumode"') for each in SYNCHRONIZATIONS),
+        ("barrier", "workgroup", ""),
+    ],
+)
+def test_each_fence_waits_for_as_much_on_rdna_in_both_modes(synchronization, scope, mode, place, target):
+    llvm_ir = fenced_kernel(synchronization, scope, place).replace("%n) {", f"%n) {mode} {{")
+    assert weaker_than_triton(llvm_ir, target, SYNCHRONIZING) == {}
+
+
 @pytest.mark.parametrize(
     ("erratum", "scope", "place", "target"),
     [
         ("write-back-wait", "agent", PLACES[0], GFX950),
         ("fence-in-loop", "workgroup", PLACES[2], GFX1250),
+        ("fence-in-loop", "agent", PLACES[2], GFX1201),
+        ("store-fence-in-loop", "agent", PLACES[2], GFX1100),
         ("lds-fence-in-loop", "workgroup", PLACES[2], GFX950),
         ("memory-fence-in-loop", "agent", PLACES[2], GFX90A),
     ],

@@ -1,9 +1,9 @@
 """The faults of the hardware and of LLVM that ordinary kernels meet, each with its remedy.
 
 The rules of `amdgl.machine` judge the final code, whichever LLVM made it. An entry can go once llvmlite's
-LLVM reaches its `fixed_in`. The remedies, cheapest first: `features`, `options`, `prepare` and `hides`, which
-keep the fault from arising; a patch to the machine code; a `guard`, which takes a second run of LLVM. What
-survives them is refused.
+LLVM reaches its `fixed_in`. The remedies, cheapest first: `features`, `options`, `prepare`, `finish` and
+`hides`, which keep the fault from arising; a patch to the machine code; a `guard`, which takes a second run
+of LLVM. What survives them is refused.
 """
 
 from collections.abc import Collection, Iterable
@@ -81,6 +81,9 @@ def avoid(optimized_ir: str, job: Job) -> Source:
     """The source of the first run, which keeps every fault from arising that can be kept from it."""
     errata = _unfixed(job)
     llvm_ir = hide_operands(optimized_ir, [erratum.hides for erratum in errata if erratum.hides])
+    for erratum in errata:
+        if erratum.finish:
+            llvm_ir = erratum.finish(llvm_ir)
     return Source(llvm_ir, features(job), tuple(option for erratum in errata for option in erratum.options))
 
 

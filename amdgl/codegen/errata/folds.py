@@ -8,6 +8,8 @@ from amdgl.codegen.errata.hiding import Function, Operand, Operation
 
 _FLOAT_ZERO = re.compile(r"\b(?<!-)(?:0\.0+e\+00|0x[HR]0000|zeroinitializer)\b")
 _FLOAT_INFINITY = re.compile(r"0x(?:[7F]FF0{13}|H[7F]C00|R[7F]F80)")
+_SIGN_CHANGE = re.compile(r"(%\S+) = (?:fneg |[^%\n]*@llvm\.fabs\.)[^%\n]*(%[\w.]+)")
+_FLOAT_DOT = re.compile(r"^  %\S+ = [^@\n]*@llvm\.amdgcn\.fdot2.*, float (%[\w.]+), i1", re.MULTILINE)
 _BITWISE = ("and", "or", "xor", "zext", "umin", "umax", "smin", "smax")
 _BITOP3_DEPTH = 4
 """How far below an operation its terms are sought. A `v_bitop3` has only three sources."""
@@ -115,3 +117,22 @@ def clamped_values(function: Function) -> Iterator[Operand]:
     steps = [each for each in function.find("smin", "smax", "umin", "icmp") if each.operands[1].is_constant]
     half_clamped = {step.name for step in steps}
     return (step.operands[0] for step in steps if step.operands[0].text not in half_clamped)
+
+
+def own_magnitudes(function: Function) -> Iterator[Operand]:
+    """The operand of a maximum that is the other one with its sign changed."""
+    maxima = function.find("maxnum")
+    unsigned = dict(_SIGN_CHANGE.findall(function.text)) if maxima else {}
+
+    def origin(name: str) -> str:
+        return origin(unsigned[name]) if name in unsigned else name
+
+    for maximum in maxima:
+        left, right = maximum.operands
+        if left.text != right.text and origin(left.text) == origin(right.text):
+            yield left
+
+
+def dot_addends(function: Function) -> Iterator[Operand]:
+    for dot in _FLOAT_DOT.finditer(function.text):
+        yield Operand(dot[1], "float", dot.start(), dot.start(1))

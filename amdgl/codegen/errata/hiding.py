@@ -14,7 +14,7 @@ from itertools import count
 _VALUE = r"splat \([^)]*\)|<[^>]*>|[^\s,)]+"
 _OPERATION = re.compile(
     r"^  (?P<name>%\S+) = (?:(?:tail )?call [^@\n]*@llvm\.)?"
-    r"(?P<opcode>[us](?:div|rem|min|max)|add|sub|and|x?or|shl|[al]shr|[sz]ext|trunc|[if]cmp|fsub)"
+    r"(?P<opcode>[us](?:div|rem|min|max)|add|sub|and|x?or|shl|[al]shr|[sz]ext|trunc|[if]cmp|fsub|maxnum)"
     r"(?:\.\w+\(|(?P<flags>(?: [a-z]+)*?) )(?P<type><\d+ x \w+>|i\d+|half|bfloat|float|double) "
     rf"(?P<left>{_VALUE})(?:, (?:(?P=type) )?(?P<right>{_VALUE}))?",
     re.MULTILINE,

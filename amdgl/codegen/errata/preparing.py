@@ -1,4 +1,4 @@
-"""Rewrites of the IR, before it is optimized, that keep a fault from arising."""
+"""Rewrites of the IR that keep a fault from arising."""
 
 import re
 from collections.abc import Iterator
@@ -45,6 +45,11 @@ def _fence_function(function: str) -> str:
         return f"{name}.fenced = call {type} {fence}({type} {source}) {name} = fptrunc {type} {name}.fenced"
 
     return _NARROWING.sub(fenced, function)
+
+
+def follow_traps(llvm_ir: str) -> str:
+    """Keep a trap from ending its block. The optimizer would take the empty `asm` out again."""
+    return re.sub(r"call void @llvm\.trap\(\).*", r'\g<0>\n  call void asm sideeffect "", ""()', llvm_ir)
 
 
 def wait_before_releases(llvm_ir: str) -> str:

@@ -33,6 +33,8 @@ class Erratum:
     options: tuple[str, ...] = ()
     prepare: Callable[[str], str] | None = None
     """Rewrites the IR before it is optimized."""
+    finish: Callable[[str], str] | None = None
+    """Rewrites it afterwards."""
     hides: Selector | None = None
     mend: Callable[[Flow, Violation], Patch] | None = None
     """Makes the patch, in place of what the rule finds missing."""
@@ -80,6 +82,7 @@ def _breaks(
     )
 
 
+_WITHOUT_DUAL_ISSUE = guards.with_option("amdgpu-enable-vopd=false")
 _WITHOUT_DPP_OPERANDS = guards.with_option("amdgpu-dpp-combine=false")
 
 ERRATA = (
@@ -169,6 +172,23 @@ ERRATA = (
         "a thread's id under a mask without low bits is taken for uniform, though the mask is not",
         hides=folds.masked_thread_ids,
     ),
+    Erratum(
+        "clamped-maximum",
+        None,
+        None,
+        "llvm-project 224517",
+        "the maximum of x and |x| is taken for x where it is clamped to [0, 1]",
+        hides=folds.own_magnitudes,
+    ),
+    _breaks("negated-addend", GFX1201, 23, guard=guards.hiding(folds.dot_addends)),
+    Erratum(
+        "trap-at-block-end",
+        ("gfx1100", "gfx1101", "gfx1102"),
+        23,
+        "llvm-project 174774",
+        "after a trap that ends its block, the pseudo-instructions of later blocks are not expanded",
+        finish=preparing.follow_traps,
+    ),
     _breaks("shift-pack", GFX1250, None, guard=guards.hiding(folds.clamped_values)),
     Erratum(
         "bitop3-table",
@@ -256,13 +276,8 @@ ERRATA = (
     _breaks("system-store-wait", GFX1201, 24, STORE.spelled("SCOPE_SYS")),
     _breaks("barrier-join", GFX1250, None),
     _breaks("scalar-replay-wait", GFX1250, None),
-    _breaks(
-        "dual-source-parity",
-        GFX1100,
-        None,
-        mend=split_dual,
-        guard=guards.with_option("amdgpu-enable-vopd=false"),
-    ),
+    _breaks("dual-source-parity", GFX1100, None, mend=split_dual, guard=_WITHOUT_DUAL_ISSUE),
+    _breaks("dual-overwrite", GFX1250, 23, guard=_WITHOUT_DUAL_ISSUE),
     _breaks("dpp-subtraction", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
     _breaks("dpp-shift", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
     _breaks("dpp-commuted", GFX1250, 24, guard=_WITHOUT_DPP_OPERANDS),

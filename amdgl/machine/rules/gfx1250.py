@@ -35,7 +35,7 @@ from amdgl.machine.rules.split_counters import (
     WRITE_BACK,
     counter,
 )
-from amdgl.machine.usage import Use, factors, read, source, touched, use_of, vectors, written
+from amdgl.machine.usage import SCALARS, Use, factors, read, source, touched, use_of, vectors, written
 
 _GFX1250 = ("gfx1250",)
 
@@ -105,6 +105,17 @@ def _scan_dual_sources(flow: Flow) -> Iterator[Violation]:
             sources = use_of(partner, flow.banks[index]).sources
             if any(flow.is_last_vgpr(registers, granule=16) for registers in sources):
                 yield Violation(index)
+
+
+def _scan_dual_results(flow: Flow) -> Iterator[Violation]:
+    """The halves take turns if the first is f64, or if they have one VGPR as the same source."""
+    for index in flow.find(Kind("v_dual_", lambda dual: dual.pair)):
+        first, _, second = flow.instructions[index].text.partition(" :: ")
+        x, y = (use_of(Instruction(half), flow.banks[index]) for half in (first, second))
+        are_moves = x.instruction.opcode == y.instruction.opcode == "v_mov_b32"
+        share_a_source = not are_moves and any(a & b & ~SCALARS for a, b in zip(x.sources, y.sources))
+        if x.written & y.read and ("_f64" in first or share_a_source):
+            yield Violation(index)
 
 
 def _reads_empty_half(instruction: Instruction) -> bool:
@@ -231,6 +242,13 @@ RULES = (
         "llvm-project 224741",
         "the instruction that is paired with an f64 one misreads the wave's last register",
         _scan_dual_sources,
+    ),
+    Rule(
+        "dual-overwrite",
+        _GFX1250,
+        "llvm-project 178772, 191264",
+        "the first half of a dual instruction overwrites a source that the second reads a cycle later",
+        _scan_dual_results,
     ),
     Rule(
         "long-branch",

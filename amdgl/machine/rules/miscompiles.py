@@ -25,6 +25,8 @@ DPP_WITH_SCALAR = Kind(
     r"v_\w+_e64_dpp", lambda dpp: len((use := use_of(dpp)).sources) > 1 and not vectors(source(1))(use)
 )
 
+_DOT_WITH_NEGATIVE_ADDEND = Kind("v_dot2_f32_").spelled(r"neg_lo:\[\d,\d,1\] neg_hi:\[\d,\d,1\]")
+
 _NARROWS_EXEC = Kind("v_cmpx|s_and_saveexec") | Kind("s_(?:mov|and)").spelled(r"^\w+ exec")
 _RESTORES_EXEC = Kind("s_or_b").spelled(r"^\w+ exec")
 _DEEPEST_BRANCH = 8
@@ -96,9 +98,17 @@ RULES = (
     Rule(
         "dpp-commuted",
         ("gfx1250", "rdna3", "rdna4"),
-        "llvm-project 218393",
+        "llvm-project 201494, 218393",
         "the sources of a DPP instruction are swapped to fold a constant, so that the wrong one moves",
         Forbidden(DPP_WITH_SCALAR),
+        only_suspects=True,
+    ),
+    Rule(
+        "negated-addend",
+        None,
+        "llvm-project 179224",
+        "the negation of a dot product's addend also takes its absolute value",
+        Forbidden(_DOT_WITH_NEGATIVE_ADDEND),
         only_suspects=True,
     ),
     Rule(

@@ -215,7 +215,10 @@ def _float_dot(decoder: Decoder) -> Callable[[], None]:
     )
     _, _, addend_half, result_half = decoder.flags("op_sel") if kind == short else (0, 0, 0, 0)
     operand, field = (inputs[2], SOURCE2) if len(inputs) == 3 else (output, RESULT)
-    addend = decoder.source(operand, kind, field, addend_half, bool(decoder.flags("neg_lo")[2]))
+    negates, is_absolute = (bool(decoder.flags(name)[2]) for name in ("neg_lo", "neg_hi"))
+    addend = decoder.source(operand, kind, field, addend_half)
+    addend = abs(addend) if is_absolute else addend
+    addend = -addend if negates else addend
     if decoder.flushes_in_dots(short):
         total = flush_denormals((low + high + flush_denormals(addend)).astype("f32"))
     else:
