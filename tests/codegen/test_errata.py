@@ -115,12 +115,6 @@ LISTINGS = {
         "s_load_b32 s4, s[0:1], 0x0; s_wait_loadcnt 0x0; +s_wait_xcnt 0x0; s_load_b32 s0, s[0:1], 0x8",
         "s_load_b32 s0, s[2:3], 0x0; s_wait_kmcnt 0x0; s_mov_b32 s2, 0",
     ],
-    "dual-overwrite": [
-        "!v_dual_add_f64 v[8:9], v[0:1], v[2:3] :: v_dual_mov_b32 v4, v9",
-        "!v_dual_mul_f32 v4, v4, v3 :: v_dual_add_nc_u32 v7, v4, v10",
-        "v_dual_mul_f32 v4, v5, v3 :: v_dual_add_nc_u32 v7, v4, v10",
-        "v_dual_mul_f32 v7, v4, v3 :: v_dual_add_nc_u32 v4, v4, v10",
-    ],
     "masked-matrix": [
         f"s_and_saveexec_b32 s0, s2; v_cmpx_eq_u32_e32 0, v0; {RESTORE}; !{WMMA}; {RESTORE}; {WMMA}",
         f"top:; {WMMA}; s_and_saveexec_b32 s0, s2; {FILLER}; {RESTORE}; s_cbranch_scc1 top",
@@ -407,12 +401,19 @@ def test_code_after_a_trap_is_expanded():
     assert "MSG_INTERRUPT" in generate(kernel(body), GFX1100, "llvmlite").assembly
 
 
-HALVES = """mov_b32 v1, v200; mov_b32 v1, s105; mov_b32 v1, -16; mov_b32 v1, 64; mov_b32 v1, 0xffffff00
-mov_b32 v1, 0.15915494; mov_b32 v1, -4.0; mov_b32 v1, exec_lo; mov_b32 v1, vcc_hi; mov_b32 v1, ttmp9
-cndmask_b32 v255, 0x41, v3; fmamk_f32 v1, v2, 0x40490fdb, v3; fmaak_f32 v1, 0x1234, v3, 0x1234
-fmaak_f32 v1, s2, v3, 0x1"""
-BINARY = "add_f32 sub_f32 subrev_f32 mul_f32 mul_dx9_zero_f32 min_f32 max_f32 fmac_f32 dot2acc_f32_f16"
-BINARY += " lshlrev_b32 and_b32 add_nc_u32"
+HALVES = {
+    "gfx1100": """mov_b32 v1, v200; mov_b32 v1, s105; mov_b32 v1, -16; mov_b32 v1, 64; mov_b32 v1, 0xffffff00
+        mov_b32 v1, 0.15915494; mov_b32 v1, -4.0; mov_b32 v1, exec_lo; mov_b32 v1, vcc_hi; mov_b32 v1, ttmp9
+        cndmask_b32 v255, 0x41, v3; fmamk_f32 v1, v2, 0x40490fdb, v3; fmaak_f32 v1, 0x1234, v3, 0x1234
+        fmaak_f32 v1, s2, v3, 0x1; add_f32; sub_f32; subrev_f32; mul_f32; mul_dx9_zero_f32; min_f32; max_f32
+        fmac_f32; dot2acc_f32_f16; lshlrev_b32; and_b32; add_nc_u32""",
+    "gfx1250": """cndmask_b32 v1, -v2, v3, s4; cndmask_b32 v1, 0, v3, vcc_lo; add_f32 v1, s2, -v3
+        bitop2_b32 v5, 56, v1 bitop3:0x54; bitop2_b32 v5, s1, v1 bitop3:0xab; bitop2_b32
+        fma_f32 v1, v2, v3, -v4
+        fma_f64 v[2:3], -v[4:5], v[6:7], v[8:9]; add_f64 v[2:3], s[4:5], v[6:7]; mul_f64 v[2:3], 0.5, -v[6:7]
+        min_num_f64 v[2:3], v[4:5], v[6:7]; max_num_f64 v[2:3], v[4:5], v[6:7]; min_num_f32; max_num_f32
+        min_i32; max_i32; lshlrev_b32; lshrrev_b32; ashrrev_i32; add_nc_u32; sub_nc_u32; fmac_f32; mul_f32""",
+}
 
 
 def split(dual):
@@ -420,10 +421,11 @@ def split(dual):
 
 
 @needs_program("llvm-mc-22")
-def test_the_halves_of_a_dual_instruction_are_encoded_as_an_assembler_does():
-    halves = re.split(r"; |\n", HALVES) + [f"{name} v7, v8, v9" for name in BINARY.split()]
+@pytest.mark.parametrize("arch", HALVES)
+def test_the_halves_of_a_dual_instruction_are_encoded_as_an_assembler_does(arch):
+    halves = [half if " " in half else f"{half} v7, v8, v9" for half in re.split(r"; |\n *", HALVES[arch])]
     codes = [split(f"v_dual_mov_b32 v0, 0 :: v_dual_{half}").replacement for half in halves]
-    command = ["llvm-mc-22", "-triple=amdgcn", "-mcpu=gfx1100", "-show-encoding"]
+    command = ["llvm-mc-22", "-triple=amdgcn", f"-mcpu={arch}", "-show-encoding"]
     listing = subprocess.check_output(command, input="\n".join(code.text for code in codes), text=True)
     assembled = re.findall(r"\t(.*?) *; encoding: \[(.*)\]", listing)
     assert [(code.text, struct.pack(f"<{len(code.words)}I", *code.words)) for code in codes] == [

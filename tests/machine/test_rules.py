@@ -321,6 +321,19 @@ def test_a_rule_finds_just_what_is_missing(arch, rule, listing):
             assert finding.missing == (() if rule == "copy-wait" else (line[1:],))
 
 
+@pytest.mark.parametrize(
+    ("dual", "is_wrong"),
+    [
+        ("v_dual_add_f64 v[8:9], v[0:1], v[2:3] :: v_dual_mov_b32 v4, v9", True),
+        ("v_dual_mul_f32 v4, v4, v3 :: v_dual_add_nc_u32 v7, v4, v10", True),
+        ("v_dual_mul_f32 v4, v5, v3 :: v_dual_add_nc_u32 v7, v4, v10", False),
+        ("v_dual_mul_f32 v7, v4, v3 :: v_dual_add_nc_u32 v4, v4, v10", False),
+    ],
+)
+def test_only_a_dual_instruction_of_two_cycles_must_keep_its_sources(dual, is_wrong):
+    assert [finding.rule for finding in findings([dual], "gfx1250")] == ["dual-overwrite"] * is_wrong
+
+
 @pytest.mark.parametrize("rule", FORBIDDEN)
 def test_a_rule_forbids_just_what_its_chip_cannot_run(rule):
     wrong, right = (listing.split("; ") for listing in FORBIDDEN[rule])

@@ -277,7 +277,7 @@ ERRATA = (
     _breaks("barrier-join", GFX1250, None),
     _breaks("scalar-replay-wait", GFX1250, None),
     _breaks("dual-source-parity", GFX1100, None, mend=split_dual, guard=_WITHOUT_DUAL_ISSUE),
-    _breaks("dual-overwrite", GFX1250, 23, guard=_WITHOUT_DUAL_ISSUE),
+    _breaks("dual-overwrite", GFX1250, 23, mend=split_dual, guard=_WITHOUT_DUAL_ISSUE),
     _breaks("dpp-subtraction", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
     _breaks("dpp-shift", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
     _breaks("dpp-commuted", GFX1250, 24, guard=_WITHOUT_DPP_OPERANDS),
