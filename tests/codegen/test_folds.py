@@ -224,7 +224,8 @@ FOLDS = [
         "magnitude",
         "%s = fadd float %x, %y; %m = call float @llvm.fabs(float %s); "
         "%t = call float @llvm.maxnum(float %s, float %m); "
-        "%u = call float @llvm.maxnum(float %t, float 0.0); %r = call float @llvm.minnum(float %u, float 1.0)",
+        "%u = call float @llvm.maxnum(float %t, float 0.0); "
+        "%r = call float @llvm.minnum(float %u, float 1.0)",
         lambda a, b, *_: np.minimum(np.abs(floats(a) + floats(b)), 1),
         type="float",
         arch="gfx1100",

@@ -4,7 +4,8 @@ import re
 
 import pytest
 from archs import TESTED
-from cases import CASES, ROOT, SHARED, needs_objdump, needs_shared
+from cases import CASES, ROOT, SHARED, needs_objdump, needs_shared, needs_triton, ported
+from peer import triton_build
 
 import amdgl
 from amdgl.codegen import generate
@@ -128,6 +129,16 @@ def test_tritons_code_has_only_the_known_findings():
     assert len(paths) > 100
     found = {path: {finding.rule for finding in amdgl.check(path)} for path in paths}
     assert {path.parent.name: rules for path, rules in found.items() if rules} == IN_TRITONS_CODE
+
+
+@needs_triton
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("arch", "known"), [("gfx1201", set()), ("gfx1100", {"dual-source-parity", "ignored-trap"})]
+)
+def test_tritons_code_for_rdna_has_only_the_known_findings(arch, known):
+    paths = [triton_build(case).path("amdgcn") for case in ported(arch)]
+    assert {finding.rule for path in paths for finding in amdgl.check(path)} == known
 
 
 def test_the_manual_lists_every_rule():

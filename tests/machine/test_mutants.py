@@ -9,13 +9,14 @@ import re
 from collections import Counter
 
 import pytest
-from cases import ALL_CASES, Case, assert_right, needs_triton
+from cases import ALL_CASES, Case, assert_right, needs_triton, ported
 
 import amdgl
 
 SAMPLE = [Case("tl_softmax", "gfx950"), Case("tl_softmax"), Case("tl_matmul_f16", "gfx942")]
 SOUND = [case for case in ALL_CASES if case.spec.GROUP not in ("hazard", "trap")]
 MUTANTS_A_KERNEL = 6
+ALU_WAIT = "s_wait_alu|s_waitcnt_depctr"
 
 LOOSE_PADDING = (
     # LLVM takes a packed instruction's `op_sel_hi` for a selection of its result.
@@ -54,10 +55,10 @@ def awaits_copies(wait, assembly):
     )
 
 
-def delete_waits(case):
+def delete_waits(case, pattern="s_wait"):
     kernel, outcomes = amdgl.compile(case.ttgir), Counter()
     assembly = kernel.asm["amdgcn"]
-    for wait, context, mutant in mutants(assembly, "s_wait"):
+    for wait, context, mutant in mutants(assembly, pattern):
         is_caught, is_needed = bool(amdgl.check(mutant)), fails_in_the_simulator(case, kernel, mutant)
         is_for_copies = bool(awaits_copies(wait, assembly))
         assert is_caught or not is_needed or is_for_copies, context
@@ -99,3 +100,19 @@ def test_deleted_nops_are_caught_throughout_the_corpus():
     outcomes = sum((delete_nops(case, "triton") for case in SOUND), Counter())
     print(outcomes)
     assert outcomes["s_nop", "caught"] > 50 and outcomes["v_nop", "caught"] > 50
+
+
+@needs_triton
+@pytest.mark.thorough
+@pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
+def test_deleted_waits_and_nops_are_caught_on_rdna(arch):
+    """Waits for the ALU are judged as `nop`s are."""
+    cases, outcomes = ported(arch, ("triton",))[2::5], Counter()
+    for case in cases:
+        outcomes += delete_waits(case, f"(?!{ALU_WAIT})s_wait")
+        assembly = amdgl.compile(case.ttgir).asm["amdgcn"]
+        for _, _, mutant in mutants(assembly, f"{ALU_WAIT}|[sv]_nop"):
+            outcomes["ALU", "caught" * bool(amdgl.check(mutant))] += 1
+    print(outcomes)
+    assert outcomes["wait", "needed", "caught"] > len(cases)
+    assert outcomes["ALU", "caught"] > 10 * outcomes["ALU", ""]
