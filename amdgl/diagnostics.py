@@ -92,6 +92,8 @@ class Remark:
 
     message: str
     location: Location | None = None
+    is_routine: bool = False
+    """It tells of a choice that the compiler made, and so is no cause for a warning."""
 
     def __str__(self) -> str:
         prefix = f"{self.location}: " if self.location else ""
@@ -101,16 +103,16 @@ class Remark:
 _remarks: ContextVar[list[Remark] | None] = ContextVar("remarks", default=None)
 
 
-def remark(message: str, location: Location | None) -> None:
+def remark(message: str, location: Location | None, is_routine: bool = False) -> None:
     """Hand a remark to the innermost `collect_remarks`, if there is one."""
     collected = _remarks.get()
-    if collected is not None and (new := Remark(message, location)) not in collected:
+    if collected is not None and (new := Remark(message, location, is_routine)) not in collected:
         collected.append(new)
 
 
 def repeat_remarks(collected: Iterable[Remark]) -> None:
     for each in collected:
-        remark(each.message, each.location)
+        remark(each.message, each.location, each.is_routine)
 
 
 @contextmanager

@@ -105,6 +105,14 @@ class CodeOptions(TypedDict, total=False):
         int | None,
         Count("matrix instructions that one LDS read feeds", is_power_of_two=True, only_for="TTIR"),
     ]
+    dot_schedule: Annotated[
+        str | None,
+        Choice(
+            "how a loop's dots overlap with its reads of LDS",
+            ("auto", "prefetch", "ping-pong", "none"),
+            only_for="TTIR",
+        ),
+    ]
     enable_fp_fusion: Annotated[bool | None, Switch("let a product be added before it is rounded")]
     allow_flush_denorm: Annotated[bool | None, Switch("let f32 arithmetic take subnormals for zero")]
     wgp_cu_mode: Annotated[

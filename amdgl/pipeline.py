@@ -68,6 +68,8 @@ class Pipeline:
         "canonicalize",
         "amdgl-divide-among-cluster",
         "cse",
+        "amdgl-schedule-dots",
+        "tritonamdgpu-warp-pipeline",
     )
     """From TTIR to optimized TTGIR. Input that already has layouts skips this stage."""
 

@@ -70,7 +70,7 @@ def test_the_instruction_and_its_packing_are_chosen(size, kpack):
     kernel = multiplied(arch="gfx942", matrix_instr_nonkdim=size, kpack=kpack)
     assert set(re.findall(r"v_mfma_f32_(\d+)x", kernel.asm["amdgcn"])) == {str(size)}
     assert set(re.findall(r"kWidth = (\d+)", kernel.asm["ttgir"])) == {str(4 * kpack)}
-    assert not kernel.remarks
+    assert all(each.is_routine for each in kernel.remarks)
 
 
 def test_a_choice_that_the_target_lacks_gets_a_remark():

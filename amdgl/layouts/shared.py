@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from amdgl.layouts.algebra import Bases, Shape, Span, coordinates, flat_index, identity, log2, union
 from amdgl.layouts.distributed import DistributedLayout
-from amdgl.layouts.encodings import require
+from amdgl.layouts.encodings import require, step
 from amdgl.notebook import Drawable
 
 
@@ -73,6 +73,13 @@ class SharedLayout(Drawable):
     def place(self, index: int) -> Place:
         """Where the element with this flat index in the window lies, relative (by XOR) to its first."""
         return self.place_of(coordinates(self.view_shape, index))
+
+    def can_cut(self, dim: int, size: int) -> bool:
+        """Whether the window can be cut into parts of this size along `dim`, and its swizzle stay whole."""
+        bits = range(log2(size), log2(self.view_shape[dim]))
+        return all(
+            self.place_of(step(len(self.shape), dim, 1 << bit)).offset.bit_count() <= 1 for bit in bits
+        )
 
     def offsets(self, indices: Iterable[int]) -> Bases:
         """The offset of each flat index in the window; bases of a distributed layout give offset bases."""

@@ -87,7 +87,8 @@ def explain(
     with reporting_faults("explaining"):
         metadata, registers = kernel.metadata, registers_of(kernel)
         remarks = [
-            Note("remark", each.message, is_costly=True, location=each.location) for each in kernel.remarks
+            Note("remark", each.message, is_costly=not each.is_routine, location=each.location)
+            for each in kernel.remarks
         ]
         notes = merged([*remarks, *Annotator(witness.module, witness.barriers).notes()])
         occupancy = occupancy_of(find_target(metadata.arch), metadata.num_warps, metadata.shared, registers)

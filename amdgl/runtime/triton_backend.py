@@ -173,7 +173,8 @@ class Stages:
         except TooMuchLds as fault:
             raise OutOfResources(fault.needed, fault.available, "shared memory") from fault
         for note in () if self.is_simulated else kernel.remarks:
-            warnings.warn(f"amdgl, compiling {kernel.metadata.name}: {note}", stacklevel=1)
+            if not note.is_routine:
+                warnings.warn(f"amdgl, compiling {kernel.metadata.name}: {note}", stacklevel=1)
         return kernel
 
 

@@ -5,6 +5,7 @@ which bit of m, n or k each bit of a register number and of a lane number stands
 how LLVM 22 spells the call. Nothing else in the compiler knows one instruction from another.
 """
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -68,6 +69,12 @@ class MatrixInstruction:
     @property
     def name(self) -> str:
         return self.intrinsic.removeprefix("llvm.amdgcn.")
+
+    @property
+    def assembly(self) -> str:
+        """As much of its assembly text as its cost depends on."""
+        mnemonic = re.sub(r"(x\d+)(?=[a-w])", r"\1_", self.name).replace(".", "_")
+        return f"v_{mnemonic}" + " cbsz:4 blgp:4" * (self.types[:2] == (FP4, FP4))
 
     @property
     def k_widths(self) -> tuple[int, int]:

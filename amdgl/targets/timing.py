@@ -3,6 +3,7 @@
 All times are in shader cycles. `docs/timing.md` lists the sources under the keys that those files use.
 """
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -59,3 +60,7 @@ class Timing:
     bytes_in_flight: int
     memory_latency: int
     scratch_latency: int
+
+    def cost_of(self, assembly: str) -> Cost:
+        matching = (cost for cost in self.costs if re.match(cost.pattern, assembly))
+        return next(matching, Cost("", self.issue_cycles))

@@ -14,6 +14,7 @@ PASSES = {
     "tritongpu-fuse-nested-loops": "loops.flatten",
     "triton-licm": "loops.licm",
     "tritonamdgpu-pipeline": "loops.pipeline",
+    "amdgl-schedule-dots": "loops.schedule_dots",
     "tritonamdgpu-schedule-loops": "loops.schedule_loops",
     "triton-loop-unroll": "loops.unroll",
     "tritonamdgpu-warp-pipeline": "loops.warp_pipeline",

@@ -29,7 +29,7 @@ from amdgl.dialects.verifiers.base import (
 )
 from amdgl.layouts import SharedLayout
 from amdgl.layouts.algebra import Span, coordinates, identity, log2
-from amdgl.layouts.encodings import DotOperandEncoding, PartitionedSharedEncoding, step
+from amdgl.layouts.encodings import DotOperandEncoding, PartitionedSharedEncoding
 
 
 def _require_holds(view: MemDescType, tensor: Attribute) -> None:
@@ -213,10 +213,7 @@ def _check_subslice(op: ttg.MemDescSubsliceOp) -> None:
             require(
                 offset % size == 0, f"in dimension {dim}, the offset must be a multiple of the size, {size}"
             )
-            moves = (
-                step(len(layout.shape), dim - stage_dims, 1 << bit) for bit in range(log2(size), log2(whole))
-            )
-            is_clean = all(layout.place_of(move).offset.bit_count() <= 1 for move in moves)
+            is_clean = layout.can_cut(dim - stage_dims, size)
             require(is_clean, f"in dimension {dim}, the slice cuts through the swizzle; take a larger one")
 
 

@@ -68,8 +68,9 @@ class AccelerateMatmul(Pass):
 
     matrix_instr_nonkdim: int = 0
     """The instruction's rows and columns; 0 leaves the choice to the pass."""
-    kpack: int = 1
-    """A lane holds its share of this many MFMAs side by side in K, so that one LDS read gets them all."""
+    kpack: int = 0
+    """A lane holds its share of this many MFMAs side by side in K, so that one LDS read gets them all. With
+    0, as many as fill the widest read."""
 
     def run(self, module: ModuleOp) -> None:
         dots = [op for op in walk(module) if isinstance(op, tt.Dot)]
@@ -154,7 +155,7 @@ def _k_widths(dot: tt.Dot, instruction: MatrixInstruction, is_fed: bool, kpack: 
         return _accumulator_run(instruction), _accumulator_run(instruction)
     in_k = shape_of(dot.a.type)[-1] // instruction.shape[2]
     in_a_read = _LDS_READ_BITS // (a_width * bit_width(element_type(dot.a.type)))
-    packed = max(min(kpack, in_k, in_a_read), 1) if is_free else 1
+    packed = max(min(kpack or in_k, in_k, in_a_read), 1) if is_free else 1
     if packed < kpack:
         remark(f"kpack is {packed} for this dot, since its LDS reads cannot be wider", location_of(dot))
     return a_width * packed, b_width * packed

@@ -11,6 +11,7 @@ from archs import TESTED
 from generators.trial import KernelText, Trial, pick, random_array, tensor
 
 MOST_TRIPS = 5
+OPTIONS = ("arch", "num_warps", "num_stages", "use_async_copy", "dot_schedule", "matrix_instr_nonkdim")
 ADDRESSINGS = ("carried", "counter", "indirect", "twice indirect", "row table", "descriptor")
 
 
@@ -44,6 +45,12 @@ class Loop:
     store: str | None = None
     """How each trip stores the running sum, if it does: through "pointers" or a "descriptor"."""
     has_small_buffers: bool = True
+    dot_schedule: str | None = None
+    matrix_instr_nonkdim: int | None = None
+    initial: float = 0
+    """What the sum starts from."""
+    is_scaled: bool = False
+    """Whether each product is doubled before it is added, so that the dot does not accumulate."""
 
     def trial(self, rng):
         return _Writer(self, rng).trial()
@@ -184,6 +191,11 @@ class _Writer(KernelText):
         (a, a_tiles), (b, b_tiles) = (self.operand(*pair, index) for pair in zip((loop.a, loop.b), shapes))
         left, right = (tensor(shape, loop.element) for shape in shapes)
         result = tensor((rows, columns), element)
+        if loop.has_dot and loop.is_scaled:
+            zeros, twos = (self.constant(number(each, element), result) for each in (0, 2))
+            product = self.value(f"tt.dot {a}, {b}, {zeros} : {left} * {right} -> {result}")
+            product = self.value(f"arith.mul{element[0]} {product}, {twos} : {result}")
+            return self.value(f"arith.add{element[0]} {total}, {product} : {result}"), 2 * a_tiles @ b_tiles
         if loop.has_dot:
             return self.value(f"tt.dot {a}, {b}, {total} : {left} * {right} -> {result}"), a_tiles @ b_tiles
         add, extend = ("addi", "extsi") if element == "i32" else ("addf", "extf")
@@ -203,14 +215,14 @@ class _Writer(KernelText):
             "addi", lower, self.scalar("subi", self.scalar("muli", trips, step), loop.step - 1)
         )
         self.first_tile = self.scalar("subi", self.constant(MOST_TRIPS), trips)
-        zeros, zero = self.constant(number(0, element), type), self.constant(0)
+        initial, zero = self.constant(number(loop.initial, element), type), self.constant(0)
 
         self.before, self.lines = self.lines, []
         index = self.scalar(
             "addi", self.first_tile, self.scalar("divui", self.scalar("subi", "%at", lower), step)
         )
         total, terms = self.accumulate("%sum", element, index)
-        self.carried += [("%sum", zeros, type, total), ("%newer", zero, "i32", index)]
+        self.carried += [("%sum", initial, type, total), ("%newer", zero, "i32", index)]
         self.carried += [("%older", zero, "i32", "%newer")]
         slot = self.scalar("addi", self.scalar("muli", trips, MOST_TRIPS), index)
         running = loop.store and self.output(programs * MOST_TRIPS, element, slot, total, loop.store)
@@ -227,17 +239,15 @@ class _Writer(KernelText):
         )
         self.line(f"tt.store {lagged}, %loop#{len(names) - 1} : !tt.ptr<i32>")
 
-        expected = {sums: [terms[MOST_TRIPS - count :].sum(0) for count in range(programs)]}
+        expected = {sums: [loop.initial + terms[MOST_TRIPS - count :].sum(0) for count in range(programs)]}
         expected[sums + 1] = [(MOST_TRIPS - 2) * (count > 1) for count in range(programs)]
         if loop.store:
             expected[running] = self.arguments[running].reshape(programs, *terms.shape).copy()
             for count in range(1, programs):
-                expected[running][count, -count:] = terms[-count:].cumsum(0)
+                expected[running][count, -count:] = loop.initial + terms[-count:].cumsum(0)
         body = "\n  ".join([*self.lines, "tt.return"])
         source = f"tt.func public @kernel({', '.join(self.parameters)}) {{\n  {body}\n}}\n"
-        options = {
-            name: getattr(loop, name) for name in ("arch", "num_warps", "num_stages", "use_async_copy")
-        }
+        options = {name: getattr(loop, name) for name in OPTIONS}
         return Trial(source, self.arguments, expected, (programs, 1, 1), options=options | {"noalias": True})
 
 
@@ -257,14 +267,17 @@ def random_loop(rng):
         operand(),
         num_stages=pick(rng, 1, 2, 2, 3, 3, 4, 4),
         use_async_copy=pick(rng, None, True, True, False),
-        num_warps=pick(rng, 1, 2, 4),
+        num_warps=pick(rng, 1, 2, 4, 8),
         element=pick(rng, "f16", "f16", "bf16", "f32", "i8"),
-        shape=(pick(rng, 16, 32, 64), pick(rng, 16, 32), pick(rng, 16, 32)),
+        shape=(pick(rng, 16, 32, 64), pick(rng, 16, 32), pick(rng, 16, 32, 64)),
         lower=pick(rng, 0, 7, -20, 2**31 - 1 - 3 * MOST_TRIPS, -(2**31) + 2),
         step=pick(rng, 1, 3),
         has_dot=rng.random() < 0.85,
         store=pick(rng, None, None, "pointers", "descriptor"),
         has_small_buffers=rng.random() < 0.6,
+        dot_schedule=pick(rng, None, "prefetch", "ping-pong", "ping-pong"),
+        initial=pick(rng, 0, 3),
+        is_scaled=rng.random() < 0.25,
     )
 
 
