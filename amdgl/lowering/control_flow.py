@@ -11,10 +11,11 @@ from xdsl.ir.post_order import PostOrderIterator
 from amdgl.analysis.flow import exits
 from amdgl.dialects import cf, math, scf, tt
 from amdgl.dialects.loop_hints import disables_licm
-from amdgl.dialects.queries import callee_of, element_type, error
+from amdgl.dialects.queries import callee_of, constant_of, element_type, error, layout_of
+from amdgl.dialects.types import is_tensor
 from amdgl.lowering.builder.emitter import Label
 from amdgl.lowering.builder.integers import all_ones, is_nonnegative, possible_bits
-from amdgl.lowering.builder.values import I32, VOID, Value
+from amdgl.lowering.builder.values import I8, I32, VOID, Value
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.induction import Induction, inductions_of
 from amdgl.lowering.types import llvm_types
@@ -126,6 +127,20 @@ def _add_knowledge(ctx: Context, loop: scf.ForOp) -> None:
                 each.may_signal = first.may_signal or not ctx.build.quiets_nans
 
 
+def _group_operand_bytes(ctx: Context, loop: scf.ForOp, body: Label) -> None:
+    """Bytes that dots multiply stay in their words, which a constant in the first trip would not show."""
+    end = len(body.arguments)
+    for value, initial in reversed(list(zip(loop.iter_args, loop.init_args))):
+        start = end - len(ctx[initial])
+        is_operand = is_tensor(value.type) and all(isinstance(use.operation, tt.Dot) for use in value.uses)
+        if is_operand and constant_of(initial) is not None and body.arguments[start].type == I8:
+            layout = layout_of(value.type)
+            run = layout.contiguity(layout.order[0])
+            for first in range(start, end, run) if run > 1 else ():
+                ctx.build.group(body, first, run)
+        end = start
+
+
 @lowers(scf.ForOp)
 def lower_for(ctx: Context, op: scf.ForOp) -> None:
     """The test stands before the loop and at its end, so that an iteration is one block with one branch."""
@@ -136,6 +151,7 @@ def lower_for(ctx: Context, op: scf.ForOp) -> None:
     initial = [build.i32(0)] * count + ctx.flatten(op.init_args)
     types = [I32] * count + flat_types(op.result_types)
     body, after = build.label("loop", [start.type, *types]), build.label("after", types)
+    _group_operand_bytes(ctx, op, body)
     build.branch(build.icmp(below, start, end), body, after, [start, *initial], initial)
     with build.scope():
         counter, *carried = build.enter(body)

@@ -263,15 +263,16 @@ class Emitter:
             length = max((_whole_vector_at(values, start) for _, values in label.edges), default=1)
             run = label.arguments[start : start + length]
             if length > 1 and bits_of(run[0].type) <= widest and not any(each.element_of for each in run):
-                vector = self._undefined(vector_type(run[0].type, length))
-                label.vectors[start] = vector
-                for index, argument in enumerate(run):
-                    argument.text, argument.operands = (
-                        f"extractelement {vector.typed}, i32 {index}",
-                        (vector,),
-                    )
-                    argument.element_of = (vector, index)
+                self.group(label, start, length)
             start += length
+
+    def group(self, label: Label, start: int, length: int) -> None:
+        """Make a run of the label's arguments the elements of one vector."""
+        run = label.arguments[start : start + length]
+        vector = label.vectors[start] = self._undefined(vector_type(run[0].type, length))
+        for index, argument in enumerate(run):
+            argument.text, argument.operands = f"extractelement {vector.typed}, i32 {index}", (vector,)
+            argument.element_of = (vector, index)
 
     def _undefined(self, type: ir.Type) -> Instruction:
         """A pure instruction that gets its text in `finish`."""
