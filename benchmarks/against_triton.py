@@ -1,8 +1,8 @@
-"""Runs amdgl and Triton 3.9 side by side over the corpus, and writes the table of docs/benchmarks.md.
+"""Runs amdgl and Triton 3.9 side by side over the corpus, and prints three tables of docs/benchmarks.md.
 
-    python benchmarks/against_triton.py [--only time|code] [--match TEXT] [--repeats N]
+    python benchmarks/against_triton.py [--only time|code|ported] [--match TEXT | --write] [--repeats N]
 
-With `--only` or `--match`, the table is printed but not written. Each kernel's figures go to standard error.
+Each kernel's figures go to standard error.
 """
 
 import argparse
@@ -18,21 +18,20 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "suppo
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import compile_costs
-from cases import ALL_CASES, CASES, ROOT, assembly_figure, assert_right, instruction_names
+from cases import ALL_CASES, CASES, assembly_figure, assert_right, instruction_names, ported
 from peer import triton_build
+from tables import header, table_row, verdict, write_table
 
 import amdgl
 
-PAGE = ROOT / "docs" / "benchmarks.md"
-HEADER = "| measure | amdgl | Triton | ratio | target | met |\n| --- | --- | --- | --- | --- | --- |\n"
+TITLES = {"time": "compile time and memory", "code": "code", "ported": "code for RDNA and gfx90a"}
 LARGEST_KERNEL = CASES["tl_matmul_large"]
+PORTED_ARCHS = ("gfx1201", "gfx1100", "gfx90a")
 
 
 def row(measure, ours, theirs, ratio, target=None):
-    verdict = "" if target is None else "yes" if ratio <= target else "**no**"
-    return (
-        f"| {measure} | {ours} | {theirs} | {ratio:.2f} | {'' if target is None else target} | {verdict} |\n"
-    )
+    judgement = ("", "") if target is None else (target, verdict(ratio <= target))
+    return table_row(measure, ours, theirs, f"{ratio:.2f}", *judgement)
 
 
 def time_rows(measure, pairs, target):
@@ -43,7 +42,7 @@ def time_rows(measure, pairs, target):
 
 def measure_time(cases, repeats):
     compile_costs.warm_times(CASES["tl_matmul_f16"], "ttir", 1)
-    for stage, target in (("ttgir", 0.7), ("ttir", 0.9)):
+    for stage in ("ttgir", "ttir"):
         times = {}
         for case in cases:
             if getattr(case, stage).exists() and not case.get("MAY_REFUSE"):
@@ -55,7 +54,7 @@ def measure_time(cases, repeats):
         if not times:
             continue
         yield from time_rows(
-            f"{stage.upper()} to code object, warm, sum of {len(times)}", times.values(), target
+            f"{stage.upper()} to code object, warm, sum of {len(times)}", times.values(), 0.55
         )
         if stage == "ttgir":
             worst, (ours, theirs) = max(times.items(), key=lambda item: item[1][0].wall / item[1][1].wall)
@@ -94,6 +93,10 @@ def measure(case, kernel):
     return Code(len(instruction_names(assembly)), *registers, kernel.metadata.shared, *dynamic)
 
 
+def print_figures(case, variant, ours, theirs):
+    print(case, variant, *(f"{a}/{b}" for a, b in zip(ours, theirs)), file=sys.stderr)
+
+
 def ratio_rows(label, ratios, mean_target, worst_target):
     yield row(
         f"{label}, geometric mean of {len(ratios)}", "", "", geometric_mean(ratios.values()), mean_target
@@ -106,20 +109,22 @@ def excess_row(label, field, ours, theirs):
     sums = [sum(getattr(code, field) for code in side.values()) for side in (ours, theirs)]
     above = [f"`{case}`" for case in ours if getattr(ours[case], field) > getattr(theirs[case], field)]
     named = ", ".join(above) if len(above) <= 5 else f"{len(above)} kernels"
-    verdict = f"**no**: more on {named}" if above else "yes"
+    met = f"{verdict(False)}: more on {named}" if above else verdict(True)
     ratio = sums[0] / max(sums[1], 1)
-    return f"| {label} | {sums[0]:,} | {sums[1]:,} | {ratio:.2f} | no kernel above | {verdict} |\n"
+    return table_row(label, f"{sums[0]:,}", f"{sums[1]:,}", f"{ratio:.2f}", "no kernel above", met)
 
 
 def measure_code(cases):
     cases = [
         case for case in cases if case.spec.GROUP not in ("trap", "hazard") and not case.get("TRITON_RACES")
     ]
+    if not cases:
+        return
     theirs = {case: measure(case, triton_build(case).kernel()) for case in cases}
     for generator, suffix in (("llvmlite", ""), ("triton", ", with Triton's code generator")):
         ours = {case: measure(case, amdgl.compile(case.ttgir, code_generator=generator)) for case in cases}
         for case in cases:
-            print(case, generator, *(f"{a}/{b}" for a, b in zip(ours[case], theirs[case])), file=sys.stderr)
+            print_figures(case, generator, ours[case], theirs[case])
         is_default = not suffix
         ratios = {case: ours[case].instructions / theirs[case].instructions for case in cases}
         yield from ratio_rows(
@@ -155,22 +160,44 @@ def ttir_rows(cases, from_ttgir, theirs):
     yield excess_row("spilled VGPRs from TTIR", "spills", ours, {case: theirs[case] for case in cases})
 
 
+def measure_ported(pattern):
+    for arch in PORTED_ARCHS:
+        cases = [case for case in ported(arch, ("triton",)) if re.search(pattern, str(case))]
+        if not cases:
+            continue
+        theirs = {case: measure(case, triton_build(case).kernel()) for case in cases}
+        for stage in ("ttgir", "ttir"):
+            ours = {}
+            for case in cases:
+                options = case.ttir_options if stage == "ttir" else {}
+                ours[case] = measure(case, amdgl.compile(getattr(case, stage), **options))
+                print_figures(case, stage, ours[case], theirs[case])
+            mean = geometric_mean(ours[case].instructions / theirs[case].instructions for case in cases)
+            label = f"{arch} from {stage.upper()}"
+            yield row(f"{label}: instructions, geometric mean of {len(cases)}", "", "", mean, 1)
+            yield excess_row(f"{label}: spilled VGPRs", "spills", ours, theirs)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", choices=("time", "code"))
-    parser.add_argument("--match", default="", help="a regular expression for the cases")
+    parser.add_argument("--only", choices=TITLES)
     parser.add_argument("--repeats", type=int, default=3)
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--match", default="", help="a regular expression for the cases")
+    either.add_argument("--write", action="store_true", help="put the tables into docs/benchmarks.md")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     cases = [case for case in ALL_CASES if re.search(arguments.match, str(case))]
-    table = HEADER
-    if arguments.only != "code":
-        table += "".join(measure_time(cases, arguments.repeats))
-    if arguments.only != "time":
-        table += "".join(measure_code(cases))
-    print(table)
-    if not arguments.only and not arguments.match:
-        PAGE.write_text(re.sub(re.escape(HEADER) + r"(\|.*\n)*", lambda _: table, PAGE.read_text()))
+    tables = {
+        "time": measure_time(cases, arguments.repeats),
+        "code": measure_code(cases),
+        "ported": measure_ported(arguments.match),
+    }
+    for name in [arguments.only] if arguments.only else tables:
+        head, rows = header(TITLES[name], "amdgl", "Triton", "ratio", "target", "met"), list(tables[name])
+        print(head, *rows, "", sep="\n", flush=True)
+        if arguments.write:
+            write_table(head, rows)
 
 
 if __name__ == "__main__":

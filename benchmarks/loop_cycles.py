@@ -1,6 +1,7 @@
 """Models the main loops of production kernels, as amdgl and Triton 3.9 compile them, and prints two tables.
 
     python benchmarks/loop_cycles.py [--match TEXT] [--path ttir|ttgir] [--keep FOLDER] [--show WHAT]
+    python benchmarks/loop_cycles.py --write
 
 A kernel that is wrong, has a hazard or fails the static check makes the status 1.
 """
@@ -20,11 +21,12 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 from loop_figures import Figures, compile_build, measure_once
 from production import BUILDS
 from production.build import CDNA, Build
+from tables import header, table_row, verdict, write_table
 
 import amdgl
 
-SUMMARY = "| modelled, against Triton 3.9 | amdgl | target | met |\n| --- | --- | --- | --- |"
-COLUMNS = (
+SUMMARY = header("modelled, against Triton 3.9", "amdgl", "target", "met")
+DETAILS = header(
     *("kernel", "GPU", "from", "ratio", "cycles", "matrix use, %", "instructions"),
     *("for each matrix instruction", "spills", "registers", "waves"),
 )
@@ -60,10 +62,6 @@ def density(figures):
     return figures.instructions / figures.matrix_instructions
 
 
-def table_row(*cells):
-    return f"| {' | '.join(cells)} |"
-
-
 def cells_of(figures):
     has_matrix = figures.matrix_instructions > 0
     yield f"{figures.cycles:.0f}"
@@ -79,7 +77,7 @@ def build_row(each):
 
 
 def verdict_row(measure, figure, target, is_met):
-    return table_row(measure, figure, target, "yes" if is_met else "**no**")
+    return table_row(measure, figure, target, verdict(is_met))
 
 
 def ratio_rows(measure, comparisons, figure, mean_target, worst_target):
@@ -131,7 +129,7 @@ def figures_of(build, path, folder, shown):
 def compare(builds, paths, folder, shown):
     """The comparisons, and how many builds failed. A row is printed as soon as it is known."""
     comparisons, failures = [], 0
-    print(table_row(*COLUMNS), table_row(*["---"] * len(COLUMNS)), sep="\n")
+    print(DETAILS)
     for build in builds:
         theirs = figures_of(build, "triton", folder, shown if "triton" in paths else None)
         for path in ("ttgir",) if build.function.is_gluon() else ("ttir", "ttgir"):
@@ -157,7 +155,10 @@ def main():
     )
     parser.add_argument("--keep", type=Path, help="a folder that keeps Triton's builds, and all figures")
     parser.add_argument("--show", choices=SHOWN, help="print this for each build")
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/benchmarks.md")
     arguments = parser.parse_args()
+    if arguments.write and (arguments.match or arguments.path):
+        parser.error("--write needs all builds and both paths")
     builds = [build for build in BUILDS if re.search(arguments.match, str(build))]
     if not builds:
         parser.error(f"no build matches; there are: {'; '.join(map(str, BUILDS))}")
@@ -165,7 +166,11 @@ def main():
         folder, paths = arguments.keep or Path(scratch), arguments.path or ("ttir", "ttgir")
         comparisons, failures = compare(builds, paths, folder, arguments.show)
     print("", SUMMARY, *summary_rows(comparisons), sep="\n")
-    sys.exit(f"{failures} failed" if failures else 0)
+    if failures:
+        sys.exit(f"{failures} failed")
+    if arguments.write:
+        write_table(SUMMARY, summary_rows(comparisons))
+        write_table(DETAILS, map(build_row, comparisons))
 
 
 if __name__ == "__main__":
