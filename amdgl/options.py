@@ -113,6 +113,7 @@ class CodeOptions(TypedDict, total=False):
             only_for="TTIR",
         ),
     ]
+    interleave: Annotated[bool | None, Switch("mix other work among a loop's matrix instructions")]
     enable_fp_fusion: Annotated[bool | None, Switch("let a product be added before it is rounded")]
     allow_flush_denorm: Annotated[bool | None, Switch("let f32 arithmetic take subnormals for zero")]
     wgp_cu_mode: Annotated[

@@ -24,7 +24,7 @@ from amdgl.lowering.builder import Builder
 from amdgl.lowering.builder.emitter import Label
 from amdgl.lowering.builder.integers import Operand
 from amdgl.lowering.builder.line_table import FunctionLines
-from amdgl.lowering.builder.values import I16, I32, VOID, Value
+from amdgl.lowering.builder.values import I16, I32, VOID, Instruction, Value
 from amdgl.runtime.kernel import Message
 from amdgl.targets import Target
 
@@ -85,7 +85,11 @@ class Context:
         self.has_assembler = False
         """Whether the code generator takes inline assembly."""
         self.motions: dict[Value, Motion] = {}
+        self.interleaves = False
+        """Whether loops with matrix instructions will be scheduled."""
         self.labels: dict[Block, Label] = {}
+        self.lds_barriers: dict[Instruction, int] = {}
+        """The first instruction of each barrier that orders only LDS, and how many it has."""
         self._function, self._lines = function, lines
         self._values: dict[SSAValue, list[Value]] = {}
 
@@ -241,12 +245,12 @@ class Context:
     def lds_pointer(self, address: Operand) -> Value:
         return self.build.lds_pointer(address)
 
-    def drain_lds(self) -> None:
-        """Wait for the wave's own LDS reads and writes."""
+    def drain_lds(self, leaving: int = 0) -> None:
+        """Wait for the wave's own LDS reads and writes, but for the latest `leaving`."""
         if self.target.has_split_counters:
-            self.build.intrinsic("llvm.amdgcn.s.wait.dscnt", VOID, self.build.const(I16, 0))
+            self.build.intrinsic("llvm.amdgcn.s.wait.dscnt", VOID, self.build.const(I16, leaving))
         else:
-            self.wait_counters(lds=0)
+            self.wait_counters(lds=leaving)
 
     def drain_global(self) -> None:
         """Wait until no wave of the workgroup can overtake this one's global accesses, copies aside."""
@@ -282,12 +286,15 @@ class Context:
         """A barrier of the warp group that orders LDS accesses. It does not await async copies."""
         # With one counter for all loads, a workgroup fence would also await the copies in flight.
         scope = "workgroup" if orders_global or self.target.has_store_counter else "wavefront"
+        block, start = self.build.block, len(self.build.block.instructions)
         self.build.fence("release", scope, only_lds=not orders_global)
         self.drain_lds()  # LLVM 22 can lose the fence's own wait at the top of a loop.
         if orders_global and self.target.has_store_counter:
             self.drain_global()
         self.meet()
         self.build.fence("acquire", scope, only_lds=not orders_global)
+        if not orders_global and not self.group.meet:
+            self.lds_barriers[block.instructions[start]] = len(block.instructions) - start
 
     def see_other_waves(self) -> None:
         """After a meeting: drop what the wave's cache holds, if other waves write through another."""

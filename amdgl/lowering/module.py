@@ -31,6 +31,7 @@ from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.control_flow import bind, flat_types, lower_blocks, returned_type
 from amdgl.lowering.memory.descriptors import parameter_type, read_parameter
 from amdgl.lowering.memory.lds_aliasing import separate_direct_loads
+from amdgl.lowering.scheduling import interleave
 from amdgl.lowering.sync.warp_specialize import dismiss_workers, worker_warps
 from amdgl.lowering.types import scalar_type
 from amdgl.runtime.kernel import Message
@@ -54,6 +55,7 @@ class LoweringOptions:
     enable_fp_fusion: bool = True
     allow_flush_denorm: bool = False
     waves_per_eu: int = 0
+    interleave: bool = True
     wgp_cu_mode: str = "wgp"
     llvm_fn_attrs: tuple[tuple[str, str], ...] = ()
     code_generator: str | None = None
@@ -109,11 +111,14 @@ def lower_module(
         ctx.build.may_contract = options.enable_fp_fusion
         ctx.build.quiets_nans = "amdgpu-ieee" not in dict(options.llvm_fn_attrs)
         ctx.has_assembler = bool(find_generator(options.code_generator, ctx.target).assembler)
+        ctx.interleaves = options.interleave
         with reporting_faults(f"lowering @{function.sym_name}"):
             _bind_arguments(ctx, function)
             with worker_warps(ctx, function):
                 lower_blocks(ctx, function.body)
             ctx.build.finish(keep_unused)
+            if options.interleave:
+                interleave(ctx, inherited_attribute(function, "ttg.shared", 0), options.waves_per_eu)
             if not ctx.target.has_split_counters:
                 separate_direct_loads(definition)
     return LoweredModule(str(output), tuple(messages))

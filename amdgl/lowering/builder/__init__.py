@@ -13,6 +13,7 @@ from amdgl.lowering.builder.values import (
     I64,
     LDS_POINTER,
     VOID,
+    Instruction,
     Value,
     bits_of,
     float_bits,
@@ -259,7 +260,7 @@ class Builder(IntegerBuilder):
 
     def intrinsic(
         self, name: str, type: ir.Type, *arguments: Value | int, pure: bool = False, metadata: Metadata = None
-    ) -> Value:
+    ) -> Instruction:
         """Call `llvm.<...>`; LLVM adds the overload suffix. A Python bool is an `i1`, an int an `i32`."""
         values = [
             self.const(I1 if isinstance(each, bool) else I32, each) if isinstance(each, int) else each

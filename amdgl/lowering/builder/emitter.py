@@ -50,7 +50,7 @@ class Emitter:
         self._numbered: dict[str, Instruction] = {}
         self._constants: dict[tuple[str, str], Value] = {}
         self._integer = cache(self._make_integer)
-        self._labels: list[Label] = []
+        self.labels: list[Label] = []
         self._names = count()
 
     def emit(
@@ -182,7 +182,7 @@ class Emitter:
 
     def label(self, name: str, types: Sequence[ir.Type] = ()) -> Label:
         label = Label(ir.Block(self.function, name), [self._undefined(type) for type in types])
-        self._labels.append(label)
+        self.labels.append(label)
         return label
 
     def enter(self, label: Label) -> list[Value]:
@@ -250,7 +250,7 @@ class Emitter:
 
     def finish(self, keep_unused: bool = False) -> None:
         self.debug_location = ""
-        for label in self._labels:
+        for label in self.labels:
             self._place_phis(label)
         if not keep_unused:
             self._drop_unused()

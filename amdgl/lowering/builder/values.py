@@ -8,6 +8,8 @@ from functools import cache
 
 from llvmlite import ir
 
+from amdgl.targets.matrix import MatrixInstruction
+
 
 class BFloatType(ir.Type):
     def _to_string(self) -> str:
@@ -99,6 +101,8 @@ class Instruction(Value):
 
     intrinsic: str | None = None
     """The name of the intrinsic that it calls."""
+    matrix: MatrixInstruction | None = None
+    """The instruction of the matrix cores that it is."""
     metadata: Mapping[str, ir.Value] = {}
     debug_location = ""
 
@@ -108,6 +112,10 @@ class Instruction(Value):
         self.text = text
         self.operands = operands
         self.pure = pure
+
+    @property
+    def opcode(self) -> str:
+        return self.text[: self.text.find(" ")]
 
     def __str__(self) -> str:
         text = self.text if self.type is VOID else f"{self.reference} = {self.text}"

@@ -13,8 +13,9 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
 from amdgl.analysis.plans.dot import DotPlan, fed_scales, plan_dot, scales_of
-from amdgl.dialects import tt
+from amdgl.dialects import scf, tt
 from amdgl.dialects.queries import attribute_of, element_type, error
+from amdgl.dialects.types import encoding_of
 from amdgl.lowering.builder.values import I8, I16, I32, I64, VOID, Value, bits_of, is_float, vector_type
 from amdgl.lowering.compute.casts import convert_floats
 from amdgl.lowering.compute.fp8 import UNIT_SCALE
@@ -45,6 +46,9 @@ def lower_dot(ctx: Context, op: tt.Dot) -> None:
     halfway = len(calls) // 2 if "pingpong_2step" in op.attributes else None
     if halfway is not None:
         calls.sort(key=lambda call: call[1])
+    elif ctx.interleaves and plan.instruction.accumulator.lane and _only_accumulates(op):
+        together = _steps_of_one_read(op, plan)
+        calls.sort(key=lambda call: call[1] // together)
     for number, (tile, step) in enumerate(calls):
         if number == halfway:
             _meet_in_place(ctx)
@@ -55,6 +59,16 @@ def lower_dot(ctx: Context, op: tt.Dot) -> None:
         for register, value in zip(registers, build.elements(total)):
             accumulator[register] = value
     ctx[op.d] = convert_floats(ctx, accumulator, f32, element) if is_widened else accumulator
+
+
+def _only_accumulates(op: tt.Dot) -> bool:
+    """Then no tile is needed early, and going through K once keeps the fewest operands in registers."""
+    return all(isinstance(use.operation, scf.YieldOp | tt.DotOp | tt.DotScaledOp) for use in op.d.uses)
+
+
+def _steps_of_one_read(op: tt.Dot, plan: DotPlan) -> int:
+    width = getattr(encoding_of(op.a.type), "k_width", 0)
+    return max(width // plan.instruction.k_widths[plan.transposed], 1)
 
 
 def _in_register_class(ctx: Context, op: tt.Dot, tiles: list[Value]) -> list[Value]:
@@ -81,7 +95,10 @@ def _call(ctx: Context, plan: DotPlan, named: dict[str, Any]) -> Value:
         named[each] if isinstance(each, str) else build.const(*each)
         for each in _signature(instruction.arguments)
     ]
-    return build.intrinsic(instruction.intrinsic, named["c"].type, *arguments)
+    call = build.intrinsic(instruction.intrinsic, named["c"].type, *arguments)
+    if instruction.accumulator.lane:
+        call.matrix = instruction
+    return call
 
 
 @cache

@@ -1,0 +1,168 @@
+"""A region's instructions as a graph, whose edges are all that a new order has to keep."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from heapq import heappop, heappush
+from itertools import islice
+
+from amdgl.lowering.builder.values import Instruction, Value
+from amdgl.lowering.scheduling.costs import Cost, Effect, Unit, cost_of, distance, effect_of
+from amdgl.lowering.scheduling.registers import Region, Registers
+from amdgl.targets import Target
+
+_FUSED = {"fmul": ("fadd", "fsub"), "fneg": ("fadd", "fsub", "fmul", "call"), "fptrunc": ("insertelement",)}
+"""Opcodes that become part of their only user's machine instruction, if it is one of these."""
+_THREE_WAY = ("llvm.maxnum", "llvm.minnum")
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    """One instruction, or the few that make up a barrier."""
+
+    instructions: Sequence[Instruction]
+    index: int
+    effect: Effect
+    cost: Cost
+    reads: set[int]
+    """The registers that it reads and that die in the region."""
+    writes: Sequence[int]
+    before: dict["Node", int] = field(default_factory=dict)
+    """The nodes that it follows, each with the cycles that it should keep from them."""
+    after: list["Node"] = field(default_factory=list)
+    start: int = 0
+    """When it issues. Until then, the earliest that the nodes before it allow."""
+    awaits_memory: bool = False
+    """Whether it may stall on global memory, whose latency nothing here knows."""
+
+    def follow(self, earlier: "Node", cycles: int = 0) -> None:
+        if earlier not in self.before:
+            earlier.after.append(self)
+        self.before[earlier] = max(cycles, self.before.get(earlier, 0))
+
+
+def build_graph(
+    region: Region, registers: Registers, barriers: Mapping[Instruction, int], target: Target
+) -> list[Node]:
+    """`barriers` has the first instruction of each barrier that orders only LDS, with its length."""
+    nodes: list[Node] = []
+    makers: dict[Value, Iterable[Node]] = {}
+    loaded = {old for new, old in registers.replaces.items() if _is_loaded(new, registers)}
+    instructions = iter(region.instructions)
+    for instruction in instructions:
+        sources = {node: None for operand in instruction.operands for node in makers.get(operand, ())}
+        if instruction.opcode == "phi":
+            continue
+        if instruction in registers.free:
+            makers[instruction] = sources
+            continue
+        effect = Effect.LDS_BARRIER if instruction in barriers else effect_of(instruction)
+        parts = [instruction, *islice(instructions, barriers.get(instruction, 1) - 1)]
+        reads, writes = registers.read_by(instruction), registers.of.get(instruction, ())
+        cost = cost_of(instruction, effect, bool(reads or writes), target)
+        node = Node(parts, len(nodes), effect, cost, reads & region.kills, writes)
+        for source in sources:
+            node.follow(source, distance(source.cost, cost, target))
+        node.awaits_memory = (effect is Effect.ANY and cost.unit is Unit.SYNC) or any(
+            each in loaded or _is_loaded(each, registers) for each in reads
+        )
+        makers[instruction] = (node,)
+        nodes.append(node)
+    _discount_fused(nodes)
+    _order_effects(nodes)
+    _order_reuse(nodes, registers)
+    return nodes
+
+
+def _is_loaded(register: int, registers: Registers) -> bool:
+    writer = registers.writers[register]
+    return not writer.pure and effect_of(writer) is Effect.GLOBAL_READ
+
+
+def _discount_fused(nodes: Sequence[Node]) -> None:
+    for node in nodes:
+        if len(node.after) != 1 or node.cost.unit is not Unit.VECTOR or not node.cost.busy:
+            continue
+        instruction, user = node.instructions[0], node.after[0].instructions[0]
+        is_three_way = instruction.intrinsic in _THREE_WAY and user.intrinsic == instruction.intrinsic
+        if is_three_way and any(not source.cost.busy for source in node.before):
+            continue
+        if is_three_way or user.opcode in _FUSED.get(instruction.opcode, ()):
+            node.cost = Cost(Unit.VECTOR, 0, 0, 0)
+            node.after[0].before[node] = 0
+
+
+def _order_effects(nodes: Sequence[Node]) -> None:
+    """Global accesses keep their order, which wait counts rely on. LDS reads may pass each other.
+
+    A copy passes LDS accesses, since a wait or a barrier parts it from all that touch its bytes. A global
+    load may fall behind LDS barriers, but not the last before another effect, which may rely on one.
+    """
+    fence = write = access = overdue = barrier = None
+    reads: list[Node] = []
+    for node in [*(each for each in nodes if each.effect is not Effect.NONE), None]:
+        effect = node.effect if node else Effect.ANY
+        if effect is Effect.ANY and barrier and overdue:
+            barrier.follow(overdue)
+        if node is None:
+            return
+        if fence:
+            node.follow(fence)
+        if effect in (Effect.GLOBAL_READ, Effect.COPY, Effect.ANY) and access:
+            node.follow(access)
+        if effect in (Effect.GLOBAL_READ, Effect.COPY):
+            access = node
+            continue
+        is_fence = effect in (Effect.LDS_BARRIER, Effect.ANY)
+        for earlier in [write, *(() if effect is Effect.LDS_READ else reads)]:
+            if earlier:
+                node.follow(earlier, earlier.cost.latency * (effect is Effect.LDS_BARRIER))
+        if effect is Effect.LDS_READ:
+            reads.append(node)
+        elif effect is Effect.LDS_WRITE:
+            write, reads = node, []
+        elif is_fence:
+            fence, write, reads = node, None, []
+            barrier, overdue = (node, access) if effect is Effect.LDS_BARRIER else (None, None)
+
+
+def _order_reuse(nodes: Sequence[Node], registers: Registers) -> None:
+    """What a loop hands on is written after the last read of what it replaces, or it would be copied."""
+    readers: dict[int, list[Node]] = {}
+    for node in nodes:
+        for register in node.reads:
+            readers.setdefault(register, []).append(node)
+    descendants = {node: 1 << node.index for node in nodes}
+    for node in sorted_topologically(nodes)[::-1]:
+        for later in node.after:
+            descendants[node] |= descendants[later]
+    matrices = sum(1 << node.index for node in nodes if node.cost.unit is Unit.MATRIX)
+    for node in nodes:
+        replaced = [registers.replaces[each] for each in node.writes if each in registers.replaces]
+        if not replaced or descendants[node] & matrices:
+            continue
+        for reader in {each: None for old in replaced for each in readers.get(old, ())}:
+            if not descendants[node] >> reader.index & 1:
+                node.follow(reader)
+                _inherit(reader, descendants[node], descendants)
+
+
+def _inherit(node: Node, gained: int, descendants: dict[Node, int]) -> None:
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        if gained & ~descendants[node]:
+            descendants[node] |= gained
+            pending += node.before
+
+
+def sorted_topologically(nodes: Sequence[Node]) -> list[Node]:
+    """In the source's order, as far as the edges allow."""
+    missing = {node: len(node.before) for node in nodes}
+    ready, order = [node.index for node in nodes if not node.before], []
+    while ready:
+        order.append(node := nodes[heappop(ready)])
+        for later in node.after:
+            missing[later] -= 1
+            if not missing[later]:
+                heappush(ready, later.index)
+    return order
