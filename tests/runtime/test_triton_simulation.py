@@ -67,6 +67,48 @@ def test_each_compiler_takes_descriptors(arch, compiler):
     assert (compiled.asm["ttgir"] == ours) == (compiler == "ttir")
 
 
+@triton.jit
+def square(src, dst):
+    tile = src.load([0, 0])
+    dst.store([0, 0], tl.dot(tile, tile))
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("arch", "capability", "lanes", "instruction"),
+    [
+        ("gfx90a", (9, 0), 64, "v_mfma_f32_16x16x16f16"),
+        *((f"gfx110{stepping}", (11, 0), 32, "v_wmma_f32_16x16x16_f16") for stepping in range(3)),
+        *((f"gfx115{stepping}", (11, 5), 32, "v_wmma_f32_16x16x16_f16") for stepping in range(2)),
+        *((f"gfx120{stepping}", (12, 0), 32, "v_wmma_f32_16x16x16_f16") for stepping in range(2)),
+        ("gfx1250-strict", (12, 5), 32, "v_wmma_f32_16x16x4_f32"),
+    ],
+)
+def test_each_chip_is_described_and_multiplies(arch, capability, lanes, instruction):
+    with amdgl.simulate_triton(arch):
+        properties, target = (
+            torch.cuda.get_device_properties(0),
+            triton.runtime.driver.active.get_current_target(),
+        )
+        assert (
+            (properties.gcnArchName, properties.warp_size) == (target.arch, target.warp_size) == (arch, lanes)
+        )
+        assert torch.cuda.get_device_capability() == capability
+        x, y = torch.randint(-4, 5, (32, 32), device="cuda").half(), torch.zeros(32, 32, device="cuda")
+        compiled = square[(1,)](*(TensorDescriptor.from_tensor(each, [32, 32]) for each in (x, y)))
+        assert torch.equal(y, x.float() @ x.float())
+    assert instruction in compiled.asm["amdgcn"]
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(("mode", "spreads"), [("wgp", 1), ("cu", 0)])
+def test_a_launch_chooses_the_workgroup_processor_mode(mode, spreads):
+    with amdgl.simulate_triton("gfx1100"):
+        x = torch.ones(64, device="cuda")
+        compiled = scale[(1,)](x, torch.empty_like(x), 2.0, wgp_cu_mode=mode)
+    assert f".amdhsa_workgroup_processor_mode {spreads}" in compiled.asm["amdgcn"]
+
+
 def test_autograd_launches_in_both_directions(gpu):
     x = torch.randn(128, device="cuda", requires_grad=True)
     Triple.apply(x).square().sum().backward()

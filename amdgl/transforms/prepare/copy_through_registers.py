@@ -22,8 +22,13 @@ class LoadAndStoreIllegalCopy(RewritePattern):
     def match_and_rewrite(
         self, op: ttg.AsyncCopyGlobalToLocalOp | amdg.BufferLoadToLocalOp, rewriter: PatternRewriter, /
     ) -> None:
-        if isinstance(op, amdg.BufferLoadToLocalOp) and not target_of(op).has_buffer_load_to_lds:
-            return  # The lowering refuses it.
+        target = target_of(op)
+        if (
+            isinstance(op, amdg.BufferLoadToLocalOp)
+            and target.async_load_bits
+            and not target.has_buffer_load_to_lds
+        ):
+            return  # The lowering refuses it, since a load by pointers would do better.
         plan = plan_copy(op, self.axis)
         if plan.is_legal:
             return
