@@ -151,7 +151,8 @@ GFX1100 = Target(
     preloads_arguments=False,
     # Bit 0 is glc, 1 is slc, 2 is dlc.
     cache_bits=CacheBits(load={"cg": 1, "cs": 7, "cv": 7}, store={"cs": 7, "wt": 7}, atomic={}),
-    buffer_float_adds=("f32",),
+    # Its f32 add does nothing in fine-grained memory, so LLVM's loops of compare-and-swaps stand in.
+    buffer_float_adds=(),
     buffer_flags=0x31027000,
     timing=_RDNA3_TIMING,
 )

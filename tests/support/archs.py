@@ -5,7 +5,7 @@ import pytest
 from amdgl.targets import TARGETS
 
 DEFAULT_ARCHS = ("gfx1250", "gfx950", "gfx942")
-THOROUGH_ARCHS = ("gfx90a",)
+THOROUGH_ARCHS = ("gfx1201", "gfx1100", "gfx90a")
 
 TESTED = {arch: TARGETS[arch] for arch in DEFAULT_ARCHS + THOROUGH_ARCHS}
 """What random kernels draw from."""
