@@ -6,6 +6,7 @@ Each statement is written as IR, and returned as a function that does the same t
 from dataclasses import dataclass, replace
 
 import numpy as np
+from archs import TESTED
 
 import amdgl
 from generators.trial import KernelText, Trial, assert_launch_gives, pick, tensor
@@ -41,7 +42,7 @@ class Place:
 
 class Program:
     def __init__(self, rng):
-        self.rng, self.arch = rng, pick(rng, "gfx1250", "gfx950", "gfx942")
+        self.rng, self.arch = rng, pick(rng, *TESTED)
         self.num_warps, self.has_layouts = pick(rng, 1, 2, 4, 4, 4), rng.random() < 0.65
         self.text = KernelText(self.arch, self.num_warps if self.has_layouts else None)
         self.size = pick(rng, 16, 128, 256, 512)

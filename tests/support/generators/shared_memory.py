@@ -5,6 +5,7 @@ before their buffer is used again, and nothing else is synchronized: every barri
 """
 
 import numpy as np
+from archs import TESTED
 
 from generators.trial import KernelText, Trial, pick, tensor
 
@@ -242,4 +243,4 @@ def in_order(steps):
 
 
 def generate(rng):
-    return Program(rng, pick(rng, "gfx1250", "gfx1250", "gfx1250", "gfx950", "gfx942")).trial()
+    return Program(rng, pick(rng, *["gfx1250"] * 3, *TESTED)).trial()

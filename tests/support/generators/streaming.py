@@ -4,6 +4,7 @@ With no stages, the tiles are loaded straight into registers.
 """
 
 import numpy as np
+from archs import TESTED
 
 from amdgl.targets import TARGETS
 from generators.trial import DTYPES, KernelText, Trial, pick, random_array, random_factors, tensor
@@ -20,7 +21,7 @@ BACKGROUND = 77
 
 class Stream(KernelText):
     def __init__(self, rng):
-        super().__init__(pick(rng, "gfx1250", "gfx1250", "gfx950", "gfx942"), pick(rng, 1, 2, 4, 8))
+        super().__init__(pick(rng, "gfx1250", *TESTED), pick(rng, 1, 2, 4, 8))
         self.rng, self.element = rng, pick(rng, *DTYPES)
         self.shape = tuple(random_factors(rng, pick(rng, 16, 256, 512, 1024), 2))
         self.stages, self.is_masked = int(rng.integers(5)), rng.random() < 0.6
