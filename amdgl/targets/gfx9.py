@@ -135,12 +135,10 @@ _GFX950_TIMING = replace(
 _GFX90A_TIMING = replace(
     _GFX942_TIMING,
     is_validated=False,
-    compute_units=110,  # one of an MI250X's two dies, which is one device
-    clock_mhz=1700,  # its peak clock
-    device_bytes_per_cycle=960,  # 1.6 TB/s at that clock
-    costs=_costs(mfma_issue=4, f64_mfma=32, transcendental=16, f16_mfma=32),  # [calculator] and [llvm]
-    line_bytes=64,  # [profiler]
-    line_cycles=1,  # [profiler]: 64 bytes a cycle
+    compute_units=104,  # [mi250]: one of its two dies, which is one device
+    clock_mhz=1700,  # [mi250]
+    device_bytes_per_cycle=960,  # [mi250]: 1.6 TB/s at that clock
+    costs=_costs(mfma_issue=4, f64_mfma=32, transcendental=16, f16_mfma=32),  # [llvm], and [mi250] agrees
 )
 
 _IN_ORDER = (Service(32, (1, 2, 4, 8, 16)), Service(32, (1, 2, 4, 8)), Service(32, (1, 2, 4)))
@@ -237,6 +235,7 @@ GFX90A = replace(
     has_buffer_load_to_lds=False,
     matrix_version=2,
     matrix_instructions=tuple(_mfma_instructions(2, fp8={})),
+    packed_dots=(packed_dot("sdot4", "i8", "i32", 4),),  # Multiply-adds keep the denormals of f16.
     dots_flush_denormals=True,
     fp8_formats=None,
     # Bit 0 is glc, 1 is slc.

@@ -67,7 +67,27 @@ def bits(*values):
 
 SMALL = "%s = lshr i32 %a, 8; %m = and i32 %b, 30; %t = or i32 %m, 1"
 NAN_AND_OTHERS = bits(np.nan, 6.5, 1)
+
+
+def _as_single(word, half):
+    name = f"%{word}{half}"
+    return f"{name}h = extractelement <2 x half> %{word}v, i32 {half}; {name} = fpext half {name}h to float"
+
+
 FOLDS = [
+    Fold(
+        "half-dot",
+        "denormal",
+        "%av = bitcast i32 %a to <2 x half>; %bv = bitcast i32 %b to <2 x half>; "
+        + "; ".join(_as_single(word, half) for word in "ab" for half in (0, 1))
+        + "; %p = call contract float @llvm.fma(float %a1, float %b1, float 0.0); "
+        "%r = call contract float @llvm.fma(float %a0, float %b0, float %p)",
+        lambda a, *_: np.full(len(a), 3 * 2.0**-24),
+        "float",
+        "gfx90a",
+        a=(0x0001_0002,),
+        b=(0x3C00_3C00,),
+    ),
     Fold(
         "narrow-division", "urem", f"{SMALL}; %r = urem i32 %s, %t", lambda a, b, *_: (a >> 8) % (b & 30 | 1)
     ),

@@ -214,6 +214,14 @@ ERRATA = (
         "a sum of byte products becomes a v_dot4 that takes in terms of another operation",
         features=("-dot7-insts",),
     ),
+    Erratum(
+        "half-dot",
+        ("gfx90a",),
+        None,
+        "llvm-project 205101",
+        "two products of f16 values in f32 become a v_dot2, which takes denormal ones for zero",
+        features=("-dot10-insts",),
+    ),
     _breaks("sdwa-sign", GFX950, 24, guard=guards.with_option("amdgpu-sdwa-peephole=false")),
     _breaks("stale-scc", GFX1250, 24, guard=guards.with_option("disable-machine-cse")),
     Erratum(

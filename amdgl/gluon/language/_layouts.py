@@ -172,7 +172,7 @@ class DotOperandLayout(DistributedLayout):
 
 @dataclass(frozen=True, eq=False)
 class AMDMFMALayout(DistributedLayout):
-    """The accumulator of MFMA instructions: version 3 on gfx942, 4 on gfx950."""
+    """The accumulator of MFMA instructions: version 2 on gfx90a, 3 on gfx942, 4 on gfx950."""
 
     version: int
     instr_shape: Sizes

@@ -1,4 +1,4 @@
-"""gfx942: buffer accesses and MFMA."""
+"""gfx942 and gfx90a: buffer accesses and MFMA."""
 # ruff: noqa: F401
 
 from amdgl.gluon.language._dots import mfma
