@@ -63,8 +63,8 @@ class Motion(NamedTuple):
     start: Value
     distance: Value
     loop: Operation
-    pace: int | None
-    """What each trip adds to a distance that starts at zero, if that is a constant."""
+    pace: int
+    """What each trip adds to the distance, which starts at zero."""
 
 
 class Context:

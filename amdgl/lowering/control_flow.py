@@ -120,8 +120,11 @@ def _add_knowledge(ctx: Context, loop: scf.ForOp) -> None:
     """What holds for a carried value on every trip. LLVM does not see that the slot of a ring of one buffer
     stays zero, and would add it to every address."""
     for value, initial, yielded in zip(loop.iter_args, loop.init_args, loop.yield_op.operands):
-        if isinstance(value.type, IntegerType) and (number := ctx.axis[value].constant) is not None:
-            ctx[value] = [ctx.build.const(ctx.scalar(value).type, number)]
+        if isinstance(value.type, IntegerType):
+            scalar, info = ctx.scalar(value), ctx.axis[value]
+            scalar.possible_bits = -info.common_divisor
+            if info.constant is not None:
+                ctx[value] = [ctx.build.const(scalar.type, info.constant)]
         elif isinstance(yielded.owner, math.Exp2Op) and element_type(value.type) == f32:
             for each, first in zip(ctx[value], ctx[initial]):
                 each.may_signal = first.may_signal or not ctx.build.quiets_nans

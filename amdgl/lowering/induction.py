@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from amdgl.dialects import arith, scf, tt
 from amdgl.dialects.queries import constant_of
 from amdgl.dialects.types import element_type, is_tensor
-from amdgl.lowering.builder.values import Value
+from amdgl.lowering.builder.values import I32, Value
 from amdgl.lowering.context import Context, Motion
 
 
@@ -28,18 +28,17 @@ class Induction:
         return [self.ctx.build.add(each, distance) for each in self.ctx[self.loop.init_args[self.index]]]
 
     def begin_trip(self, distance: Value) -> None:
-        """Bind the loop's argument, and record how it and the sums that follow from it have moved."""
+        """Bind the loop's argument, and record how it has moved if that is at a constant pace."""
         ctx, build = self.ctx, self.ctx.build
-        distance.possible_bits = -min(ctx.axis[step].common_divisor for step in self.steps)
+        # Opaque, or LLVM would turn each sum with it back into a vector that the loop advances.
+        hidden = build.opaque(build.intrinsic("llvm.amdgcn.readfirstlane", I32, distance, pure=True), "s")
+        hidden.possible_bits = -min(ctx.axis[step].common_divisor for step in self.steps)
+        values = ctx[self.loop.iter_args[self.index]] = self.moved_by(hidden)
         numbers = [ctx.axis[step].constant for step in self.steps]
-        pace = None if None in numbers else sum(filter(None, numbers))
-        values = ctx[self.loop.iter_args[self.index]] = self.moved_by(distance)
-        for first, value in zip(ctx[self.loop.init_args[self.index]], values):
-            start, base = build.split(first)[0], build.split(value)[0]
-            ctx.motions[base] = Motion(start, distance, self.loop, pace)
-            if pace is None and not self.loop.is_ancestor(self.steps[0].owner):
-                step = build.split(ctx[self.steps[0]][0])[0]
-                ctx.motions[build.add(base, step)] = Motion(start, build.add(distance, step), self.loop, None)
+        if None not in numbers:
+            pace = sum(filter(None, numbers))
+            for first, value in zip(ctx[self.loop.init_args[self.index]], values):
+                ctx.motions[build.split(value)[0]] = Motion(build.split(first)[0], distance, self.loop, pace)
 
     def end_trip(self, distance: Value) -> Value:
         for step in self.steps:

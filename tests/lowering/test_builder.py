@@ -8,7 +8,8 @@ import pytest
 from llvmlite import ir
 
 from amdgl.lowering.builder import Builder
-from amdgl.lowering.builder.values import F32, GLOBAL_POINTER, I8, I32, VOID, Value, vector_type
+from amdgl.lowering.builder.common_terms import split_common
+from amdgl.lowering.builder.values import F32, GLOBAL_POINTER, I8, I32, I64, VOID, Value, vector_type
 
 
 def new_builder():
@@ -157,3 +158,28 @@ def test_a_vector_crosses_a_merge_whole():
     build.guarded(build.icmp("eq", Value(I32, "%n"), 1), load, [zero] * 4)
     build.finish(keep_unused=True)
     assert re.findall(r"phi (<4 x float>|float)", str(build.function)) == ["<4 x float>"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_regrouped_offsets_keep_their_values(seed):
+    rng, build = random.Random(seed), new_builder()
+    inputs = {Value(I32, f"%x{number}"): rng.getrandbits(32) for number in range(4)}
+    leaves = [*inputs, *(build.and_(each, rng.choice((7, 56, -64))) for each in inputs)]
+
+    def tensor(depth, type):
+        if not depth:
+            leaf, step = rng.choice(leaves), rng.choice((0, 0, 2, 64, -3))
+            return [build.sext(build.add(leaf, step * register), type) for register in range(4)]
+        operation, inner = rng.choice((build.add, build.add, build.mul)), rng.choice((I32, I64))
+        values = map(operation, tensor(depth - 1, inner), tensor(rng.randrange(depth), inner))
+        return [build.sext(each, type) for each in values]
+
+    claims = []
+    for _ in range(100):
+        values = tensor(rng.randint(1, 4), I32)
+        common, rests = split_common(build, values)
+        claims += [(value, common, rest) for value, rest in zip(values, rests)]
+        claims += [(value, *build.split_at(value, 64)) for value in values]
+    number = interpret(build, inputs)
+    assert all(number(whole) == (number(one) + number(other)) % 2**32 for whole, one, other in claims)
+    assert all(number(low) < 64 and number(high) % 64 == 0 for _, high, low in claims[4::8])

@@ -126,3 +126,29 @@ def test_a_carried_exponential_is_chopped_without_a_test_for_nan():
     assert count(kernel, "v_cmp_o", "v_cmp_u") == 0
     x, y = run(kernel, 256, 2, "u2")
     np.testing.assert_allclose((y.astype("u4") << 16).view("f4"), np.exp2(np.exp2(-x / 128)), rtol=2**-7)
+
+
+@pytest.mark.parametrize("arch", DEFAULT_ARCHS)
+def test_a_mask_takes_one_subtraction_for_all_its_elements(arch):
+    (indices,) = row_types("SIZE", "i32")
+    body = f"""%limits = tt.splat %n : i32 -> {indices}
+      %live = arith.cmpi slt, %range, %limits : {indices}
+      %none = arith.constant dense<-1.0> : ROW
+      %y = arith.select %live, %x, %none : {indices.replace("i32", "i1")}, ROW"""
+    kernel, size = one_wave(arch, 16, body), 16 * TARGETS[arch].wave_size
+    assert count(kernel, "v_or", "v_add", "v_dual_add", "v_dual_bitop", "v_sub") <= 4
+    for limit in (-(2**31), -1, 0, 37, size - 1, 2**31 - 1):
+        x, y = run(kernel, size, limit)
+        assert (y == np.where(np.arange(size) < limit, x, -1)).all()
+
+
+def test_strided_offsets_share_one_product():
+    (indices,) = row_types("SIZE", "i32")
+    body = f"""%strides = tt.splat %n : i32 -> {indices}
+      %at = arith.muli %range, %strides : {indices}
+      %y = amdg.buffer_load %in[%at] : !tt.ptr<f32> -> ROW"""
+    kernel = one_wave("gfx950", 8, body)
+    assert count(kernel, "v_mul", "v_mad") == 1
+    x, y = np.arange(3 * 512, dtype="f4"), np.zeros(512, "f4")
+    amdgl.simulate(kernel, 1, x, y, 3)
+    assert (y == x[::3]).all()

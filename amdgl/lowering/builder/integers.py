@@ -90,10 +90,20 @@ class IntegerBuilder(Emitter):
         low = offset & _zero_low_bits(possible_bits(base)) & all_ones(value) >> 1
         return (self.add(base, offset - low), low) if low else (value, 0)
 
+    def split_at(self, value: Value, unit: int) -> tuple[Value, Value]:
+        """The bits from a power of two upward, and those below it. They are terms of a sum if they can be."""
+        base, offset = self.split(value)
+        for high, low in (base.terms, base.terms[::-1]) if base.terms else ():
+            if not possible_bits(high) % unit and possible_bits(low) + offset % unit < unit:
+                return self.add(high, offset & -unit), self.add(low, offset % unit)
+        return self.and_(value, -unit), self.and_(value, unit - 1)
+
     def add(self, left: Operand, right: Operand) -> Value:
         left, right = self._pair(left, right)
         (left, left_offset), (right, right_offset) = self.split(left), self.split(right)
         base = self._sum(*self._commuted(left, right))
+        if not any(each.is_constant for each in (base, left, right)):
+            base.terms = (left, right)
         offset = self.const(base.type, left_offset + right_offset)
         if base.constant == 0:
             return offset
@@ -107,9 +117,7 @@ class IntegerBuilder(Emitter):
             return left
         left_bits, right_bits = possible_bits(left), possible_bits(right)
         if not left_bits & right_bits:
-            total = self.binary("or disjoint", left, right, left_bits | right_bits)
-            total.disjoint_terms = (left, right)
-            return total
+            return self.binary("or disjoint", left, right, left_bits | right_bits)
         largest = left_bits + right_bits
         opcode = "add nuw nsw" if largest <= all_ones(left) >> 1 else "add"
         return self.binary(opcode, left, right, _bits_up_to(largest, _zero_low_bits(left_bits | right_bits)))
@@ -141,9 +149,13 @@ class IntegerBuilder(Emitter):
         left_bits, right_bits = possible_bits(left), possible_bits(right)
         if is_power_of_two(integer_of(right) or 0):
             shift = self.const(left.type, right_bits.bit_length() - 1)
-            return self.binary("shl", left, shift, left_bits * right_bits & all_ones(left))
-        lowest = (left_bits & -left_bits) * (right_bits & -right_bits)
-        return self.binary("mul", left, right, _bits_up_to(left_bits * right_bits, lowest - 1))
+            product = self.binary("shl", left, shift, left_bits * right_bits & all_ones(left))
+        else:
+            lowest = (left_bits & -left_bits) * (right_bits & -right_bits)
+            product = self.binary("mul", left, right, _bits_up_to(left_bits * right_bits, lowest - 1))
+        if not product.is_constant:
+            product.factors = (left, right)
+        return product
 
     def and_(self, left: Operand, right: Operand) -> Value:
         left, right = self._commuted(left, right)
@@ -156,8 +168,6 @@ class IntegerBuilder(Emitter):
                 return self.add(self.and_(base, right), offset & mask)
             if left.constant is not None:
                 return self.const(left.type, possible_bits(left) & mask)
-            if len(kept := [term for term in left.disjoint_terms if possible_bits(term) & mask]) == 1:
-                return self.and_(kept[0], right)
         return self.binary("and", left, right, possible_bits(left) & mask)
 
     def or_(self, left: Operand, right: Operand) -> Value:
@@ -292,6 +302,8 @@ class IntegerBuilder(Emitter):
         """The conversion as it is: `fpext`, `sitofp`, `inttoptr` and so on."""
         result = self.emit(type, f"{opcode} {value.typed} to {type}", value, pure=True)
         result.possible_bits &= bits
+        if opcode in ("trunc", "zext", "sext"):
+            result.resize_of = value
         return result
 
     def zext(self, value: Value, type: ir.Type) -> Value:

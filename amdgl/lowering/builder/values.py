@@ -70,8 +70,11 @@ class Value(ir.Value):
     """Whether a float, or any element of a vector, may be a signalling NaN."""
     sum_of: tuple["Value", int] | None = None
     """The base and the constant (bytes, for a pointer) whose wrapping sum this is."""
-    disjoint_terms: Sequence["Value"] = ()
-    """The two integers with no bit in common whose sum this is."""
+    terms: Sequence["Value"] = ()
+    """The two integers, neither a constant, whose wrapping sum this is."""
+    factors: Sequence["Value"] = ()
+    resize_of: "Value | None" = None
+    """The integer of another width that has the same low bits."""
     element_of: tuple["Value", int] | None = None
     elements: list["Value"] | None = None
     """The scalars that this vector was made of."""

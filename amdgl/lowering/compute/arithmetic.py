@@ -14,12 +14,14 @@ from amdgl.dialects.queries import bit_width, element_type, error
 from amdgl.dialects.types import pointee_bytes
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.builder.integers import is_nonnegative
-from amdgl.lowering.builder.values import F16, F32, Value, bits_of
+from amdgl.lowering.builder.values import F16, F32, I32, Value, bits_of
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.control_flow import bind, evaluate_region
 from amdgl.lowering.types import scalar_type
 
 Compute = Callable[..., Value]
+
+_COMPARISONS_A_DIFFERENCE = 4
 
 
 def map_registers(compute: Compute, operands: Sequence[Sequence[Value]]) -> list[Value]:
@@ -140,7 +142,25 @@ def lower_clamp(ctx: Context, op: tt.ClampFOp) -> None:
 
 @lowers(arith.CmpIOp)
 def lower_integer_comparison(ctx: Context, op: arith.CmpIOp) -> None:
-    map_op(ctx, op, partial(ctx.build.icmp, op.predicate))
+    build, pairs = ctx.build, dict.fromkeys(zip(ctx[op.lhs], ctx[op.rhs]))
+    if op.sign == "s" and ctx[op.lhs][0].type == I32 and len(pairs) >= _COMPARISONS_A_DIFFERENCE:
+        bases = {tuple(build.split_disjoint(each)[0] for each in pair) for pair in pairs}
+        is_constant = any(base.is_constant for pair in bases for base in pair)
+        if len(pairs) >= _COMPARISONS_A_DIFFERENCE * len(bases) and not is_constant:
+            map_op(ctx, op, partial(_compare_with_difference, build, op.predicate))
+            return
+    map_op(ctx, op, partial(build.icmp, op.predicate))
+
+
+def _compare_with_difference(build: Builder, predicate: str, left: Value, right: Value) -> Value:
+    """`x + a < y + b` as `a - b < y - x`, so that a mask takes no addition and no register for each element.
+
+    Neither sum can wrap, and saturation leaves the difference on its side of any small constant.
+    """
+    (x, a), (y, b) = build.split_disjoint(left), build.split_disjoint(right)
+    if max(a, b) >= 1 << 30:
+        return build.icmp(predicate, left, right)
+    return build.icmp(predicate, a - b, build.intrinsic("llvm.ssub.sat", I32, y, x, pure=True))
 
 
 @lowers(arith.CmpFOp)

@@ -33,11 +33,12 @@ def lower_division(ctx: Context, op: Division) -> None:
         _check_runs(ctx, op, run)
 
     def divide(dividend: Value, divisor: Value) -> Value:
-        result = _DIVISIONS[type(op)](build, build.and_(dividend, -run), divisor)
+        first, place = build.split_at(dividend, run)
+        result = _DIVISIONS[type(op)](build, first, divisor)
         if isinstance(op, arith.DivSIOp | arith.DivUIOp):
             return result
         result.possible_bits &= -run
-        return build.add(result, build.and_(dividend, run - 1))
+        return build.add(result, place)
 
     ctx[op.result] = map_registers(divide, [ctx[op.lhs], ctx[op.rhs]])
 
@@ -47,7 +48,7 @@ def _check_runs(ctx: Context, op: Division, run: int) -> None:
     build = ctx.build
 
     def is_whole(dividend: Value, divisor: Value) -> Value:
-        first = build.and_(dividend, -run)
+        first, _ = build.split_at(dividend, run)
         return build.or_(build.icmp("sge", first, 0), build.icmp("ne", build.srem(first, divisor), 0))
 
     holds = build.all_of(*dict.fromkeys(map_registers(is_whole, [ctx[op.lhs], ctx[op.rhs]])))

@@ -37,8 +37,6 @@ class Vector(NamedTuple):
     """A pointer, or a buffer load's offset in bytes, which is outside its window where it is masked."""
     lds_address: Value
     mask: Value
-    scalar_offset: Value
-    """What a buffer load adds to the global address alone."""
 
 
 class Copy:
@@ -54,6 +52,8 @@ class Copy:
         self.view = SharedView.of(ctx, self.operands.buffer)
         self.positions = self.view.layout.positions(self.layout)
         self.cache = ctx.target.cache_bits.of(op.cache_policy.modifier, self.operands.kind != "store")
+        self.scalar_offset = ctx.build.i32(0)
+        """What a buffer load adds to its global addresses alone."""
         self.vectors = list(self._vectors())
 
     @property
@@ -66,14 +66,15 @@ class Copy:
         """Constant parts of global addresses become immediates, so that vectors share address registers."""
         ctx, build, plan, operands = self.ctx, self.ctx.build, self.plan, self.operands
         addresses = ctx[operands.offsets or operands.pointer]
-        masks = ctx[operands.mask] if operands.mask and plan.transfer.mask_constancy else None
-        lds_addresses = self.view.addresses(self.layout, plan.registers[:: plan.elements])
-        for start, lds_address in zip(range(0, len(plan.registers), plan.elements), lds_addresses):
+        firsts, mask_tensor = plan.registers[:: plan.elements], plan.transfer.mask_constancy and operands.mask
+        masks = [ctx[mask_tensor][first] if mask_tensor else build.const(I1, 1) for first in firsts]
+        if operands.offsets:
+            offsets, self.scalar_offset = self.window.offsets([addresses[first] for first in firsts], masks)
+        for number, lds_address in enumerate(self.view.addresses(self.layout, firsts)):
+            start = number * plan.elements
             registers, within_run = plan.registers[start : start + plan.elements], start % plan.run
-            mask = masks[registers[0]] if masks else build.const(I1, 1)
-            scalar = build.i32(0)
             if operands.offsets:
-                address, scalar = self.window.offsets(addresses[registers[0]], mask)
+                address = offsets[number]
                 base, offset = build.split_disjoint(address)
             else:
                 address = build.advance(
@@ -82,7 +83,7 @@ class Copy:
                 base, offset = address.sum_of or (address, 0)
             if not 0 <= offset <= min(self._lowest_address(registers[0]), ctx.target.max_async_offset):
                 base, offset = address, 0
-            yield Vector(registers, offset, base, build.sub(lds_address, offset), mask, scalar)
+            yield Vector(registers, offset, base, build.sub(lds_address, offset), masks[number])
 
     def _lowest_address(self, register: int) -> int:
         """No thread's LDS address for this register is lower, so subtracting as much cannot wrap."""
@@ -224,7 +225,7 @@ def lower_buffer_load_to_local(ctx: Context, op: amdg.BufferLoadToLocalOp) -> No
     with build.when(runs.writes):
         for offset, start, vector in zip(offsets, runs.starts, copy.vectors):
             with build.when(copy.window.contains(offset)) if fills else nullcontext():
-                address = (offset, vector.scalar_offset, vector.offset)
+                address = (offset, copy.scalar_offset, vector.offset)
                 operands = (resource, start, copy.plan.bits // 8, *address, copy.cache)
                 build.intrinsic("llvm.amdgcn.raw.ptr.buffer.load.lds", VOID, *operands)
     if fills:

@@ -65,7 +65,8 @@ def _through_pointer(ctx: Context, op: Any, registers: Registers) -> Value:
 def _through_buffer(ctx: Context, op: Any, registers: Registers, mask: Value) -> Value:
     operands, operation = _operands(ctx, op, registers), atomic_operation(op)
     intrinsic = f"llvm.amdgcn.raw.ptr.buffer.atomic.{_BUFFER_NAMES.get(operation, operation)}"
-    place = buffer_operands(ctx, op, registers, mask, ctx.target.cache_bits.atomic.get(op.scope, 0))
+    policy = ctx.target.cache_bits.atomic.get(op.scope, 0)
+    ((_, _, place),) = buffer_operands(ctx, op, {mask: [registers]}, policy)
     return ctx.build.intrinsic(intrinsic, operands[0].type, *operands, *place)
 
 

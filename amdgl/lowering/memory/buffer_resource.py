@@ -1,11 +1,13 @@
 """The operands that buffer instructions and async copies share: resources and masks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
 from amdgl.dialects import amdg
 from amdgl.dialects.types import pointee_bytes
+from amdgl.lowering.builder.common_terms import split_common
 from amdgl.lowering.builder.values import BUFFER_RESOURCE, I16, I64, Value
 from amdgl.lowering.context import Context
 
@@ -61,24 +63,36 @@ class BufferWindow:
         fields = (build.const(I16, 0), build.const(I64, self.size), self.ctx.target.buffer_flags)
         return build.intrinsic("llvm.amdgcn.make.buffer.rsrc", BUFFER_RESOURCE, start, *fields, pure=True)
 
-    def offsets(self, element: Value, mask: Value) -> tuple[Value, Value]:
-        """The byte offset of an element, as a lane's part and a scalar part. The lane's is `outside` where
-        `mask` switches it off."""
-        build, size = self.ctx.build, self.element_bytes
-        base, constant = build.split(element)
-        scalar = distance = build.i32(0)
-        if motion := self.ctx.motions.get(base):
-            element, distance = build.add(motion.start, constant), build.mul(motion.distance, size)
-            if motion.loop is self.steady_in and motion.pace and 0 < motion.pace * size < 2**31:
-                scalar, distance = distance, scalar
-        start = build.mul(element, size)
-        if not self.behind:
-            # Offsets that differ in a small constant share the select: outside plus it is still outside.
-            base, step = build.split_disjoint(build.add(start, distance))
-            return build.add(build.select(mask, base, self.outside), step), scalar
-        # Opaque, or LLVM would put part of it in the immediate and leave a register that wraps.
-        behind = build.opaque(build.i32(self.behind), "s")
-        return build.select(mask, build.add(build.add(start, behind), distance), self.outside), scalar
+    def offsets(self, elements: Sequence[Value], masks: Sequence[Value]) -> tuple[list[Value], Value]:
+        """The byte offset of each element, which is `outside` in the lanes that its mask switches off, and
+        the scalar offset that the hardware adds to them all."""
+        build = self.ctx.build
+        elements, distance = self._on_first_trip(elements)
+        # Offsets that differ in a small constant share the select: outside plus it is still outside.
+        split = (lambda offset: (offset, 0)) if self.behind else build.split_disjoint
+        bases, steps = zip(*(split(build.mul(each, self.element_bytes)) for each in elements))
+        common, rests = split_common(build, bases)
+        if self.behind:
+            # Opaque, or LLVM would put part of it in the immediate and leave a register that wraps.
+            common = build.add(common, build.opaque(build.i32(self.behind), "s"))
+        offsets = []
+        for base, rest, step, mask in zip(bases, rests, steps, masks):
+            total = build.add(common, rest)
+            if not self.behind:
+                total.possible_bits &= base.possible_bits
+            offsets.append(build.add(build.select(mask, total, self.outside), step))
+        return offsets, build.mul(distance, self.element_bytes)
+
+    def _on_first_trip(self, elements: Sequence[Value]) -> tuple[Sequence[Value], Value]:
+        """The elements less a scalar, and that scalar."""
+        build = self.ctx.build
+        bases, constants = zip(*map(build.split, elements))
+        motions = [self.ctx.motions[base] for base in bases if base in self.ctx.motions]
+        if len(motions) == len(elements) and len({motion.distance for motion in motions}) == 1:
+            _, distance, loop, pace = motions[0]
+            if loop is self.steady_in and 0 < pace * self.element_bytes < 2**31:
+                return [build.add(motion.start, each) for motion, each in zip(motions, constants)], distance
+        return elements, build.i32(0)
 
     def contains(self, offset: Value) -> Value:
         return self.ctx.build.icmp("ult", offset, self.outside)

@@ -4,7 +4,7 @@ A pointer access is masked by a branch, a buffer access by an offset beyond the 
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -92,11 +92,15 @@ def lower_store(ctx: Context, op: tt.StoreOp) -> None:
 
 
 def buffer_operands(
-    ctx: Context, op: BufferOp, registers: Registers, mask: Value, policy: int
-) -> list[Value | int]:
-    """The operands that end every raw buffer intrinsic: resource, offset, scalar offset and cache policy."""
-    window = BufferWindow.of(ctx, op, len(registers), is_masked=not mask.constant)
-    return [window.resource, *window.offsets(ctx[op.offsets][registers[0]], mask), policy]
+    ctx: Context, op: BufferOp, groups: Mapping[Value, Sequence[Registers]], policy: int
+) -> Iterator[tuple[Registers, Value, list[Value | int]]]:
+    """Each vector with its mask, and the operands that end every raw buffer intrinsic: resource, offset,
+    scalar offset and cache policy."""
+    vectors, masks = zip(*((registers, mask) for mask in groups for registers in groups[mask]))
+    window = BufferWindow.of(ctx, op, len(vectors[0]), is_masked=not all(mask.constant for mask in groups))
+    offsets, scalar = window.offsets([ctx[op.offsets][registers[0]] for registers in vectors], masks)
+    for registers, mask, offset in zip(vectors, masks, offsets):
+        yield registers, mask, [window.resource, offset, scalar, policy]
 
 
 @lowers(amdg.BufferLoadOp)
@@ -104,23 +108,18 @@ def lower_buffer_load(ctx: Context, op: amdg.BufferLoadOp) -> None:
     build, element = ctx.build, scalar_type(op.result.type)
     policy = ctx.target.cache_bits.of(op.cache_policy.modifier, is_load=True)
     others, zero, loaded = _others(ctx, op), build.const(element, 0), dict[int, Value]()
-    for mask, vectors in vectors_by_mask(ctx, op).items():
-        for registers in vectors:
-            operands = buffer_operands(ctx, op, registers, mask, policy)
-            raw = build.intrinsic(
-                "llvm.amdgcn.raw.ptr.buffer.load", raw_type(element, len(registers)), *operands
-            )
-            if any(others[register] is not zero for register in registers):  # A masked lane reads zero.
-                raw = build.select(mask, raw, _to_memory(ctx, others, registers))
-            loaded.update(zip(registers, _from_memory(ctx, raw, element)))
+    for registers, mask, operands in buffer_operands(ctx, op, vectors_by_mask(ctx, op), policy):
+        raw = build.intrinsic("llvm.amdgcn.raw.ptr.buffer.load", raw_type(element, len(registers)), *operands)
+        if any(others[register] is not zero for register in registers):  # A masked lane reads zero.
+            raw = build.select(mask, raw, _to_memory(ctx, others, registers))
+        loaded.update(zip(registers, _from_memory(ctx, raw, element)))
     ctx[op.result] = [loaded[register] for register in range(len(others))]
 
 
 @lowers(amdg.BufferStoreOp)
 def lower_buffer_store(ctx: Context, op: amdg.BufferStoreOp) -> None:
     policy = ctx.target.cache_bits.of(op.cache_policy.modifier, is_load=False)
-    for mask, vectors in vectors_by_mask(ctx, op, _only_writer(ctx, op)).items():
-        for registers in vectors:
-            raw = _to_memory(ctx, ctx[op.value], registers)
-            operands = buffer_operands(ctx, op, registers, mask, policy)
-            ctx.build.intrinsic("llvm.amdgcn.raw.ptr.buffer.store", VOID, raw, *operands)
+    groups = vectors_by_mask(ctx, op, _only_writer(ctx, op))
+    for registers, _, operands in buffer_operands(ctx, op, groups, policy):
+        raw = _to_memory(ctx, ctx[op.value], registers)
+        ctx.build.intrinsic("llvm.amdgcn.raw.ptr.buffer.store", VOID, raw, *operands)

@@ -1,11 +1,11 @@
 """Gives each dot the layouts of a matrix instruction, or of a tile of multiply-adds where none fits."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import prod
+from math import inf, prod
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.flow import reachable
@@ -32,11 +32,12 @@ from amdgl.transforms.editing import convert_operand, convert_results
 
 _FMA_TILE = 4
 _LDS_READ_BITS = 128
+_MOST_REPEATED_BYTES = 16 * 1024
 
 
 @dataclass
 class LayOutDot(RewritePattern):
-    feeders: dict[tt.Dot, list[Operation]]
+    feeders: dict[tt.Dot, list[tt.Dot]]
     """For each dot whose A comes from other dots, those."""
     size: int
     kpack: int
@@ -44,16 +45,19 @@ class LayOutDot(RewritePattern):
     @op_type_rewrite_pattern
     def match_and_rewrite(self, dot: tt.Dot, rewriter: PatternRewriter, /) -> None:
         is_fed = dot in self.feeders
-        feeds = any(dot in behind for behind in self.feeders.values())
-        instruction = _choose_instruction(dot, is_fed or feeds, self.size)
+        peers = {each for behind in self.feeders.values() if dot in behind for each in behind}
+        instruction = _choose_instruction(dot, is_fed or bool(peers), self.size)
         if self.size and (not instruction or instruction.shape[0] != self.size):
             lack = f"{target_of(dot).name} has no {self.size}x{self.size} instruction for this dot"
             remark(f"matrix_instr_nonkdim has no effect: {lack}", location_of(dot))
         if instruction:
-            # With one tile of rows, every warp has all of A, so the last dot can split its columns for free.
-            by_rows = feeds or (is_fed and shape_of(dot.d.type)[-2] > instruction.shape[0])
+            size = instruction.shape[0]
+            if peers and _is_worth_repeating(peers, size):
+                warps = _deal_warps(dot, size, rows_down_to=0)
+            else:
+                warps = _deal_warps(dot, size, rows_down_to=size if is_fed or peers else inf)
             _use_instruction(
-                rewriter, dot, instruction, by_rows, _k_widths(dot, instruction, is_fed, self.kpack)
+                rewriter, dot, instruction, warps, _k_widths(dot, instruction, is_fed, self.kpack)
             )
         else:
             _assign(rewriter, dot, _multiply_add_encoding(dot), (0, 0))
@@ -78,11 +82,15 @@ class AccelerateMatmul(Pass):
         rewrite_each(dots, LayOutDot(feeders, self.matrix_instr_nonkdim, self.kpack))
 
 
-def _dots_behind(value: SSAValue) -> Iterator[Operation]:
-    """The dots whose results reach `value` through elementwise ops."""
-    passing = ElementwiseOp | ttg.ConvertLayoutOp
-    behind = reachable([value], lambda each: each.owner.operands if isinstance(each.owner, passing) else ())
-    return (each.owner for each in behind if isinstance(each.owner, tt.Dot))
+def _dots_behind(value: SSAValue) -> Iterator[tt.Dot]:
+    """The dots whose results reach `value` through elementwise ops, or as the accumulators of others."""
+
+    def sources(each: SSAValue) -> Sequence[SSAValue]:
+        if isinstance(each.owner, tt.Dot):
+            return [each.owner.c]
+        return each.owner.operands if isinstance(each.owner, ElementwiseOp | ttg.ConvertLayoutOp) else ()
+
+    return (each.owner for each in reachable([value], sources) if isinstance(each.owner, tt.Dot))
 
 
 def _choose_instruction(dot: tt.Dot, in_chain: bool, wanted: int) -> MatrixInstruction | None:
@@ -110,13 +118,22 @@ def _choose_instruction(dot: tt.Dot, in_chain: bool, wanted: int) -> MatrixInstr
     return max(rows, key=merit, default=None)
 
 
-def _deal_warps(shape: Shape, size: int, warps: int, by_rows: bool) -> Shape:
-    """Warps take whole matrices of a batch first, and then square pieces, which need the fewest operands."""
+def _is_worth_repeating(dots: Collection[tt.Dot], size: int) -> bool:
+    """Whether every warp should do the whole of these dots of one tile of rows. That spares the next dot a
+    trip through LDS and a softmax its barriers, but each warp must read all of B, and hold it."""
+    bits = sum(prod(shape_of(dot.b.type)) * bit_width(dot.b.type) for dot in dots)
+    return bits <= 8 * _MOST_REPEATED_BYTES and all(shape_of(dot.d.type)[-2] <= size for dot in dots)
+
+
+def _deal_warps(dot: tt.Dot, size: int, rows_down_to: float) -> Shape:
+    """Warps take whole matrices of a batch first, then rows while each has more than `rows_down_to`, and then
+    square pieces, which need the fewest operands."""
+    shape = shape_of(dot.d.type)
     dealt = [1] * len(shape)
-    for _ in range(log2(warps)):
-        left = [extent // count for extent, count in zip(shape, dealt)]
+    for _ in range(log2(num_warps_of(dot))):
+        left = [extent / count for extent, count in zip(shape, dealt)]
         batches = [dim for dim in range(len(shape) - 2) if left[dim] > 1]
-        by_columns = not by_rows and left[-1] > max(left[-2], size)
+        by_columns = left[-2] <= rows_down_to and left[-1] > max(left[-2], size)
         dealt[batches[0] if batches else -1 if by_columns else -2] *= 2
     return tuple(dealt)
 
@@ -125,11 +142,10 @@ def _use_instruction(
     rewriter: PatternRewriter,
     dot: tt.Dot,
     instruction: MatrixInstruction,
-    by_rows: bool,
+    warps: Shape,
     k_widths: tuple[int, int],
 ) -> None:
-    target, shape = target_of(dot), shape_of(dot.d.type)
-    rank, warps = len(shape), _deal_warps(shape, instruction.shape[0], num_warps_of(dot), by_rows)
+    target, rank = target_of(dot), len(warps)
     encoding: DistributedEncoding
     if target.matrix_cores == "wmma":
         bases = tuple(
