@@ -267,6 +267,23 @@ MIXED_MFMAS = f"""
     %both = {MFMA}16f16(<4 x half> %b, <4 x half> %b, <4 x float> %deep, i32 0, i32 0, i32 0)
     store <4 x float> %both, ptr addrspace(1) %data
 """
+MFMA_BEFORE_JOIN = f"""
+    %a = load <4 x half>, ptr addrspace(1) %data
+    %has = icmp sgt i32 %n, 0
+    br i1 %has, label %multiply, label %fork
+    multiply:
+    %product = {MFMA}16f16(<4 x half> %a, <4 x half> %a, <4 x float> zeroinitializer, i32 0, i32 0, i32 0)
+    br label %fork
+    fork:
+    %sum = phi <4 x float> [zeroinitializer, %entry], [%product, %multiply]
+    %skips = icmp eq i32 %n, 7
+    br i1 %skips, label %join, label %detour
+    detour:
+    call void @llvm.amdgcn.s.sleep(i32 1)
+    br label %join
+    join:
+    store <4 x float> %sum, ptr addrspace(1) %data
+"""
 STORE_AND_REUSE = """
     %rsrc = call ptr addrspace(8) @llvm.amdgcn.make.buffer.rsrc(ptr addrspace(1) %base, i16 0, i64 9, i32 0)
     %old = load <4 x i32>, ptr addrspace(1) %data
@@ -361,6 +378,7 @@ FAULTY_KERNELS = [
     ("spill-offset", SPILL_AT_4_KIB.replace(EVERY_REGISTER, EVERY_REGISTER.partition(",~{a0}")[0]), GFX1100),
     ("write-back-wait", RELEASE, GFX950),
     ("mixed-mfma-spacing", MIXED_MFMAS, GFX950),
+    ("spacing-at-join", MFMA_BEFORE_JOIN, GFX950),
     ("store-data-spacing", STORE_AND_REUSE, GFX950),
     ("shift-last-register", SHIFT_BY_V7, GFX950),
     ("dual-last-register", DUAL_READS_V15, GFX1250),
