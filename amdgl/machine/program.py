@@ -83,6 +83,10 @@ class KernelInfo:
     metadata: dict[str, int | str | tuple[int, ...]] = field(default_factory=dict)
     """The other fields without their dot: `kernarg_segment_size`, `vgpr_count`, `cluster_dims`..."""
 
+    @property
+    def is_in_cu_mode(self) -> bool:
+        return not self.descriptor.get("workgroup_processor_mode", 1)
+
 
 @dataclass
 class DataSection:

@@ -20,11 +20,10 @@ from amdgl.pipeline import Pipeline
 from amdgl.report.model import LayoutUse, LdsMap, Note
 from amdgl.report.notes import Annotator, merged
 from amdgl.report.report import Report
-from amdgl.report.resources import describe_tile, map_lds, occupancy_of, registers_of
+from amdgl.report.resources import describe_tile, map_lds, resources_of
 from amdgl.report.sources import find_lines, place_of, split_lines
 from amdgl.runtime.kernel import Kernel
 from amdgl.simulator import sample_profile
-from amdgl.targets import find_target
 from amdgl.transforms.base import Pass
 from amdgl.transforms.prepare.insert_barriers import reason_for
 from amdgl.transforms.prepare.order_global_memory import OrderGlobalMemory
@@ -85,13 +84,12 @@ def explain(
     else:
         kernel = compile(source, **options)
     with reporting_faults("explaining"):
-        metadata, registers = kernel.metadata, registers_of(kernel)
+        metadata, (registers, occupancy) = kernel.metadata, resources_of(kernel)
         remarks = [
             Note("remark", each.message, is_costly=not each.is_routine, location=each.location)
             for each in kernel.remarks
         ]
         notes = merged([*remarks, *Annotator(witness.module, witness.barriers).notes()])
-        occupancy = occupancy_of(find_target(metadata.arch), metadata.num_warps, metadata.shared, registers)
         files = dict.fromkeys(note.location.file for note in notes if note.location)
         sources = {file: _lines(file, source) for file in files}
         layouts, profile = _layouts(witness.module), sample_profile(kernel, *launch) if launch else None

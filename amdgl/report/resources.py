@@ -13,7 +13,7 @@ from amdgl.machine import read_assembly
 from amdgl.report.model import Buffer, LdsMap, Occupancy, Registers
 from amdgl.report.sources import place_of
 from amdgl.runtime.kernel import Kernel
-from amdgl.targets import Target
+from amdgl.targets import Target, find_target
 
 
 def describe_tile(of: MemDescType) -> str:
@@ -50,8 +50,16 @@ def _contents(op: Operation) -> str:
     return "worker dispatch" if isinstance(op, tt.FuncOp) else f"{op.name.partition('.')[2]} scratch"
 
 
-def registers_of(kernel: Kernel) -> Registers:
-    metadata: Any = read_assembly(kernel.asm["amdgcn"]).kernels[kernel.metadata.name].metadata
+def resources_of(kernel: Kernel) -> tuple[Registers, Occupancy]:
+    launch = kernel.metadata
+    info, target = read_assembly(kernel.asm["amdgcn"]).kernels[launch.name], find_target(launch.arch)
+    if info.is_in_cu_mode:
+        target = target.in_cu_mode()
+    registers = _registers_in(info.metadata)
+    return registers, occupancy_of(target, launch.num_warps, launch.shared, registers)
+
+
+def _registers_in(metadata: dict[str, Any]) -> Registers:
     counts = (f"{name}_count" for name in ("vgpr", "agpr", "sgpr", "vgpr_spill", "sgpr_spill"))
     return Registers(*(metadata.get(key, 0) for key in (*counts, "private_segment_fixed_size")))
 
@@ -70,7 +78,7 @@ def occupancy_of(target: Target, num_warps: int, lds_bytes: int, registers: Regi
         budgets = {
             "VGPRs": counted(granules // more_waves * target.vgpr_granule, "VGPR"),
             "SGPRs": counted((target.sgprs_per_simd or 0) // more_waves, "SGPR"),
-            "LDS": f"{target.lds_bytes // (workgroups + 1)} bytes of LDS",
+            "LDS": f"{target.lds_bytes_per_cu // (workgroups + 1)} bytes of LDS",
         }
         fix = f"one more workgroup fits with at most {' and '.join(budgets[name] for name in limits)}"
     waves_per_simd = workgroups * num_warps / target.simds_per_cu

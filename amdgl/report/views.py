@@ -7,9 +7,8 @@ from amdgl.layouts.algebra import Shape
 from amdgl.report import page
 from amdgl.report.build import explain
 from amdgl.report.pictures import distributed_picture, html_text, shared_picture
-from amdgl.report.resources import occupancy_of, registers_of
+from amdgl.report.resources import resources_of
 from amdgl.runtime.kernel import Kernel
-from amdgl.targets import find_target
 
 _BEYOND_ANY_TILE = 1 << 14
 
@@ -54,6 +53,5 @@ def _kernel_view(kernel: Kernel) -> str:
     try:
         return page.fragment(explain(kernel))
     except CompileError:
-        metadata, registers = kernel.metadata, registers_of(kernel)
-        occupancy = occupancy_of(find_target(metadata.arch), metadata.num_warps, metadata.shared, registers)
+        metadata, (registers, occupancy) = kernel.metadata, resources_of(kernel)
         return page.styled(page.summary(metadata, registers, occupancy, None))

@@ -66,7 +66,7 @@ class Code:
     def __init__(self, program: Program, name: str) -> None:
         self.program = program
         self.target, self.kernel = find_kernel(program, name)
-        if not self.setting("workgroup_processor_mode", 1):
+        if self.kernel.is_in_cu_mode:
             self.target = self.target.in_cu_mode()
         self.family = family_of(self.target)
         last_line = program.instructions[-1].line if program.instructions else 0

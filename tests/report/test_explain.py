@@ -264,6 +264,9 @@ def test_ttir_is_explained_at_the_authors_lines_not_the_librarys():
         ("gfx942", 4, 40000, 32, 20, 1, "LDS", "32768 bytes of LDS"),
         ("gfx942", 1, 40000, 32, 20, 0.25, "LDS", "32768 bytes of LDS"),
         ("gfx950", 8, 0, 160, 20, 2, "VGPRs", "128 VGPRs"),
+        ("gfx1100", 4, 0, 97, 20, 12, "VGPRs", "96 VGPRs"),
+        ("gfx1102", 4, 0, 97, 20, 9, "VGPRs", "96 VGPRs"),
+        ("gfx1201", 4, 65536, 32, 20, 2, "LDS", "43690 bytes of LDS"),
         ("gfx950", 4, 0, 32, 102, 7, "SGPRs", "100 SGPRs"),
     ],
 )
