@@ -114,32 +114,34 @@ class Flow:
         `step(index, counts)` gives the counts after an instruction, or None to end the path. A lower count
         must be the worse case: where paths meet, the lowest of each goes on.
         """
-        lowest: dict[int, Counts] = {}
-        pending = [(successor, start) for successor in self.successors(origin)]
-        while pending:
-            index, counts = pending.pop()
-            if index in lowest:
-                counts = tuple(map(min, counts, lowest[index]))
-                if counts == lowest[index]:
-                    continue
-            lowest[index] = counts
-            if (after := step(index, counts)) is not None:
-                for successor in self.successors(index):
-                    pending.append((successor, after))
+        self._solve(self.successors(origin), start, step, min)
 
     def accumulate(self, start: Sets, step: Callable[[int, Sets], Sets]) -> dict[int, Sets]:
         """The sets before each instruction, with all that any path from an entry has put into them."""
         entries = [self.program.labels[name] for name in self.program.kernels] or [0]
+        return self._solve(entries, start, step, or_)
+
+    def _solve(
+        self,
+        entries: list[int],
+        start: Counts,
+        step: Callable[[int, Counts], Counts | None],
+        merge: Callable[[int, int], int],
+    ) -> dict[int, Counts]:
+        """The earliest instruction goes first, so that both arms of a branch reach its end before that."""
         before = dict.fromkeys(entries, start)
-        pending = sorted(entries)
+        pending = sorted(before)
         while pending:
             index = heappop(pending)
-            after = step(index, before[index])
+            if (after := step(index, before[index])) is None:
+                continue
             for successor in self.successors(index):
-                merged = tuple(map(or_, after, before.get(successor, after)))
-                if merged != before.get(successor):
-                    before[successor] = merged
-                    heappush(pending, successor)
+                old = before.get(successor)
+                new = after if old is None else tuple(map(merge, after, old))
+                if new != old:
+                    before[successor] = new
+                    if successor not in pending:
+                        heappush(pending, successor)
         return before
 
     def leading_to(self, index: int, since: Kind) -> Iterator[int]:
