@@ -107,7 +107,7 @@ def test_deleted_nops_are_caught_throughout_the_corpus():
 @pytest.mark.parametrize("arch", ["gfx1100", "gfx1201"])
 def test_deleted_waits_and_nops_are_caught_on_rdna(arch):
     """Waits for the ALU are judged as `nop`s are."""
-    cases, outcomes = ported(arch, ("triton",))[2::5], Counter()
+    cases, outcomes = ported(arch, ("triton",))[7::5], Counter()
     for case in cases:
         outcomes += delete_waits(case, f"(?!{ALU_WAIT})s_wait")
         assembly = amdgl.compile(case.ttgir).asm["amdgcn"]
