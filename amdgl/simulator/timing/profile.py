@@ -181,7 +181,8 @@ def _throughput(leader: Wave, trips: list[Trip], waves: Iterable[Wave]) -> float
 
 
 def _bound(shares: dict[str, float], lines: list[Line]) -> str:
-    busiest = max(shares, key=shares.__getitem__)
+    # Where matrix instructions keep the vector unit too, that is always the busier.
+    busiest = "matrix unit" if shares["matrix unit"] >= FULL else max(shares, key=shares.__getitem__)
     if shares[busiest] >= FULL:
         return busiest
     lost: dict[str, float] = defaultdict(float)
