@@ -27,6 +27,8 @@ import amdgl
 TITLES = {"time": "compile time and memory", "code": "code", "ported": "code for RDNA and gfx90a"}
 LARGEST_KERNEL = CASES["tl_matmul_large"]
 PORTED_ARCHS = ("gfx1201", "gfx1100", "gfx90a")
+NO_MORE = "no kernel above", lambda ours, theirs: ours > theirs
+NONE_NEW = "none where Triton has none", lambda ours, theirs: ours and not theirs
 
 
 def row(measure, ours, theirs, ratio, target=None):
@@ -105,13 +107,16 @@ def ratio_rows(label, ratios, mean_target, worst_target):
     yield row(f"the worst kernel (`{worst}`)", "", "", ratios[worst], worst_target)
 
 
-def excess_row(label, field, ours, theirs):
+def excess_row(label, field, ours, theirs, rule=NO_MORE):
+    target, exceeds = rule
     sums = [sum(getattr(code, field) for code in side.values()) for side in (ours, theirs)]
-    above = [f"`{case}`" for case in ours if getattr(ours[case], field) > getattr(theirs[case], field)]
+    above = [
+        f"`{case}`" for case in ours if exceeds(getattr(ours[case], field), getattr(theirs[case], field))
+    ]
     named = ", ".join(above) if len(above) <= 5 else f"{len(above)} kernels"
     met = f"{verdict(False)}: more on {named}" if above else verdict(True)
     ratio = sums[0] / max(sums[1], 1)
-    return table_row(label, f"{sums[0]:,}", f"{sums[1]:,}", f"{ratio:.2f}", "no kernel above", met)
+    return table_row(label, f"{sums[0]:,}", f"{sums[1]:,}", f"{ratio:.2f}", target, met)
 
 
 def measure_code(cases):
@@ -175,7 +180,7 @@ def measure_ported(pattern):
             mean = geometric_mean(ours[case].instructions / theirs[case].instructions for case in cases)
             label = f"{arch} from {stage.upper()}"
             yield row(f"{label}: instructions, geometric mean of {len(cases)}", "", "", mean, 1)
-            yield excess_row(f"{label}: spilled VGPRs", "spills", ours, theirs)
+            yield excess_row(f"{label}: spilled VGPRs", "spills", ours, theirs, NONE_NEW)
 
 
 def main():
