@@ -3,10 +3,11 @@
 import gc
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Protocol, Unpack, runtime_checkable
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Protocol, Unpack, runtime_checkable
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -44,6 +45,11 @@ class FrontEnd(Protocol):
     def to_module(self, **options: Unpack[Options]) -> ModuleOp: ...
 
 
+class _Text(NamedTuple):
+    ir: str
+    filename: str
+
+
 Source = str | os.PathLike[str] | ModuleOp | FrontEnd
 """A path to IR, IR text, a module, which is left unchanged, or a `@gluon.jit` function."""
 
@@ -55,8 +61,7 @@ def compile(source: Source, *leading: object, **options: Unpack[Options]) -> Ker
     pipeline = options.get("pipeline") or Pipeline()
     with collect_remarks() as remarks, reporting_faults("compiling"):
         with _collector_paused():
-            module = to_ttgir(source, **options)
-            ttgir = print_module(module)
+            module, ttgir = _to_ttgir_and_text(source, options)
             pipeline.run("prepare", module, options)
             lowered = _lower(module, pipeline, options)
         function = _choose_kernel(module, options.get("name"))
@@ -85,16 +90,41 @@ def compile_to(stop: str, source: Source, **options: Unpack[Options]) -> str:
         return _lower(module, pipeline, options).text
 
 
+def _to_ttgir_and_text(source: Source, options: Options) -> tuple[ModuleOp, str | Callable[[], str]]:
+    """Few callers read back the TTGIR that they gave, so that is parsed again and printed when one does."""
+    if "pipeline" in options or not isinstance(source, str | os.PathLike):
+        module = to_ttgir(source, **options)
+        return module, print_module(module)
+    text = _text_of(source)
+    read = _parse(text, Pipeline())
+    is_ttgir = _has_layouts(_choose_kernel(read, options.get("name")))
+    module = _with_layouts(read, options)
+    return module, partial(_reprint, text, options) if is_ttgir else print_module(module)
+
+
+def _reprint(text: _Text, options: Options) -> str:
+    module = _parse(text, Pipeline())
+    isolate_kernel(module, options)
+    return print_module(module)
+
+
 def to_ttgir(source: Source, **options: Unpack[Options]) -> ModuleOp:
     """The first half of `compile`: a module of its own, with layouts, that holds one kernel."""
+    return _with_layouts(read_module(source, options), options, isinstance(source, FrontEnd))
+
+
+def _has_layouts(function: tt.FuncOp) -> bool:
+    return inherited_attribute(function, "ttg.num-warps") is not None
+
+
+def _with_layouts(module: ModuleOp, options: Options, is_gluon: bool = False) -> ModuleOp:
     pipeline = options.get("pipeline") or Pipeline()
-    module = read_module(source, options)
-    if isinstance(source, FrontEnd):
+    if is_gluon:
         pipeline.run("gluon", module, options)
     function = isolate_kernel(module, options)
     target_of(function)
-    has_layouts = inherited_attribute(function, "ttg.num-warps") is not None
-    language: Language = "Gluon" if isinstance(source, FrontEnd) else "TTGIR" if has_layouts else "TTIR"
+    has_layouts = _has_layouts(function)
+    language: Language = "Gluon" if is_gluon else "TTGIR" if has_layouts else "TTIR"
     remark_on_idle_options(options, language, location_of(function))
     if not has_layouts:
         return optimize_to_fit(module, pipeline, options)
@@ -144,22 +174,26 @@ def _read(source: Source, pipeline: Pipeline) -> ModuleOp:
         adopt_stock_ops(module := source.clone())
         verify(module)
         return module
-    if isinstance(source, str) and ("{" in source or "\n" in source or not source.strip()):
-        return _parse(source, "<input>", pipeline)
     if not isinstance(source, str | os.PathLike):
         kinds = "a path, IR text, a ModuleOp or a @gluon.jit function"
         raise CompileError(f"cannot compile a {type(source).__name__}; give {kinds}")
-    return _parse(read_source(os.fspath(source)), os.fspath(source), pipeline)
+    return _parse(_text_of(source), pipeline)
 
 
-def _parse(text: str, filename: str, pipeline: Pipeline) -> ModuleOp:
+def _text_of(source: str | os.PathLike[str]) -> _Text:
+    if isinstance(source, str) and ("{" in source or "\n" in source or not source.strip()):
+        return _Text(source, "<input>")
+    return _Text(read_source(os.fspath(source)), os.fspath(source))
+
+
+def _parse(text: _Text, pipeline: Pipeline) -> ModuleOp:
     """Looking for installed plugins takes longer than most compilations, so it waits until the text fails."""
     try:
-        return parse(text, filename, context_with(pipeline.dialects))
+        return parse(*text, context_with(pipeline.dialects))
     except CompileError:
         if not installed():
             raise
-    return parse(text, filename, context_with(pipeline.dialects, installed()))
+    return parse(*text, context_with(pipeline.dialects, installed()))
 
 
 def _choose_kernel(module: ModuleOp, name: str | None) -> tt.FuncOp:
@@ -249,9 +283,13 @@ class Code(Protocol):
 class KernelStages(Mapping[str, Any]):
     """`Kernel.asm`. The assembly costs a second run of LLVM, so it is made when it is first read."""
 
-    ttgir: str
+    given_ttgir: str | Callable[[], str]
     llir: str
     code: Code
+
+    @cached_property
+    def ttgir(self) -> str:
+        return self.given_ttgir if isinstance(self.given_ttgir, str) else self.given_ttgir()
 
     @property
     def listing(self) -> tuple[Listed, ...] | None:
@@ -261,7 +299,9 @@ class KernelStages(Mapping[str, Any]):
     def __getitem__(self, stage: str) -> Any:
         if stage == "amdgcn":
             return self.code.assembly
-        return {"ttgir": self.ttgir, "llir": self.llir, "hsaco": self.code.hsaco}[stage]
+        if stage == "ttgir":
+            return self.ttgir
+        return {"llir": self.llir, "hsaco": self.code.hsaco}[stage]
 
     def __contains__(self, stage: object) -> bool:
         return stage in list(self)

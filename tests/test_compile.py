@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from cases import CASES, ROOT, needs_objdump
+from cases import CASES, ROOT, Case, needs_objdump
 from generators.trial import KernelText, tensor
 
 import amdgl
@@ -232,3 +232,12 @@ def test_a_narrow_atomic_on_the_last_element_is_in_bounds():
     total = np.float16([2])
     amdgl.simulate(amdgl.compile(str(text)), (3,), total)
     assert total[0] == 5
+
+
+def test_the_ttgir_of_a_kernel_outlasts_its_file(tmp_path):
+    path = tmp_path / "kernel.ttgir"
+    path.write_text(Case("tl_vector_add", "gfx942").ttgir.read_text())
+    kernel, expected = amdgl.compile(path, arch="gfx950"), amdgl.compile_to("ttgir", path, arch="gfx950")
+    path.unlink()
+    assert pickle.loads(pickle.dumps(kernel)).asm["ttgir"] == expected
+    assert "hip:gfx950" in expected

@@ -85,7 +85,7 @@ def _is_whole_bytes(amount: Operand) -> bool:
 
 
 def masked_thread_ids(function: Function) -> Iterator[Operand]:
-    ids = re.findall(r"(%\S+) = [^\n%]*@llvm\.amdgcn\.workitem\.id\.x\(", function.text)
+    ids = re.findall(r"\n  (%\S+) = [^\n%@]*+@llvm\.amdgcn\.workitem\.id\.x\(", function.text)
     for conjunction in function.find("and"):
         if not any(operand.is_constant for operand in conjunction.operands):
             yield from (operand for operand in conjunction.operands if operand.text in ids)

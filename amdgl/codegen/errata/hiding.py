@@ -9,16 +9,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import count
+from itertools import count, pairwise
 
 _VALUE = r"splat \([^)]*\)|<[^>]*>|[^\s,)]+"
 _OPERATION = re.compile(
-    r"^  (?P<name>%\S+) = (?:(?:tail )?call [^@\n]*@llvm\.)?"
+    r"\n  (?P<name>%\S+) = (?:(?:tail )?call [^@\n]*@llvm\.)?"
     r"(?P<opcode>[us](?:div|rem|min|max)|add|sub|and|x?or|shl|[al]shr|[sz]ext|trunc|[if]cmp|fsub|maxnum)"
     r"(?:\.\w+\(|(?P<flags>(?: [a-z]+)*?) )(?P<type><\d+ x \w+>|i\d+|half|bfloat|float|double) "
-    rf"(?P<left>{_VALUE})(?:, (?:(?P=type) )?(?P<right>{_VALUE}))?",
-    re.MULTILINE,
+    rf"(?P<left>{_VALUE})(?:, (?:(?P=type) )?(?P<right>{_VALUE}))?"
 )
+"""A pattern that starts with a literal is sought many times faster than one that starts with `^`."""
+_BEFORE_DEFINITION = re.compile(r"\n(?=define )")
 _ENTRY = re.compile(r"^define .*\{\n(?:\S+:.*\n)?", re.MULTILINE)
 _ZERO = 'call i32 asm "", "=s,0"(i32 0) nounwind willreturn memory(none)'
 _FLOAT_BITS = {"half": 16, "bfloat": 16, "float": 32, "double": 64}
@@ -79,7 +80,7 @@ class Function:
 
 def _operation(match: re.Match[str]) -> Operation:
     sides = [side for side in ("left", "right") if match[side]]
-    operands = [Operand(match[side], match["type"], match.start(), match.start(side)) for side in sides]
+    operands = [Operand(match[side], match["type"], match.start() + 1, match.start(side)) for side in sides]
     return Operation(
         match["name"], match["opcode"], (match["flags"] or "").rpartition(" ")[2], tuple(operands)
     )
@@ -90,7 +91,8 @@ Selector = Callable[[Function], Iterable[Operand]]
 
 def functions_of(llvm_ir: str) -> list[str]:
     """The module's text, cut before each definition."""
-    return re.split(r"(?m)^(?=define )", llvm_ir)
+    starts = [0, *(each.end() for each in _BEFORE_DEFINITION.finditer(llvm_ir)), len(llvm_ir)]
+    return [llvm_ir[start:end] for start, end in pairwise(starts)]
 
 
 def at_entry(llvm_ir: str, instructions: str) -> str:

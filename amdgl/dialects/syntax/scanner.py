@@ -2,10 +2,9 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from functools import cached_property
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from amdgl.diagnostics import CompileError, Location
 from amdgl.dialects.limits import MAX_NESTING
@@ -57,16 +56,17 @@ class Scanner:
         found = repr(word[0]) if word else "the end of the file"
         return self.error(f"expected {what}, but found {found}")
 
-    @contextmanager
-    def nested(self) -> Iterator[None]:
-        """Goes around each recursion of the grammar."""
+    def nested(self) -> Self:
+        """A context that goes around each recursion of the grammar."""
         if self._depth >= MAX_NESTING:
             raise self.error(f"this is nested more than {MAX_NESTING} deep, which is the limit")
+        return self
+
+    def __enter__(self) -> None:
         self._depth += 1
-        try:
-            yield
-        finally:
-            self._depth -= 1
+
+    def __exit__(self, *exception: object) -> None:
+        self._depth -= 1
 
     def at(self, text: str) -> bool:
         return self.text.startswith(text, self.position)
