@@ -61,7 +61,7 @@ def test_text_stages_go_to_standard_output(emit, text, capsys):
         ("", [], "no kernel"),
         (TEXT.replace("32x32x", "32x24x"), [], "must be a power of two"),
         (TEXT.replace('warps" = 4', 'warps" = 2'), [], "is for 4 warps, but there are 2"),
-        (TEXT, ["--arch", "gfx1100"], "amdgl compiles for gfx1250"),
+        (TEXT, ["--arch", "gfx1030"], "amdgl compiles for gfx1250"),
         (TEXT, ["--arch", "gfx1250:turbo+"], "unknown feature"),
     ],
 )
