@@ -45,13 +45,13 @@ class FrontEnd(Protocol):
     def to_module(self, **options: Unpack[Options]) -> ModuleOp: ...
 
 
+Source = str | os.PathLike[str] | ModuleOp | FrontEnd
+"""A path to IR, IR text, a module, which is left unchanged, or a `@gluon.jit` function."""
+
+
 class _Text(NamedTuple):
     ir: str
     filename: str
-
-
-Source = str | os.PathLike[str] | ModuleOp | FrontEnd
-"""A path to IR, IR text, a module, which is left unchanged, or a `@gluon.jit` function."""
 
 
 def compile(source: Source, *leading: object, **options: Unpack[Options]) -> Kernel:
@@ -284,6 +284,7 @@ class KernelStages(Mapping[str, Any]):
     """`Kernel.asm`. The assembly costs a second run of LLVM, so it is made when it is first read."""
 
     given_ttgir: str | Callable[[], str]
+    """The text, or what makes it."""
     llir: str
     code: Code
 

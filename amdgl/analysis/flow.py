@@ -101,7 +101,7 @@ def _index_of(value: SSAValue) -> int:
 
 def is_region_branch(op: Operation) -> bool:
     """Whether the op, and each terminator that leaves a region of it, says where control goes."""
-    if not op.regions or trait_of(op, RegionBranchOpTrait) is None:
+    if not op.regions or op.get_trait(RegionBranchOpTrait) is None:
         return False
     ends = (end for region in op.regions for end in exits(region))
     return all(trait_of(end, RegionBranchTerminatorOpTrait) or is_region_branch(end) for end in ends)
@@ -109,7 +109,7 @@ def is_region_branch(op: Operation) -> bool:
 
 def region_edges(op: Operation) -> list[Edge]:
     """The edges into, between and out of an op's regions; none if it does not say."""
-    trait = trait_of(op, RegionBranchOpTrait)
+    trait = op.get_trait(RegionBranchOpTrait)
     if trait is None or not is_region_branch(op):
         return []
     edges = []

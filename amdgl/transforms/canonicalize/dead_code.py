@@ -45,10 +45,11 @@ class EraseUnreachableBlocks(RewritePattern):
 
 def remove_dead_code(root: Operation) -> None:
     ops = walk(root)
-    if rewrite_each(filter(_has_jumps, [op for op in ops if op.regions]), EraseUnreachableBlocks()):
+    if rewrite_each([op for op in ops if op.regions and _has_jumps(op)], EraseUnreachableBlocks()):
         ops = walk(root)
     carried = {op: carried_values(op) for op in ops if op.regions}
-    live = reachable(filter(may_write, ops), _Needs(carried).of)
+    roots: list[Part] = [op for op in ops if may_write(op)]
+    live = reachable(roots, _Needs(carried).of)
     rewrite_each([op for op in reversed(ops[1:]) if op not in live], EraseDeadOp())
     dead = {op: [each for each in places if each.values[0] not in live] for op, places in carried.items()}
     rewrite_each(dead, DropDeadCarriedValues(dead))
