@@ -15,7 +15,7 @@ _FUSED = {"fmul": ("fadd", "fsub"), "fneg": ("fadd", "fsub", "fmul", "call"), "f
 _THREE_WAY = ("llvm.maxnum", "llvm.minnum")
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Node:
     """One instruction, or the few that make up a barrier."""
 

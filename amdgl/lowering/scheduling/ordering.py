@@ -100,7 +100,7 @@ class FrugalOrder:
             if cost.unit is Unit.LDS:
                 time = min(time, -cost.latency)
             if cost.unit is Unit.MEMORY and self.levels[node] < len(self.matrices):
-                time = min(time, due[self.matrices[self.levels[node]]])
+                time = min(time, due.get(self.matrices[self.levels[node]], time))
             for later in node.after:
                 time = min(time, due[later] - max(later.before[node], cost.issue))
             due[node] = taken[cost.unit] = time
