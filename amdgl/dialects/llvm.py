@@ -27,6 +27,12 @@ class FenceOp(Op):
     syncscope: Text = Text(default="")
 
     @property
+    def drains_lds(self) -> bool:
+        """Whether it is a fence on LDS alone that waits for the wave's accesses."""
+        is_between_waves = self.syncscope not in ("wavefront", "singlethread")
+        return self.orders_only_lds and self.ordering != "acquire" and is_between_waves
+
+    @property
     def orders_only_lds(self) -> bool:
         return str(self.attributes.get("llvm.mmra")) == '#llvm.mmra_tag<"amdgpu-synchronize-as":"local">'
 

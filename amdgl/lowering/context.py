@@ -282,10 +282,14 @@ class Context:
             self.build.intrinsic("llvm.amdgcn.s.barrier", VOID)
         self.build.pin_loads()
 
+    @property
+    def lds_scope(self) -> str:
+        """Of a fence on LDS. With one counter for all loads, a workgroup's would await copies in flight."""
+        return "workgroup" if self.target.has_store_counter else "wavefront"
+
     def barrier(self, orders_global: bool = False) -> None:
         """A barrier of the warp group that orders LDS accesses. It does not await async copies."""
-        # With one counter for all loads, a workgroup fence would also await the copies in flight.
-        scope = "workgroup" if orders_global or self.target.has_store_counter else "wavefront"
+        scope = "workgroup" if orders_global else self.lds_scope
         block, start = self.build.block, len(self.build.block.instructions)
         self.build.fence("release", scope, only_lds=not orders_global)
         self.drain_lds()  # LLVM 22 can lose the fence's own wait at the top of a loop.

@@ -110,6 +110,7 @@ GFX1250 = Target(
     max_threads=1024,
     max_cluster_size=16,
     vgprs_per_simd=1024,
+    addressable_vgprs=1024,
     vgpr_granule=16,
     vgpr_count_unit=16,
     sgprs_per_simd=None,

@@ -151,6 +151,7 @@ GFX942 = Target(
     max_threads=1024,
     max_cluster_size=1,
     vgprs_per_simd=512,
+    addressable_vgprs=256,
     vgpr_granule=8,
     vgpr_count_unit=8,
     sgprs_per_simd=800,

@@ -106,6 +106,7 @@ GFX1100 = Target(
     max_threads=1024,
     max_cluster_size=1,
     vgprs_per_simd=1536,
+    addressable_vgprs=256,
     vgpr_granule=24,
     vgpr_count_unit=8,
     sgprs_per_simd=None,

@@ -73,6 +73,8 @@ class Target:
     max_cluster_size: int
     vgprs_per_simd: int
     """Registers a lane that the waves of one SIMD share, accumulators included."""
+    addressable_vgprs: int
+    """The VGPRs that one wave can name. MFMA has as many AGPRs beside them."""
     vgpr_granule: int
     """A wave is given vector registers in multiples of this."""
     vgpr_count_unit: int

@@ -321,6 +321,41 @@ tt.func @out_of_step(%x: !rows, %early: i1, %late: i1) {
   tt.return
 }
 
+// A wait is repeated a stage earlier, since a second barrier would shift the stages.
+// CHECK-LABEL: @out_of_step_copy
+// CHECK: amdg.cond_barrier
+// CHECK-NEXT: ttg.async_wait
+// CHECK-NEXT: rocdl.s.barrier
+// CHECK-NEXT: arith.addf
+// CHECK-NEXT: ttg.async_wait
+// CHECK-NEXT: ttg.barrier local
+// CHECK-NEXT: = ttg.local_load
+tt.func @out_of_step_copy(%p: !pointers, %x: !rows, %early: i1, %late: i1) {
+  %a = ttg.local_alloc : () -> !tile
+  %0 = ttg.async_copy_global_to_local %p, %a : !pointers -> !tile
+  %1 = ttg.async_commit_group
+  amdg.cond_barrier %late
+  rocdl.s.barrier
+  %2 = arith.addf %x, %x : !rows
+  %3 = ttg.async_wait {num = 0 : i32}
+  %4 = ttg.local_load %a : !tile -> !columns
+  amdg.cond_barrier %early
+  tt.return
+}
+
+// A release fence finishes the read, so the bare barrier after it counts.
+// CHECK-LABEL: @fence_before_bare_barrier
+// CHECK: rocdl.s.barrier
+// CHECK-NEXT: ttg.local_store
+tt.func @fence_before_bare_barrier(%x: !rows) {
+  %a = ttg.local_alloc : () -> !tile
+  %0 = ttg.local_load %a : !tile -> !columns
+  llvm.fence syncscope("workgroup") release {llvm.mmra = #llvm.mmra_tag<"amdgpu-synchronize-as":"local">}
+  rocdl.s.barrier
+  ttg.local_store %x, %a : !rows -> !tile
+  tt.return
+}
+
 // Each wave's share of the TDM copy is the eight rows that it then reads.
 // CHECK-LABEL: @tdm_same_waves
 // CHECK-NOT: ttg.barrier

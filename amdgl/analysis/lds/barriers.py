@@ -22,7 +22,7 @@ from amdgl.analysis.lds.past import PastAccess
 from amdgl.analysis.lds.pending import Accesses, Pending
 from amdgl.analysis.lds.scratch import scratch_has_barrier
 from amdgl.analysis.lds.synchronization import finished_at, is_barrier, is_wait
-from amdgl.dialects import amdg, scf, tt, ttg
+from amdgl.dialects import amdg, llvm, scf, tt, ttg
 from amdgl.dialects.effects import AccessKind, SchedulingHint
 from amdgl.dialects.queries import error
 from amdgl.dialects.traits import trait_of
@@ -161,6 +161,8 @@ class _Passage(ForwardAnalysis[Pending]):
             return pending._replace(half_seen={}) if is_staggered else pending
         if is_barrier(op):
             return (pending.drained() if "local" in finished_at(op) else pending).met(is_staggered)
+        if isinstance(op, llvm.FenceOp) and op.drains_lds:
+            return pending.drained()
         if is_wait(op):
             pending = self._with_awaited(node, pending)
             return self._past_barrier(node, pending) if op in self._program.after_waits else pending

@@ -15,7 +15,7 @@ from amdgl.analysis.flow import Edge
 from amdgl.analysis.lds.effects import Access, LdsEffects
 from amdgl.analysis.lds.past import PastAccess, StageTracker
 from amdgl.analysis.lds.synchronization import Wait, is_barrier, is_wait, makes_token, wait_of
-from amdgl.dialects import amdg, arith, ttg
+from amdgl.dialects import amdg, arith, llvm, ttg
 from amdgl.dialects.effects import AccessKind, Queue
 from amdgl.dialects.queries import shape_of
 from amdgl.dialects.types import TOKEN
@@ -62,7 +62,7 @@ class CopiesInFlight(ForwardAnalysis[Copies]):
         self.before = self.solve(self.graph.starts, frozenset())
 
     def _matters(self, op: Operation) -> bool:
-        synchronizes = is_barrier(op) or is_wait(op) or makes_token(op)
+        synchronizes = is_barrier(op) or is_wait(op) or makes_token(op) or isinstance(op, llvm.FenceOp)
         return bool(
             self.effects[op] or synchronizes or isinstance(op, ttg.LocalAllocOp | ttg.WarpSpecializeOp)
         )

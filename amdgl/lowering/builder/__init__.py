@@ -253,10 +253,11 @@ class Builder(IntegerBuilder):
         not over what may store. This costs no instruction."""
         self.emit(VOID, 'call void asm sideeffect "", "~{memory}"()')
 
-    def opaque(self, value: Value, file: Literal["s", "v", "a"]) -> Value:
+    def opaque(self, value: Value, file: Literal["s", "v", "a"], is_shared: bool = True) -> Value:
         """The same value in SGPRs, VGPRs or AGPRs, about which LLVM knows nothing. It costs nothing."""
-        text = f'call {value.type} asm "", "={file},0"({value.typed}) nounwind willreturn memory(none)'
-        return self.emit(value.type, text, value, pure=True)
+        assembly = "asm" if is_shared else "asm sideeffect"
+        text = f'call {value.type} {assembly} "", "={file},0"({value.typed}) nounwind willreturn memory(none)'
+        return self.emit(value.type, text, value, pure=is_shared)
 
     def intrinsic(
         self, name: str, type: ir.Type, *arguments: Value | int, pure: bool = False, metadata: Metadata = None

@@ -40,6 +40,13 @@ class Label:
     vectors: dict[int, Instruction] = field(default_factory=dict)
     """The runs of arguments that travel as one vector, by where they start."""
 
+    def connect(self, phi: Instruction, values: Sequence[Value]) -> None:
+        """Make it the phi of these values, one for each edge."""
+        incoming = (
+            f"[{value.reference}, {block.get_reference()}]" for value, (block, _) in zip(values, self.edges)
+        )
+        phi.text, phi.operands = f"phi {phi.type} {', '.join(incoming)}", values
+
 
 class Emitter:
     def __init__(self, function: ir.Function) -> None:
@@ -291,15 +298,8 @@ class Emitter:
                     vector.text, vector.operands = f"bitcast {phi.typed} to {vector.type}", (phi,)
                     unpacking.append(vector)
                 unpacking += label.arguments[start : start + length]
-            phi.operands = [
-                self._pack_in(block, values[start : start + length], phi.type)
-                for block, values in label.edges
-            ]
-            incoming = (
-                f"[{value.reference}, {block.get_reference()}]"
-                for value, (block, _) in zip(phi.operands, label.edges)
-            )
-            phi.text = f"phi {phi.type} {', '.join(incoming)}"
+            runs = ((block, values[start : start + length]) for block, values in label.edges)
+            label.connect(phi, [self._pack_in(block, run, phi.type) for block, run in runs])
             phis.append(phi)
             start += length
         label.block.instructions[:0] = phis + unpacking

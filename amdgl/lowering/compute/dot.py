@@ -20,6 +20,7 @@ from amdgl.lowering.builder.values import I8, I16, I32, I64, VOID, Value, bits_o
 from amdgl.lowering.compute.casts import convert_floats
 from amdgl.lowering.compute.fp8 import UNIT_SCALE
 from amdgl.lowering.context import Context, lowers
+from amdgl.lowering.sync.synchronization import is_raised_by_dot, set_priority
 from amdgl.targets.matrix import MIXED_FORMATS, MULTIPLY_ADD, SCALE_FORMATS
 
 _SCALES_IN_A_WORD = 4
@@ -55,6 +56,8 @@ def lower_dot(ctx: Context, op: tt.Dot) -> None:
         for part in range(plan.instruction.parts):
             arguments = first.arguments(tile, step) | second.arguments(tile, step, part)
             totals[tile] = _call(ctx, plan, arguments | {"c": totals[tile], "part": part})
+        if number == 0 and is_raised_by_dot(op.prev_op):
+            set_priority(ctx, op.prev_op)
     for registers, total in zip(tiles, _in_register_class(ctx, op, totals)):
         for register, value in zip(registers, build.elements(total)):
             accumulator[register] = value

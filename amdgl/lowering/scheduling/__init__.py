@@ -6,15 +6,13 @@ scheduler groups instructions by kind instead. So the order is chosen here, and 
 
 from amdgl.lowering.builder.values import Instruction
 from amdgl.lowering.context import Context
+from amdgl.lowering.scheduling.budget import choose_budget
 from amdgl.lowering.scheduling.graph import build_graph
 from amdgl.lowering.scheduling.ordering import FrugalOrder, ListScheduler
 from amdgl.lowering.scheduling.pinning import emit_pinned
-from amdgl.lowering.scheduling.registers import SCHEDULING_BARRIER, Registers
-from amdgl.targets import Target
+from amdgl.lowering.scheduling.registers import SCHEDULING_BARRIER, Region, Registers
 
 _AUTHORS_PATTERNS = ("llvm.amdgcn.sched.group.barrier", "llvm.amdgcn.iglp.opt")
-_SPARE_REGISTERS = 16
-"""For what the estimate misses: temporaries, and the gaps between aligned tuples."""
 
 
 def interleave(ctx: Context, lds_bytes: int, waves_per_eu: int) -> None:
@@ -27,19 +25,24 @@ def interleave(ctx: Context, lds_bytes: int, waves_per_eu: int) -> None:
     plans = {
         region: FrugalOrder(build_graph(region, registers, ctx.lds_barriers, ctx.target), region)
         for region in registers.regions
-        if region.loop and region.block not in kept and any(each.matrix for each in region.instructions)
+        if region.loop and region.block not in kept and _multiplies(region)
     }
-    needed = max((max(plan.live) for plan in plans.values()), default=0)
-    budget = _budget(needed + _SPARE_REGISTERS, ctx.total_warps, lds_bytes, waves_per_eu, ctx.target)
+    if not plans:
+        return
+    budget = choose_budget(ctx, list(plans.values()), registers, lds_bytes, waves_per_eu)
     for block in blocks:
         block.instructions = []
     for region in registers.regions:
         if region in plans:
-            order = ListScheduler(plans[region], max(budget - _SPARE_REGISTERS, needed)).run()
+            order = ListScheduler(plans[region], budget).run()
             emit_pinned(ctx, region, order)
         else:
             region.block.instructions += region.instructions
         region.block.instructions.append(region.end)
+
+
+def _multiplies(region: Region) -> bool:
+    return sum(each.matrix is not None for each in region.instructions) > 1
 
 
 def _is_authors_pattern(instruction: Instruction) -> bool:
@@ -47,10 +50,3 @@ def _is_authors_pattern(instruction: Instruction) -> bool:
     if instruction.intrinsic == SCHEDULING_BARRIER:
         return instruction.operands[0].constant != 0
     return instruction.intrinsic in _AUTHORS_PATTERNS
-
-
-def _budget(needed: int, warps: int, lds_bytes: int, waves_per_eu: int, target: Target) -> int:
-    """The most registers that let as many waves share a SIMD as `needed` does."""
-    workgroups = max(min(target.workgroups_allowed(warps, needed, 0, lds_bytes).values()), 1)
-    waves = max(-(-workgroups * warps // target.simds_per_cu), waves_per_eu)
-    return target.vgprs_per_simd // waves // target.vgpr_granule * target.vgpr_granule

@@ -10,14 +10,14 @@ from amdgl.lowering.scheduling.costs import Cost, Effect, Unit, cost_of, distanc
 from amdgl.lowering.scheduling.registers import Region, Registers
 from amdgl.targets import Target
 
-_FUSED = {"fmul": ("fadd", "fsub"), "fneg": ("fadd", "fsub", "fmul", "call"), "fptrunc": ("insertelement",)}
+_FUSED = {"fmul": ("fadd", "fsub"), "fneg": ("fadd", "fsub", "fmul"), "fptrunc": ("insertelement",)}
 """Opcodes that become part of their only user's machine instruction, if it is one of these."""
 _THREE_WAY = ("llvm.maxnum", "llvm.minnum")
 
 
 @dataclass(eq=False, repr=False, slots=True)
 class Node:
-    """One instruction, or the few that make up a barrier."""
+    """What will be one machine instruction, or a barrier with its wait."""
 
     instructions: Sequence[Instruction]
     index: int
@@ -67,7 +67,7 @@ def build_graph(
         )
         makers[instruction] = (node,)
         nodes.append(node)
-    _discount_fused(nodes)
+    nodes = _fuse(nodes, region)
     _order_effects(nodes)
     _order_reuse(nodes, registers)
     return nodes
@@ -78,17 +78,32 @@ def _is_loaded(register: int, registers: Registers) -> bool:
     return not writer.pure and effect_of(writer) is Effect.GLOBAL_READ
 
 
-def _discount_fused(nodes: Sequence[Node]) -> None:
+def _fuse(nodes: Sequence[Node], region: Region) -> list[Node]:
+    """Merge each node that becomes part of its only user's machine instruction into that user."""
+    kept: list[Node] = []
     for node in nodes:
-        if len(node.after) != 1 or node.cost.unit is not Unit.VECTOR or not node.cost.busy:
-            continue
-        instruction, user = node.instructions[0], node.after[0].instructions[0]
-        is_three_way = instruction.intrinsic in _THREE_WAY and user.intrinsic == instruction.intrinsic
-        if is_three_way and any(not source.cost.busy for source in node.before):
-            continue
-        if is_three_way or user.opcode in _FUSED.get(instruction.opcode, ()):
-            node.cost = Cost(Unit.VECTOR, 0, 0, 0)
-            node.after[0].before[node] = 0
+        if len(node.after) == 1 and region.kills.issuperset(node.writes) and _is_fused(node, node.after[0]):
+            user = node.after[0]
+            del user.before[node]
+            for source, cycles in node.before.items():
+                source.after.remove(node)
+                user.follow(source, cycles)
+            user.reads = user.reads.difference(node.writes) | node.reads
+            user.awaits_memory |= node.awaits_memory
+            user.instructions = [*node.instructions, *user.instructions]
+        else:
+            node.index = len(kept)
+            kept.append(node)
+    return kept
+
+
+def _is_fused(node: Node, user: Node) -> bool:
+    instruction, using = node.instructions[-1], user.instructions[-1]
+    if instruction.intrinsic in _THREE_WAY:
+        return (
+            using.intrinsic == instruction.intrinsic and len(node.instructions) == len(user.instructions) == 1
+        )
+    return using.opcode in _FUSED.get(instruction.opcode, ())
 
 
 def _order_effects(nodes: Sequence[Node]) -> None:

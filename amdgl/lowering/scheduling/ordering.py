@@ -47,7 +47,10 @@ class FrugalOrder:
         self.matrices = [node for node in nodes if node.cost.unit is Unit.MATRIX]
         in_order = sorted_topologically(nodes)
         self.levels = self._levels(nodes, in_order)
-        self.nodes = sorted(in_order, key=self.levels.__getitem__)
+        awaited = {node: level for level, node in enumerate(self.matrices)}
+        for node in in_order:
+            awaited.setdefault(node, max(map(awaited.__getitem__, node.before), default=-1))
+        self.nodes = sorted(in_order, key=lambda node: (self.levels[node], awaited[node]))
         pressure = Pressure(nodes, region)
         self.live = [pressure.live, *map(pressure.issue, self.nodes)]
         """Before each node of the frugal order, and after the last."""

@@ -19,9 +19,9 @@ def emit_pinned(ctx: Context, region: Region, order: Sequence[Node]) -> None:
     for node in order:
         if node in waits:
             ctx.drain_lds(leaving=waits[node])
-        if node in waits or (previous and node.cost.busy and _are_parted(previous, node)):
+        if node in waits or (previous and _are_parted(previous, node)):
             ctx.build.intrinsic(SCHEDULING_BARRIER, VOID, 0)
-        previous = node if node.cost.busy else previous
+        previous = node
         for instruction in node.instructions:
             emitted += _after_operands(instruction, waiting)
     emitted += waiting.values()
@@ -39,6 +39,8 @@ def _after_operands(instruction: Instruction, waiting: dict[Value, Instruction])
 
 def _are_parted(first: Node, second: Node) -> bool:
     """Among arithmetic LLVM knows best, and it joins narrow LDS accesses that no barrier parts."""
+    if second.effect is Effect.COPY and first.cost.unit in (Unit.MATRIX, Unit.LDS):
+        return False  # LLVM can then put `first` after the copy's write of M0, in place of a no-op.
     units = {first.cost.unit, second.cost.unit}
     return not (units <= {Unit.VECTOR, Unit.SCALAR} or units in ({Unit.SYNC}, {Unit.LDS}))
 

@@ -1,11 +1,12 @@
 """Barriers of a workgroup, counter waits, and the hints that steer LLVM's scheduler."""
 
 from collections.abc import Callable
+from typing import TypeGuard
 
 from xdsl.ir import Operation
 
 from amdgl.analysis.global_memory.order import CLUSTER_WIDE, WAVE_ONLY
-from amdgl.dialects import amdg, gpu, llvm, rocdl, ttg
+from amdgl.dialects import amdg, gpu, llvm, rocdl, tt, ttg
 from amdgl.lowering.builder.values import I16, VOID
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.sync.cluster_barriers import lower_cluster_arrive, lower_cluster_wait
@@ -63,8 +64,9 @@ def lower_bare_barrier(ctx: Context, op: rocdl.SBarrierOp) -> None:
 
 @lowers(llvm.FenceOp)
 def lower_fence(ctx: Context, op: llvm.FenceOp) -> None:
-    ctx.build.fence(op.ordering, op.syncscope, only_lds=op.orders_only_lds)
-    if op.orders_only_lds and op.ordering != "acquire" and op.syncscope not in ("wavefront", "singlethread"):
+    scope = ctx.lds_scope if op.orders_only_lds and op.syncscope == "workgroup" else op.syncscope
+    ctx.build.fence(op.ordering, scope, only_lds=op.orders_only_lds)
+    if op.drains_lds:
         ctx.drain_lds()  # As at a barrier: the errata restore only the waits of a fence on all memory.
 
 
@@ -94,6 +96,19 @@ def lower_counter_wait(ctx: Context, op: amdg.MemoryCounterWaitOp) -> None:
 
 @lowers(rocdl.SetPrioOp)
 def lower_priority(ctx: Context, op: rocdl.SetPrioOp) -> None:
+    if not is_raised_by_dot(op):
+        set_priority(ctx, op)
+
+
+def is_raised_by_dot(op: Operation | None) -> TypeGuard[rocdl.SetPrioOp]:
+    """A priority that rises just before a dot does so after its first instruction, as in Triton.
+
+    A wave that arrives then waits there for another wave's dot to end, instead of breaking into it.
+    """
+    return isinstance(op, rocdl.SetPrioOp) and op.priority > 0 and isinstance(op.next_op, tt.Dot)
+
+
+def set_priority(ctx: Context, op: rocdl.SetPrioOp) -> None:
     ctx.build.intrinsic("llvm.amdgcn.s.setprio", VOID, ctx.build.const(I16, op.priority))
 
 
