@@ -67,7 +67,7 @@ class Value(ir.Value):
     possible_bits = -1
     """The bits of an integer that may be set."""
     may_signal = True
-    """Whether a float, or any element of a vector, may be a signalling NaN."""
+    """Whether a float, or any element of a vector, may be a signalling NaN that needs its lower half."""
     sum_of: tuple["Value", int] | None = None
     """The base and the constant (bytes, for a pointer) whose wrapping sum this is."""
     terms: Sequence["Value"] = ()

@@ -28,7 +28,9 @@ def resize_float(build: Builder, value: Value, type: ir.Type) -> Value:
         value = resize_float(build, value, F32)
     if value.type == F64 and type != F32:
         value = _round_to_odd(build, value)
-    return build.cast("fpext" if bits_of(value.type) < bits_of(type) else "fptrunc", value, type)
+    resized = build.cast("fpext" if bits_of(value.type) < bits_of(type) else "fptrunc", value, type)
+    resized.may_signal &= value.type != BF16
+    return resized
 
 
 def _chop_to_f32(build: Builder, value: Value) -> Value:
@@ -111,8 +113,12 @@ def convert_floats(
         return fp8.encode(build, ctx.target, singles, result_format)
     if toward_zero and type != F64:
         return _chop(build, values, type)
-    resize = narrow_exactly if source_format else resize_float
-    return [resize(build, value, type) for value in values]
+    if not source_format:
+        return [resize_float(build, value, type) for value in values]
+    widened = [narrow_exactly(build, value, type) for value in values]
+    for value in widened:
+        value.may_signal = False
+    return widened
 
 
 @lowers(arith.ExtFOp, arith.TruncFOp, tt.FpToFpOp)

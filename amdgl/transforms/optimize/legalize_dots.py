@@ -98,17 +98,17 @@ class DecomposeScaledDot(RewritePattern):
         if _is_native(op):
             return
         element, last = f16 if "fp16" in formats else bf16, len(shape_of(op.d.type)) - 1
-        a = _widened(op, op.a, op.a_elem_type, last if op.lhs_k_pack else last - 1, element)
-        b = _widened(op, op.b, op.b_elem_type, last - 1 if op.rhs_k_pack else last, element)
+        a = _unpacked(op, op.a, op.a_elem_type, last if op.lhs_k_pack else last - 1, element)
+        b = _unpacked(op, op.b, op.b_elem_type, last - 1 if op.rhs_k_pack else last, element)
         if op.a_scale:
             factors = _spread(_factors(op.a_scale, op.fast_math), shape_of(a.type)[last])
-            a = _scaled(a, factors, is_power_of_two=not is_float(op.a_scale.type))
+            a = _scaled(a, factors, element, is_power_of_two=not is_float(op.a_scale.type))
         if op.b_scale:
             factors = _spread(_factors(op.b_scale, op.fast_math), shape_of(b.type)[last - 1])
             order = (*range(last - 1), last, last - 1)
             factors = tt.TransOp(factors, order, with_shape(factors.type, shape_of(b.type))).result
-            b = _scaled(b, factors, is_power_of_two=not is_float(op.b_scale.type))
-        _replace(op, rewriter, tt.DotOp(a, b, op.c).d)
+            b = _scaled(b, factors, element, is_power_of_two=not is_float(op.b_scale.type))
+        _replace(op, rewriter, tt.DotOp(_cast(a, element), _cast(b, element), op.c).d)
 
 
 def _is_native(op: tt.DotScaledOp) -> bool:
@@ -125,13 +125,15 @@ def _is_native(op: tt.DotScaledOp) -> bool:
     )
 
 
-def _widened(op: Operation, operand: SSAValue, format: str, packed_axis: int, element: Attribute) -> SSAValue:
+def _unpacked(
+    op: Operation, operand: SSAValue, format: str, packed_axis: int, element: Attribute
+) -> SSAValue:
     if format != "e2m1":
         if not is_float(operand.type):
             raise error(
                 op, f"an operand in {format} must have that element type, not {element_type(operand.type)}"
             )
-        return _cast(operand, element)
+        return operand
     shape = [size * 2 if dim == packed_axis else size for dim, size in enumerate(shape_of(operand.type))]
     return ttg.Fp4ToFpOp(operand, packed_axis, tensor_type(shape, element)).result
 
@@ -158,12 +160,12 @@ def _spread(factors: SSAValue, depth: int) -> SSAValue:
     return tt.ReshapeOp(repeated, with_shape(factors.type, (*outer, depth))).result
 
 
-def _scaled(operand: SSAValue, factors: SSAValue, is_power_of_two: bool) -> SSAValue:
+def _scaled(operand: SSAValue, factors: SSAValue, element: Attribute, is_power_of_two: bool) -> SSAValue:
     """In f32, as an f16 cannot hold every factor. A power of two leaves no bits to round in a bf16."""
     product = arith.MulFOp(_cast(operand, f32), _cast(factors, f32)).result
-    if element_type(operand.type) == bf16 and is_power_of_two:
-        return tt.FpToFpOp(product, operand.type, "rtz").result
-    return _cast(product, element_type(operand.type))
+    if element == bf16 and is_power_of_two:
+        return tt.FpToFpOp(product, with_element(operand.type, bf16), "rtz").result
+    return _cast(product, element)
 
 
 @dataclass(frozen=True)
