@@ -159,3 +159,10 @@ def test_tritons_wmma_tests_lower(arch, names):
         set_target(module, arch)
         assembly += to_assembly(module) if list(functions_of(module)) else ""
     assert re.search(r"v_wmma_i32_16x16x\d+_iu4", assembly)
+
+
+def test_rdna3_dequantizes_before_the_halves_of_a_wave_repeat_an_operand():
+    case = Case("user_int4_gemm", "gfx1100")
+    ttgir = amdgl.compile_to("ttgir", case.ttir, **case.ttir_options)
+    casts = re.findall(r"arith.sitofp .*", ttgir)
+    assert casts and not any("dot_op" in cast for cast in casts)
