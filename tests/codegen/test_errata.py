@@ -11,7 +11,7 @@ from elftools.elf.elffile import ELFFile
 
 from amdgl.codegen import generate
 from amdgl.codegen.errata import ERRATA, errata_for, scan
-from amdgl.codegen.errata.dual_issue import split_dual
+from amdgl.codegen.errata.dual_issue import split_dual, split_long_dual
 from amdgl.codegen.errata.guards import spare_last_register
 from amdgl.codegen.job import Source
 from amdgl.codegen.patches import patch_assembly
@@ -461,6 +461,12 @@ def test_a_dual_instruction_is_split_so_that_both_halves_read_old_values():
 
 
 @pytest.mark.thorough
+def test_a_split_dual_instruction_of_three_words_does_not_shrink():
+    dual = "v_dual_ashrrev_i32 v2, 31, v2 :: v_dual_max_i32 v3, v3, v2"
+    patch = split_long_dual(Flow(read_assembly(dual)), Violation(0))
+    assert sum(len(code.words) for code in (*patch.before, patch.replacement, *patch.after)) == 3
+
+
 def test_long_code_is_compiled_again_without_dual_issue():
     body = DUAL_READS_V2_AND_V4 + "call void @llvm.amdgcn.s.nop(i16 0)\n" * 8200
     code = generate(kernel(body), GFX1100, "llvmlite")

@@ -1,8 +1,10 @@
 """Splits a dual instruction into two single ones. RDNA 3 and gfx1250 agree on the opcodes that both have."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from amdgl.codegen.job import Code, Patch
+from amdgl.codegen.patches import S_NOP
 from amdgl.machine import Instruction
 from amdgl.machine.flow import Flow
 from amdgl.machine.operands import Constant, Operand, Register, Special
@@ -64,6 +66,13 @@ def split_dual(flow: Flow, violation: Violation) -> Patch:
     if before and replacement and not feeds(first, second) and len(flow.instructions) <= _MOST_INSTRUCTIONS:
         return Patch(violation.index, (before,), replacement)
     return Patch(violation.index)
+
+
+def split_long_dual(flow: Flow, violation: Violation) -> Patch:
+    """Where a dual instruction may have three words. Code must not shrink, as a line table only advances."""
+    patch = split_dual(flow, violation)
+    is_short = patch.replacement and len(patch.before[0].words + patch.replacement.words) < 3
+    return replace(patch, after=(S_NOP,)) if is_short else patch
 
 
 def _single(half: Instruction) -> Code | None:

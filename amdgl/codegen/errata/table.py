@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from amdgl.codegen.errata import folds, guards, joins, preparing
-from amdgl.codegen.errata.dual_issue import split_dual
+from amdgl.codegen.errata.dual_issue import split_dual, split_long_dual
 from amdgl.codegen.errata.guards import Guard
 from amdgl.codegen.errata.hiding import Selector
 from amdgl.codegen.job import Patch
@@ -285,7 +285,7 @@ ERRATA = (
     _breaks("barrier-join", GFX1250, None),
     _breaks("scalar-replay-wait", GFX1250, None),
     _breaks("dual-source-parity", GFX1100, None, mend=split_dual, guard=_WITHOUT_DUAL_ISSUE),
-    _breaks("dual-overwrite", GFX1250, 23, mend=split_dual, guard=_WITHOUT_DUAL_ISSUE),
+    _breaks("dual-overwrite", GFX1250, 23, mend=split_long_dual, guard=_WITHOUT_DUAL_ISSUE),
     _breaks("dpp-subtraction", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
     _breaks("dpp-shift", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
     _breaks("dpp-commuted", GFX1250, 24, guard=_WITHOUT_DPP_OPERANDS),

@@ -51,7 +51,7 @@ class BufferWindow:
             return BufferWindow(ctx, base, element_bytes)
         spare = elements * element_bytes if is_masked else 0
         size = 2**32 - max(spare, 1)
-        is_steady = op.mask is None and isinstance(op, amdg.BufferLoadOp | amdg.BufferLoadToLocalOp)
+        is_steady = isinstance(op, amdg.BufferLoadOp | amdg.BufferLoadToLocalOp) and op.mask is None
         return BufferWindow(
             ctx, base, element_bytes, 2**31 - spare, size, size, op.parent_op() if is_steady else None
         )
