@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 from amdgl.dialects import arith, scf, tt
 from amdgl.dialects.queries import constant_of
 from amdgl.dialects.types import element_type, is_tensor
-from amdgl.lowering.builder.values import I32, Value
+from amdgl.lowering.builder.values import Value
 from amdgl.lowering.context import Context, Motion
 
 
@@ -30,10 +30,8 @@ class Induction:
     def begin_trip(self, distance: Value) -> None:
         """Bind the loop's argument, and record how it has moved if that is at a constant pace."""
         ctx, build = self.ctx, self.ctx.build
-        # Opaque, or LLVM would turn each sum with it back into a vector that the loop advances.
-        hidden = build.opaque(build.intrinsic("llvm.amdgcn.readfirstlane", I32, distance, pure=True), "s")
-        hidden.possible_bits = -min(ctx.axis[step].common_divisor for step in self.steps)
-        values = ctx[self.loop.iter_args[self.index]] = self.moved_by(hidden)
+        distance.possible_bits = -min(ctx.axis[step].common_divisor for step in self.steps)
+        values = ctx[self.loop.iter_args[self.index]] = self.moved_by(build.opaque_scalar(distance))
         numbers = [ctx.axis[step].constant for step in self.steps]
         if None not in numbers:
             pace = sum(filter(None, numbers))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from archs import DEFAULT_ARCHS
 from cases import instruction_names
+from ml_dtypes import bfloat16
 
 import amdgl
 from amdgl.targets import TARGETS
@@ -152,3 +153,19 @@ def test_strided_offsets_share_one_product():
     x, y = np.arange(3 * 512, dtype="f4"), np.zeros(512, "f4")
     amdgl.simulate(kernel, 1, x, y, 3)
     assert (y == x[::3]).all()
+
+
+def test_rounding_to_bf16_in_software_takes_four_instructions_and_half_a_permute():
+    (halves,) = row_types(1024, "bf16")
+    kernel = one_wave("gfx942", 16, f"%y = arith.truncf %x : ROW to {halves}", "bf16")
+    assert count(kernel, "v_") <= 16 * 4.5 + 4
+    x, y = run(kernel, 1024, dtype=bfloat16)
+    assert (y == x.astype(bfloat16)).all()
+
+
+def test_a_slot_that_is_a_remainder_costs_one_addition():
+    ring = through_ring(3, 3).replace("arith.addi %slot, %last", "arith.remsi %i, %count")
+    kernel = one_wave("gfx1250", 4, ring)
+    assert count(kernel, "v_sub") == 0
+    x, y = run(kernel, 128, 5)
+    assert (y == 32 * x).all()

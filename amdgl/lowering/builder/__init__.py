@@ -106,16 +106,16 @@ class Builder(IntegerBuilder):
         distinct = list(dict.fromkeys(words))
         if len(distinct) <= 2:
             picks = [4 * distinct.index(word) + byte for word, byte in zip(words, bytes_)]
-            return self._permute(distinct[0], distinct[-1], picks)
+            return self.permute(distinct[0], distinct[-1], picks)
         # Each half also takes the neighbouring bytes, so a 4x4 transposition shares it between two words.
         halves = [
-            self._permute(words[at], words[at + 1], [low & 2, 4 + (high & 2), low | 1, 4 + (high | 1)])
+            self.permute(words[at], words[at + 1], [low & 2, 4 + (high & 2), low | 1, 4 + (high | 1)])
             for at, (low, high) in ((0, bytes_[:2]), (2, bytes_[2:]))
         ]
         picks = [4 * (at // 2) + at % 2 + 2 * (byte & 1) for at, byte in enumerate(bytes_)]
-        return self._permute(halves[0], halves[1], picks)
+        return self.permute(halves[0], halves[1], picks)
 
-    def _permute(self, low: Value, high: Value, picks: Sequence[int]) -> Value:
+    def permute(self, low: Value, high: Value, picks: Sequence[int]) -> Value:
         """Bytes of two words: 0 to 3 are those of `low`, 4 to 7 those of `high`."""
         if picks == [0, 1, 2, 3]:
             return low
@@ -258,6 +258,13 @@ class Builder(IntegerBuilder):
         assembly = "asm" if is_shared else "asm sideeffect"
         text = f'call {value.type} {assembly} "", "={file},0"({value.typed}) nounwind willreturn memory(none)'
         return self.emit(value.type, text, value, pure=is_shared)
+
+    def opaque_scalar(self, value: Value) -> Value:
+        """An i32 that all lanes share, in an SGPR. LLVM cannot see how it changes from trip to trip, and so
+        cannot turn each sum with it into one more vector that the loop advances."""
+        hidden = self.opaque(self.intrinsic("llvm.amdgcn.readfirstlane", I32, value, pure=True), "s")
+        hidden.possible_bits &= value.possible_bits
+        return hidden
 
     def intrinsic(
         self, name: str, type: ir.Type, *arguments: Value | int, pure: bool = False, metadata: Metadata = None

@@ -4,8 +4,10 @@ A cast between floats rounds once: any step on the way is exact, or rounds to od
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 from llvmlite import ir
+from xdsl.dialects.builtin import f32
 from xdsl.ir import Attribute, Operation
 
 from amdgl.diagnostics import CompileError
@@ -53,6 +55,20 @@ def _round_to_odd(build: Builder, value: Value) -> Value:
 def upper_half(build: Builder, value: Value) -> Value:
     """The bf16 in an f32's upper half."""
     return build.bitcast(build.trunc(build.lshr(build.bitcast(value, I32), 16), I16), BF16)
+
+
+def _round_to_bf16(build: Builder, pair: Sequence[Value]) -> list[Value]:
+    """Two f32s, to nearest even. LLVM's own way takes a further instruction each, to keep a NaN's payload."""
+    if all(each.is_constant for each in pair):
+        return [resize_float(build, each, BF16) for each in pair]
+
+    def rounded(value: Value) -> Value:
+        bits = build.bitcast(value, I32)
+        total = build.add(build.add(bits, build.and_(build.lshr(bits, 16), 1)), 0x7FFF)
+        return build.select(build.fcmp("uno", value, value), 0x7FFF0000, total)
+
+    low, high = map(rounded, pair)
+    return build.unpack(build.permute(low, high, [2, 3, 6, 7]), BF16)
 
 
 def narrow_exactly(build: Builder, value: Value, type: ir.Type) -> Value:
@@ -113,6 +129,9 @@ def convert_floats(
         return fp8.encode(build, ctx.target, singles, result_format)
     if toward_zero and type != F64:
         return _chop(build, values, type)
+    is_in_software = (source, type) == (f32, BF16) and not ctx.target.has_bf16_conversion
+    if is_in_software and len(set(values[:2])) == 2:
+        return fp8.in_groups(build, values, 2, partial(_round_to_bf16, build))
     if not source_format:
         return [resize_float(build, value, type) for value in values]
     widened = [narrow_exactly(build, value, type) for value in values]

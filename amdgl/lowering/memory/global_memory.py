@@ -5,7 +5,7 @@ A pointer access is masked by a branch, a buffer access by an offset beyond the 
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from llvmlite import ir
@@ -72,7 +72,8 @@ def lower_load(ctx: Context, op: tt.LoadOp) -> None:
     build, pointers, element, hints = ctx.build, ctx[op.ptr], scalar_type(op.result.type), _hints(ctx, op)
 
     def load(vectors: list[Registers]) -> list[Value]:
-        return [build.load(raw_type(element, len(each)), pointers[each[0]], **hints) for each in vectors]
+        once = partial(build.load, raw_type(element, len(vectors[0])), **hints)
+        return list(map(once if hints["volatile"] else cache(once), (pointers[each[0]] for each in vectors)))
 
     others, loaded = _others(ctx, op), dict[int, Value]()
     for mask, vectors in vectors_by_mask(ctx, op).items():
@@ -108,8 +109,11 @@ def lower_buffer_load(ctx: Context, op: amdg.BufferLoadOp) -> None:
     build, element = ctx.build, scalar_type(op.result.type)
     policy = ctx.target.cache_bits.of(op.cache_policy.modifier, is_load=True)
     others, zero, loaded = _others(ctx, op), build.const(element, 0), dict[int, Value]()
+    load = cache(
+        partial(build.intrinsic, "llvm.amdgcn.raw.ptr.buffer.load")
+    )  # Registers may share an address.
     for registers, mask, operands in buffer_operands(ctx, op, vectors_by_mask(ctx, op), policy):
-        raw = build.intrinsic("llvm.amdgcn.raw.ptr.buffer.load", raw_type(element, len(registers)), *operands)
+        raw = load(raw_type(element, len(registers)), *operands)
         if any(others[register] is not zero for register in registers):  # A masked lane reads zero.
             raw = build.select(mask, raw, _to_memory(ctx, others, registers))
         loaded.update(zip(registers, _from_memory(ctx, raw, element)))

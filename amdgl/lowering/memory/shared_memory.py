@@ -17,7 +17,7 @@ from xdsl.ir import SSAValue
 from amdgl.analysis.lds.aliasing import stages_of
 from amdgl.analysis.lds.scratch import offsets_of
 from amdgl.analysis.plans.lds_access import LdsAccess
-from amdgl.dialects import ttg
+from amdgl.dialects import arith, ttg
 from amdgl.dialects.queries import error, shared_layout_of
 from amdgl.dialects.types import MemDescType, byte_width
 from amdgl.layouts import DistributedLayout, SharedLayout
@@ -184,7 +184,14 @@ def lower_renaming_view(ctx: Context, op: ttg.MemDescTransOp | ttg.MemDescReshap
 def lower_index(ctx: Context, op: ttg.MemDescIndexOp) -> None:
     view = SharedView.of(ctx, op.src)
     stage_bytes = shared_layout_of(op.result.type).stage_stride * view.element_bytes
-    ctx[op.result] = view.moved(ctx.build.mul(ctx.scalar(op.index), stage_bytes)).values
+    index = ctx.scalar(op.index)
+    if (
+        isinstance(op.index.owner, arith.RemSIOp | arith.RemUIOp)
+        and index.type == I32
+        and index.constant is None
+    ):
+        index = ctx.build.opaque_scalar(index)
+    ctx[op.result] = view.moved(ctx.build.mul(index, stage_bytes)).values
 
 
 @lowers(ttg.MemDescSubsliceOp)
