@@ -165,6 +165,7 @@ GFX1250 = Target(
         atomic={"cta": 8, "gpu": 16, "sys": 24},
     ),
     buffer_float_adds=("f16", "bf16", "f32", "f64"),
+    has_host_atomics=True,
     buffer_flags=0x31027000,
     timing=_TIMING,
 )

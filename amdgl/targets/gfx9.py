@@ -198,6 +198,7 @@ GFX942 = Target(
     # Bit 0 is sc0, 1 is nt, 4 is sc1.
     cache_bits=CacheBits(load={"cg": 3, "cs": 3, "cv": 17}, store={"cs": 3, "wt": 17}, atomic={"sys": 16}),
     buffer_float_adds=("f16", "f32", "f64"),
+    has_host_atomics=True,
     buffer_flags=0x27000,
     timing=_GFX942_TIMING,
 )
@@ -241,7 +242,6 @@ GFX90A = replace(
     fp8_formats=None,
     # Bit 0 is glc, 1 is slc.
     cache_bits=CacheBits(load={"cg": 3, "cs": 3, "cv": 1}, store={"cs": 3}, atomic={}),
-    # Its float atomics do nothing in fine-grained memory, so LLVM's loops of compare-and-swaps stand in.
-    buffer_float_adds=(),
+    has_host_atomics=False,
     timing=_GFX90A_TIMING,
 )

@@ -154,6 +154,7 @@ GFX1100 = Target(
     cache_bits=CacheBits(load={"cg": 1, "cs": 7, "cv": 7}, store={"cs": 7, "wt": 7}, atomic={}),
     # Its f32 add does nothing in fine-grained memory, so LLVM's loops of compare-and-swaps stand in.
     buffer_float_adds=(),
+    has_host_atomics=False,
     buffer_flags=0x31027000,
     timing=_RDNA3_TIMING,
 )
@@ -203,6 +204,7 @@ GFX1201 = replace(
         atomic={"cta": 8, "gpu": 16, "sys": 24},
     ),
     buffer_float_adds=("f16", "bf16", "f32"),
+    has_host_atomics=True,
     timing=_product(_RDNA4_TIMING, 32, 2970, 640),  # Radeon RX 9070 XT
 )
 GFX1200 = replace(

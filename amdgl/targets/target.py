@@ -153,6 +153,8 @@ class Target:
     cache_bits: CacheBits
     buffer_float_adds: tuple[str, ...]
     """The float types that a buffer atomic can add. Any other is added through a pointer."""
+    has_host_atomics: bool
+    """Whether all atomics of device scope work in the host's memory, and not only those that PCIe has."""
     buffer_flags: int
     """The last word of a raw buffer resource."""
     timing: Timing

@@ -22,13 +22,15 @@ module attributes {"ttg.num-warps" = 2 : i32, ttg.target = "hip:gfx942", "ttg.th
   // A signed maximum stays signed. Pitfall 38.
   // CHECK-LABEL: @"kinds"
   // CHECK: call <2 x half> @llvm.amdgcn.raw.ptr.buffer.atomic.fadd
-  // CHECK-COUNT-2: call i32 @llvm.amdgcn.raw.ptr.buffer.atomic.smax({{.*}}, i32 0, i32 16)
+  // CHECK-COUNT-2: call i32 @llvm.amdgcn.raw.ptr.buffer.atomic.smax({{.*}}, i32 0, i32 0)
+  // CHECK-COUNT-2: call i32 @llvm.amdgcn.raw.ptr.buffer.atomic.add({{.*}}, i32 0, i32 16)
   // CHECK-COUNT-2: cmpxchg {{.*}} syncscope("workgroup") monotonic monotonic
   tt.func public @kinds(%sums: !tt.ptr<f16> {tt.divisibility = 16 : i32}, %peaks: !tt.ptr<i32>) {
     %index = tt.make_range {end = 256 : i32, start = 0 : i32} : tensor<256xi32, #halves>
     %ones = arith.constant dense<1.0> : tensor<256xf16, #halves>
     %0 = amdg.buffer_atomic_rmw fadd, relaxed, gpu, %ones, %sums[%index] : !tt.ptr<f16> -> tensor<256xf16, #halves>
-    %1 = amdg.buffer_atomic_rmw max, relaxed, sys, %index, %peaks[%index] : !tt.ptr<i32> -> tensor<256xi32, #halves>
+    %peak = amdg.buffer_atomic_rmw max, relaxed, gpu, %index, %peaks[%index] : !tt.ptr<i32> -> tensor<256xi32, #halves>
+    %1 = amdg.buffer_atomic_rmw add, relaxed, sys, %peak, %peaks[%index] : !tt.ptr<i32> -> tensor<256xi32, #halves>
     %places = tt.splat %peaks : !tt.ptr<i32> -> tensor<256x!tt.ptr<i32>, #halves>
     %2 = tt.atomic_cas relaxed, cta, %places, %1, %index : (tensor<256x!tt.ptr<i32>, #halves>, tensor<256xi32, #halves>, tensor<256xi32, #halves>) -> tensor<256xi32, #halves>
     tt.return

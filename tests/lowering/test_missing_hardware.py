@@ -32,6 +32,23 @@ def test_a_buffer_atomic_adds_each_float_type(arch, dtype):
     np.testing.assert_array_equal(np.sort(seen.astype(float), axis=0), np.arange(3)[:, None] * values)
 
 
+@gluon.jit
+def raise_peaks(peaks, values, scope: gl.constexpr, layout: gl.constexpr):
+    index = gl.arange(0, 64, layout)
+    cdna3.buffer_atomic_max(peaks, index, gl.load(values + gl.program_id(0) * 64 + index), scope=scope)
+
+
+@pytest.mark.parametrize(
+    ("arch", "scope", "is_loop"), [("gfx942", "gpu", False), ("gfx942", "sys", True), ("gfx90a", "gpu", True)]
+)
+def test_an_atomic_that_pcie_lacks_is_a_loop_where_it_may_reach_the_host(arch, scope, is_loop):
+    peaks, values = np.zeros(64, np.int32), np.random.default_rng(0).integers(-9, 9, (3, 64), np.int32)
+    layout = gl.BlockedLayout([1], [64], [1], [0])
+    kernel = raise_peaks[(3,)](peaks, values, scope, layout, arch=arch, num_warps=1)
+    np.testing.assert_array_equal(peaks, values.max(axis=0, initial=0))
+    assert ("atomic_cmpswap" in kernel.asm["amdgcn"]) == is_loop
+
+
 def tiny_operands(dtype):
     """The smallest values of a format, and what their dot with ones is."""
     a = np.resize(np.arange(8, dtype=np.uint8), (16, 16)).view(dtype)

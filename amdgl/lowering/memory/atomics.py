@@ -25,6 +25,7 @@ from amdgl.lowering.types import scalar_type
 
 SCOPES = {"cta": "workgroup", "gpu": "agent", "sys": ""}
 _BUFFER_NAMES = {"xchg": "swap", "max": "smax", "min": "smin"}
+_PCIE_ATOMICS = ("add", "xchg", "cmpswap")
 
 
 def atomic_operation(op: Any) -> str:
@@ -74,9 +75,12 @@ def _has_buffer_instruction(ctx: Context, op: Any, count: int) -> bool:
     """If not, the atomic goes through a pointer, where LLVM makes a loop of whatever the target lacks."""
     if not hasattr(op, "offsets") or bit_width(op.result.type) * count < 32:
         return False
-    if atomic_operation(op) == "fadd":
+    operation = atomic_operation(op)
+    if op.scope == "sys" or not ctx.target.has_host_atomics:
+        return operation in _PCIE_ATOMICS
+    if operation == "fadd":
         return str(element_type(op.result.type)) in ctx.target.buffer_float_adds
-    return atomic_operation(op) not in ("fmin", "fmax")
+    return operation not in ("fmin", "fmax")
 
 
 def _perform(ctx: Context, op: Any, performs: Value) -> list[Value]:
