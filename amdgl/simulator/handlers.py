@@ -21,7 +21,7 @@ from amdgl.simulator.state import FIRST_VECTOR, MODE_BITS, MOST_PARAMETERS, Step
 
 _ARITHMETIC_MODE_BITS = 0xFF | 1 << 23
 """Of the MODE register: rounding, denormals and overflow."""
-_MOVES_HALF = re.compile(r"\w+_load_\w*d16\w*|\w+_store_\w*b(8|16)\w*")
+_MOVES_HALF = re.compile(r"\w+_load_\w*d16\w*|\w+_store_(d16_hi_)?b(8|16)(_d16_hi)?")
 _resolve = cache(pkgutil.resolve_name)
 
 
@@ -59,12 +59,8 @@ def _handler(form: Form, row: Row) -> Handler:
 
 def _half_moved(site: Site) -> int:
     """For `Step.half`."""
-    name, family = site.instruction.opcode, site.code.family
-    if (
-        not _MOVES_HALF.fullmatch(name)
-        or re.fullmatch(family.clears_high_half, name)
-        or site.mode >> MODE_BITS
-    ):
+    name, is_banked = site.instruction.opcode, site.mode >> MODE_BITS
+    if not site.code.target.has_half_registers or is_banked or not _MOVES_HALF.fullmatch(name):
         return -1
     operands = list(site.instruction.operands)
     data = operands.pop(0 if "_load_" in name or name.startswith("buffer_") else 1)
