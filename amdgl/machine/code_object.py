@@ -153,7 +153,7 @@ def _descriptor_fields(descriptor: bytearray, target: Target) -> dict[str, int]:
     if target.has_named_barriers:
         fields |= {"user_sgpr_count": field(417, 6), "named_barrier_count": field(366, 3)}
     if target.has_workgroup_processors:
-        fields["workgroup_processor_mode"] = field(413, 1)
+        fields |= {"workgroup_processor_mode": field(413, 1), "wavefront_size32": field(458, 1)}
     if target.matrix_cores == "mfma":
         fields["accum_offset"] = 4 * (field(352, 6) + 1)
     return fields

@@ -9,8 +9,9 @@ from peer import triton_build
 
 import amdgl
 from amdgl.codegen import generate
+from amdgl.machine.loading import read_program
 from amdgl.machine.rules import RULES
-from amdgl.targets import GFX1250
+from amdgl.targets import GFX1250, TARGETS
 from amdgl.tools.cli import main
 
 FAULTY = """\
@@ -92,6 +93,13 @@ def test_a_code_object_has_the_findings_of_its_assembly():
         return [(each.rule, each.instructions[-1].text, each.location.line) for each in findings]
 
     assert summary(amdgl.check(code.hsaco)) == summary(amdgl.check(code.assembly)) != []
+
+
+@needs_objdump
+def test_a_code_object_gives_the_rules_its_wave_size():
+    hsaco = generate("define amdgpu_kernel void @kernel() { ret void }", TARGETS["gfx1100"], "llvmlite").hsaco
+    (kernel,) = read_program(hsaco).kernels.values()
+    assert kernel.descriptor["wavefront_size32"] == 1 and amdgl.check(hsaco) == []
 
 
 @needs_objdump
