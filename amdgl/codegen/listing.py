@@ -13,6 +13,7 @@ from amdgl.machine import Instruction, KernelInfo, Program
 from amdgl.machine.elf import Elf
 
 LISTING_FEATURE = "+dumpcode"
+_LOW_HALF_OF_DISTANCE = ")&4294967295"
 _REGISTER_NOTE = re.compile(r" /\*.*?\*/")
 
 
@@ -23,12 +24,14 @@ class Listing:
     """The offset and size of each instruction in the code."""
     branches: dict[int, int]
     """The offset of each branch's target, by the index of the branch."""
+    long_branches: dict[int, tuple[int, int]]
+    """By the index of the addition that holds a distance: that of the `s_getpc`, and the target's offset."""
 
 
 def take_listing(elf: Elf) -> Listing:
     """Remove the listing from an object, and read it."""
     section, code = elf.section(b".AMDGPU.disasm"), elf.section(b".text")
-    listing = Listing(Program(), [], {})
+    listing = Listing(Program(), [], {}, {})
     if not section or not code:
         if elf.functions():
             raise CompileError(
@@ -38,7 +41,7 @@ def take_listing(elf: Elf) -> Listing:
     elf.remove(section)
     program = listing.program
     high_halves = memoryview(bytes(code.data)).cast("H")[1::2]
-    offset = 0
+    offset = reader_of_pc = 0
     for line in section.data.decode(errors="replace").split("\n"):
         if not line.startswith("\t"):
             continue
@@ -51,6 +54,12 @@ def take_listing(elf: Elf) -> Listing:
             target = offset + 4 + 4 * struct.unpack_from("<h", code.data, offset)[0]
             listing.branches[len(listing.spans)] = target
             text = f"{text.partition(' ')[0]} .L{target}"
+        elif text.startswith("s_getpc"):
+            reader_of_pc = len(listing.spans)
+        elif text.endswith(_LOW_HALF_OF_DISTANCE):
+            target = sum(listing.spans[reader_of_pc]) + struct.unpack_from("<i", code.data, offset + 4)[0]
+            listing.long_branches[len(listing.spans)] = reader_of_pc, target
+            text = f"{text.rpartition(' ')[0]} .L{target}"
         elif "/*" in text:
             text = _REGISTER_NOTE.sub("", text)
         size = (len(encoding) + 1) // 9 * 4
@@ -59,9 +68,8 @@ def take_listing(elf: Elf) -> Listing:
         offset += size
 
     indices = {start: index for index, (start, _) in enumerate(listing.spans)}
-    program.labels = {
-        f".L{target}": indices.get(target, len(indices)) for target in listing.branches.values()
-    }
+    targets = [*listing.branches.values(), *(target for _, target in listing.long_branches.values())]
+    program.labels = {f".L{target}": indices.get(target, len(indices)) for target in targets}
     descriptors = {symbol.name for symbol in elf.symbols}
     for function in elf.functions():
         name = function.name.decode(errors="replace")

@@ -3,7 +3,7 @@
 import struct
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 from amdgl.codegen.dwarf import Mover, move_debug_info
 from amdgl.codegen.job import Code, Patch
@@ -61,7 +61,6 @@ def patch_object(elf: Elf, listing: Listing, patches: Sequence[Patch]) -> Mover:
     code = elf.section(b".text")
     if not code or not patches:
         return _mover([])
-    _refuse_long_branches(listing)
     edits = []
     for patch in patches:
         start, size = listing.spans[patch.index]
@@ -80,12 +79,20 @@ def patch_object(elf: Elf, listing: Listing, patches: Sequence[Patch]) -> Mover:
     moved = _mover([(start, len(new) - size) for start, size, new in edits])
 
     lead_in = {patch.index: len(_encode(patch.before)) for patch in patches}
+
+    def place(index: int) -> int:
+        return moved(listing.spans[index][0]) + lead_in.get(index, 0)
+
+    for index, (reader_of_pc, target) in listing.long_branches.items():
+        struct.pack_into("<i", code.data, place(index) + 4, moved(target) - place(reader_of_pc) - 4)
     for index, target in listing.branches.items():
-        position = moved(listing.spans[index][0]) + lead_in.get(index, 0)
-        distance = (moved(target) - position - 4) // 4
+        distance = (moved(target) - place(index) - 4) // 4
         if not -0x8000 <= distance < 0x8000:
-            raise _too_long()
-        struct.pack_into("<h", code.data, position, distance)
+            raise CompileError(
+                "the repairs of LLVM's faults put a label out of a branch's reach of 128 KiB; "
+                "use smaller blocks or less unrolling, or the code generator 'triton'"
+            )
+        struct.pack_into("<h", code.data, place(index), distance)
     move_debug_info(elf, moved, edits[-1][0])
     _move_references(elf, code, moved)
     return moved
@@ -118,22 +125,3 @@ def _move_references(elf: Elf, code: Section, moved: Mover) -> None:
             moved(function.value),
             moved(function.value + function.size) - moved(function.value),
         )
-
-
-def _refuse_long_branches(listing: Listing) -> None:
-    """A branch by computed address holds its distance in a literal, which is not moved."""
-    instructions = listing.program.instructions
-    for previous, instruction in pairwise(instructions):
-        if (
-            instruction.mnemonic == "s_setpc_b64"
-            and previous.mnemonic == "s_addc_u32"
-            and "@" not in previous.text
-        ):
-            raise _too_long()
-
-
-def _too_long() -> CompileError:
-    return CompileError(
-        "the kernel branches over more than 128 KiB of code, where LLVM 22's faults cannot be repaired; "
-        "use smaller blocks or less unrolling, or the code generator 'triton'"
-    )

@@ -26,7 +26,7 @@ _TRANSFERS = kinds.BRANCH | kinds.CALL | kinds.JUMP | kinds.END
 _READS_PC = Kind("s_get_?pc")
 _SETS_BANKS = Kind("s_set_vgpr_msb") | kinds.MODE_WRITE
 _LAST_OPERAND_NAME = re.compile(rf"[ (]({NAME})(?![\w\[])[^,]*$")
-_ADDRESS_LENGTH = 4
+_ADDRESS_LENGTH = 8
 """The most instructions that make an address of the program counter, with the waits between them."""
 
 

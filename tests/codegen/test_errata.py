@@ -523,13 +523,17 @@ def test_a_kernel_with_many_registers_gives_up_its_last(target):
     assert re.search(r"\bv127\b", before) and not re.search(r"\bv127\b", after)
 
 
+def llc_with_short_branches(folder, bits):
+    llc = folder / "llc"
+    llc.write_text(f'#!/bin/sh\nexec llc-22 -amdgpu-s-branch-bits={bits} "$@"\n')
+    llc.chmod(0o755)
+    return llc
+
+
 @needs_program("llc-22")
 def test_a_fault_without_a_remedy_is_refused(tmp_path):
-    llc = tmp_path / "llc"
-    llc.write_text('#!/bin/sh\nexec llc-22 -amdgpu-s-branch-bits=4 "$@"\n')  # makes every branch a long one
-    llc.chmod(0o755)
     with pytest.raises(CompileError, match=r"'long-branch'.*128 KiB"):
-        generate(kernel(LOOP), GFX1250, llc)
+        generate(kernel(LOOP), GFX1250, llc_with_short_branches(tmp_path, bits=4))
 
 
 def code_and_debug_info(image):
@@ -560,12 +564,24 @@ def code_and_debug_info(image):
     ("body", "target"), [(LOOP, GFX1250), (DIRECT_LOAD, GFX950)], ids=["gfx1250", "gfx950"]
 )
 def test_the_patched_object_is_what_an_assembler_makes_of_the_patched_assembly(body, target, tmp_path):
-    code = generate(kernel(body), target, "llvmlite")
+    assert_is_as_assembled(generate(kernel(body), target, "llvmlite"), tmp_path)
+
+
+@needs_program("llc-22")
+@needs_program("ld.lld-22")
+def test_a_long_branch_is_followed_by_a_scan_and_moved_by_a_patch(tmp_path):
+    body = SYSTEM_STORE_IN_LOOP.replace("%next =", "call void @llvm.amdgcn.s.nop(i16 0)\n" * 80 + "%next =")
+    code = generate(kernel(body), GFX1201, llc_with_short_branches(tmp_path, bits=6))
+    assert "s_setpc_b64" in code.assembly and list(code.repairs) == ["system-store-wait"]
+    assert_is_as_assembled(code, tmp_path)
+
+
+def assert_is_as_assembled(code, tmp_path):
     assert code.repairs
     assemble = [
         "llvm-mc-22",
         "-triple=amdgcn-amd-amdhsa",
-        f"-mcpu={target.name}",
+        f"-mcpu={code.job.target.name}",
         "-filetype=obj",
         "-dwarf-version=4",
     ]

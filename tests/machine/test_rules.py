@@ -292,7 +292,8 @@ INITIAL = "k:; s_endpgm; .amdhsa_kernel k; .amdhsa_wavefront_size32 1; .amdhsa_u
 INITIAL += ".amdhsa_system_sgpr_workgroup_id_x 1; .end_amdhsa_kernel"
 MAD = "v_mad_u64_u32 v[0:1], null, v{}, v3, v[4:5]"
 ADD_WITH_DPP = "v_add_f32_e64_dpp v0, v1, {} clamp row_shl:1 row_mask:0xf bank_mask:0xf"
-FORBIDDEN = {  # what gfx1100 must not run, though gfx1151 may, and the like that is right on both
+FORBIDDEN = {  # what gfx1100 must not run, and the like that is right
+    "clause-length": ("s_clause 0x20", "s_clause 0x1f"),
     "initial-registers": (INITIAL.format(14), INITIAL.format(15)),
     "mad-overlap": (MAD.format(1), MAD.format(2)),
     "dpp-source": (ADD_WITH_DPP.format("1.0"), ADD_WITH_DPP.format("v2")),
@@ -338,7 +339,8 @@ def test_only_a_dual_instruction_of_two_cycles_must_keep_its_sources(dual, is_wr
 def test_a_rule_forbids_just_what_its_chip_cannot_run(rule):
     wrong, right = (listing.split("; ") for listing in FORBIDDEN[rule])
     assert [finding.rule for finding in findings(wrong, "gfx1100")] == [rule]
-    assert findings(right, "gfx1100") == findings(wrong, "gfx1151") == []
+    assert findings(right, "gfx1100") == []
+    assert bool(findings(wrong, "gfx1151")) == (rule == "clause-length")
 
 
 def test_every_rule_has_a_listing_here_or_among_the_errata():

@@ -13,6 +13,7 @@ from amdgl.machine.rules.rule import (
     MEMORY_MODEL,
     WAIT_COUNT_PASS,
     Conflict,
+    Forbidden,
     Rule,
     Violation,
 )
@@ -21,6 +22,7 @@ from amdgl.machine.usage import factors, other_half, touched, written
 
 _RDNA = ("rdna3", "rdna4")
 
+_LONGEST_CLAUSE = 32
 _LOAD_OF_HALF = Kind(r"[a-z]+_load\w*_d16")
 _DEALLOCATION = Kind("s_sendmsg").spelled("DEALLOC_VGPRS")
 _WORKING_SLOTS = Clock((VALU - Kind("v_nop")).__contains__, lambda count: ("v_mov_b32_e32 v0, v0",) * count)
@@ -84,6 +86,13 @@ RULES = (
         HAZARD_RECOGNIZER,
         "a WMMA multiplies the result of the WMMA just before it",
         Spacing(MATRIX, Conflict(MATRIX, written, factors, 1), clock=slots(VALU)),
+    ),
+    Rule(
+        "clause-length",
+        _RDNA,
+        "llvm-project AMDGPU.td, ROCm/rocMLIR 1271",
+        "a clause of more than 32 instructions can hang the chip",
+        Forbidden(Kind("s_clause", lambda clause: kinds.immediate(clause) % 64 >= _LONGEST_CLAUSE)),
     ),
     Rule(
         "lane-spacing",
