@@ -17,7 +17,8 @@ _LONGEST_WAIT = 20
 
 def _steps_from(flow: Flow, start: int) -> dict[int, int]:
     """The fewest instructions that come before each of those nearby."""
-    steps, front = {}, {start}
+    steps: dict[int, int] = {}
+    front = {start}
     for step in range(_LONGEST_WAIT):
         steps |= dict.fromkeys(front, step)
         front = {after for index in front for after in flow.successors(index)} - steps.keys()
