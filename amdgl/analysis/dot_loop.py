@@ -13,10 +13,11 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, BlockArgument, Operation
 
 from amdgl.analysis.flow import reachable
-from amdgl.analysis.loop_schedule import LoopBody
+from amdgl.analysis.lds.scratch import scratch_has_barrier
+from amdgl.analysis.loop_schedule import LoopBody, factors_of
 from amdgl.analysis.plans.dot import input_types, plan_dot
 from amdgl.dialects import amdg, llvm, scf, tt, ttg
-from amdgl.dialects.queries import is_pure, layout_of
+from amdgl.dialects.queries import is_pure, layout_of, num_warps_of, target_of
 from amdgl.dialects.types import element_type, encoding_of, shape_of, tensor_type
 from amdgl.layouts.algebra import Shape, dim_mask, stride, union
 from amdgl.layouts.encodings import MfmaEncoding
@@ -138,15 +139,29 @@ class DotLoop:
         ops = (op for op, role in self.roles.items() if role in (Role.LOAD, Role.COPY))
         return [op for op in ops if not isinstance(op, ttg.AsyncCommitGroupOp)]
 
+    @cached_property
+    def awaits_newest_copies(self) -> bool:
+        """Whether a trip waits for what the one before it started, as with two buffers."""
+        loop = self.body.loop
+        tokens = (token for wait in self.ops(Role.WAIT) for token in wait.operands)
+        return not all(each in loop.iter_args and loop.yielded_for(each) in loop.iter_args for each in tokens)
+
     def needed_by(self, ops: list[Operation]) -> dict[Operation, None]:
         """The ops and all that they depend on within a trip."""
         return reachable(ops, lambda op: self.body.makers(self.body.inputs(op)))
 
     @cached_property
-    def is_chained(self) -> bool:
-        """Whether a dot depends on another."""
-        inputs = self.body.makers(operand for dot in self.dots for operand in dot.operands)
-        return any(dot in self.dots for dot in self.needed_by(inputs))
+    def fed_dots(self) -> list[tt.Dot]:
+        """Those that multiply what comes from another."""
+        sources = {dot: self.needed_by(self.body.makers(factors_of(dot))) for dot in self.dots}
+        return [dot for dot in self.dots if any(other in sources[dot] for other in self.dots)]
+
+    @cached_property
+    def can_stagger(self) -> bool:
+        """Whether each SIMD has two waves, of which one can run a stage behind."""
+        loop = self.body.loop
+        has_two = num_warps_of(loop) == 2 * target_of(loop).simds_per_cu
+        return has_two and not any(map(scratch_has_barrier, loop.walk()))
 
     @cached_property
     def only_accumulates(self) -> bool:

@@ -22,7 +22,7 @@ from amdgl.dialects.effects import declared_effects, effects_on, is_memdesc, que
 from amdgl.dialects.loop_hints import NUM_STAGES
 from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import attribute_of, error, is_pure, may_write, target_of
-from amdgl.dialects.types import is_tensor
+from amdgl.dialects.types import is_tensor, shape_of
 
 STAGE = "loop.stage"
 LAST_STAGE = "tt.scheduled_max_stage"
@@ -140,12 +140,22 @@ def assign_stages(
 
 
 def _worth_moving(body: LoopBody, axis: AxisAnalysis) -> Iterator[Operation]:
-    """The loads that dots multiply and those behind their addresses; with `tt.num_stages`, all of tensors."""
+    """The loads that dots multiply, the rows and columns beside them, and those behind their addresses. With
+    `tt.num_stages`, all of tensors."""
     wanted = body.makers(factor for dot in body.dots for factor in factors_of(dot))
+    wanted += [op for op in body.ops if body.dots and _loads_one_line(op)]
     if attribute_of(body.loop, NUM_STAGES) is not None:
         wanted += [op for op in body.ops if isinstance(op, Load) and is_tensor(op.results[0].type)]
     needed = reachable(wanted, lambda op: [] if isinstance(op, tt.Dot) else body.makers(body.inputs(op)))
     return (op for op in body.ops if op in needed and isinstance(op, Load) and not _is_too_narrow(op, axis))
+
+
+def _loads_one_line(op: Operation) -> bool:
+    """Such as the scales of a product. They take few registers, and waiting for them also waits for every
+    older load, and so for the next tiles."""
+    if not isinstance(op, tt.LoadOp) or not is_tensor(op.result.type):
+        return False
+    return sum(size > 1 for size in shape_of(op.result.type)) <= 1
 
 
 def _is_too_narrow(load: Operation, axis: AxisAnalysis) -> bool:

@@ -1,4 +1,4 @@
-"""The attributes that the options of `tl.range` leave on a loop."""
+"""The attributes that the options of `tl.range`, and schedules, leave on a loop."""
 
 import re
 
@@ -12,6 +12,8 @@ UNROLL_FACTOR = "tt.loop_unroll_factor"
 FLATTEN = "tt.flatten"
 WARP_SPECIALIZE = "tt.warp_specialize"
 ANNOTATION = "llvm.loop_annotation"
+UNPACKED_F32 = "amdgl.unpacked_f32"
+"""Its vector work runs beside another wave's MFMAs, which packed f32 instructions would have to wait for."""
 
 NO_LICM = OpaqueAttr("#llvm.loop_annotation<licm = <disable = true>>")
 _DISABLES_LICM = re.compile(r"\blicm\s*=\s*(#llvm\.loop_licm)?<[^>]*\bdisable\s*=\s*true")

@@ -56,11 +56,44 @@ def test_each_cut(arch, stages, schedule, cut, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("arch", "chosen"), [("gfx942", "ping-pong"), pytest.param("gfx950", "prefetch", marks=thorough)]
+    ("arch", "warps", "shape", "chosen"),
+    [
+        ("gfx942", 8, (256, 256, 64), "ping-pong"),
+        ("gfx950", 8, (256, 256, 64), "ping-pong"),
+        ("gfx950", 8, (64, 256, 64), "prefetch"),
+        ("gfx950", 4, (128, 128, 64), "prefetch"),
+    ],
 )
-def test_a_product_that_is_scaled_before_it_is_added(arch, chosen):
-    """With copies a ping-pong would have to put off the last piece, and zeros cannot stand in for that."""
-    assert f"is {chosen}" in schedule_of(gemm(arch, "ping-pong", is_scaled=True))
+def test_ping_pong_is_chosen_where_the_dots_outlast_the_accesses(arch, warps, shape, chosen):
+    ttgir = ttgir_of(gemm(arch, "auto", num_warps=warps, shape=shape))
+    assert ("warp_pipeline" if chosen == "ping-pong" else "sched.barrier") in ttgir
+
+
+@pytest.mark.parametrize(("stages", "first"), [(2, "buffer_load_to_local"), (3, "async_wait")])
+def test_copies_start_before_the_wait_where_memory_would_idle(stages, first):
+    loop = gemm("gfx950", "prefetch", num_warps=4, shape=(64, 128, 128), num_stages=stages)
+    assert re.search("buffer_load_to_local|async_wait", ttgir_of(loop).partition("scf.for")[2])[0] == first
+
+
+@thorough
+def test_copies_that_start_before_the_wait():
+    assert "is prefetch" in schedule_of(gemm("gfx950", "prefetch", num_warps=4, shape=(64, 128, 128)))
+
+
+@pytest.mark.parametrize("stages", [3, pytest.param(4, marks=thorough)])
+def test_a_chain_of_dots_is_staggered(stages):
+    loop = gemm("gfx950", "ping-pong", shape=(128, 32, 64), num_stages=stages, is_chained=True)
+    assert "is ping-pong" in schedule_of(loop)
+    trial = loop.trial(np.random.default_rng(0))
+    prepared = amdgl.compile_to("insert-barriers", trial.source, **trial.options)
+    body = re.search(r"scf\.for.*?\n    }", prepared, re.DOTALL)[0]
+    assert len(re.findall(r"ttg\.barrier|rocdl\.s\.barrier", body)) == 2
+
+
+def test_a_row_of_scales_is_loaded_a_trip_early():
+    loop = gemm("gfx950", "auto", num_warps=4, shape=(32, 32, 32), is_scaled=True)
+    assert not schedule_of(loop)
+    assert re.search(r"buffer_load %.*<32xf32", ttgir_of(loop).partition("scf.for")[0])
 
 
 def test_without_a_trip_a_sum_keeps_the_sign_of_its_zero():
@@ -77,7 +110,14 @@ def test_the_interpreter_agrees(arch):
 
 
 @pytest.mark.parametrize(
-    "changes", [{"dot_schedule": "none"}, {"store": "pointers"}, {"num_stages": 1}, {"shape": (16, 16, 32)}]
+    "changes",
+    [
+        {"dot_schedule": "none"},
+        {"store": "pointers"},
+        {"num_stages": 1},
+        {"shape": (16, 16, 32)},
+        {"is_chained": True, "num_warps": 8},
+    ],
 )
 def test_loops_that_are_left_alone(changes):
-    assert "sched.barrier" not in ttgir_of(gemm("gfx950", "auto", **changes))
+    assert not re.search("sched.barrier|warp_pipeline", ttgir_of(gemm("gfx950", "auto", **changes)))

@@ -10,7 +10,8 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, OpResult
 
 from amdgl.dialects import arith, scf, tt
-from amdgl.dialects.queries import bit_width, element_type, error
+from amdgl.dialects.loop_hints import UNPACKED_F32
+from amdgl.dialects.queries import ancestors, bit_width, element_type, error
 from amdgl.dialects.types import pointee_bytes
 from amdgl.lowering.builder import Builder
 from amdgl.lowering.builder.integers import is_nonnegative
@@ -119,13 +120,22 @@ def _require_arithmetic_type(op: Operation) -> None:
         raise error(op, f"'{op.name}' cannot compute in {element_type(operand)}; convert to f16 or f32 first")
 
 
+def packed_types(op: Operation) -> tuple[ir.Type, ...]:
+    """The floats of which one instruction should take two here."""
+    return (F16,) if any(UNPACKED_F32 in each.attributes for each in ancestors(op)) else (F16, F32)
+
+
 @lowers(*_FLOAT_OPS)
 def lower_float_op(ctx: Context, op: Operation) -> None:
     _require_arithmetic_type(op)
     build, compute = ctx.build, partial(_FLOAT_OPS[type(op)], ctx.build)
     operands = [ctx[operand] for operand in op.operands]
     first_rows = set(islice(zip(*operands), 2))
-    if isinstance(op, _HAVE_PACKED_FORMS) and operands[0][0].type in (F16, F32) and len(first_rows) == 2:
+    if (
+        isinstance(op, _HAVE_PACKED_FORMS)
+        and operands[0][0].type in packed_types(op)
+        and len(first_rows) == 2
+    ):
         pairs = [[build.vector(pair) for pair in zip(values[::2], values[1::2])] for values in operands]
         ctx[op.results[0]] = [each for pair in map_registers(compute, pairs) for each in build.elements(pair)]
     else:

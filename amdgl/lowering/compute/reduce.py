@@ -13,8 +13,8 @@ from amdgl.dialects.queries import layout_of
 from amdgl.layouts import DistributedLayout
 from amdgl.layouts.algebra import dim_mask, flat_index, images, union
 from amdgl.lowering.builder import Builder
-from amdgl.lowering.builder.values import F16, F32
 from amdgl.lowering.compute import lanes
+from amdgl.lowering.compute.arithmetic import packed_types
 from amdgl.lowering.compute.combining import Combiner, Element, combine_as_tree
 from amdgl.lowering.context import Context, lowers
 
@@ -33,7 +33,11 @@ def lower_reduce(ctx: Context, op: tt.ReduceOp) -> None:
     plan, layout, combine = plan_reduce(op), layout_of(op.srcs[0].type), Combiner(ctx, op)
     kept = ~dim_mask(layout.shape, op.axis)
     elements: Partials = dict(zip(layout.register_indices, zip(*(ctx[each] for each in op.srcs))))
-    if isinstance(combine.only_op, arith.AddFOp) and combine.types[0] in (F16, F32) and len(elements) > 2:
+    if (
+        isinstance(combine.only_op, arith.AddFOp)
+        and combine.types[0] in packed_types(op)
+        and len(elements) > 2
+    ):
         elements = _add_in_pairs(ctx.build, elements, kept)
     rows: dict[int, list[Element]] = defaultdict(list)
     for index, element in elements.items():

@@ -5,27 +5,25 @@ move further: the last piece may fall into the next trip. The first trip then mu
 while it would be waiting for its operands anyway, and so no trip has to be peeled.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
-from xdsl.rewriter import InsertPoint
 
 from amdgl.analysis.dot_loop import Cut, DotLoop, Role
 from amdgl.analysis.lds.allocation import allocate
 from amdgl.analysis.loop_schedule import LoopBody
-from amdgl.analysis.plans.dot_steps import PING_PONG, Steps, plan_steps
+from amdgl.analysis.plans.dot_steps import PING_PONG, PREFETCH, Steps, plan_steps
 from amdgl.diagnostics import remark
-from amdgl.dialects import amdg, arith, rocdl, scf, tt
-from amdgl.dialects.attributes import to_attribute
+from amdgl.dialects import amdg, arith, scf, tt
 from amdgl.dialects.queries import is_zero, location_of, may_write, ops_in, target_of
 from amdgl.transforms.base import Pass, rewrite_each
-from amdgl.transforms.editing import add_carried, move, place_before, retype
+from amdgl.transforms.editing import add_carried, place_before, retype
+from amdgl.transforms.loops.chains import StaggerChain, can_stagger
+from amdgl.transforms.loops.ordering import Order
 from amdgl.transforms.loops.slicing import Slicer
-from amdgl.transforms.loops.warp_pipeline import BORDER
-from amdgl.transforms.prepare.convert_warp_pipeline import PRIORITY
 
 
 class _Pieces:
@@ -38,8 +36,6 @@ class _Pieces:
         """What each piece multiplies."""
         self.dots: list[list[Operation]] = [[] for _ in range(steps.count)]
         """The dots of each step."""
-        self.sums: list[list[Operation]] = [[] for _ in range(steps.count)]
-        """What makes a carried tensor of each step's products."""
 
     def replace(self, dot: tt.Dot) -> None:
         cut = self.steps.cut
@@ -55,19 +51,6 @@ class _Pieces:
             sums[piece.m, piece.n] = place_before(self.rewriter, dot, twin)
             self.dots[step].append(twin)
         self.rewriter.replace(dot, amdg.ConcatOp(list(sums.values()), dot.d.type))
-
-    def cut_sums(self) -> None:
-        """Cut the arithmetic after the dots as they are cut, so that it can run beside the next piece."""
-        loop, cut, found = self.loop, self.steps.cut, self.steps.loop
-        if cut.k > 1 or found.only_accumulates:
-            return
-        for place, value in enumerate(loop.yield_op.operands):
-            if any(value.type == dot.d.type for dot in found.dots):
-                parts = self._sums(value)
-                for sums, piece in zip(self.sums, cut.pieces()):
-                    sums += found.body.makers([parts[piece.m, piece.n]])
-                whole = amdg.ConcatOp(list(parts.values()), value.type)
-                loop.yield_op.operands[place] = place_before(self.rewriter, loop.yield_op, whole)
 
     def _factors(self, dot: tt.Dot, piece: Cut) -> list[SSAValue]:
         cut = self.steps.cut
@@ -113,57 +96,30 @@ def _with_operands(dot: tt.Dot, factors: Sequence[SSAValue], total: SSAValue) ->
     return twin
 
 
-class _Order:
-    """Puts a loop's ops in a new order, each after those that it needs."""
-
-    def __init__(self, loop: scf.ForOp, rewriter: PatternRewriter) -> None:
-        self.body, self.rewriter = LoopBody(loop), rewriter
-        self.waiting = dict.fromkeys(self.body.ops)
-
-    def place(self, ops: Iterable[Operation]) -> None:
-        for op in ops:
-            if op in self.waiting:
-                del self.waiting[op]
-                self.place(self.body.makers(self.body.inputs(op)))
-                move(self.rewriter, op, InsertPoint.before(self.body.loop.yield_op))
-
-    def place_all_but(self, ops: Iterable[Operation]) -> None:
-        """Nor what depends on them."""
-        late = set(ops)
-        for op in list(self.waiting):
-            if op in late or not late.isdisjoint(self.body.makers(self.body.inputs(op))):
-                late.add(op)
-            else:
-                self.place([op])
-
-    def end_region(self, stage: str | None = None, priority: int = 0) -> None:
-        border = rocdl.SchedBarrierOp("none")
-        if stage:
-            border.attributes |= {BORDER: StringAttr(stage), PRIORITY: to_attribute(priority)}
-        self.rewriter.insert(border, InsertPoint.before(self.body.loop.yield_op))
-
-
-def _put_in_steps(pieces: _Pieces, order: _Order) -> None:
+def _put_in_steps(pieces: _Pieces, order: Order) -> None:
     steps, loop = pieces.steps, pieces.steps.loop
-    is_ping_pong = steps.schedule == PING_PONG
+    is_ping_pong, waits = steps.schedule == PING_PONG, loop.ops(Role.WAIT)
     commits = {op.operands[0].owner: op for op in loop.ops(Role.COPY) if op not in steps.fetches}
-    order.place([] if is_ping_pong else loop.ops(Role.WAIT))
+
+    def fetch(step: int) -> None:
+        for op in (op for op in steps.fetches if steps.fetches[op] == step):
+            order.place([op, commits.get(op, op)])
+
+    if steps.copies_before_wait:
+        fetch(0)
+    order.place([] if is_ping_pong else waits)
     for step, dots in enumerate(pieces.dots):
+        is_last = step == steps.count - 1
         for piece, factors in enumerate(pieces.factors):
-            if steps.read_at(piece) == step:
-                order.place(order.body.makers(factors))
-        for op in steps.fetches:
-            if steps.fetches[op] == step:
-                order.place([op, commits.get(op, op)])
-        if step == steps.last_read:
-            order.place(loop.ops(Role.READ))
-        order.place(pieces.sums[step - 1] if step else ())
-        if step == steps.count - 1:
+            order.place(order.body.makers(factors) if steps.read_at(piece) == step else ())
+        fetch(step)
+        order.place(loop.ops(Role.READ) if step == steps.last_read else ())
+        if is_last:
             order.place_all_but(dots)
         if is_ping_pong:
             order.end_region("move", priority=1)
-            order.place(loop.ops(Role.WAIT))
-        order.place(dots if step < steps.count - 1 else list(order.waiting))
+            order.place(waits)
+        order.place(list(order.waiting) if is_last else dots)
         order.end_region("multiply" if is_ping_pong else None)
 
 
@@ -178,18 +134,18 @@ class CutIntoSteps(RewritePattern):
         pieces = _Pieces(loop, steps, rewriter)
         for dot in steps.loop.dots:
             pieces.replace(dot)
-        pieces.cut_sums()
         for op in reversed(LoopBody(loop).ops):
             if not may_write(op) and not op.regions and not any(each.first_use for each in op.results):
                 rewriter.erase(op)
-        _put_in_steps(pieces, _Order(loop, rewriter))
+        _put_in_steps(pieces, Order(loop, rewriter))
 
 
 @dataclass(frozen=True)
 class ScheduleDots(Pass):
     """Cuts the MFMA dots of a pipelined loop into pieces, so that the operands of one are read from LDS
     while another is multiplied: by the same wave, or in a ping-pong by the other wave of the SIMD. It chooses
-    by estimates of registers and cycles, and leaves alone a loop that has barriers or scheduling hints."""
+    by estimates of registers and cycles, and leaves alone a loop that has barriers or scheduling hints.
+    Of two chained dots it makes a ping-pong with the vector work between them."""
 
     name = "amdgl-schedule-dots"
 
@@ -198,12 +154,12 @@ class ScheduleDots(Pass):
 
     def run(self, module: ModuleOp) -> None:
         loops = [] if self.dot_schedule == "none" else ops_in(module, scf.ForOp)
-        found = [each for loop in loops if (each := DotLoop.of(loop)) and not each.is_chained]
-        if found:
+        found = list(filter(None, map(DotLoop.of, loops)))
+        if self.dot_schedule != PREFETCH:
+            chains = {each.body.loop: each for each in found if can_stagger(each)}
+            rewrite_each(chains, StaggerChain(chains))
+        if plain := [each for each in found if each.only_accumulates]:
             lds_bytes = allocate(module, target_of(module)).size
-            plans = {
-                each.body.loop: plan
-                for each in found
-                if (plan := plan_steps(each, self.dot_schedule, lds_bytes))
-            }
+            planned = (plan_steps(each, self.dot_schedule, lds_bytes) for each in plain)
+            plans: dict[Operation, Steps] = {each.loop.body.loop: each for each in planned if each}
             rewrite_each(plans, CutIntoSteps(plans))

@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, field
 
+from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter
 
 from amdgl.analysis.dot_loop import cuts_between_registers, part_type
 from amdgl.analysis.lds.scratch import scratch_size
+from amdgl.analysis.plans.lds_access import WIDEST_ACCESS_BITS
 from amdgl.dialects import amdg, arith, tt, ttg
 from amdgl.dialects.op import ElementwiseOp
-from amdgl.dialects.queries import constant_of, shared_layout_of
+from amdgl.dialects.queries import bit_width, constant_of, layout_of, shared_layout_of
 from amdgl.dialects.types import MemDescType, is_tensor, shape_of
-from amdgl.layouts.algebra import Shape, flat_index
+from amdgl.layouts.algebra import Shape
 from amdgl.transforms.editing import defining_op, place_after, place_before, retype
 
 _CUT_LIKE_THEIR_RESULT = ElementwiseOp | ttg.ConvertLayoutOp | tt.TransOp | tt.BroadcastOp
@@ -28,9 +30,6 @@ class Slicer:
         """With `counts` parts along each dimension, that at `index`."""
         if not is_tensor(value.type) or max(counts) == 1:
             return value
-        joined = value.owner
-        if isinstance(joined, amdg.ConcatOp) and joined.sources[0].type == part_type(value.type, counts):
-            return joined.sources[flat_index(counts, index)]
         if (value, counts, index) not in self._parts:
             op = self._maker(value, counts, index)
             self._parts[value, counts, index] = place_after(self.rewriter, value, op)
@@ -42,7 +41,7 @@ class Slicer:
         if (number := constant_of(value)) is not None:
             return arith.ConstantOp(number, type)
         if op.parent is self.block and len(op.results) == 1 and not scratch_size(op):
-            if isinstance(op, ttg.LocalLoadOp) and (window := _window(op.src, shape_of(type))):
+            if isinstance(op, ttg.LocalLoadOp) and (window := _window(op.src, type)):
                 view = place_before(self.rewriter, op, ttg.MemDescSubsliceOp(op.src, offsets, window))
                 return ttg.LocalLoadOp(view, type, op.token)
             if isinstance(op, tt.BroadcastOp):
@@ -59,9 +58,12 @@ class Slicer:
         return amdg.ExtractSliceOp(value, offsets, type)
 
 
-def _window(buffer: SSAValue, shape: Shape) -> MemDescType | None:
-    whole = buffer.type
+def _window(buffer: SSAValue, part: TensorType) -> MemDescType | None:
+    """None if the part cannot be read alone, or would not fill the widest read."""
+    whole, shape = buffer.type, shape_of(part)
     assert isinstance(whole, MemDescType)
+    if layout_of(part).num_registers * bit_width(part) < WIDEST_ACCESS_BITS:
+        return None
     if not all(shared_layout_of(whole).can_cut(dim, size) for dim, size in enumerate(shape)):
         return None
     return MemDescType(shape, whole.element_type, whole.encoding, whole.mutable, whole.alloc_shape)

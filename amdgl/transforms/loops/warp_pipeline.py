@@ -17,6 +17,7 @@ from amdgl.transforms.editing import move
 from amdgl.transforms.prepare.convert_warp_pipeline import (
     PIPELINED_LOOP,
     PRIORITY,
+    RUNS_ON,
     STAGE,
     stands_between_stages,
 )
@@ -45,8 +46,9 @@ class OutlineStage(RewritePattern):
 
         stage.attributes[STAGE] = last.attributes.get(BORDER, StringAttr("last"))
         if BORDER in last.attributes:
-            if PRIORITY in last.attributes:
-                stage.attributes[PRIORITY] = last.attributes[PRIORITY]
+            stage.attributes |= {
+                key: last.attributes[key] for key in (PRIORITY, RUNS_ON) if key in last.attributes
+            }
             rewriter.erase(last)
         if isinstance(loop := stage.parent_op(), scf.ForOp):
             loop.attributes[PIPELINED_LOOP] = UNIT

@@ -22,6 +22,8 @@ from amdgl.transforms.base import Pass, rewrite_each
 STAGE = "triton.warp_pipeline.stage"
 PRIORITY = "triton.warp_pipeline.priority"
 PIPELINED_LOOP = "triton.warp_pipeline.pipelined_for"
+RUNS_ON = "amdgl.warp_pipeline.runs_on"
+"""Marks the last stage of a loop, if it and the next trip's first are one."""
 SIMDS = 4
 
 
@@ -100,6 +102,8 @@ class StaggerStages(RewritePattern):
         insert([*priority(0), amdg.CondBarrierOp(is_early)], InsertPoint.after(last), last)
 
         for stage, following in zip(stages, stages[1:] + stages[:1] if is_loop else stages[1:]):
+            if RUNS_ON in stage.attributes:
+                continue
             # The barrier between trips goes at the bottom of the loop, unless it must follow a wait on top.
             starts_with_wait = following is stages[0] and following.prev_op is not None
             end = _end_of_gap(stage) if following is stages[0] and not starts_with_wait else following

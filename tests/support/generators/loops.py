@@ -50,7 +50,9 @@ class Loop:
     initial: float = 0
     """What the sum starts from."""
     is_scaled: bool = False
-    """Whether each product is doubled before it is added, so that the dot does not accumulate."""
+    """Whether each product of floats is scaled before it is added, so that the dot does not accumulate."""
+    is_chained: bool = False
+    """Or whether it is the operand of a second dot."""
 
     def trial(self, rng):
         return _Writer(self, rng).trial()
@@ -84,11 +86,11 @@ class _Writer(KernelText):
     def range(self, size):
         return self.value(f"tt.make_range {{end = {size} : i32, start = 0 : i32}} : {tensor([size], 'i32')}")
 
-    def along(self, vector, shape, dim):
-        thin = tensor([size if each == dim else 1 for each, size in enumerate(shape)], "i32")
-        source = tensor([shape[dim]], "i32")
+    def along(self, vector, shape, dim, element="i32"):
+        thin = tensor([size if each == dim else 1 for each, size in enumerate(shape)], element)
+        source = tensor([shape[dim]], element)
         value = self.value(f"tt.expand_dims {vector} {{axis = {1 - dim} : i32}} : {source} -> {thin}")
-        return self.value(f"tt.broadcast {value} : {thin} -> {tensor(shape, 'i32')}")
+        return self.value(f"tt.broadcast {value} : {thin} -> {tensor(shape, element)}")
 
     def advance(self, pointers, offsets, shape, element):
         types = f"{tensor(shape, f'!tt.ptr<{element}>')}, {tensor(shape, 'i32')}"
@@ -184,6 +186,30 @@ class _Writer(KernelText):
             self.line(f"tt.store {pointers}, {value} : {tensor(shape, f'!tt.ptr<{element}>')}")
         return place
 
+    def scaled(self, total, product, products, index):
+        """Add the product, with each row times a number of this trip's."""
+        shape = self.loop.shape[:2]
+        scales, result = random_array(self.rng, (MOST_TRIPS, shape[0]), "f32"), tensor(shape, "f32")
+        pointers = self.spread(self.array(scales, "f32"), shape[:1], "!tt.ptr<f32>")
+        pointers = self.advance(pointers, self.rows_of(index, shape[0]), shape[:1], "f32")
+        row = self.value(f"tt.load {pointers} : {tensor(shape[:1], '!tt.ptr<f32>')}")
+        product = self.value(f"arith.mulf {product}, {self.along(row, shape, 0, 'f32')} : {result}")
+        return self.value(f"arith.addf {total}, {product} : {result}"), products * scales[:, :, None]
+
+    def chained(self, total, product, products, index):
+        """Add the product, clamped so that any type holds it, times a third tile."""
+        shape, element = self.loop.shape[:2], self.loop.element
+        square, result, left = (shape[1], shape[1]), tensor(shape, "f32"), tensor(shape, element)
+        third, tiles = self.operand(self.loop.b, square, index)
+        for operation, bound in (("maxnumf", -8.0), ("minnumf", 8.0)):
+            product = self.value(f"arith.{operation} {product}, {self.constant(bound, result)} : {result}")
+        if element != "f32":
+            product = self.value(f"arith.truncf {product} : {result} to {left}")
+        total = self.value(
+            f"tt.dot {product}, {third}, {total} : {left} * {tensor(square, element)} -> {result}"
+        )
+        return total, products.clip(-8, 8) @ tiles
+
     def accumulate(self, total, element, index):
         """The next sum, and what each tile adds to it."""
         loop, (rows, columns, depth) = self.loop, self.loop.shape
@@ -191,11 +217,11 @@ class _Writer(KernelText):
         (a, a_tiles), (b, b_tiles) = (self.operand(*pair, index) for pair in zip((loop.a, loop.b), shapes))
         left, right = (tensor(shape, loop.element) for shape in shapes)
         result = tensor((rows, columns), element)
-        if loop.has_dot and loop.is_scaled:
-            zeros, twos = (self.constant(number(each, element), result) for each in (0, 2))
+        if loop.has_dot and element == "f32" and (loop.is_scaled or loop.is_chained):
+            zeros = self.constant(0.0, result)
             product = self.value(f"tt.dot {a}, {b}, {zeros} : {left} * {right} -> {result}")
-            product = self.value(f"arith.mul{element[0]} {product}, {twos} : {result}")
-            return self.value(f"arith.add{element[0]} {total}, {product} : {result}"), 2 * a_tiles @ b_tiles
+            finish = self.scaled if loop.is_scaled else self.chained
+            return finish(total, product, a_tiles @ b_tiles, index)
         if loop.has_dot:
             return self.value(f"tt.dot {a}, {b}, {total} : {left} * {right} -> {result}"), a_tiles @ b_tiles
         add, extend = ("addi", "extsi") if element == "i32" else ("addf", "extf")
@@ -277,7 +303,8 @@ def random_loop(rng):
         has_small_buffers=rng.random() < 0.6,
         dot_schedule=pick(rng, None, "prefetch", "ping-pong", "ping-pong"),
         initial=pick(rng, 0, 3),
-        is_scaled=rng.random() < 0.25,
+        is_scaled=rng.random() < 0.15,
+        is_chained=rng.random() < 0.2,
     )
 
 
