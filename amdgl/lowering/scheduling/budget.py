@@ -52,7 +52,6 @@ def _accumulate_in_agprs(ctx: Context, plans: Sequence[FrugalOrder], registers: 
 
 def _start_in_agprs(ctx: Context, results: set[Instruction], registers: Registers) -> None:
     """LLVM keeps a phi in VGPRs, and copies it on every trip, unless all that reaches it is in AGPRs."""
-    last_regions = {region.block: region for region in registers.regions}
     starts: dict[tuple[ir.Block, Value, Value], Value] = {}
     for label in ctx.build.labels:
         for phi in label.block.instructions:
@@ -60,7 +59,7 @@ def _start_in_agprs(ctx: Context, results: set[Instruction], registers: Register
                 continue
             (source, _), (start, result) = label.edges[0], phi.operands
             if (source, start, result) not in starts:
-                ctx.build.block, region = source, last_regions[source]
+                ctx.build.block, region = source, registers.last_regions[source]
                 starts[source, start, result] = ctx.build.opaque(start, "a", is_shared=False)
                 region.instructions.append(source.instructions.pop())
             label.connect(phi, [starts[source, start, result], result])

@@ -59,7 +59,7 @@ def build_graph(
         parts = [instruction, *islice(instructions, barriers.get(instruction, 1) - 1)]
         reads, writes = registers.read_by(instruction), registers.of.get(instruction, ())
         cost = cost_of(instruction, effect, bool(reads or writes), target)
-        node = Node(parts, len(nodes), effect, cost, reads & region.kills, writes)
+        node = Node(parts, len(nodes), effect, cost, reads - region.live_out, writes)
         for source in sources:
             node.follow(source, distance(source.cost, cost, target))
         node.awaits_memory = (effect is Effect.ANY and cost.unit is Unit.SYNC) or any(
@@ -82,7 +82,11 @@ def _fuse(nodes: Sequence[Node], region: Region) -> list[Node]:
     """Merge each node that becomes part of its only user's machine instruction into that user."""
     kept: list[Node] = []
     for node in nodes:
-        if len(node.after) == 1 and region.kills.issuperset(node.writes) and _is_fused(node, node.after[0]):
+        if (
+            len(node.after) == 1
+            and region.live_out.isdisjoint(node.writes)
+            and _is_fused(node, node.after[0])
+        ):
             user = node.after[0]
             del user.before[node]
             for source, cycles in node.before.items():

@@ -25,7 +25,7 @@ class Pressure:
     """Counts the live registers as nodes are issued."""
 
     def __init__(self, nodes: Sequence[Node], region: Region) -> None:
-        self.live = region.live_in
+        self.live = len(region.live_in)
         self._readers = Counter(chain.from_iterable(node.reads for node in nodes))
 
     def growth(self, node: Node) -> int:

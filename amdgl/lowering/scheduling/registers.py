@@ -4,10 +4,9 @@ A register is numbered by the instruction that fills it. An instruction that onl
 `extractelement` does, shares those of its operand. A value that is the same in all lanes takes none.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, pairwise, takewhile
 
 from llvmlite import ir
 
@@ -30,10 +29,13 @@ class Region:
     place: int
     loop: range | None = None
     """The places of the innermost loop around it."""
-    live_in: int = 0
-    """How many registers are live at its start."""
-    kills: set[int] = field(default_factory=set)
-    """The registers that nothing after it reads."""
+    successors: list["Region"] = field(default_factory=list, repr=False)
+    reads: set[int] = field(default_factory=set)
+    writes: set[int] = field(default_factory=set)
+    carried: set[int] = field(default_factory=set)
+    """The registers of its phis, which are not among `writes`."""
+    live_in: set[int] = field(default_factory=set)
+    live_out: set[int] = field(default_factory=set)
 
 
 class Registers:
@@ -47,15 +49,17 @@ class Registers:
         self.replaces: dict[int, int] = {}
         """For a register that a loop hands to its next trip, the one in which that trip expects it."""
         self._places: dict[Value, int] = {}
-        self._last_reads: dict[int, int] = {}
-        self._ends = {region.block: region.place for region in self.regions}
-        self._labels = {label.block: label for label in labels}
-        self._loops = self._find_loops()
+        self.last_regions = {region.block: region for region in self.regions}
+        first_regions = {region.block: region for region in reversed(self.regions)}
+        self._entries = {
+            label: first_regions[label.block] for label in labels if label.block in first_regions
+        }
+        self._find_loops()
         for region in self.regions:
             for instruction in (*region.instructions, region.end):
                 self._define(instruction, region)
-        self._read_by_phis()
-        self._count_live()
+        self._follow_edges()
+        self._find_live()
 
     def read_by(self, instruction: Instruction) -> set[int]:
         registers: set[int] = set()
@@ -63,19 +67,12 @@ class Registers:
             registers.update(self.of.get(operand, ()))
         return registers
 
-    def _find_loops(self) -> list[range]:
-        """Blocks stand in an order in which only the edge that closes a loop goes back. Outer loops first."""
-        loops = []
-        for region in self.regions:
-            label = self._labels.get(region.block)
-            if label and self.regions[region.place - 1].block is not region.block:
-                latch = max((self._ends[block] for block, _ in label.edges), default=0)
-                if latch >= region.place:
-                    loops.append(range(region.place, latch + 1))
-        for loop in loops:
-            for place in loop:
-                self.regions[place].loop = loop
-        return loops
+    def _find_loops(self) -> None:
+        """Blocks stand in an order in which only the edge that closes a loop goes back."""
+        for label, header in sorted(self._entries.items(), key=lambda entry: entry[1].place):
+            latch = max((self.last_regions[block].place for block, _ in label.edges), default=0)
+            for region in self.regions[header.place : latch + 1]:
+                region.loop = range(header.place, latch + 1)
 
     def _define(self, instruction: Instruction, region: Region) -> None:
         place, operands, is_phi = region.place, instruction.operands, instruction.opcode == "phi"
@@ -92,11 +89,11 @@ class Registers:
             return
         read = self.read_by(instruction)
         if not is_phi:
-            for register in read:
-                self._last_reads[register] = max(place, self._last_reads.get(register, 0))
+            self.regions[place].reads |= read
         if count := _words(instruction.type) * _differs_by_lane(instruction, bool(read)):
             self.of[instruction] = range(len(self.writers), len(self.writers) + count)
             self.writers += [instruction] * count
+            (region.carried if is_phi else self.regions[place].writes).update(self.of[instruction])
 
     def _shared_registers(self, instruction: Instruction) -> Sequence[int] | None:
         """The registers of other values that hold this one, if it takes no machine instruction."""
@@ -116,33 +113,31 @@ class Registers:
             return self.of.get(instruction.operands[0], ())
         return None
 
-    def _read_by_phis(self) -> None:
-        for block, label in self._labels.items():
-            for phi in block.instructions:
-                if phi.opcode != "phi":
-                    break
-                for (source, _), value in zip(label.edges, phi.operands):
-                    place, registers = self._ends[source], self.of.get(value, ())
-                    for register in registers:  # Half a place on, so that the last region does not kill it.
-                        self._last_reads[register] = max(place + 0.5, self._last_reads.get(register, 0))
-                    if place >= self._places[phi]:
-                        self.replaces.update(zip(registers, self.of.get(phi, ())))
+    def _follow_edges(self) -> None:
+        """A phi reads its operand at the end of the block that it comes from."""
+        for region, following in pairwise(self.regions):
+            if following.block is region.block:
+                region.successors.append(following)
+        for label, region in self._entries.items():
+            phis = list(takewhile(lambda each: each.opcode == "phi", label.block.instructions))
+            for edge, (block, _) in enumerate(label.edges):
+                source = self.last_regions[block]
+                source.successors.append(region)
+                for phi in phis:
+                    handed = self.of.get(phi.operands[edge], ())
+                    source.live_out.update(handed)
+                    if source.place >= region.place:
+                        self.replaces.update(zip(handed, self.of.get(phi, ())))
 
-    def _count_live(self) -> None:
-        changes: Counter[int] = Counter()
-        for register, writer in enumerate(self.writers):
-            first = self._places[writer]
-            last = self._last_reads.get(register, first)
-            for loop in self._loops:
-                if first < loop.start <= last < loop.stop:
-                    last = loop.stop - 0.5
-            changes[first + (writer.opcode != "phi")] += 1
-            changes[int(last) + 1] -= 1
-            if last == int(last):
-                self.regions[last].kills.add(register)
-        live = 0
-        for region in self.regions:
-            region.live_in = live = live + changes[region.place]
+    def _find_live(self) -> None:
+        is_changing = True
+        while is_changing:
+            is_changing = False
+            for region in reversed(self.regions):
+                region.live_out.update(*(each.live_in - each.carried for each in region.successors))
+                live_in = (region.reads | region.live_out) - region.writes
+                is_changing |= live_in != region.live_in
+                region.live_in = live_in
 
 
 def _regions(blocks: Sequence[ir.Block]) -> Iterator[Region]:
