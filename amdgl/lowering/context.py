@@ -90,6 +90,8 @@ class Context:
         self.labels: dict[Block, Label] = {}
         self.lds_barriers: dict[Instruction, int] = {}
         """The first instruction of each barrier that orders only LDS, and how many it has."""
+        self.copy_waits: dict[Instruction, int] = {}
+        """How many instructions each wait for async copies leaves in flight."""
         self._function, self._lines = function, lines
         self._values: dict[SSAValue, list[Value]] = {}
 
@@ -273,6 +275,14 @@ class Context:
         """`s_waitcnt`, on a target without split counters."""
         assert self.target.wait_fields
         self.build.intrinsic("llvm.amdgcn.s.waitcnt", VOID, self.target.wait_fields.encode(memory, lds))
+
+    def await_copies(self, leaving: int) -> None:
+        """Wait for the wave's async copies, but for its latest `leaving` instructions."""
+        if self.target.has_split_counters:
+            self.build.intrinsic("llvm.amdgcn.s.wait.asynccnt", VOID, self.build.const(I16, leaving))
+        else:
+            self.wait_counters(memory=leaving)
+        self.copy_waits[self.build.block.instructions[-1]] = leaving
 
     def meet(self) -> None:
         """The warp group's bare barrier instruction, which orders no memory."""

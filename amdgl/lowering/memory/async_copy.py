@@ -14,7 +14,7 @@ from amdgl.analysis.transfer_plan import AsyncCopy, TransferPlan, operands_of, p
 from amdgl.dialects import amdg, ttg
 from amdgl.dialects.queries import error
 from amdgl.layouts.algebra import apply, union
-from amdgl.lowering.builder.values import I1, I16, I64, LDS_POINTER, VOID, Value
+from amdgl.lowering.builder.values import I1, I64, LDS_POINTER, VOID, Value
 from amdgl.lowering.compute.lanes import ballot, shuffle
 from amdgl.lowering.context import Context, lowers
 from amdgl.lowering.memory.buffer_resource import BufferWindow
@@ -243,7 +243,4 @@ def lower_wait(ctx: Context, op: amdg.AsyncWaitOp | ttg.AsyncWaitOp) -> None:
     if not ctx.target.async_load_bits:
         return  # Every copy has gone through registers.
     count = min(max(op.num_inst, 0), ctx.target.max_wait_count) if isinstance(op, amdg.AsyncWaitOp) else 0
-    if ctx.target.has_split_counters:
-        ctx.build.intrinsic("llvm.amdgcn.s.wait.asynccnt", VOID, ctx.build.const(I16, count))
-    else:
-        ctx.wait_counters(memory=count)
+    ctx.await_copies(count)

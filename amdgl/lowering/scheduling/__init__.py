@@ -7,6 +7,7 @@ scheduler groups instructions by kind instead. So the order is chosen here, and 
 from amdgl.lowering.builder.values import Instruction
 from amdgl.lowering.context import Context
 from amdgl.lowering.scheduling.budget import choose_budget
+from amdgl.lowering.scheduling.copy_waits import hoist_copy_waits
 from amdgl.lowering.scheduling.graph import build_graph
 from amdgl.lowering.scheduling.ordering import FrugalOrder, ListScheduler
 from amdgl.lowering.scheduling.pinning import emit_pinned
@@ -22,11 +23,11 @@ def interleave(ctx: Context, lds_bytes: int, waves_per_eu: int) -> None:
         return
     registers = Registers(blocks, ctx.build.labels)
     kept = {block for block in blocks if any(map(_is_authors_pattern, block.instructions))}
-    plans = {
-        region: FrugalOrder(build_graph(region, registers, ctx.lds_barriers, ctx.target), region)
-        for region in registers.regions
-        if region.loop and region.block not in kept and _multiplies(region)
-    }
+    plans = {}
+    for region in registers.regions:
+        if region.loop and region.block not in kept and _multiplies(region):
+            hoist_copy_waits(ctx, region)
+            plans[region] = FrugalOrder(build_graph(region, registers, ctx.lds_barriers, ctx.target), region)
     if not plans:
         return
     budget = choose_budget(ctx, list(plans.values()), registers, lds_bytes, waves_per_eu)

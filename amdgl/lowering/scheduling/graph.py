@@ -12,6 +12,7 @@ from amdgl.targets import Target
 
 _FUSED = {"fmul": ("fadd", "fsub"), "fneg": ("fadd", "fsub", "fmul"), "fptrunc": ("insertelement",)}
 """Opcodes that become part of their only user's machine instruction, if it is one of these."""
+_GLOBAL_LOADS = (Effect.GLOBAL_READ, Effect.COPY)
 _THREE_WAY = ("llvm.maxnum", "llvm.minnum")
 
 
@@ -111,37 +112,46 @@ def _is_fused(node: Node, user: Node) -> bool:
 
 
 def _order_effects(nodes: Sequence[Node]) -> None:
-    """Global accesses keep their order, which wait counts rely on. LDS reads may pass each other.
+    effects = [node for node in nodes if node.effect is not Effect.NONE]
+    _order_lds_accesses(effects)
+    _order_global_accesses(effects)
 
-    A copy passes LDS accesses, since a wait or a barrier parts it from all that touch its bytes. A global
-    load may fall behind LDS barriers, but not the last before another effect, which may rely on one.
-    """
-    fence = write = access = overdue = barrier = None
+
+def _order_lds_accesses(nodes: Sequence[Node]) -> None:
+    """Only reads pass each other. So do copies, since a wait or a barrier guards their bytes."""
+    last: list[Node] = []
     reads: list[Node] = []
-    for node in [*(each for each in nodes if each.effect is not Effect.NONE), None]:
-        effect = node.effect if node else Effect.ANY
-        if effect is Effect.ANY and barrier and overdue:
-            barrier.follow(overdue)
-        if node is None:
-            return
-        if fence:
-            node.follow(fence)
-        if effect in (Effect.GLOBAL_READ, Effect.COPY, Effect.ANY) and access:
-            node.follow(access)
-        if effect in (Effect.GLOBAL_READ, Effect.COPY):
-            access = node
-            continue
-        is_fence = effect in (Effect.LDS_BARRIER, Effect.ANY)
-        for earlier in [write, *(() if effect is Effect.LDS_READ else reads)]:
-            if earlier:
-                node.follow(earlier, earlier.cost.latency * (effect is Effect.LDS_BARRIER))
-        if effect is Effect.LDS_READ:
+    for node in nodes:
+        if node.effect is Effect.LDS_READ:
+            for earlier in last:
+                node.follow(earlier)
             reads.append(node)
-        elif effect is Effect.LDS_WRITE:
-            write, reads = node, []
-        elif is_fence:
-            fence, write, reads = node, None, []
-            barrier, overdue = (node, access) if effect is Effect.LDS_BARRIER else (None, None)
+        elif node.effect not in _GLOBAL_LOADS:
+            for earlier in last + reads:
+                node.follow(earlier, earlier.cost.latency if node.effect is Effect.LDS_BARRIER else 0)
+            last, reads = [node], []
+
+
+def _order_global_accesses(nodes: Sequence[Node]) -> None:
+    """They keep their order, which wait counts rely on, and may only fall behind barriers of LDS.
+
+    A load stays before the last such barrier that precedes another effect, since a store may rely on it.
+    """
+    last = barrier = load = None
+    guarded: tuple[Node, Node] | None = None
+    for node in nodes:
+        if node.effect is Effect.LDS_BARRIER:
+            barrier, guarded = node, load and (load, node)
+        elif node.effect in (*_GLOBAL_LOADS, Effect.ANY):
+            for earlier in filter(None, (last, barrier)):
+                node.follow(earlier)
+            last = node
+            if node.effect is Effect.GLOBAL_READ:
+                load = node
+            elif node.effect is Effect.ANY and guarded:
+                guarded[1].follow(guarded[0])
+    if guarded:
+        guarded[1].follow(guarded[0])
 
 
 def _order_reuse(nodes: Sequence[Node], registers: Registers) -> None:
