@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from cases import instruction_names
+from ml_dtypes import float8_e4m3fn
 
 import amdgl
 
@@ -63,3 +64,45 @@ def test_lanes_swap_words_for_wide_stores_and_lds_transposes(size):
     assert {name for name in names if "_store" in name} == {"buffer_store_dwordx4"}
     assert names["ds_read_b64_tr_b16"]
     assert not names["v_perm_b32"]
+
+
+SHUFFLED, UNSHUFFLE = (2, 4, 16, 2, 2), (0, 4, 2, 3, 1)
+
+
+def scales(name):
+    """`%<name>_scales`, from memory in which a word has two steps of K for each of two tiles."""
+    stored, ordered = "tensor<2x4x16x2x2xi8>", "tensor<2x2x16x2x4xi8>"
+    return f"""{pointers(name, "i8", 2, 256)}
+    %{name}_rows = tt.load %{name}s : tensor<2x256x!tt.ptr<i8>>
+    %{name}_stored = tt.reshape %{name}_rows : tensor<2x256xi8> -> {stored}
+    %{name}_ordered = tt.trans %{name}_stored {{order = array<i32: 0, 4, 2, 3, 1>}} : {stored} -> {ordered}
+    %{name}_scales = tt.reshape %{name}_ordered : {ordered} -> tensor<64x8xi8>"""
+
+
+def test_a_warp_takes_both_tiles_whose_scales_share_a_word():
+    aligned, fp8 = "{tt.divisibility = 16 : i32}", "f8E4M3FN"
+    kernel = amdgl.compile(
+        f"""tt.func public @scaled(%a: !tt.ptr<{fp8}> {aligned}, %b: !tt.ptr<{fp8}> {aligned},
+            %p: !tt.ptr<i8> {aligned}, %q: !tt.ptr<i8> {aligned}, %c: !tt.ptr<f32> {aligned}) {{
+          {pointers("a", fp8, 64, 256)} {pointers("b", fp8, 256, 64)} {pointers("c", "f32", 64, 64)}
+          {scales("p")} {scales("q")}
+          %left = tt.load %as : tensor<64x256x!tt.ptr<{fp8}>>
+          %right = tt.load %bs : tensor<256x64x!tt.ptr<{fp8}>>
+          %none = arith.constant dense<0.0> : tensor<64x64xf32>
+          %sums = tt.dot_scaled %left scale %p_scales, %right scale %q_scales, %none lhs = e4m3 rhs = e4m3
+              {{fastMath = false}} : tensor<64x256x{fp8}>, tensor<64x8xi8>
+              * tensor<256x64x{fp8}>, tensor<64x8xi8> -> tensor<64x64xf32>
+          tt.store %cs, %sums : tensor<64x64x!tt.ptr<f32>>
+          tt.return
+        }}""",
+        "gfx950",
+        matrix_instr_nonkdim=16,
+    )
+    assert "tilesPerWarp = [2, 2]" in kernel.asm["ttgir"]
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(-2, 3, shape).astype(float8_e4m3fn) for shape in ((64, 256), (256, 64)))
+    p, q = rng.integers(126, 129, (2, *SHUFFLED), "u1")
+    c = np.zeros((64, 64), "f4")
+    amdgl.simulate(kernel, 1, a, b, p, q, c)
+    left, right = (2.0 ** (each.transpose(UNSHUFFLE).reshape(64, 8).repeat(32, 1) - 127.0) for each in (p, q))
+    np.testing.assert_array_equal(c, (a.astype("f4") * left) @ (b.astype("f4") * right.T))

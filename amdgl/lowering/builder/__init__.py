@@ -94,15 +94,18 @@ class Builder(IntegerBuilder):
         words = [self._gather_bytes(elements[start : start + 4]) for start in range(0, len(elements), 4)]
         return self.pack(words, vector_type(I8, len(elements)))
 
-    def _word_with(self, byte: Value) -> tuple[Value, int]:
-        """A word that holds the byte, and the byte's place in it."""
+    def word_with(self, byte: Value) -> tuple[Value, int] | None:
+        """The word that holds the byte, if one does, and the byte's place in it."""
         if byte.element_of and byte.element_of[0].type.count % 4 == 0:
             source, index = byte.element_of
             return self.unpack(source, I32)[index // 4], index % 4
-        return self.pack([byte, *[self.literal(I8, "undef")] * 3], I32), 0
+        return None
 
     def _gather_bytes(self, elements: Sequence[Value]) -> Value:
-        words, bytes_ = zip(*map(self._word_with, elements))
+        rest = [self.literal(I8, "undef")] * 3
+        words, bytes_ = zip(
+            *(self.word_with(each) or (self.pack([each, *rest], I32), 0) for each in elements)
+        )
         distinct = list(dict.fromkeys(words))
         if len(distinct) <= 2:
             picks = [4 * distinct.index(word) + byte for word, byte in zip(words, bytes_)]

@@ -179,7 +179,9 @@ class _Input:
             word = self._pack(scales[:1] * max(count, _SCALES_IN_A_WORD))
             return self._in_vector_register(word) if scales[0].constant == 0 else word, 0
         if count == 1:
-            # The call picks a byte, so neighbouring registers share a word, as they do when loaded.
+            # The call picks a byte, so a scale stays in the word that it came in, or joins its neighbours.
+            if found := build.word_with(scales[origin]):
+                return found
             byte = origin % _SCALES_IN_A_WORD
             neighbours = scales[origin - byte : origin - byte + _SCALES_IN_A_WORD]
             return build.zext(build.pack(neighbours, ir.IntType(8 * len(neighbours))), I32), byte

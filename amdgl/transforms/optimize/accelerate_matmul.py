@@ -17,7 +17,7 @@ from amdgl.dialects.op import ElementwiseOp
 from amdgl.dialects.queries import bit_width, location_of, num_warps_of, target_of, walk, warp_size_of
 from amdgl.dialects.types import element_type, shape_of
 from amdgl.layouts import DistributedLayout, distributed_layout
-from amdgl.layouts.algebra import Shape, Span, log2
+from amdgl.layouts.algebra import Shape, Span, coordinates, flat_index, log2
 from amdgl.layouts.encodings import (
     BlockedEncoding,
     DistributedEncoding,
@@ -32,6 +32,7 @@ from amdgl.transforms.editing import convert_operand, convert_results
 
 _FMA_TILE = 4
 _LDS_READ_BITS = 128
+_WORD_BYTES = 4
 _MOST_REPEATED_BYTES = 16 * 1024
 
 
@@ -154,13 +155,35 @@ def _use_instruction(
         encoding = WmmaEncoding(target.matrix_version, bases, (), True, instruction.shape, rank)
     else:
         bits = 64 if instruction.types[2] == "f64" else 32
-        encoding = MfmaEncoding(target.matrix_version, warps, instruction.shape, True, element_bit_width=bits)
+        tiles = _tiles_per_warp(dot, instruction.shape[0], warps)
+        encoding = MfmaEncoding(target.matrix_version, warps, instruction.shape, True, (), tiles, bits)
     _assign(rewriter, dot, encoding, k_widths)
     fragments = (instruction.b_scale, instruction.a_scale)
     for operand, (scale, fragment) in enumerate(zip(scales_of(dot), fragments)):
         if scale is not None and fragment is not None and instruction.scale_block:
             layout = _scale_layout(dot, operand, shape_of(scale.type), fragment, instruction.scale_block)
             convert_operand(rewriter, dot, len(dot.operands) - 1 if operand else 3, layout.to_encoding())
+
+
+def _tiles_per_warp(dot: tt.Dot, size: int, warps: Shape) -> Shape:
+    """Shuffled scales have those of two neighbouring tiles in one word. A warp takes both, or it would have
+    to read them byte by byte."""
+    tiles = [1] * len(warps)
+    for dim, scale in zip((-2, -1), scales_of(dot)):
+        has_two = scale is not None and shape_of(dot.d.type)[dim] >= 2 * size * warps[dim]
+        if scale and has_two and _index_before_views(scale, size * shape_of(scale.type)[-1]) < _WORD_BYTES:
+            tiles[dim] = 2
+    return tuple(tiles)
+
+
+def _index_before_views(value: SSAValue, index: int) -> int:
+    """The flat index that an element had in the tensor that was reshaped and transposed into `value`."""
+    while isinstance(op := value.owner, tt.TransOp | tt.ReshapeOp | ttg.ConvertLayoutOp):
+        if isinstance(op, tt.TransOp):
+            point = dict(zip(op.order, coordinates(shape_of(value.type), index)))
+            index = flat_index(shape_of(op.src.type), [point[dim] for dim in sorted(point)])
+        value = op.src
+    return index
 
 
 def _k_widths(dot: tt.Dot, instruction: MatrixInstruction, is_fed: bool, kpack: int) -> tuple[int, int]:
