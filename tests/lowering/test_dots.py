@@ -96,7 +96,7 @@ def test_refusal_names_the_cure(source, message):
 
 @pytest.mark.parametrize("arch", ["gfx1250", "gfx950"])
 def test_scales_that_all_lanes_share_still_differ_along_k(arch):
-    kernel, layout = KernelText(arch, 1), ACCUMULATORS[arch]
+    kernel, layout = KernelText(arch, 1), ACCUMULATORS.get(arch, MFMA)
     parents = [f"#ttg.dot_op<{{opIdx = {side}, parent = {layout}, kWidth = 16}}>" for side in (0, 1)]
     blocks, repeats = [[0, 1], [0, 2]], [[0, 0]]
     register, lane = (blocks, repeats * 5) if arch == "gfx1250" else ([], repeats * 4 + blocks)
