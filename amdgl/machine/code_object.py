@@ -134,6 +134,8 @@ def _name_addresses(code: elf.Section, addresses: list[int], texts: list[str]) -
         elif text.startswith(("s_get_pc_i64", "s_getpc_b64")):
             following = enumerate(map(_ADDED_LITERAL.fullmatch, texts[index + 1 : index + 8]), index + 1)
             additions = [(position, match[1]) for position, match in following if match]
+            if not additions:  # Hand-written code may add a register, or nothing.
+                continue
             first, start = additions[0]
             target = address + 4 + struct.unpack_from("<i", code.data, addresses[first] + 4 - code.address)[0]
             relocations = ["rel64"] if "u64" in start else ["rel32@lo", "rel32@hi"]

@@ -96,6 +96,16 @@ def test_a_code_object_has_the_findings_of_its_assembly():
 
 
 @needs_objdump
+def test_a_code_object_may_read_its_program_counter_for_any_purpose():
+    llvm_ir = """define amdgpu_kernel void @kernel(ptr addrspace(1) %out) {
+      %counter = call i64 @llvm.amdgcn.s.getpc()
+      store i64 %counter, ptr addrspace(1) %out
+      ret void
+    }"""
+    assert amdgl.check(generate(llvm_ir, TARGETS["gfx942"], "llvmlite").hsaco) == []
+
+
+@needs_objdump
 def test_a_code_object_gives_the_rules_its_wave_size():
     hsaco = generate("define amdgpu_kernel void @kernel() { ret void }", TARGETS["gfx1100"], "llvmlite").hsaco
     (kernel,) = read_program(hsaco).kernels.values()
