@@ -75,7 +75,7 @@ def _source(job: Job) -> Source:
     # As an attribute, it would take the place of the features that the errata set.
     mode = ("+cumode",) if _CU_MODE in llvm_ir else ()
     source = errata.avoid(llvm.optimize(llvm_ir.replace(_CU_MODE, ""), job, errata.features(job)), job)
-    return replace(source, features=source.features + mode, options=source.options + llvm.OPTIONS)
+    return replace(source, features=source.features + mode)
 
 
 class _ObjectDraft:

@@ -42,9 +42,6 @@ PASSES = (
 )
 """Lowering has folded and shared expressions, and code generation hoists them, so -O2 would add only time."""
 
-OPTIONS = ("amdgpu-mfma-vgpr-form=false",)
-"""So that a function's `amdgpu-agpr-alloc` decides which registers hold the accumulators."""
-
 _SIGNATURE = re.compile(r"^define .*\)", re.MULTILINE)
 _ASKS_FOR_AGPRS = re.compile(r' asm (?:sideeffect )?"[^"]*", "[^"]*a')
 """Inline assembly with an accumulator register among its constraints."""

@@ -84,6 +84,7 @@ class Context:
         """The texts of the module's prints and asserts, which its code names by number."""
         self.has_assembler = False
         """Whether the code generator takes inline assembly."""
+        self.llvm_version = 0
         self.motions: dict[Value, Motion] = {}
         self.interleaves = False
         """Whether loops with matrix instructions will be scheduled."""

@@ -110,7 +110,8 @@ def lower_module(
         ctx.messages, ctx.total_warps = messages, total_warps(function)
         ctx.build.may_contract = options.enable_fp_fusion
         ctx.build.quiets_nans = "amdgpu-ieee" not in dict(options.llvm_fn_attrs)
-        ctx.has_assembler = bool(find_generator(options.code_generator, ctx.target).assembler)
+        generator = find_generator(options.code_generator, ctx.target)
+        ctx.has_assembler, ctx.llvm_version = bool(generator.assembler), generator.llvm_version
         ctx.interleaves = options.interleave
         with reporting_faults(f"lowering @{function.sym_name}"):
             _bind_arguments(ctx, function)

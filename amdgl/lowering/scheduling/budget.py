@@ -12,6 +12,8 @@ from amdgl.lowering.scheduling.registers import Registers
 
 _SPARE_REGISTERS = 16
 """For what the estimate misses: temporaries, and the gaps between aligned tuples."""
+_LAST_AGPR_LLVM = 22
+"""Later ones select every MFMA on VGPRs and move it to AGPRs themselves, which a pin only disturbs."""
 _AGPRS = '"amdgpu-agpr-alloc"='
 
 
@@ -25,7 +27,7 @@ def choose_budget(
     waves = max(-(-workgroups * ctx.total_warps // target.simds_per_cu), waves_per_eu)
     limit = target.vgprs_per_simd // waves // target.vgpr_granule * target.vgpr_granule
     if target.matrix_cores == "mfma" and min(needed, limit) > target.addressable_vgprs:
-        agprs = _accumulate_in_agprs(ctx, plans, registers)
+        agprs = _accumulate_in_agprs(ctx, plans, registers) if ctx.llvm_version <= _LAST_AGPR_LLVM else 0
         # Else LLVM parks values in AGPRs, at the price of moves, so there should be few more.
         limit = min(limit, target.addressable_vgprs + agprs if agprs else needed + _SPARE_REGISTERS)
     else:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
-from itertools import islice
+from itertools import islice, pairwise
 
-from amdgl.lowering.builder.values import Instruction, Value
+from amdgl.lowering.builder.values import Instruction, Value, bits_of
 from amdgl.lowering.scheduling.costs import Cost, Effect, Unit, cost_of, distance, effect_of
 from amdgl.lowering.scheduling.registers import Region, Registers
 from amdgl.targets import Target
@@ -40,6 +40,15 @@ class Node:
             earlier.after.append(self)
         self.before[earlier] = max(cycles, self.before.get(earlier, 0))
 
+    def absorb(self, earlier: "Node") -> None:
+        """Take over its instructions, and what they need."""
+        for source, cycles in earlier.before.items():
+            source.after.remove(earlier)
+            self.follow(source, cycles)
+        self.instructions = [*earlier.instructions, *self.instructions]
+        self.reads |= earlier.reads
+        self.awaits_memory |= earlier.awaits_memory
+
 
 def build_graph(
     region: Region, registers: Registers, barriers: Mapping[Instruction, int], target: Target
@@ -68,7 +77,7 @@ def build_graph(
         )
         makers[instruction] = (node,)
         nodes.append(node)
-    nodes = _fuse(nodes, region)
+    nodes = _fuse(_pair_accesses(nodes), region)
     _order_effects(nodes)
     _order_reuse(nodes, registers)
     return nodes
@@ -77,6 +86,30 @@ def build_graph(
 def _is_loaded(register: int, registers: Registers) -> bool:
     writer = registers.writers[register]
     return not writer.pure and effect_of(writer) is Effect.GLOBAL_READ
+
+
+def _pair_accesses(nodes: Sequence[Node]) -> list[Node]:
+    """Keep two narrow LDS accesses from one base together, for LLVM to make one instruction of."""
+    absorbed = set()
+    for first, second in pairwise(node for node in nodes if node.effect is not Effect.NONE):
+        base = _narrow_base(first)
+        is_used_between = any(user.index < second.index for user in first.after)
+        if first.effect is second.effect and not is_used_between and base and base is _narrow_base(second):
+            for user in first.after:
+                user.follow(second, user.before.pop(first))
+            second.absorb(first)
+            second.writes = [*first.writes, *second.writes]
+            second.cost = second.cost._replace(busy=2 * second.cost.busy)
+            absorbed.add(first)
+    return [node for node in nodes if node not in absorbed]
+
+
+def _narrow_base(node: Node) -> Value | None:
+    access, *others = node.instructions
+    if others or node.cost.unit is not Unit.LDS or access.opcode not in ("load", "store"):
+        return None
+    data, pointer = access if access.opcode == "load" else access.operands[0], access.operands[-1]
+    return (pointer.sum_of[0] if pointer.sum_of else pointer) if bits_of(data.type) in (32, 64) else None
 
 
 def _fuse(nodes: Sequence[Node], region: Region) -> list[Node]:
@@ -90,12 +123,8 @@ def _fuse(nodes: Sequence[Node], region: Region) -> list[Node]:
         ):
             user = node.after[0]
             del user.before[node]
-            for source, cycles in node.before.items():
-                source.after.remove(node)
-                user.follow(source, cycles)
-            user.reads = user.reads.difference(node.writes) | node.reads
-            user.awaits_memory |= node.awaits_memory
-            user.instructions = [*node.instructions, *user.instructions]
+            user.reads.difference_update(node.writes)
+            user.absorb(node)
         else:
             node.index = len(kept)
             kept.append(node)
