@@ -169,3 +169,23 @@ def test_a_slot_that_is_a_remainder_costs_one_addition():
     assert count(kernel, "v_sub") == 0
     x, y = run(kernel, 128, 5)
     assert (y == 32 * x).all()
+
+
+def test_words_that_lds_gives_out_of_order_are_carried_whole():
+    (halves,), offsets = row_types(1024, "bf16"), [[1 << bit] for bit in (0, 1, 3, 2, 4, 5, 6, 7, 8, 9)]
+    layout = f"#ttg.shared_linear<{{offset = {offsets}}}, alignment = 16>"
+    buffer = f"!ttg.memdesc<1024xbf16, {layout}, #ttg.shared_memory, mutable>"
+    body = f"""%none = arith.constant dense<0.0> : {halves}
+      %first = arith.truncf %x : ROW to {halves}
+      %from = ttg.local_alloc %first : ({halves}) -> {buffer}
+      %copy = ttg.local_alloc : () -> {buffer}
+      %last = scf.for %i = %zero to %n step %one iter_args(%old = %none) -> ({halves}) : i32 {{
+        ttg.local_store %old, %copy : {halves} -> {buffer}
+        %new = ttg.local_load %from : {buffer} -> {halves}
+        scf.yield %new : {halves}
+      }}
+      %y = ttg.local_load %copy : {buffer} -> {halves}"""
+    kernel = one_wave("gfx942", 16, body, "bf16")
+    assert "phi bfloat" not in kernel.asm["llir"]
+    x, y = run(kernel, 1024, 2, bfloat16)
+    assert (y == x.astype(bfloat16)).all()

@@ -8,6 +8,10 @@ from cases import instruction_names
 from ml_dtypes import float8_e4m3fn
 
 import amdgl
+from amdgl.analysis.lds.bank_conflicts import Use, choose_shared_layout, plan_uses
+from amdgl.layouts import distributed_layout
+from amdgl.layouts.encodings import BlockedEncoding, DotOperandEncoding, MfmaEncoding
+from amdgl.targets import TARGETS
 
 
 def pointers(name, type, height, width):
@@ -106,3 +110,13 @@ def test_a_warp_takes_both_tiles_whose_scales_share_a_word():
     amdgl.simulate(kernel, 1, a, b, p, q, c)
     left, right = (2.0 ** (each.transpose(UNSHUFFLE).reshape(64, 8).repeat(32, 1) - 127.0) for each in (p, q))
     np.testing.assert_array_equal(c, (a.astype("f4") * left) @ (b.astype("f4") * right.T))
+
+
+def test_an_lds_store_takes_words_in_the_order_in_which_they_were_loaded():
+    """Writer and reader also share rows, which would fill a wide store only after moves."""
+    shape, target = (256, 64), TARGETS["gfx942"]
+    loaded = BlockedEncoding((1, 8), (8, 8), (8, 1), (1, 0))
+    operand = DotOperandEncoding(0, MfmaEncoding(3, (4, 2), (16, 16, 16), True), 4)
+    uses = [Use(distributed_layout(each, shape), is_load=each is operand) for each in (loaded, operand)]
+    store, _ = plan_uses(uses, choose_shared_layout(uses, 16, target), 16, target)
+    assert store.registers()[0] == list(range(len(store.registers()[0])))

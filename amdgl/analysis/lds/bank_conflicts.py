@@ -107,6 +107,8 @@ def _runs(uses: Sequence[Use], element_bits: int, target: Target) -> Iterator[Ba
     for layout, is_load in uses:
         run = Span().extend(shared + layout.register)[:most]
         yield from (run[:length] for length in range(len(run), min(len(shared), most) - 1, -1))
+        if is_load and element_bits < 32:  # The shared registers need not be neighbours in either use.
+            yield Span().extend(layout.register)[:most]
         if is_load and (instruction := target.transposed_load(element_bits)):
             yield Span().extend(layout.lane[: log2(instruction.elements)])
     # Elements that share a word are free of conflicts in one group, or if no group has both.

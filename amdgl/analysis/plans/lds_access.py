@@ -49,11 +49,13 @@ class LdsAccess:
 
     @property
     def repacking_count(self) -> int:
-        """About the byte permutes that it takes if an instruction's words are not those of the tensor."""
+        """About the byte permutes that it takes if an instruction's words are not those of the tensor, or the
+        moves, if a store's are not neighbours there."""
         in_word = identity(min(log2(max(32 // self.element_bits, 1)), len(self.within) + len(self.across)))
-        if self.within[: len(in_word)] == in_word:
-            return 0
-        return len(in_word) * self.instruction_count * self.width_bits // 32
+        words = self.instruction_count * self.width_bits // 32
+        if self.within[: len(in_word)] != in_word:
+            return len(in_word) * words
+        return words // 2 if in_word and not self.is_load and self.within != identity(len(self.within)) else 0
 
     @property
     def alignment(self) -> int:

@@ -330,14 +330,15 @@ class Emitter:
 
 
 def _whole_vector_at(values: Sequence[Value], start: int) -> int:
-    """The length of the vector whose elements stand in order from `start`, or 1."""
-    place = values[start].element_of
-    if place is None or place[1] != 0:
+    """The length of the vector, or of the word of one, whose elements stand in order from `start`; or 1."""
+    if (place := values[start].element_of) is None:
         return 1
-    vector = place[0]
-    run = values[start : start + vector.type.count]
-    whole = [value.element_of for value in run] == [(vector, index) for index in range(vector.type.count)]
-    return len(run) if whole else 1
+    vector, first = place
+    for length in (vector.type.count, max(32 // bits_of(vector.type.element), 1)):
+        run = [value.element_of for value in values[start : start + length]]
+        if first % length == 0 and run == [(vector, first + index) for index in range(length)]:
+            return length
+    return 1
 
 
 def _travels_in_words(vector: Value, latest: Sequence[Value]) -> bool:
