@@ -96,6 +96,12 @@ def test_a_row_of_scales_is_loaded_a_trip_early():
     assert re.search(r"buffer_load %.*<32xf32", ttgir_of(loop).partition("scf.for")[0])
 
 
+def test_a_schedule_that_is_asked_for_in_vain_gets_a_remark():
+    trial = gemm("gfx950", "prefetch", shape=(16, 16, 32), num_stages=1).trial(np.random.default_rng(0))
+    (said,) = amdgl.compile(trial.source, **trial.options).remarks
+    assert "dot_schedule has no effect" in said.message and not said.is_routine
+
+
 def test_without_a_trip_a_sum_keeps_the_sign_of_its_zero():
     trial = gemm("gfx950", "prefetch", shape=(32, 16, 64), initial=-0.0).trial(np.random.default_rng(0))
     trial.check()

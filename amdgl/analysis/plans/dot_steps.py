@@ -214,7 +214,8 @@ def _suits_ping_pong(steps: Steps) -> bool:
 def plan_steps(loop: DotLoop, wanted: str, lds_bytes: int) -> Steps | None:
     """None if the dots are too small to cut or, unless a schedule is asked for, to hide a read of LDS."""
     work = Workload(loop, lds_bytes)
-    most_steps = work.matrix_cycles / work.target.timing.lds_latency if wanted == "auto" else inf
+    # A step must outlast the latency of its first read, and then serve the others.
+    most_steps = work.matrix_cycles / (2 * work.target.timing.lds_latency) if wanted == "auto" else inf
     cuts = [cut for cut in _CUTS if prod(cut) <= most_steps and loop.can_cut(cut)]
     staggered = _best(work, PING_PONG, cuts) if wanted != PREFETCH and loop.can_stagger else None
     if staggered and (wanted == PING_PONG or _suits_ping_pong(staggered)):

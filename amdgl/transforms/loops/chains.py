@@ -26,7 +26,7 @@ from amdgl.transforms.loops.ordering import Order
 from amdgl.transforms.prepare.convert_warp_pipeline import RUNS_ON
 
 
-def can_stagger(found: DotLoop) -> bool:
+def can_stagger_chain(found: DotLoop) -> bool:
     has_spare_buffers = not found.ops(Role.STORE) and not found.awaits_newest_copies
     return bool(found.fed_dots) and found.can_stagger and has_spare_buffers
 
@@ -41,7 +41,7 @@ def _await_a_trip_early(wait: Operation, loop: scf.ForOp, rewriter: PatternRewri
 
 @dataclass
 class StaggerChain(RewritePattern):
-    loops: dict[Operation, DotLoop]
+    loops: dict[scf.ForOp, DotLoop]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, loop: scf.ForOp, rewriter: PatternRewriter, /) -> None:

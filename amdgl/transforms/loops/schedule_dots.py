@@ -21,7 +21,7 @@ from amdgl.dialects import amdg, arith, scf, tt
 from amdgl.dialects.queries import is_zero, location_of, may_write, ops_in, target_of
 from amdgl.transforms.base import Pass, rewrite_each
 from amdgl.transforms.editing import add_carried, place_before, retype
-from amdgl.transforms.loops.chains import StaggerChain, can_stagger
+from amdgl.transforms.loops.chains import StaggerChain, can_stagger_chain
 from amdgl.transforms.loops.ordering import Order
 from amdgl.transforms.loops.slicing import Slicer
 
@@ -125,7 +125,7 @@ def _put_in_steps(pieces: _Pieces, order: Order) -> None:
 
 @dataclass
 class CutIntoSteps(RewritePattern):
-    plans: dict[Operation, Steps]
+    plans: dict[scf.ForOp, Steps]
 
     @op_type_rewrite_pattern
     def match_and_rewrite(self, loop: scf.ForOp, rewriter: PatternRewriter, /) -> None:
@@ -153,13 +153,18 @@ class ScheduleDots(Pass):
     """`prefetch` or `ping-pong` asks for that schedule, and `none` for neither."""
 
     def run(self, module: ModuleOp) -> None:
-        loops = [] if self.dot_schedule == "none" else ops_in(module, scf.ForOp)
-        found = list(filter(None, map(DotLoop.of, loops)))
-        if self.dot_schedule != PREFETCH:
-            chains = {each.body.loop: each for each in found if can_stagger(each)}
-            rewrite_each(chains, StaggerChain(chains))
-        if plain := [each for each in found if each.only_accumulates]:
-            lds_bytes = allocate(module, target_of(module)).size
-            planned = (plan_steps(each, self.dot_schedule, lds_bytes) for each in plain)
-            plans: dict[Operation, Steps] = {each.loop.body.loop: each for each in planned if each}
-            rewrite_each(plans, CutIntoSteps(plans))
+        wanted = self.dot_schedule
+        loops = [] if wanted == "none" else ops_in(module, scf.ForOp)
+        found = {loop: each for loop in loops if (each := DotLoop.of(loop))}
+        chains = {
+            loop: each for loop, each in found.items() if wanted != PREFETCH and can_stagger_chain(each)
+        }
+        plain = {loop: each for loop, each in found.items() if each.only_accumulates}
+        lds_bytes = allocate(module, target_of(module)).size if plain else 0
+        plans = {loop: plan for loop in plain if (plan := plan_steps(plain[loop], wanted, lds_bytes))}
+        for loop in loops if wanted != "auto" else ():
+            has_dot = any(isinstance(op, tt.Dot) for op in loop.body.ops)
+            if has_dot and loop not in chains and loop not in plans:
+                remark(f"dot_schedule has no effect: this loop does not suit a {wanted}", location_of(loop))
+        rewrite_each(chains, StaggerChain(chains))
+        rewrite_each(plans, CutIntoSteps(plans))
