@@ -276,7 +276,7 @@ ERRATA = (
         "store-fence-in-loop",
         ("rdna3",),
         24,
-        "llvm-project 220356",
+        "llvm-project 220357",
         "the same, on chips where only a patch can restore the wait for stores",
         rule=preparing.MARKED_RELEASES,
         prepare=preparing.mark_releases,
