@@ -170,7 +170,7 @@ def _order_global_accesses(nodes: Sequence[Node]) -> None:
     guarded: tuple[Node, Node] | None = None
     for node in nodes:
         if node.effect is Effect.LDS_BARRIER:
-            barrier, guarded = node, load and (load, node)
+            barrier, guarded = node, (load, node) if load else None
         elif node.effect in (*_GLOBAL_LOADS, Effect.ANY):
             for earlier in filter(None, (last, barrier)):
                 node.follow(earlier)

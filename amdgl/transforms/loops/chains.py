@@ -11,7 +11,7 @@ copies, and starts its own only after the vector work. That takes three buffers 
 
 from dataclasses import dataclass
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.pattern_rewriter import PatternRewriter, RewritePattern, op_type_rewrite_pattern
 
 from amdgl.analysis.dot_loop import DotLoop, Role
@@ -32,7 +32,7 @@ def can_stagger_chain(found: DotLoop) -> bool:
 
 
 def _await_a_trip_early(wait: Operation, loop: scf.ForOp, rewriter: PatternRewriter) -> None:
-    initial = dict(zip(loop.iter_args, loop.init_args))
+    initial: dict[SSAValue, SSAValue] = dict(zip(loop.iter_args, loop.init_args))
     first = place_before(rewriter, loop, wait.clone(initial))
     rewriter.replace_all_uses_with(wait.results[0], add_carried(loop, first))
     wait.operands = [loop.yielded_for(token) for token in wait.operands]
