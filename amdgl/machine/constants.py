@@ -71,6 +71,7 @@ _VCC = numbers(VCC)[0]
 _CONDITIONS = {"scc0": (_SCC, False), "scc1": (_SCC, True), "vccz": (_VCC, False), "vccnz": (_VCC, True)}
 _OF_ANY_WIDTH = ("mov", "and", "andn2", "or", "xor", "add", "sub", "mul", "mad")
 _COMPARES = Kind("s_cmp")
+_TESTS_RESULT = Kind("s_(?:and|andn2|and_not1|or|xor)_b(?:32|64)")
 _IN_PLACE = Kind("s_(?:addk|mulk|bitset)")
 _SHORT_IMMEDIATE = Kind(r"s_(?:(?:mov|add|mul)k|cmpk_\w+_i32)")
 _SETS_SCC = Kind("s_") - kinds.WAIT - kinds.BRANCH - Kind("s_(?:mov|mul|cselect|load|delay|nop|set_|clause)")
@@ -149,7 +150,8 @@ def _results(instruction: Instruction, banks: int, known: Known) -> Known:
     if instruction in _COMPARES:
         return {_SCC: result}
     without_carry = use.written & ~SCALARS or use.written
-    return {number: result >> 32 * place & _WORD for place, number in enumerate(numbers(without_carry))}
+    words = {number: result >> 32 * place & _WORD for place, number in enumerate(numbers(without_carry))}
+    return words | {_SCC: any(words.values())} if instruction in _TESTS_RESULT else words
 
 
 def propagate(flow: Flow, index: int, known: Known) -> None:

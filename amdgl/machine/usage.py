@@ -78,14 +78,13 @@ def use_of(instruction: Instruction, banks: int = 0) -> Use:
     results = 2 if instruction in _TWO_RESULTS else int(instruction in _ONE_RESULT)
     # A buffer access has its data, and a copy its LDS address, where others have their result.
     leading = results or instruction.mnemonic.startswith("buffer_") or "async_to_lds" in instruction.mnemonic
-    fields = chain([_DESTINATION] * leading, (0, 1, 2), repeat(0))
+    fields = [_DESTINATION] * leading + [0, 1, 2]
+    # Further operands, such as a WMMA's scales, are always in the first bank.
+    operand_banks = chain((banks >> 2 * field & 3 for field in fields), repeat(0))
     halves = [""] * len(instruction.operands)
     if instruction in _MOVES_HALF and len(halves) > 1:
         halves[0 if leading else 1] = "h" if "_hi" in instruction.mnemonic else "l"
-    sets = [
-        _registers(operand, banks >> 2 * field & 3, half)
-        for operand, field, half in zip(instruction.operands, fields, halves)
-    ]
+    sets = list(map(_registers, instruction.operands, operand_banks, halves))
     written = read = 0
     for registers in sets[:results]:
         written |= registers

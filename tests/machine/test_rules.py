@@ -126,6 +126,8 @@ LISTINGS = {
         f"{LOAD32.format(0)}; {LOAD32.format(1)}; s_wait_loadcnt_dscnt 0x100; {USE.format(0)}",
         f"s_set_vgpr_msb 0x40; {LOAD32.format(0)}; s_set_vgpr_msb 0x4000; {USE.format(0)}; s_set_vgpr_msb 1; "
         f"+s_wait_loadcnt 0x0; {USE.format(0)}",
+        f"{LOAD32.format(0)}; s_set_vgpr_msb 1; +s_wait_loadcnt 0x0; "
+        "v_wmma_scale_f32_16x16x128_f8f6f4 v[8:15], v[16:31], v[32:47], v[8:15], v1, v0",
         "global_load_d16_hi_b16 v0, v9, s[0:1]; v_mov_b16_e32 v1.l, v0.l; +s_wait_loadcnt 0x0; "
         "v_mov_b16_e32 v1.l, v0.h",
         f"{LOAD32.format(0)}; {CALL}; s_endpgm; callee:; +s_wait_loadcnt 0x0; {USE.format(0)}; {RETURN}",
@@ -174,6 +176,9 @@ LISTINGS = {
         f"v_mov_b32_e32 v3, v0; {COPY}; s_wait_asynccnt 0x0; top:; v_xor_b32_e32 v0, 0x400, v0; {COPY}; "
         "s_wait_asynccnt 0x2; +s_wait_asynccnt 0x1; ds_load_b32 v2, v3; v_mov_b32_e32 v3, v0; "
         "s_cbranch_scc1 top",
+        # The branch that would skip the wait is never taken.
+        f"{COPY}; s_wait_asynccnt 0x0; {COPY}; s_mov_b32 s3, -1; s_and_b32 s3, s3, exec_lo; "
+        "s_cbranch_scc0 read; +s_wait_asynccnt 0x0; read:; ds_load_b32 v2, v0",
         "global_store_async_from_lds_b32 v1, v0, s[0:1]; ds_load_b32 v2, v0; ds_store_b32 v0, v1 offset:4; "
         "+s_wait_asynccnt 0x0; ds_store_b32 v0, v1",
     ],
