@@ -57,6 +57,11 @@ def test_a_scalar_load_keeps_its_address_while_it_may_be_replayed(monkeypatch):
         fuzz.check(fuzz.program_for(2991), code_generator="triton")
 
 
+@pytest.mark.parametrize("generator", ["llvmlite", pytest.param("triton", marks=needs_triton)])
+def test_a_product_of_64_bits_is_reduced_without_dpp_operands(generator):
+    fuzz.check(fuzz.program_for(20068, "gfx1201"), code_generator=generator)
+
+
 def test_the_fuzzer_finds_races_in_place():
     with pytest.raises(amdgl.HazardError, match="race"):
         check_each(range(24), pipeline=amdgl.Pipeline().without("amdgl-order-global-memory"))

@@ -321,6 +321,15 @@ WITH_MOVED_LANES = f"""{TWO_VALUES}
     %result = {{}} i32 %b, %moved
     store i32 %result, ptr addrspace(1) %data
 """
+WIDENS_MOVED_LANES = f"""{TWO_VALUES}
+    %long = load volatile i64, ptr addrspace(1) %data
+    %moved = call i32 {MOVE_LANES.format("%a")}
+    %wide = zext i32 %moved to i64
+    %factor = zext i32 %b to i64
+    %result = {{}}
+    store {{}} %result, ptr addrspace(1) %data
+"""
+SHIFT_BY_MOVED_LANES = WIDENS_MOVED_LANES.format("shl i64 %long, %wide", "i64")
 MOVED_CONSTANT = f"""{TWO_VALUES}
     %moved = call i32 {MOVE_LANES.format(1)}
     %result = call i32 @llvm.uadd.sat(i32 %moved, i32 %a)
@@ -370,6 +379,9 @@ FAULTY_KERNELS = [
     ("dual-overwrite", DUAL_OVERWRITES_V4, GFX1250),
     ("dpp-subtraction", WITH_MOVED_LANES.format("sub"), GFX1201),
     ("dpp-shift", WITH_MOVED_LANES.format("shl"), GFX950),
+    ("dpp-widening", SHIFT_BY_MOVED_LANES, GFX1201),
+    ("dpp-widening", WIDENS_MOVED_LANES.format("mul i64 %wide, %factor", "i64"), GFX1201),
+    ("dpp-widening", WIDENS_MOVED_LANES.format("uitofp i32 %moved to double", "double"), GFX1250),
     ("dpp-commuted", MOVED_CONSTANT, GFX1201),
     ("masked-matrix", MASKED_WMMA, GFX1100),
     ("masked-matrix", MASKED_MFMA, GFX950),
@@ -403,6 +415,12 @@ def test_llvm_makes_the_fault_unless_the_remedy_is_on(name, body, target):
     unmended = generate(kernel(body), target, "llvmlite", ignored_errata=(name,))
     assert list(scan(read_assembly(unmended.assembly), errata)) == [BY_NAME[name]]
     assert not scan(read_assembly(generate(kernel(body), target, "llvmlite").assembly), errata)
+
+
+def test_a_wide_shift_takes_no_dpp_on_rdna3():
+    with pytest.raises(CompileError, match="LLVM failed"):
+        generate(kernel(SHIFT_BY_MOVED_LANES), GFX1100, "llvmlite", ("dpp-wide-shift",))
+    assert "v_lshlrev_b64 " in generate(kernel(SHIFT_BY_MOVED_LANES), GFX1100, "llvmlite").assembly
 
 
 def test_code_after_a_trap_is_expanded():

@@ -136,3 +136,10 @@ def own_magnitudes(function: Function) -> Iterator[Operand]:
 def dot_addends(function: Function) -> Iterator[Operand]:
     for dot in _FLOAT_DOT.finditer(function.text):
         yield Operand(dot[1], "float", dot.start(), dot.start(1))
+
+
+def wide_shift_amounts(function: Function) -> Iterator[Operand]:
+    """Those that DPP may have moved."""
+    if "@llvm.amdgcn.update.dpp" in function.text:
+        amounts = (shift.operands[1] for shift in function.find("shl", "lshr", "ashr"))
+        yield from (each for each in amounts if each.element_bits > 32 and not each.is_constant)

@@ -13,6 +13,7 @@ Guard = Callable[[Source, Flow], Source]
 """Makes the source of another run, from that of the last one and its code."""
 
 _BARRIER_CALL = re.compile(r"^.*call void @llvm\.amdgcn\.s\.(?:cluster\.|wakeup\.)?barrier.*", re.MULTILINE)
+_DPP_MOVE = re.compile(r"^  %([\w.]+) = (.*call i32 @llvm\.amdgcn\.update\.dpp.*)", re.MULTILINE)
 _FENCE = "  call void @llvm.amdgcn.sched.barrier(i32 0)\n"
 _SMALLEST_BUDGET = 64
 """Every wave may have this many registers."""
@@ -28,6 +29,7 @@ _FILLER = """\
 
 
 def with_option(option: str) -> Guard:
+    """Triton's code generator can only turn options on. It passes over `name=false`."""
     return lambda source, _: replace(source, options=(*source.options, option))
 
 
@@ -39,6 +41,12 @@ def isolate_barriers(source: Source, _: Flow) -> Source:
     """Pin an instruction without VGPRs directly before each barrier."""
     isolated = rf"{_FENCE}  call void @llvm.amdgcn.s.nop(i16 0)\n\g<0>\n{_FENCE}"
     return replace(source, llvm_ir=_BARRIER_CALL.sub(isolated, source.llvm_ir))
+
+
+def isolate_dpp(source: Source, _: Flow) -> Source:
+    """Pass what DPP moves through an empty `asm`, so that the move is not folded into its user."""
+    isolated = r'  %moved.\1 = \2\n  %\1 = call i32 asm "", "=v,0"(i32 %moved.\1)'
+    return replace(source, llvm_ir=_DPP_MOVE.sub(isolated, source.llvm_ir))
 
 
 def spare_last_register(source: Source, flow: Flow) -> Source:

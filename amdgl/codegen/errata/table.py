@@ -83,7 +83,6 @@ def _breaks(
 
 
 _WITHOUT_DUAL_ISSUE = guards.with_option("amdgpu-enable-vopd=false")
-_WITHOUT_DPP_OPERANDS = guards.with_option("amdgpu-dpp-combine=false")
 
 ERRATA = (
     _breaks("entry-sequence", GFX1250, 24),
@@ -286,9 +285,18 @@ ERRATA = (
     _breaks("scalar-replay-wait", GFX1250, None),
     _breaks("dual-source-parity", GFX1100, None, mend=split_dual, guard=_WITHOUT_DUAL_ISSUE),
     _breaks("dual-overwrite", GFX1250, 23, mend=split_long_dual, guard=_WITHOUT_DUAL_ISSUE),
-    _breaks("dpp-subtraction", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
-    _breaks("dpp-shift", GFX950, 24, guard=_WITHOUT_DPP_OPERANDS),
-    _breaks("dpp-commuted", GFX1250, 24, guard=_WITHOUT_DPP_OPERANDS),
+    _breaks("dpp-subtraction", GFX950, 24, guard=guards.isolate_dpp),
+    _breaks("dpp-shift", GFX950, 24, guard=guards.isolate_dpp),
+    _breaks("dpp-widening", GFX1250, None, guard=guards.isolate_dpp),
+    Erratum(
+        "dpp-wide-shift",
+        ("rdna3",),
+        None,
+        "seen in the output of LLVM 22.1 and 24",
+        "DPP is folded into a 64-bit shift, and LLVM aborts",
+        hides=folds.wide_shift_amounts,
+    ),
+    _breaks("dpp-commuted", GFX1250, 24, guard=guards.isolate_dpp),
     _breaks(
         "masked-matrix",
         GFX1100,

@@ -7,8 +7,9 @@ from amdgl.machine import kinds
 from amdgl.machine.flow import Counts, Flow
 from amdgl.machine.kinds import Kind
 from amdgl.machine.operands import Constant
+from amdgl.machine.program import Instruction
 from amdgl.machine.rules.rule import Forbidden, Rule, Violation
-from amdgl.machine.usage import source, use_of, vectors
+from amdgl.machine.usage import numbers, source, use_of, vectors, written
 
 _BARRIERS = ("s_barrier_", "s_wakeup_barrier")
 _SELECT = Kind("s_cselect")
@@ -30,6 +31,11 @@ _DOT_WITH_NEGATIVE_ADDEND = Kind("v_dot2_f32_").spelled(r"neg_lo:\[\d,\d,1\] neg
 _NARROWS_EXEC = Kind("v_cmpx|s_and_saveexec") | Kind("s_(?:mov|and)").spelled(r"^\w+ exec")
 _RESTORES_EXEC = Kind("s_or_b").spelled(r"^\w+ exec")
 _DEEPEST_BRANCH = 8
+
+
+def _widens(instruction: Instruction) -> bool:
+    use = use_of(instruction)
+    return len(numbers(vectors(written)(use))) > 1 and len(numbers(source(0)(use))) == 1
 
 
 def _adding_zero(type: str) -> Forbidden:
@@ -94,6 +100,13 @@ RULES = (
         "llvm-project 216835",
         "a shift moves the lanes of its second source, not of its first",
         Forbidden(Kind(r"v_(?:lsh[lr]|ashr)rev_\w+_dpp")),
+    ),
+    Rule(
+        "dpp-widening",
+        ("gfx1250", "rdna3", "rdna4"),
+        "seen in the output of LLVM 22.1 and 24",
+        "an instruction that makes 64 bits from 32 gets DPP, for which it has no encoding",
+        Forbidden(Kind(r"v_\w+_dpp", _widens)),
     ),
     Rule(
         "dpp-commuted",
