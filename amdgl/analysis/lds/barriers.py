@@ -21,6 +21,7 @@ from amdgl.analysis.lds.in_flight import CopiesInFlight
 from amdgl.analysis.lds.past import PastAccess
 from amdgl.analysis.lds.pending import Accesses, Pending
 from amdgl.analysis.lds.scratch import scratch_has_barrier
+from amdgl.analysis.lds.stagger import is_issued_by, leading_warps
 from amdgl.analysis.lds.synchronization import finished_at, is_barrier, is_wait
 from amdgl.dialects import amdg, llvm, scf, tt, ttg
 from amdgl.dialects.effects import AccessKind, SchedulingHint
@@ -82,8 +83,8 @@ class _Program:
         self.planned: dict[Operation, Barrier] = {}
         self.leaving: dict[Node, Pending] = {}
         """For each scope that is planned, those of its own accesses that are pending after it."""
-        self.staggered = copies.graph.between_pairs(amdg.CondBarrierOp)
-        """Where half of the waves run a barrier behind."""
+        self.staggered = leading_warps(copies.graph)
+        """Where half of the waves run a barrier behind, and those that are known not to."""
         self.after_waits = {
             node.op: "a wait in a ping-pong schedule ends a stage"
             for node in self.staggered
@@ -245,10 +246,15 @@ class _Planner(_Passage):
 
     def _with_awaited(self, wait: Node, pending: Pending) -> Pending:
         for past in self._program.copies.awaited[wait]:
-            # A copy fills in `other` with ordinary stores, which the wait does not cover.
-            fills = getattr(past.access.op, "other", None) is not None
-            alone = self._alone(past)
-            pending = pending.union(Pending(issued=alone) if fills else Pending(finished=alone))
+            copy, alone = past.access.op, self._alone(past)
+            if getattr(copy, "other", None) is not None:
+                # A copy fills in `other` with ordinary stores, which the wait does not cover.
+                pending = pending.union(Pending(issued=alone))
+            elif is_issued_by(copy, self._program.staggered.get(wait, 0)):
+                # The waves that run behind have no part in it, so one meeting is enough.
+                pending = pending.union(Pending(half_seen=alone))
+            else:
+                pending = pending.union(Pending(finished=alone))
         return pending
 
     def _alone(self, past: PastAccess) -> Accesses:
