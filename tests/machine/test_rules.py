@@ -34,6 +34,11 @@ LISTINGS = {
         "buffer_atomic_add v0, v1, s[0:3], 0 offen; buffer_load_dword v0, s[0:3], 0 offen lds; "
         + USE.format(0),
         f"{LOAD.format(0)}; s_waitcnt 0; {USE.format(0)}",
+        # No more than 63 can be in flight, and LLVM relies on that after any `s_waitcnt`.
+        f"{LOAD.format(0)}; {'s_nop 0; global_store_dword v9, v8, s[0:1]; ' * 63}s_waitcnt lgkmcnt(0); "
+        + USE.format(0),
+        f"{LOAD.format(0)}; {'s_nop 0; global_store_dword v9, v8, s[0:1]; ' * 62}s_waitcnt lgkmcnt(0); "
+        f"+s_waitcnt vmcnt(62); {USE.format(0)}",
     ],
     ("gfx942", "lds-wait"): [
         "ds_read_b64 a[0:1], v9; s_load_dword s0, s[2:3], 0x0; s_waitcnt lgkmcnt(1); +s_waitcnt lgkmcnt(0); "

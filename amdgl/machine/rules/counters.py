@@ -39,7 +39,7 @@ def _allowances(text: str) -> dict[str, int]:
 class Counter:
     name: str
     limit: int
-    """The largest value of its field, which waits for nothing."""
+    """The largest value of its field. A wave stalls before it exceeds that, so such a wait ends at once."""
     spelling: str
     """A wait, with a place for the count."""
     is_short: bool = False
@@ -90,8 +90,8 @@ def _in_flight(flow: Flow, origin: int, queues: Sequence[Queue], visit: Callable
                 younger += 1 + (instruction in queue.counts_twice)
                 if younger >= queue.counter.limit and queue.counter.is_short:
                     return None
-            after.append(min(younger, queue.counter.limit - 1))
-        return None if visit(index, counts[0]) else tuple(after)
+            after.append(min(younger, queue.counter.limit))
+        return None if visit(index, min(counts[0], queues[0].counter.limit - 1)) else tuple(after)
 
     flow.walk(origin, (0,) * len(queues), step)
 
