@@ -25,6 +25,8 @@ LOOSE_PADDING = (
     r".*\n\ts_nop [01]\n\tv_\w+_dpp",
     # It takes the spill of half a pair of scalar registers for a write to the pair.
     r".*\n\ts_nop [01]\n\tv_writelane",
+    # It cannot see that an `asm` is empty.
+    r";;#ASMEND\n\ts_nop",
 )
 
 
@@ -32,7 +34,7 @@ def mutants(assembly, pattern):
     """Some of the matching instructions, each with its neighbours, and with the code that lacks it."""
     assert amdgl.check(assembly) == []
     lines = assembly.split("\n")
-    places = [place for place, line in enumerate(lines) if re.match(r"\t[a-z]", line)]
+    places = [place for place, line in enumerate(lines) if re.match(r"\t([a-z]|;;#ASMEND)", line)]
     chosen = [number for number, place in enumerate(places) if re.match(pattern, lines[place].strip())]
     for number in random.Random(0).sample(chosen, min(len(chosen), MUTANTS_A_KERNEL)):
         place = places[number]

@@ -361,3 +361,11 @@ def test_every_rule_has_a_listing_here_or_among_the_errata():
 def test_code_that_is_never_replayed_needs_no_break_in_a_clause():
     code = f"{LOAD.format(0)}\n{LOAD.format(9)}\n"
     assert amdgl.check('.amdgcn_target "amdgcn-amd-amdhsa--gfx942:sramecc+:xnack-"\n' + code) == []
+
+
+def test_where_waves_run_a_barrier_behind_a_store_is_over_a_barrier_sooner():
+    stages = "ds_write_b32 v0, v1; s_barrier; s_waitcnt lgkmcnt(0); s_barrier; ds_read_b32 v2, v3"
+    staggered = f"s_cbranch_vccnz late; s_barrier; late:; {stages}; s_cbranch_vccz early; s_barrier; early:"
+    assert findings(stages.split("; "), "gfx942") == []
+    (finding,) = findings(f"{staggered}; s_endpgm".split("; "), "gfx942")
+    assert finding.rule == "lds-at-barrier"

@@ -135,7 +135,8 @@ def _compile_afresh(source, arch, options, knobs):
 
 def compile_with_triton(case):
     """Triton's `CompiledKernel` for a case."""
-    return _compile_afresh(_source(case), case.arch, case.spec.OPTIONS, case.get("KNOBS", {}))
+    knobs = case.get("KNOBS", {}) if case.arch in case.spec.ARCHS else {}  # Other targets lack async copies.
+    return _compile_afresh(_source(case), case.arch, case.spec.OPTIONS, knobs)
 
 
 def compile_function(function, arguments, constexprs, arch, options):

@@ -12,6 +12,7 @@ from amdgl.machine.rules.rule import Conflict, Violation
 
 _WRITERS = kinds.LDS_WRITE | kinds.COPY_TO_LDS
 _READERS = kinds.LDS_READ | kinds.COPY_FROM_LDS
+_CONDITIONAL_BRANCH = Kind("s_cbranch")
 USES_MBARRIER = Kind(r"ds_\w+_barrier_arrive|s_sleep")
 
 
@@ -20,17 +21,33 @@ class InFlightAtBarrier:
     """A barrier waits on no counter, so it does not order an access that is in flight.
 
     That is wrong if an access that could conflict follows before the next barrier. Otherwise the barrier
-    only keeps waves in step, as those of a warp pipeline do, and the next one is judged in its turn.
+    only keeps waves in step, as those of a warp pipeline do, and the next one is judged in its turn. Where
+    some waves run a barrier behind, a store must be over a barrier sooner.
     """
 
     queue: Queue
 
     def __call__(self, flow: Flow) -> Iterator[Violation]:
-        for first, conflicting in ((kinds.LDS_WRITE, _READERS | _WRITERS), (kinds.LDS_READ, _WRITERS)):
-            ordering = [
-                each for each in flow.find(kinds.BARRIER) if flow.first(each, conflicting, kinds.BARRIER)
-            ]
+        def barriers_before(conflicting: Kind) -> set[int]:
+            return {each for each in flow.find(kinds.BARRIER) if flow.first(each, conflicting, kinds.BARRIER)}
+
+        after_stores = barriers_before(_READERS | _WRITERS)
+        after_stores |= {
+            each for each in _staggered(flow) if after_stores & flow.reached([each], kinds.BARRIER)
+        }
+        for first, ordering in ((kinds.LDS_WRITE, after_stores), (kinds.LDS_READ, barriers_before(_WRITERS))):
             yield from Awaited(first, [self.queue], Conflict(flow.kind_of(ordering)))(flow)
+
+
+def _staggered(flow: Flow) -> set[int]:
+    """The barriers after one that only some waves take."""
+    barriers = set(flow.find(kinds.BARRIER))
+    skipped = [
+        branch + 1
+        for branch in flow.find(_CONDITIONAL_BRANCH)
+        if branch + 1 in barriers and {branch + 2, branch + 3} & set(flow.label_of(branch))
+    ]
+    return barriers & flow.reached(skipped)
 
 
 @dataclass(frozen=True)
