@@ -140,12 +140,14 @@ class Builder(IntegerBuilder):
         )
 
     def select_word(
-        self, condition: Value, chosen: Sequence[Value], otherwise: Sequence[Value]
+        self, condition: Value, chosen: Sequence[Value], otherwise: Sequence[Value], will_be_packed: bool
     ) -> list[Value]:
-        """Choose between two runs of elements that fill a word, in one step if both are packed already."""
+        """Choose between two runs of elements that fill a word, in one step if that takes no more packing."""
         first, second = self._as_word(chosen), self._as_word(otherwise)
-        if first and second and (chosen[0].element_of or otherwise[0].element_of):
-            return self.unpack(self.select(condition, first, second), chosen[0].type)
+        is_packed = first and second and (chosen[0].element_of or otherwise[0].element_of)
+        if is_packed or (will_be_packed and (first or second)):
+            words = first or self.pack(chosen, I32), second or self.pack(otherwise, I32)
+            return self.unpack(self.select(condition, *words), chosen[0].type)
         return [self.select(condition, *pair) for pair in zip(chosen, otherwise)]
 
     def _as_word(self, elements: Sequence[Value]) -> Value | None:

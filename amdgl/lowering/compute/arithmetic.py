@@ -199,7 +199,11 @@ def lower_select(ctx: Context, op: arith.SelectOp) -> None:
     count = 32 // bits_of(chosen[0].type) if isinstance(op.result.type, TensorType) else 0
     runs = [slice(start, start + count) for start in range(0, len(chosen), count)] if count in (2, 4) else []
     if runs and len(chosen) >= count and all(len(set(conditions[run])) == 1 for run in runs):
-        words = (ctx.build.select_word(conditions[run.start], chosen[run], otherwise[run]) for run in runs)
+        feeds_dots = all(isinstance(use.operation, tt.Dot) for use in op.result.uses)
+        words = (
+            ctx.build.select_word(conditions[run.start], chosen[run], otherwise[run], feeds_dots)
+            for run in runs
+        )
         ctx[op.result] = [each for word in words for each in word]
     else:
         ctx[op.result] = map_registers(ctx.build.select, [conditions, chosen, otherwise])

@@ -14,6 +14,8 @@ from amdgl.lowering.scheduling.pinning import emit_pinned
 from amdgl.lowering.scheduling.registers import SCHEDULING_BARRIER, Region, Registers
 
 _AUTHORS_PATTERNS = ("llvm.amdgcn.sched.group.barrier", "llvm.amdgcn.iglp.opt")
+_MOST_WORK = 64
+"""Instructions for each matrix instruction. Of more, little can hide, and pins only cost registers."""
 
 
 def interleave(ctx: Context, lds_bytes: int, waves_per_eu: int) -> None:
@@ -25,7 +27,7 @@ def interleave(ctx: Context, lds_bytes: int, waves_per_eu: int) -> None:
     kept = {block for block in blocks if any(map(_is_authors_pattern, block.instructions))}
     plans = {}
     for region in registers.regions:
-        if region.loop and region.block not in kept and _multiplies(region):
+        if region.loop and region.block not in kept and _is_led_by_matrices(region, registers):
             hoist_copy_waits(ctx, region)
             plans[region] = FrugalOrder(build_graph(region, registers, ctx.lds_barriers, ctx.target), region)
     if not plans:
@@ -42,8 +44,10 @@ def interleave(ctx: Context, lds_bytes: int, waves_per_eu: int) -> None:
         region.block.instructions.append(region.end)
 
 
-def _multiplies(region: Region) -> bool:
-    return sum(each.matrix is not None for each in region.instructions) > 1
+def _is_led_by_matrices(region: Region, registers: Registers) -> bool:
+    matrices = sum(each.matrix is not None for each in region.instructions)
+    work = sum(each not in registers.free for each in region.instructions)
+    return matrices > 1 and work <= _MOST_WORK * matrices
 
 
 def _is_authors_pattern(instruction: Instruction) -> bool:
