@@ -2,7 +2,7 @@
 
 import pytest
 from archs import THOROUGH_ARCHS
-from cases import assert_right, needs_triton, ported
+from cases import Case, assembly_figure, assert_right, needs_triton, ported
 
 import amdgl
 
@@ -29,3 +29,10 @@ def test_right_from_ttir(case):
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_right_from_tritons_ttgir(case):
     assert_right_and_clean(case, amdgl.compile(case.ttgir))
+
+
+@needs_triton
+@pytest.mark.thorough
+def test_operands_that_are_cast_in_software_do_not_spill():
+    assembly = amdgl.compile(Case("tl_matmul_mx", "gfx1100").ttgir).asm["amdgcn"]
+    assert assembly_figure(assembly, "vgpr_spill_count") == 0

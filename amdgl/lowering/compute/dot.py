@@ -13,8 +13,8 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import SSAValue
 
 from amdgl.analysis.plans.dot import DotPlan, fed_scales, plan_dot, scales_of
-from amdgl.dialects import scf, tt
-from amdgl.dialects.queries import attribute_of, element_type, error
+from amdgl.dialects import scf, tt, ttg
+from amdgl.dialects.queries import ancestors, attribute_of, element_type, error
 from amdgl.dialects.types import encoding_of
 from amdgl.lowering.builder.values import I8, I16, I32, I64, VOID, Value, bits_of, is_float, vector_type
 from amdgl.lowering.compute.casts import convert_floats
@@ -47,7 +47,12 @@ def lower_dot(ctx: Context, op: tt.Dot) -> None:
     halfway = len(calls) // 2 if "pingpong_2step" in op.attributes else None
     if halfway is not None:
         calls.sort(key=lambda call: call[1])
-    elif ctx.interleaves and plan.instruction.accumulator.lane and _only_accumulates(op):
+    elif (
+        ctx.interleaves
+        and plan.instruction.accumulator.lane
+        and _operands_come_as_needed(op)
+        and _only_accumulates(op)
+    ):
         together = _steps_of_one_read(op, plan)
         calls.sort(key=lambda call: call[1] // together)
     for number, (tile, step) in enumerate(calls):
@@ -62,6 +67,12 @@ def lower_dot(ctx: Context, op: tt.Dot) -> None:
         for register, value in zip(registers, build.elements(total)):
             accumulator[register] = value
     ctx[op.d] = convert_floats(ctx, accumulator, f32, element) if is_widened else accumulator
+
+
+def _operands_come_as_needed(op: tt.Dot) -> bool:
+    """The scheduler sees to that in a loop. Elsewhere LLVM does, but only for reads of LDS."""
+    is_in_loop = any(isinstance(each, scf.ForOp | scf.WhileOp) for each in ancestors(op))
+    return is_in_loop or any(isinstance(each.owner, ttg.LocalLoadOp) for each in (op.a, op.b))
 
 
 def _only_accumulates(op: tt.Dot) -> bool:
