@@ -23,8 +23,8 @@ def _passing_warps(barrier: amdg.CondBarrierOp) -> int:
     test = barrier.pred.owner
     if isinstance(test, arith.CmpIOp) and isinstance(test.lhs.owner, rocdl.ThreadIdXOp):
         first_held = constant_of(test.rhs)
-        if test.predicate == "uge" and first_held in range(1024):
-            return (1 << int(first_held) // warp_size_of(barrier)) - 1
+        if test.predicate == "uge" and isinstance(first_held, int) and first_held in range(1024):
+            return (1 << first_held // warp_size_of(barrier)) - 1
     return 0
 
 
