@@ -1,10 +1,8 @@
 """Threads, chosen programs, traces, Ctrl-C and the cache of compiled code."""
 
-import _thread
 import os
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -67,15 +65,25 @@ def test_progress_counts_each_program_once():
     assert seen == [(finished + 1, PROGRAMS) for finished in range(PROGRAMS)]
 
 
+def run_script(script, *arguments):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests" / "support")])}
+    subprocess.run([sys.executable, "-c", script, *arguments], env=environment, check=True, timeout=300)
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_ctrl_c_ends_a_launch(workers):
-    endless = ".Lloop: ; s_add_co_u32 s8, s8, 1 ; s_branch .Lloop"
-    with pytest.raises(amdgl.SimulationError, match="still running"):
-        run(endless, limit=100)
-    timer = threading.Timer(0.1, _thread.interrupt_main)
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        run(endless, grid=4, limit=10**15, workers=workers)
+    """In a new process, where no other test's finalizer or signal handler can swallow the interrupt."""
+    script = f"""if True:
+        import _thread, signal, threading, pytest, amdgl
+        from machine_code import run
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        endless = ".Lloop: ; s_add_co_u32 s8, s8, 1 ; s_branch .Lloop"
+        with pytest.raises(amdgl.SimulationError, match="still running"):
+            run(endless, limit=100)
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, _thread.interrupt_main).start()
+            run(endless, grid=4, limit=10**15, workers={workers})"""
+    run_script(script)
 
 
 def test_chosen_programs():
@@ -133,6 +141,5 @@ def test_a_second_process_compiles_nothing():
         if sys.argv[1] == "warm":
             loader._compile = None
         assert machine_code.compute("v_add_f32 v10, v2, v2", np.float32(2), dtype=np.float32)[0] == 4"""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "tests" / "support")])}
     for state in ("cold", "warm"):
-        subprocess.run([sys.executable, "-c", script, state], env=environment, check=True)
+        run_script(script, state)
